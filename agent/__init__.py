@@ -1,0 +1,1 @@
+"""atari-agent: teaches an agent to play Atari games from pixels."""

@@ -1,0 +1,88 @@
+"""Proximal policy optimisation (Schulman et al. 2017), as in baselines' ppo2."""
+
+import functools
+import statistics
+
+import numpy as np
+import tensorflow as tf
+
+from agent.algorithms.batches import Batch, Collector
+from agent.algorithms.gradients import SharedGradient
+from agent.config.settings import Config
+from agent.experience.lanes import Lanes
+from agent.interfaces import Metrics, Sampler, State, Tensor
+from agent.networks.actor_critic import Output
+from agent.networks.policy import NetworkPolicy
+from agent.ops import losses
+from agent.ops.schedules import schedule
+from agent.ops.statistics import explained_variance, standardize
+from agent.optimizers.descent import Descent
+from agent.optimizers.first_order import Adam
+from envs.protocol import Spaces
+from envs.seeds import Stream, generator
+
+
+def ppo_loss(config: Config, output: Output, batch: Batch) -> dict[str, Tensor]:
+    clip = config.cliprange
+    log_policy = tf.nn.log_softmax(output.logits)
+    log_ratios = losses.log_probability(log_policy - batch.old_log_policy, batch.actions)
+    ratios = tf.exp(log_ratios)
+    policy_loss = tf.reduce_mean(losses.clipped_surrogate_loss(ratios, batch.advantages, clip))
+    if config.clip_value:
+        errors = losses.clipped_squared_error(output.values, batch.old_values, batch.returns, clip)
+    else:
+        errors = tf.square(batch.returns - output.values)
+    value_loss = 0.5 * tf.reduce_mean(errors)
+    policy_entropy = tf.reduce_mean(losses.entropy(log_policy))
+    return {
+        "loss": policy_loss + config.vf_coef * value_loss - config.ent_coef * policy_entropy,
+        "policy_loss": policy_loss,
+        "value_loss": value_loss,
+        "policy_entropy": policy_entropy,
+        "approxkl": 0.5 * tf.reduce_mean(tf.square(log_ratios)),
+        "clipfrac": tf.reduce_mean(tf.cast(tf.abs(ratios - 1) > clip, tf.float32)),
+    }
+
+
+class PPO:
+    def __init__(self, config: Config, spaces: Spaces, lanes: Lanes) -> None:
+        self.policy, self._config = NetworkPolicy(config, spaces), config
+        network = self.policy.network
+        sequences = config.num_env * (1 if network.memory_size else config.nsteps)
+        self._shares = min(config.group_count, sequences // config.nminibatches)
+        self._collector = Collector(self.policy, config, lanes)
+        self._gradient = SharedGradient(network, functools.partial(ppo_loss, config), lanes)
+        optimizer = Adam(config.epsilon)
+        self._descent = Descent(network.weights, optimizer, config.max_grad_norm, self._shares)
+        self._learning_rate = schedule(config.lrschedule, config.lr)
+
+    def iterate(self, sampler: Sampler, progress: float) -> Metrics:
+        config, learning_rate, history = self._config, self._learning_rate(progress), []
+        random = generator(config.seed, Stream.MINIBATCHES, sampler.steps)
+        with self._collector.collect(sampler) as (_, batch):
+            if not self.policy.network.memory_size:  # with memory, a minibatch is whole sequences
+                batch = batch.as_single_steps()
+            for _ in range(config.noptepochs):
+                for chosen in np.split(random.permutation(len(batch.memory)), config.nminibatches):
+                    history.append(self._learn(batch, chosen, learning_rate))
+        return {name: statistics.fmean(each[name] for each in history) for name in history[0]} | {
+            "explained_variance": explained_variance(batch.old_values, batch.returns),
+            "learning_rate": learning_rate,
+        }
+
+    def _learn(self, batch: Batch, chosen: np.ndarray, learning_rate: float) -> Metrics:
+        if self._config.standardize_advantages:
+            advantages = batch.advantages.copy()
+            advantages[:, chosen] = standardize(advantages[:, chosen])
+            batch = batch._replace(advantages=advantages)
+        gradients, metrics = self._gradient(batch, np.array_split(chosen, self._shares))
+        return metrics | self._descent.step(gradients, learning_rate)
+
+    def get_state(self) -> State:
+        return {"optimizer": self._descent.get_state()}
+
+    def set_state(self, state: State) -> None:
+        self._descent.set_state(state["optimizer"])
+
+
+build = PPO

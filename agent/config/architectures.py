@@ -1,0 +1,71 @@
+"""The networks by name, as plain descriptions, so that sizes are known before TensorFlow loads."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from envs.errors import BadInput
+from envs.protocol import Spaces
+
+
+class Convolution(NamedTuple):
+    filters: int
+    kernel: int
+    stride: int
+
+
+class LayerSize(NamedTuple):
+    kernel_shape: tuple[int, ...]
+    output_shape: tuple[int, ...]
+
+    @property
+    def fan_in(self) -> int:
+        return math.prod(self.kernel_shape[:-1])
+
+    @property
+    def fan_out(self) -> int:
+        return self.kernel_shape[-1]
+
+
+@dataclass(frozen=True)
+class Architecture:
+    convolutions: tuple[Convolution, ...] = ()
+    dense: tuple[int, ...] = ()
+    activation: str = "relu"
+    lstm_units: int = 0
+    layer_norm: bool = False  # inside the LSTM
+
+    def torso_sizes(self, spaces: Spaces) -> dict[str, LayerSize]:
+        """The layers before the recurrent core and the heads, in order."""
+        shape, sizes = spaces.observation_shape, {}
+        if self.convolutions and not spaces.pixels:
+            raise BadInput("this network needs frames, but the game gives a vector: use --network mlp.")
+        for number, (filters, kernel, stride) in enumerate(self.convolutions, start=1):
+            side = (shape[0] - kernel) // stride + 1
+            if side < 1:
+                raise BadInput(
+                    f"frame_size {spaces.observation_shape[0]} is too small for this network: "
+                    "raise it, or use --network cnn_compact."
+                )
+            sizes[f"conv{number}"] = LayerSize((kernel, kernel, shape[2], filters), (side, side, filters))
+            shape = (side, side, filters)
+        for number, units in enumerate(self.dense, start=1):
+            sizes[f"fc{number}"] = LayerSize((math.prod(shape), units), (units,))
+            shape = (units,)
+        return sizes
+
+
+_NATURE = (Convolution(32, 8, 4), Convolution(64, 4, 2), Convolution(64, 3, 1))
+
+NETWORKS = {
+    "cnn": Architecture(_NATURE, (512,)),  # Mnih et al. 2015
+    "cnn_acktr": Architecture((*_NATURE[:2], Convolution(32, 3, 1)), (512,)),  # Wu et al. 2017
+    "cnn_small": Architecture((Convolution(16, 8, 4), Convolution(32, 4, 2)), (256,)),
+    "cnn_compact": Architecture(  # for 42x42 frames
+        (Convolution(16, 4, 2), Convolution(32, 4, 2), Convolution(32, 3, 1)), (256,)
+    ),
+    "cnn_lstm": Architecture(_NATURE, (512,), lstm_units=128),
+    "cnn_lnlstm": Architecture(_NATURE, (512,), lstm_units=128, layer_norm=True),
+    "mlp": Architecture(dense=(64, 64), activation="tanh"),
+    "lstm": Architecture(dense=(64,), activation="tanh", lstm_units=128),
+}

@@ -1,0 +1,100 @@
+"""Reading and writing TOML files of settings, presets among them."""
+
+import codecs
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from agent.config.settings import SETTINGS
+from envs.errors import BadInput, suggestion
+
+MAX_FILE_BYTES = 1 << 20
+_PRESETS = Path(__file__).parent.parent / "presets"
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),  # begins like UTF-16's, so it comes first
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+# What word processors and web pages put in place of plain quotes and spaces.
+_TYPOGRAPHY = str.maketrans("\u201c\u201d\u2018\u2019\u00a0\u2212", "\"\"'' -", "\u200b\ufeff\x1a")
+
+
+def parse_settings(values: Mapping[str, object], source: str) -> dict[str, Any]:
+    """Check names and values. A name may be in any letter case, with hyphens or underscores."""
+    parsed = {}
+    for key, value in values.items():
+        name = key.strip().lstrip("-").lower().replace("-", "_")
+        try:
+            if isinstance(value, dict):
+                raise BadInput(f"settings go at the top level, not under [{key[:60]}].")
+            if name not in SETTINGS:
+                raise BadInput(f"unknown setting {key[:60]!r}.{suggestion(name, SETTINGS)}")
+            if name in parsed:
+                raise BadInput(f"{name} is set twice.")
+            parsed[name] = SETTINGS[name].parse(value)
+        except BadInput as error:
+            raise BadInput(f"{source}: {error}") from None
+    return parsed
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise BadInput(f"cannot read {path}: {error.strerror}.") from None
+    if len(data) > MAX_FILE_BYTES:
+        raise BadInput(f"{path} is larger than 1 MB, the limit for a file of settings.")
+    return parse_settings(_parse_toml(_decode(data, path), path), str(path))
+
+
+def _decode(data: bytes, path: Path) -> str:
+    marked = (encoding for mark, encoding in _BYTE_ORDER_MARKS if data.startswith(mark))
+    try:
+        text = data.decode(next(marked, "utf-8-sig"))
+    except UnicodeDecodeError:
+        # An accent in a comment is harmless in any encoding; in a value it would be a guess.
+        text = data.decode("utf-8", errors="replace")
+        if re.search("^[^#\n]*\ufffd", text, re.MULTILINE):
+            raise BadInput(f"{path} is not UTF-8 text: save it as UTF-8.") from None
+    if "\0" in text:
+        raise BadInput(f"{path} is not UTF-8 text: save it as UTF-8.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _parse_toml(text: str, path: Path) -> dict[str, Any]:
+    try:
+        try:
+            return tomllib.loads(text)
+        except tomllib.TOMLDecodeError:
+            text = re.sub(
+                r"^([^\"'=\n]+=[ \t]*)(True|TRUE|False|FALSE)\b",
+                lambda match: match[1] + match[2].lower(),
+                text.translate(_TYPOGRAPHY),
+                flags=re.MULTILINE,
+            )
+            return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        place = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(place[1]) - 1 if place else -1].strip()[:80]
+        raise BadInput(
+            f"{path} is not valid TOML: {str(error)[:100]}: {line!r}.\n"
+            'Write one setting a line, such as env = "Pong" or lr = 0.0007.'
+        ) from None
+
+
+def preset_names() -> list[str]:
+    return sorted(path.stem for path in _PRESETS.glob("*.toml"))
+
+
+def read_preset(name: str) -> dict[str, Any]:
+    names = preset_names()
+    if name not in names:
+        raise BadInput(
+            f"unknown preset {name[:60]!r}: expected one of {', '.join(names)}."
+            + suggestion(name, names)
+        )
+    return read_settings(_PRESETS / f"{name}.toml")

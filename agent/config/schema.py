@@ -1,0 +1,100 @@
+"""How a setting is declared, and how a typed or saved value is checked against its declaration."""
+
+import dataclasses
+import enum
+import math
+import re
+import types
+import typing
+from collections.abc import Collection
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+from envs.errors import BadInput, suggestion
+
+_TRUTH = {"true": True, "yes": True, "on": True, "1": True}
+_TRUTH |= {"false": False, "no": False, "off": False, "0": False}
+_LONGEST_TEXT = 4096
+
+
+class Scope(enum.Enum):
+    LEARNING = enum.auto()  # decides the result, so it cannot change within a run
+    RUN = enum.auto()  # saved with the run, but may change on resume
+    INVOCATION = enum.auto()  # never saved
+
+
+@dataclasses.dataclass(frozen=True)
+class Setting:
+    help: str
+    low: float = -math.inf
+    high: float = math.inf
+    choices: Collection[str] = ()
+    only: Collection[str] = ()  # algorithms, "atari" or "pixels"; empty if it always applies
+    scope: Scope = Scope.LEARNING
+    name: str = ""
+    kind: type = str
+    default: Any = None
+
+    def parse(self, value: object) -> Any:
+        """Text from a command line, or a value from a file, as this setting's type."""
+        shown = f"{self.name} = {str(value)[:60]!r}"
+        if not isinstance(value, str | int | float) or len(str(value)) > _LONGEST_TEXT:
+            raise BadInput(f"{shown}: expected a single short value.")
+        if self.kind is str:
+            return self._parse_text(value, shown)
+        text = str(value).strip().replace("\N{MINUS SIGN}", "-")
+        if self.kind is not bool:
+            return self._parse_number(text, shown)
+        if text.lower() not in _TRUTH:
+            raise BadInput(f"{shown}: expected true or false.")
+        return _TRUTH[text.lower()]
+
+    def _parse_text(self, value: object, shown: str) -> str:
+        if not isinstance(value, str) or not value.strip() or "\0" in value:
+            raise BadInput(f"{shown}: expected a name.")
+        if not self.choices:
+            return value
+        choice = value.strip().lower().replace("-", "_")
+        if choice not in self.choices:
+            hint = suggestion(choice, self.choices)
+            raise BadInput(f"{shown}: expected one of {', '.join(self.choices)}.{hint}")
+        return choice
+
+    def _parse_number(self, text: str, shown: str) -> int | float:
+        try:
+            number = Decimal(text)  # unlike float, exact for 64-bit seeds
+        except InvalidOperation:
+            raise BadInput(f"{shown}: expected a number such as 0.25, 1e6 or 1_000_000.") from None
+        if not number.is_finite():
+            raise BadInput(f"{shown}: expected a finite number.")
+        if not self.low <= float(number) <= self.high:
+            raise BadInput(f"{shown} is out of range: the limits are {self.limits}.")
+        if self.kind is float:
+            return float(number)
+        if re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", text):
+            raise BadInput(f"{shown} is ambiguous: write thousands as 1000 or 1_000.")
+        if number != number.to_integral_value():
+            raise BadInput(f"{shown}: expected a whole number.")
+        return int(number)
+
+    @property
+    def limits(self) -> str:
+        return " to ".join(
+            f"{limit:,}" if isinstance(limit, int) else f"{limit:g}" for limit in (self.low, self.high)
+        )
+
+
+def setting(default: Any, help: str, *limits: float, **details: Any) -> Any:
+    """A dataclass field that is also a flag and a key of a TOML file."""
+    return dataclasses.field(default=default, metadata={Setting: Setting(help, *limits, **details)})  # type: ignore[arg-type]
+
+
+def settings_of(config_class: Any) -> dict[str, Setting]:
+    declared = {}
+    for field in dataclasses.fields(config_class):
+        optional = isinstance(field.type, types.UnionType)
+        kind = typing.get_args(field.type)[0] if optional else field.type
+        declared[field.name] = dataclasses.replace(
+            field.metadata[Setting], name=field.name, kind=kind, default=field.default
+        )
+    return declared

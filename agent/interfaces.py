@@ -1,0 +1,109 @@
+"""The contracts between the parts. Arrays are time-major: T steps, N games, A actions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+
+Tensor: TypeAlias = Any  # a tf.Tensor, or what converts to one; TensorFlow ships no types
+Weights: TypeAlias = dict[str, Tensor]  # by name: "conv1/kernel", "conv1/bias", ...
+State: TypeAlias = dict[str, Any]  # nested dictionaries of NumPy arrays and JSON values
+Metrics: TypeAlias = dict[str, float]
+
+
+class Stateful(Protocol):
+    """Everything that a resumed run needs is the state of one of these."""
+
+    def get_state(self) -> State: ...
+
+    def set_state(self, state: State) -> None: ...
+
+
+class Decision(NamedTuple):
+    """A policy's answer to one observation of each game."""
+
+    actions: np.ndarray  # [N]
+    log_policy: np.ndarray  # [N, A]
+    values: np.ndarray  # [N]
+    memory: np.ndarray  # [N, M], the recurrent state afterwards
+    activations: Sequence[Tensor] = ()  # of the hidden layers, for a backward pass to reuse
+
+
+class Policy(Protocol):
+    def initial_memory(self, count: int) -> np.ndarray:
+        """The recurrent state of `count` games, [count, M]; M is 0 for a feed-forward policy."""
+
+    def act(
+        self,
+        observations: np.ndarray,
+        memory: np.ndarray,
+        first: np.ndarray,
+        draws: np.ndarray | None,
+    ) -> Decision:
+        """Choose with uniform `draws` [N], or greedily if there are none. Thread-safe."""
+
+
+class TrainedPolicy(Policy, Stateful, Protocol):
+    """Its state is all that evaluation needs: "weights", and any observation statistics."""
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """After an episode's end, the next observation is the first of the next episode."""
+
+    observations: np.ndarray  # [T+1, N, ...]
+    first: np.ndarray  # [T+1, N]
+    values: np.ndarray  # [T+1, N]
+    actions: np.ndarray  # [T, N]
+    log_policy: np.ndarray  # [T, N, A], of the policy that acted
+    rewards: np.ndarray  # [T, N]
+    terminated: np.ndarray  # [T, N]
+    truncated: np.ndarray  # [T, N]
+    final_values: np.ndarray  # [T, N], of a truncated episode's last observation; else 0
+    initial_memory: np.ndarray  # [N, M]
+    groups: Sequence[slice]  # the games that went through the network together
+    final_observations: dict[tuple[int, int], np.ndarray] = field(default_factory=dict)  # by t, n
+    activations: list[list[Sequence[Tensor]]] = field(default_factory=list)  # by group, then t
+
+
+class FinishedGame(NamedTuple):
+    score: float  # raw, over all lives
+    length: int  # in agent steps
+    capped: bool
+
+
+class Sampler(Protocol):
+    @property
+    def steps(self) -> int:
+        """Agent steps so far, over all games."""
+
+    def unroll(self, policy: Policy, steps: int, keep_activations: bool = False) -> Rollout: ...
+
+
+class Algorithm(Stateful, Protocol):
+    @property
+    def policy(self) -> TrainedPolicy:
+        """Saved beside the algorithm's own state, not within it."""
+
+    def iterate(self, sampler: Sampler, progress: float) -> Metrics:
+        """Collect and learn once. `progress` is the share of the step budget already spent."""
+
+
+class LayerTrace(NamedTuple):
+    """What passed through a convolution or a dense layer, as K-FAC needs it."""
+
+    inputs: Tensor
+    preactivations: Tensor
+    stride: tuple[int, int]
+
+
+class Spectator(Protocol):
+    """Watches one game. It cannot change what is played."""
+
+    def wants_frame(self) -> bool: ...
+
+    def show(
+        self, picture: np.ndarray | None, observation: np.ndarray, decision: Decision, score: float
+    ) -> None:
+        """The watched game is the first of `decision`."""

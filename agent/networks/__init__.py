@@ -1,0 +1,1 @@
+"""Layers, recurrent cores and the actor-critic that is made of them."""

@@ -1,0 +1,47 @@
+"""Standardising observations by running statistics, inside the network."""
+
+import numpy as np
+import tensorflow as tf
+
+from agent.interfaces import State, Tensor
+from agent.ops.statistics import Moments
+from envs.protocol import Spaces
+
+DEVIATION_FLOOR = 0.02  # of the pixel range; keeps a constant feature finite
+CLIP = 10.0
+
+
+class Standardizer(tf.Module):
+    """(x - mean) / sqrt(variance + floor²), clipped. The frames of a stack share one image of each."""
+
+    def __init__(self, spaces: Spaces) -> None:
+        super().__init__()
+        self._shape, self._pixels = spaces.observation_shape, spaces.pixels
+        self._mean = tf.Variable(tf.zeros(self._shape), trainable=False)
+        self._scale = tf.Variable(tf.ones(self._shape), trainable=False)
+        self._adopt(Moments.empty((*self._shape[:2], 1) if self._pixels else self._shape))
+
+    def __call__(self, observations: Tensor) -> Tensor:
+        scaled = (tf.cast(observations, tf.float32) - self._mean) * self._scale
+        return tf.clip_by_value(scaled, -CLIP, CLIP)
+
+    def measure(self, observations: np.ndarray) -> Moments:
+        """The moments of [T, N, ...]. Of a stack only the newest frame is new."""
+        newest = observations[..., -1:] if self._pixels else observations
+        return Moments.of(newest.reshape(-1, *self._moments.mean.shape))
+
+    def absorb(self, moments: Moments) -> None:
+        self._adopt(self._moments.merge(moments))
+
+    def _adopt(self, moments: Moments) -> None:
+        self._moments = moments
+        floor = DEVIATION_FLOOR * (255 if self._pixels else 1)
+        scale = 1 / np.sqrt(moments.variance + floor**2)
+        self._mean.assign(np.broadcast_to(moments.mean, self._shape).astype(np.float32))
+        self._scale.assign(np.broadcast_to(scale, self._shape).astype(np.float32))
+
+    def get_state(self) -> State:
+        return dict(vars(self._moments))
+
+    def set_state(self, state: State) -> None:
+        self._adopt(Moments(**state))

@@ -1,0 +1,24 @@
+"""Compiling a function once, for every batch size."""
+
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+
+def compiled(function: Callable[..., Any], *signature: Any, fuse: bool = False) -> Any:
+    """Trace now, for a nest of `tf.TensorSpec`s. The result cannot retrace, and is thread-safe.
+
+    `fuse` asks for XLA, which on a CPU speeds up element-wise work and slows convolutions down.
+    """
+    traceable = tf.function(function, autograph=False, jit_compile=fuse or None)
+    return traceable.get_concrete_function(*signature)
+
+
+def like(tensors: Any) -> Any:
+    """The signature of a nest of tensors or variables."""
+    return tf.nest.map_structure(lambda tensor: tf.TensorSpec(tensor.shape, tensor.dtype), tensors)
+
+
+def floats(*shape: int | None) -> tf.TensorSpec:
+    return tf.TensorSpec(shape, tf.float32)

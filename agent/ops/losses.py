@@ -1,0 +1,33 @@
+"""The terms of the learners' losses. Each returns one number for each sample."""
+
+import tensorflow as tf
+
+from agent.interfaces import Tensor
+
+
+def log_probability(log_policy: Tensor, actions: Tensor) -> Tensor:
+    chosen = tf.one_hot(actions, log_policy.shape[-1], dtype=log_policy.dtype)
+    return tf.reduce_sum(chosen * log_policy, axis=-1)
+
+
+def entropy(log_policy: Tensor) -> Tensor:
+    return -tf.reduce_sum(tf.exp(log_policy) * log_policy, axis=-1)
+
+
+def kl_divergence(log_p: Tensor, log_q: Tensor) -> Tensor:
+    """KL(p || q)."""
+    return tf.reduce_sum(tf.exp(log_p) * (log_p - log_q), axis=-1)
+
+
+def clipped_surrogate_loss(ratios: Tensor, advantages: Tensor, cliprange: float) -> Tensor:
+    """PPO's policy loss (Schulman et al. 2017, equation 7, negated)."""
+    clipped = tf.clip_by_value(ratios, 1 - cliprange, 1 + cliprange)
+    return -tf.minimum(ratios * advantages, clipped * advantages)
+
+
+def clipped_squared_error(
+    values: Tensor, old_values: Tensor, returns: Tensor, cliprange: float
+) -> Tensor:
+    """The squared error, with no credit for moving more than `cliprange` from the old value."""
+    clipped = old_values + tf.clip_by_value(values - old_values, -cliprange, cliprange)
+    return tf.maximum(tf.square(values - returns), tf.square(clipped - returns))

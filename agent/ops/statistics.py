@@ -1,0 +1,51 @@
+"""Means and variances, running and otherwise."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+
+def standardize(values: np.ndarray) -> np.ndarray:
+    return (values - values.mean()) / (values.std() + 1e-8)
+
+
+def explained_variance(predictions: np.ndarray, targets: np.ndarray) -> float:
+    """1 is perfect and 0 no better than a constant; NaN if the targets are constant."""
+    variance = np.var(targets, dtype=np.float64)
+    if variance == 0:
+        return math.nan
+    return float(1 - np.var(targets - predictions, dtype=np.float64) / variance)
+
+
+@dataclass(frozen=True)
+class Moments:
+    """The count, mean and variance of some samples. Immutable, so holding one freezes it."""
+
+    count: int
+    mean: np.ndarray
+    variance: np.ndarray
+
+    @classmethod
+    def empty(cls, shape: tuple[int, ...]) -> "Moments":
+        return cls(0, np.zeros(shape), np.ones(shape))
+
+    @classmethod
+    def of(cls, samples: np.ndarray) -> "Moments":
+        """Over the first axis."""
+        if len(samples) == 0:
+            return cls.empty(samples.shape[1:])
+        deviations = samples.astype(np.float64)
+        mean = deviations.mean(axis=0)
+        deviations -= mean
+        variance = np.einsum("i...,i...->...", deviations, deviations) / len(samples)
+        return cls(len(samples), mean, variance)
+
+    def merge(self, other: "Moments") -> "Moments":
+        """The moments of both sets of samples (Chan et al. 1979)."""
+        if other.count == 0:
+            return self
+        count = self.count + other.count
+        share, gap = other.count / count, other.mean - self.mean
+        within = (1 - share) * self.variance + share * other.variance
+        return Moments(count, self.mean + share * gap, within + share * (1 - share) * gap**2)

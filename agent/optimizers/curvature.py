@@ -1,0 +1,74 @@
+"""Measuring the Kronecker factors of the Fisher matrix.
+
+A layer's block is approximately A (x) G: A from its inputs, with a 1 appended for the bias, and G
+from the derivatives of a sampled loss by its pre-activations (Martens and Grosse 2015). For a
+convolution with T positions, A = T E[patch patch'] (Grosse and Martens 2016).
+"""
+
+import tensorflow as tf
+
+from agent.interfaces import LayerTrace, Tensor, Weights
+
+
+def sampled_categorical_loss(logits: Tensor, seed: Tensor) -> Tensor:
+    """Summed over the batch: -log p(a), for a drawn from p = softmax(logits) itself."""
+    logits = tf.reshape(logits, [-1, logits.shape[-1]])
+    drawn = tf.random.stateless_categorical(logits, 1, seed)[:, 0]
+    return tf.reduce_sum(tf.nn.sparse_softmax_cross_entropy_with_logits(drawn, logits))
+
+
+def sampled_gaussian_loss(means: Tensor, seed: Tensor) -> Tensor:
+    """Summed over the batch: the squared error from a noisy copy. Its curvature is 4."""
+    drawn = tf.stop_gradient(means + tf.random.stateless_normal(tf.shape(means), seed))
+    return tf.reduce_sum(tf.square(means - drawn))
+
+
+def measure_factors(
+    weights: Weights,
+    traces: dict[str, LayerTrace],
+    derivatives: dict[str, Tensor],
+    patches: int | None,
+    seed: Tensor,
+) -> Weights:
+    """"LAYER/inputs" (A) and "LAYER/outputs" (G) for every layer.
+
+    `derivatives` are those of a summed sampled loss by each layer's pre-activations. A convolution's
+    A, the costly one, comes from `patches` random patches, or from all if that is None.
+    """
+    factors = {}
+    for index, (layer, trace) in enumerate(traces.items()):
+        rows, positions = trace.inputs, 1
+        if rows.shape.rank == 4:
+            positions = trace.preactivations.shape[1] * trace.preactivations.shape[2]
+            layer_seed = tf.random.experimental.stateless_fold_in(seed, index)
+            rows = _patches(trace, weights[f"{layer}/kernel"].shape, patches, layer_seed)
+        factors[f"{layer}/inputs"] = _second_moment(
+            tf.pad(rows, [[0, 0], [0, 1]], constant_values=1), positions
+        )
+        derivative = derivatives[layer]
+        factors[f"{layer}/outputs"] = _second_moment(
+            tf.reshape(derivative, [-1, derivative.shape[-1]]), 1
+        )
+    return factors
+
+
+def _second_moment(rows: Tensor, scale: int) -> Tensor:
+    count = tf.cast(tf.shape(rows)[0], rows.dtype)
+    return tf.matmul(rows * (scale / count), rows, transpose_a=True)
+
+
+def _patches(trace: LayerTrace, kernel_shape: Tensor, count: int | None, seed: Tensor) -> Tensor:
+    """[count, kernel height x width x channels], gathered without unfolding the whole input."""
+    kernel_height, kernel_width, channels, _ = kernel_shape
+    _, height, width, _ = trace.inputs.shape
+    _, down, across, _ = trace.preactivations.shape
+    total = tf.shape(trace.inputs)[0] * down * across
+    if count is None:
+        chosen = tf.range(total)
+    else:
+        chosen = tf.random.stateless_uniform([count], seed, 0, total, tf.int32)
+    image, row, column = chosen // (down * across), chosen // across % down, chosen % across
+    corners = (image * height + row * trace.stride[0]) * width + column * trace.stride[1]
+    offsets = [y * width + x for y in range(kernel_height) for x in range(kernel_width)]
+    pixels = tf.gather(tf.reshape(trace.inputs, [-1, channels]), corners[:, None] + offsets)
+    return tf.reshape(pixels, [-1, len(offsets) * channels])

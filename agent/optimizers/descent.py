@@ -1,0 +1,55 @@
+"""A pure optimiser step, compiled and applied to variables."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from agent.interfaces import Metrics, State, Tensor, Weights
+from agent.ops.compilation import compiled, floats, like
+from agent.optimizers.first_order import Optimizer, clip_by_global_norm
+from envs.errors import NotFinite
+
+
+def add_up(shares: Sequence[Weights]) -> Weights:
+    """In a fixed order, so that rounding is repeatable; `tf.add_n` does not promise one."""
+    return {name: sum((share[name] for share in shares[1:]), shares[0][name]) for name in shares[0]}
+
+
+def assign(variables: Weights, values: Weights) -> None:
+    for name, variable in variables.items():
+        variable.assign(values[name])
+
+
+class Descent:
+    """Adds up `shares` parts of a gradient, clips the sum and takes a step."""
+
+    def __init__(
+        self, weights: Weights, optimizer: Optimizer, max_grad_norm: float, shares: int
+    ) -> None:
+        self._slots = {
+            name: tf.Variable(value) for name, value in optimizer.initial_slots(weights).items()
+        }
+
+        def step(parts: list[Weights], learning_rate: Tensor) -> Tensor:
+            gradients, norm = clip_by_global_norm(add_up(parts), max_grad_norm)
+            new_weights, new_slots = optimizer.step(weights, gradients, self._slots, learning_rate)
+            assign(weights, new_weights)
+            assign(self._slots, new_slots)
+            return norm
+
+        self._step = compiled(step, [like(weights)] * shares, floats(), fuse=True)
+
+    def step(self, gradients: list[Weights], learning_rate: float, batch: object = None) -> Metrics:
+        """`batch` is for steppers that measure curvature; a first-order step has no use for it."""
+        norm = float(self._step(gradients, np.float32(learning_rate)))
+        if not math.isfinite(norm):
+            raise NotFinite("the gradient is not finite")
+        return {"grad_norm": norm}
+
+    def get_state(self) -> State:
+        return {name: slot.numpy() for name, slot in self._slots.items()}
+
+    def set_state(self, state: State) -> None:
+        assign(self._slots, state)

@@ -1,0 +1,142 @@
+"""K-FAC: natural-gradient steps inside a trust region, for convolutions and dense layers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import tensorflow as tf
+
+from agent.interfaces import Metrics, State, Tensor, Weights
+from agent.ops.compilation import compiled, floats, like
+from agent.optimizers.descent import add_up, assign
+from agent.optimizers.inversion import damped_inverses
+
+
+@dataclass(frozen=True)
+class KFACSettings:
+    clip: float = 0.001  # bounds twice the quadratic estimate of a step's KL divergence
+    damping: float = 0.01
+    momentum: float = 0.9
+    decay: float = 0.99
+    stats_interval: int = 1
+    inverse_interval: int = 10
+
+
+def precondition(gradients: Weights, inverses: Weights) -> Weights:
+    """(A (x) G)^-1 g for each layer, as A^-1 [kernel; bias] G^-1."""
+    natural = {}
+    for layer in _layers(gradients):
+        kernel, bias = gradients[f"{layer}/kernel"], gradients[f"{layer}/bias"]
+        joined = tf.concat([tf.reshape(kernel, [-1, bias.shape[0]]), bias[None]], axis=0)
+        joined = inverses[f"{layer}/inputs"] @ joined @ inverses[f"{layer}/outputs"]
+        natural[f"{layer}/kernel"] = tf.reshape(joined[:-1], kernel.shape)
+        natural[f"{layer}/bias"] = joined[-1]
+    return natural
+
+
+class KFAC:
+    """Each update: `absorb` measured factors if `wants_factors`, then `step`.
+
+    Gradients and factors arrive in `shares` parts, which are combined in a fixed order.
+    """
+
+    def __init__(self, weights: Weights, settings: KFACSettings, shares: int = 1) -> None:
+        self._weights, self._settings = weights, settings
+        self._counts = {"updates": 0, "measurements": 0, "failures": 0}
+        widths = {}
+        for layer in _layers(weights):
+            kernel = weights[f"{layer}/kernel"]
+            widths[f"{layer}/inputs"] = kernel.shape[:-1].num_elements() + 1
+            widths[f"{layer}/outputs"] = kernel.shape[-1]
+        self._factors = {name: tf.Variable(tf.zeros([n, n])) for name, n in widths.items()}
+        # Until a layer's first good inverse, its step is the plain gradient's.
+        self._inverses = {name: tf.Variable(tf.eye(n)) for name, n in widths.items()}
+        self._velocity = {name: tf.Variable(tf.zeros_like(w)) for name, w in weights.items()}
+        self._blend = compiled(self._blend_in, [like(self._factors)] * shares, floats(), fuse=True)
+        self._step = compiled(self._natural_step, [like(weights)] * shares, floats())
+
+    @property
+    def updates(self) -> int:
+        return self._counts["updates"]
+
+    @property
+    def wants_factors(self) -> bool:
+        return self._due(self._settings.stats_interval)
+
+    def _due(self, interval: int) -> bool:
+        # The first factors rest on few samples and age fast, so at first every update is due.
+        return self.updates < self._settings.inverse_interval or self.updates % interval == 0
+
+    def absorb(self, factors: Sequence[Weights]) -> None:
+        """Blend the mean of `factors` into the moving averages, unless it is not finite."""
+        # A plain mean until the moving average would forget sooner: no bias towards zero.
+        rate = max(1 - self._settings.decay, 1 / (self._counts["measurements"] + 1))
+        accepted = bool(self._blend(list(factors), np.float32(rate)))
+        self._counts["measurements" if accepted else "failures"] += 1
+
+    def _blend_in(self, shares: list[Weights], rate: Tensor) -> Tensor:
+        # No entry of a second moment exceeds its diagonal's largest, so the traces tell.
+        traces = [tf.linalg.trace(factor) for share in shares for factor in share.values()]
+        finite = tf.math.is_finite(tf.reduce_sum(traces))
+        for name, total in add_up(shares).items():
+            old = self._factors[name]
+            old.assign(tf.where(finite, old + rate * (total / len(shares) - old), old))
+        return finite
+
+    def step(self, gradients: Sequence[Weights], learning_rate: float) -> Metrics:
+        if self._due(self._settings.inverse_interval):
+            self._invert()
+        self._counts["updates"] += 1
+        scale, norm = map(float, self._step(list(gradients), np.float32(learning_rate)))
+        self._counts["failures"] += scale == 0
+        return {"trust_scale": scale, "grad_norm": norm, "kfac_failures": self._counts["failures"]}
+
+    def _invert(self) -> None:
+        for layer in _layers(self._weights):
+            names = f"{layer}/inputs", f"{layer}/outputs"
+            inputs, outputs = (self._factors[name].numpy() for name in names)
+            pair, failures = damped_inverses(inputs, outputs, self._settings.damping)
+            self._counts["failures"] += failures
+            if pair is not None:  # otherwise the last good pair stays
+                for name, inverse in zip(names, pair, strict=True):
+                    self._inverses[name].assign(inverse)
+
+    def _natural_step(self, shares: list[Weights], learning_rate: Tensor) -> list[Tensor]:
+        momentum = self._settings.momentum
+        gradients = add_up(shares)
+        natural = precondition(gradients, self._inverses)
+        # v'g = v'Fv. Rounding can make a nearly singular layer's term negative.
+        curvature = tf.reduce_sum(
+            [
+                tf.abs(sum(tf.reduce_sum(natural[name] * gradients[name]) for name in names))
+                for names in ((f"{x}/kernel", f"{x}/bias") for x in _layers(gradients))
+            ]
+        )
+        clip = self._settings.clip
+        scale = tf.sqrt(clip / tf.maximum(tf.square(learning_rate) * curvature, clip))
+        scale = tf.where(tf.math.is_finite(curvature), scale, 0.0)  # an overflow skips the step
+        for name, velocity in self._velocity.items():
+            pushed = momentum * velocity + tf.math.multiply_no_nan(natural[name], scale)
+            velocity.assign(pushed)
+            self._weights[name].assign_sub(learning_rate * (1 - momentum) * pushed)
+        return [scale, tf.linalg.global_norm(list(gradients.values()))]
+
+    def _variables(self) -> dict[str, Weights]:
+        return {"factors": self._factors, "inverses": self._inverses, "velocity": self._velocity}
+
+    def get_state(self) -> State:
+        arrays = tf.nest.map_structure(lambda variable: variable.numpy(), self._variables())
+        return {**arrays, "counts": dict(self._counts)}
+
+    def set_state(self, state: State) -> None:
+        for part, variables in self._variables().items():
+            assign(variables, state[part])
+        self._counts = dict(state["counts"])
+
+
+def _layers(weights: Weights) -> list[str]:
+    layers = [name.removesuffix("/kernel") for name in weights if name.endswith("/kernel")]
+    expected = {f"{layer}/{part}" for layer in layers for part in ("kernel", "bias")}
+    if others := expected.symmetric_difference(weights):
+        raise ValueError(f"K-FAC needs a kernel and a bias in every layer, and no more: {others}")
+    return layers

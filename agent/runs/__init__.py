@@ -1,0 +1,1 @@
+"""The run directory: checkpoints, logs and the lock. No TensorFlow."""

@@ -1,0 +1,1 @@
+"""From settings to objects, the training loop and evaluation."""

@@ -1,0 +1,49 @@
+"""Loading TensorFlow quietly, and setting it up for repeatable work in lanes."""
+
+import contextlib
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+
+from envs.errors import BadInput
+
+
+def start_tensorflow(device: str, threads: int, lanes: int) -> str:
+    """Call before any other use of TensorFlow. Returns the device chosen: "cpu" or "gpu"."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # off by default on many processors
+    with _hold_back_standard_error():
+        import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be limited)
+        import tensorflow as tf
+        from threadpoolctl import threadpool_limits
+
+        # BLAS would take its thread count, and so its rounding, from the machine.
+        threadpool_limits(1, user_api="blas")
+        gpus = [] if device == "cpu" else tf.config.list_physical_devices("GPU")[:1]
+        tf.config.set_visible_devices(gpus, "GPU")
+        for gpu in gpus:
+            tf.config.experimental.set_memory_growth(gpu, True)
+            tf.config.experimental.enable_op_determinism()
+        # Small batches gain more from a lane each than from sharing threads within an operation.
+        tf.config.threading.set_intra_op_parallelism_threads(threads if threads > lanes else 1)
+        tf.zeros(())  # starts the runtime, which has more to say
+    if device == "gpu" and not gpus:
+        raise BadInput("the device is gpu, but TensorFlow finds none here. Use --device cpu.")
+    return "gpu" if gpus else "cpu"
+
+
+@contextlib.contextmanager
+def _hold_back_standard_error() -> Iterator[None]:
+    """TensorFlow's C++ logs before any setting can silence it. Shown only if the block fails."""
+    sys.stderr.flush()
+    with tempfile.TemporaryFile() as held, open(os.dup(2), "wb") as original:
+        os.dup2(held.fileno(), 2)
+        try:
+            yield
+        except Exception:
+            held.seek(0)
+            original.write(held.read())
+            raise
+        finally:
+            os.dup2(original.fileno(), 2)

@@ -1,0 +1,1 @@
+"""Games and batches of games. Nothing here imports TensorFlow or `agent`."""

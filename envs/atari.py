@@ -1,0 +1,91 @@
+"""One Atari game on the real emulator: frame skip, stickiness, lives, FIRE and the raw score."""
+
+import contextlib
+import sys
+
+import numpy as np
+from ale_py import Action, ALEInterface, LoggerMode, roms
+
+from envs.protocol import GameSpec, Outcome
+
+
+def load_emulator(rom: str) -> ALEInterface:
+    ALEInterface.setLoggerMode(LoggerMode.Error)
+    ale = ALEInterface()
+    # Stickiness is done here, from the game's own seed; ALE's would carry over between games.
+    ale.setFloat("repeat_action_probability", 0.0)
+    ale.setInt("random_seed", 0)
+    with contextlib.redirect_stdout(sys.stderr):  # it announces ALE_ROMS_DIR on standard output
+        ale.loadROM(str(roms.get_rom_path(rom)))
+    return ale
+
+
+class AtariGame:
+    def __init__(self, spec: GameSpec) -> None:
+        self._spec = spec
+        self._ale = ale = load_emulator(spec.game)
+        self._power_on = ale.cloneState(include_rng=True)
+        actions = ale.getLegalActionSet() if spec.full_action_space else ale.getMinimalActionSet()
+        self._actions = [action.value for action in actions]
+        self._serve: list[int] = []
+        if spec.fire_reset and Action.FIRE in actions:
+            fire = actions.index(Action.FIRE)
+            self._serve = self._actions[fire : fire + 2]
+        self.action_names = tuple(action.name for action in actions)
+        self.frame_shape: tuple[int, ...] = tuple(ale.getScreenDims())
+        self._screens = [np.zeros(self.frame_shape, np.uint8) for _ in range(2)]
+        self.score = 0.0
+
+    def reset(self, seed: int) -> None:
+        # reset_game() alone remembers earlier play in some games, Assault among them.
+        self._ale.restoreState(self._power_on)
+        self._ale.reset_game()
+        self._random = np.random.default_rng(seed)
+        self._held = Action.NOOP.value
+        self._frames_left = self._spec.max_frames
+        self.score = 0.0
+        noop_max = self._spec.noop_max
+        self._hold(Action.NOOP.value, int(self._random.integers(1, noop_max + 1)) if noop_max else 0)
+        for action in self._serve:
+            self._hold(action, self._spec.frame_skip)
+        self._lives = self._ale.lives()
+
+    def step(self, action: int) -> Outcome:
+        ale, skip = self._ale, self._spec.frame_skip
+        reward = self._hold(self._actions[action], skip)
+        # Some games show no lives for a few frames before they are over.
+        life_lost = 0 < ale.lives() < self._lives
+        if life_lost and self._serve:
+            for hidden in (Action.NOOP.value, *self._serve):
+                self._hold(hidden, skip)
+        self._lives = ale.lives()
+        game_over = ale.game_over()
+        return Outcome(reward, life_lost, game_over, self._frames_left == 0 and not game_over)
+
+    def _hold(self, action: int, frames: int) -> float:
+        """Play `action` for some frames and keep the last two screens. Returns the reward."""
+        ale, sticky = self._ale, self._spec.sticky
+        frames = min(frames, self._frames_left)
+        self._frames_left -= frames
+        reward = 0
+        for remaining in range(frames, 0, -1):
+            if not sticky or self._random.random() >= sticky:
+                self._held = action
+            reward += ale.act(self._held)  # once the game is over this does nothing
+            if remaining == 2:
+                ale.getScreenGrayscale(self._screens[0])
+        ale.getScreenGrayscale(self._screens[1])
+        if frames < 2:
+            self._screens[0][:] = self._screens[1]
+        self.score += reward
+        return reward
+
+    def observe(self, out: np.ndarray) -> None:
+        # Many games draw a sprite on every other frame only.
+        np.maximum(self._screens[0], self._screens[1], out=out)
+
+    def render(self) -> np.ndarray:
+        return self._ale.getScreenRGB()
+
+    def close(self) -> None:
+        """The emulator holds nothing but memory."""

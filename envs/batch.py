@@ -1,0 +1,125 @@
+"""Several games stepped together in one process: episodes, restarts, frame stacks, restoring."""
+
+import zlib
+from array import array
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from envs.buffers import Buffers
+from envs.games import make_game
+from envs.preprocess import obs_preprocess, push_frames
+from envs.protocol import GameSpec
+from envs.seeds import Stream, derive_seed
+
+
+class Recording(NamedTuple):
+    """A game in mid-play, as the way to get there.
+
+    Replaying restores all of a game, stickiness included, even where the emulator's own saved
+    state does not (Qbert, Tetris) or there is none (Gymnasium).
+    """
+
+    number: int  # how many games this slot had finished before; it determines the seed
+    actions: Sequence[int]
+    fingerprint: int  # of the frame and score that the replay must arrive at
+
+
+class GameBatch:
+    """Plays the games numbered `slots` of a run, reading and writing their rows of `buffers`."""
+
+    def __init__(
+        self, spec: GameSpec, seed: int, slots: range, buffers: Buffers, drawable: bool = False
+    ) -> None:
+        self._spec, self._seed, self._slots, self._buffers = spec, seed, slots, buffers
+        self._games = [make_game(spec, drawable) for _ in slots]
+        self._pixels = buffers.observations.dtype == np.uint8
+        self._frames = np.zeros(
+            (len(slots), *self._games[0].frame_shape), buffers.observations.dtype
+        )
+        self._numbers = [0] * len(slots)
+        self._histories = [array("H") for _ in slots]
+        for row in range(len(slots)):
+            self.start(row)
+
+    def start(self, row: int, seed: int | None = None) -> None:
+        """Begin a game: the slot's current one, or the one that `seed` names."""
+        if seed is None:
+            seed = derive_seed(
+                self._seed, Stream.TRAINING_GAMES, self._slots[row], self._numbers[row]
+            )
+        self._games[row].reset(seed)
+        self._games[row].observe(self._frames[row])
+        self._histories[row] = array("H")
+        self._buffers.observations[row] = 0
+        self._push(slice(row, row + 1))
+        self._buffers.first[row] = True
+
+    def step(self) -> None:
+        """Play `buffers.actions`. A game that ends is followed by the next within the same step."""
+        out, outcomes = self._buffers, []
+        for game, action, history, frame in zip(
+            self._games, out.actions.tolist(), self._histories, self._frames, strict=True
+        ):
+            history.append(action)
+            outcomes.append((*game.step(action), game.score, len(history)))
+            game.observe(frame)
+        self._push(slice(None))
+
+        rewards, life_lost, game_over, capped, scores, lengths = np.array(outcomes, float).T
+        out.rewards[:] = np.sign(rewards) if self._spec.clip_rewards else rewards
+        out.terminated[:] = game_over + life_lost * self._spec.terminal_on_life_loss
+        out.capped[:], out.scores[:], out.lengths[:] = capped, scores, lengths
+        out.truncated[:] = out.capped & ~out.terminated
+        out.game_ended[:] = game_over + capped
+        out.first[:] = out.terminated | out.truncated
+        for row in np.flatnonzero(out.first).tolist():
+            if out.game_ended[row]:
+                out.final_observations[row] = out.observations[row]
+                self._numbers[row] += 1
+                self.start(row)
+            else:
+                out.observations[row, ..., :-1] = 0
+
+    def _push(self, rows: slice) -> None:
+        if self._pixels:
+            frames = obs_preprocess(self._frames[rows], self._spec.frame_size)
+            push_frames(self._buffers.observations[rows], frames)
+        else:
+            self._buffers.observations[rows] = self._frames[rows]
+
+    def record(self, row: int) -> Recording:
+        return Recording(self._numbers[row], self._histories[row].tolist(), self._fingerprint(row))
+
+    def replay(self, row: int, recording: Recording) -> bool:
+        """Return a game to a recorded point; the caller restores its row of the buffers.
+
+        If the game does not repeat itself, start the slot's next game and return False.
+        """
+        game = self._games[row]
+        self._numbers[row] = recording.number
+        self.start(row)
+        for action in recording.actions:
+            outcome = game.step(action)
+            if outcome.game_over or outcome.capped:
+                break
+        else:
+            game.observe(self._frames[row])
+            if self._fingerprint(row) == recording.fingerprint:
+                self._histories[row] = array("H", recording.actions)
+                return True
+        self._numbers[row] += 1
+        self.start(row)
+        return False
+
+    def _fingerprint(self, row: int) -> int:
+        score = np.float64(self._games[row].score).tobytes()
+        return zlib.crc32(self._frames[row].tobytes() + score)
+
+    def render(self, row: int) -> np.ndarray | None:
+        return self._games[row].render()
+
+    def close(self) -> None:
+        for game in self._games:
+            game.close()

@@ -1,0 +1,27 @@
+"""The failures that a user is told about in words rather than by a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class BadInput(Exception):
+    """The request cannot be carried out as given. The message names the cause and the cure."""
+
+
+class RunFailure(Exception):
+    """Work that had started cannot go on."""
+
+
+class WorkerFailure(RunFailure):
+    """An emulator process died, hung or raised."""
+
+
+class NotFinite(RunFailure):
+    """A number that must be finite is NaN or infinite."""
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """' Did you mean X?' for the nearest known word, or '' if none is near."""
+    by_lower_case = {candidate.lower(): candidate for candidate in known}
+    nearest = difflib.get_close_matches(word.lower()[:100], by_lower_case, n=1)
+    return f" Did you mean {by_lower_case[nearest[0]]}?" if nearest else ""

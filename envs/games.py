@@ -1,0 +1,23 @@
+"""Making a game from its specification."""
+
+import contextlib
+
+from envs.protocol import Game, GameSpec, Spaces
+
+
+def make_game(spec: GameSpec, drawable: bool = False) -> Game:
+    if spec.atari:
+        from envs.atari import AtariGame
+
+        return AtariGame(spec)
+    from envs.gymnasium_game import GymnasiumGame
+
+    return GymnasiumGame(spec, drawable)
+
+
+def describe(spec: GameSpec) -> Spaces:
+    """Load the game once to learn what an agent sees and may do."""
+    with contextlib.closing(make_game(spec)) as game:
+        if len(game.frame_shape) == 1:
+            return Spaces(game.frame_shape, game.action_names)
+        return Spaces((spec.frame_size, spec.frame_size, spec.frame_stack), game.action_names)

@@ -1,0 +1,52 @@
+"""From screens to the stack of small grey frames that the network sees."""
+
+import functools
+import math
+
+import numpy as np
+
+_LUMA = np.array([299, 587, 114], np.int32)  # ITU-R BT.601, in thousandths
+
+
+def obs_preprocess(frames: np.ndarray, size: int = 84) -> np.ndarray:
+    """uint8 grey [N, H, W] or RGB [N, H, W, 3] frames -> uint8 grey [N, size, size].
+
+    An area resize: each output pixel is the rounded mean of the area that it covers, so a line
+    one pixel wide cannot vanish. The sums are whole numbers that the float type holds exactly,
+    so a frame's result cannot depend on the batch, the BLAS or the processor.
+    """
+    if frames.dtype != np.uint8 or frames.ndim < 3 or frames.shape[3:] not in ((), (3,)):
+        raise ValueError(f"expected uint8 [N, H, W] or [N, H, W, 3]: {frames.dtype} {frames.shape}")
+    if frames.ndim == 4:
+        frames = (frames @ _LUMA + 500) // 1000
+    count, height, width = frames.shape
+    down, across, area = _area_weights(height, width, size)
+    sums = down @ frames.astype(down.dtype).reshape(-1, down.shape[1], width)
+    sums = sums.reshape(-1, across.shape[0]) @ across
+    sums /= area
+    return np.rint(sums, out=sums).astype(np.uint8).reshape(count, size, size)
+
+
+@functools.cache
+def _area_weights(height: int, width: int, size: int) -> tuple[np.ndarray, np.ndarray, int]:
+    down, across = _overlaps(height, size), _overlaps(width, size).T
+    area = down.shape[1] * across.shape[0]
+    dtype = np.float32 if 255 * area < 2**24 else np.float64
+    return down.astype(dtype), np.ascontiguousarray(across, dtype), area
+
+
+def _overlaps(source: int, target: int) -> np.ndarray:
+    """[outputs, inputs] overlaps for the shortest stretch that repeats: 5 rows to 2 for 210 to 84."""
+    repeats = math.gcd(source, target)
+    inputs, outputs = source // repeats, target // repeats
+    output_starts = np.arange(outputs)[:, None] * inputs
+    input_starts = np.arange(inputs) * outputs
+    ends = np.minimum(output_starts + inputs, input_starts + outputs)
+    return np.maximum(ends - np.maximum(output_starts, input_starts), 0)
+
+
+def push_frames(stacks: np.ndarray, frames: np.ndarray) -> None:
+    """Drop the oldest frame of contiguous stacks [N, H, W, K] and append `frames` [N, H, W]."""
+    flat = stacks.reshape(-1)
+    flat[:-1] = flat[1:]  # one move for all; what spills into a neighbouring pixel is overwritten
+    stacks[..., -1] = frames

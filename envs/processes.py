@@ -1,0 +1,77 @@
+"""Child processes that leave signals to their parent and never outlive it, and messages to them."""
+
+import ctypes
+import json
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+from multiprocessing.connection import Connection
+from typing import Any
+
+import numpy as np
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1)
+_PR_SET_PDEATHSIG = 1
+
+
+def spawn(
+    module: str, descriptors: Sequence[int], setup: Any, quiet: bool = False
+) -> subprocess.Popen[bytes]:
+    """Run `module` in a fresh interpreter, where `enter_child()` returns `setup`.
+
+    Call this on the main thread: Linux ties the child's life to the thread that started it.
+    """
+    environment = os.environ | {
+        "PYTHONPATH": os.pathsep.join(os.path.abspath(entry) for entry in sys.path),
+        "OPENBLAS_NUM_THREADS": "1",
+        "OMP_NUM_THREADS": "1",
+    }
+    # A blocked signal stays blocked in the child, from its very first instruction.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    try:
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", module, str(os.getpid()), json.dumps(setup)],
+            pass_fds=descriptors,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL if quiet else 2,  # standard output is the parent's to use
+            stderr=subprocess.DEVNULL if quiet else None,
+        )
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def enter_child() -> Any:
+    """The first call of a spawned module. Without Linux, a child leaves when its channel closes."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.getppid() != int(sys.argv[1]):
+        sys.exit(1)
+    return json.loads(sys.argv[2])
+
+
+def reap(process: subprocess.Popen[bytes], grace_seconds: float = 1.0) -> None:
+    try:
+        process.wait(grace_seconds)
+    except subprocess.TimeoutExpired:
+        process.kill()
+        process.wait()
+
+
+def send(channel: Connection, value: Any, *arrays: np.ndarray) -> None:
+    """Send a JSON value and arrays. `Connection.send` would pickle."""
+    layouts = [(array.dtype.str, array.shape) for array in arrays]
+    header = json.dumps([value, layouts]).encode()
+    channel.send_bytes(b"".join([header, b"\n", *(array.tobytes() for array in arrays)]))
+
+
+def receive(channel: Connection) -> tuple[Any, list[np.ndarray]]:
+    header, _, data = channel.recv_bytes().partition(b"\n")
+    value, layouts = json.loads(header)
+    arrays, offset = [], 0
+    for dtype, shape in layouts:
+        arrays.append(np.ndarray(shape, dtype, data, offset))
+        offset += arrays[-1].nbytes
+    return value, arrays

@@ -1,0 +1,71 @@
+"""What is played, under which rules, and what an agent sees of it."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class GameSpec:
+    """A game and its protocol. The defaults are those behind the published Atari scores."""
+
+    game: str  # a ROM name such as space_invaders, or a Gymnasium id
+    atari: bool = True
+    sticky: float = 0.0
+    noop_max: int = 30
+    fire_reset: bool = True
+    terminal_on_life_loss: bool = True
+    full_action_space: bool = False
+    max_frames: int = 108_000
+    frame_skip: int = 4
+    frame_size: int = 84
+    frame_stack: int = 4
+    clip_rewards: bool = True
+
+
+@dataclass(frozen=True)
+class Spaces:
+    """The agent's side of a game: a stack of uint8 frames or a float32 vector in, an action out."""
+
+    observation_shape: tuple[int, ...]
+    action_names: tuple[str, ...]
+
+    @property
+    def pixels(self) -> bool:
+        return len(self.observation_shape) == 3
+
+    @property
+    def observation_dtype(self) -> np.dtype:
+        return np.dtype(np.uint8 if self.pixels else np.float32)
+
+    @property
+    def num_actions(self) -> int:
+        return len(self.action_names)
+
+
+class Outcome(NamedTuple):
+    reward: float  # raw
+    life_lost: bool
+    game_over: bool
+    capped: bool  # cut off by a time limit, not ended by the game
+
+
+class Game(Protocol):
+    """One game. Its course must be a function of the seed and the actions to be restorable."""
+
+    action_names: tuple[str, ...]
+    frame_shape: tuple[int, ...]  # (rows, columns), (rows, columns, 3) or (features,)
+    score: float  # the raw sum since `reset`, hidden steps included
+
+    def reset(self, seed: int) -> None: ...
+
+    def step(self, action: int) -> Outcome: ...
+
+    def observe(self, out: np.ndarray) -> None:
+        """Write the current frame, before preprocessing, into `out`."""
+
+    def render(self) -> np.ndarray | None:
+        """An RGB picture for people, if the game can draw one. Never changes the game."""
+
+    def close(self) -> None: ...

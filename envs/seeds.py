@@ -1,0 +1,28 @@
+"""Random streams as pure functions of a seed, a purpose and a position.
+
+A stream that is derived, not advanced, has no state to save and does not depend on who draws it.
+"""
+
+import enum
+
+import numpy as np
+
+
+class Stream(enum.IntEnum):
+    """The values are part of the checkpoint format: add to them, never renumber."""
+
+    TRAINING_GAMES = 1
+    TRAINING_ACTIONS = 2
+    EVALUATION_GAMES = 3
+    EVALUATION_ACTIONS = 4
+    WEIGHTS = 5
+    MINIBATCHES = 6
+    CURVATURE = 7
+
+
+def generator(seed: int, stream: Stream, *position: int) -> np.random.Generator:
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(stream, *position)))
+
+
+def derive_seed(seed: int, stream: Stream, *position: int) -> int:
+    return int(generator(seed, stream, *position).integers(2**31))

@@ -1,0 +1,117 @@
+"""Tiny tasks with known optima, for seeing in seconds that a learner learns."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+_Step = tuple[np.ndarray, float, bool, bool, dict[str, Any]]
+
+
+class _Toy(gymnasium.Env[np.ndarray, int]):
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._time = 0
+        self._begin()
+        return self._observe(), {}
+
+    def step(self, action: int) -> _Step:
+        self._time += 1
+        reward, over = self._advance(action)
+        return self._observe(), reward, over, False, {}
+
+    def _begin(self) -> None:
+        raise NotImplementedError
+
+    def _advance(self, action: int) -> tuple[float, bool]:
+        raise NotImplementedError
+
+    def _observe(self) -> np.ndarray:
+        raise NotImplementedError
+
+
+class Catch(_Toy):
+    """From pixels: move a paddle under a falling ball. Best score 1; random play -2/3."""
+
+    CELLS, CELL_PIXELS = 6, 7
+    action_space = spaces.Discrete(3)  # left, stay, right
+    observation_space = spaces.Box(0, 255, (CELLS * CELL_PIXELS,) * 2, np.uint8)
+
+    def _begin(self) -> None:
+        self._ball = int(self.np_random.integers(self.CELLS))
+        self._paddle = self.CELLS // 2
+
+    def _advance(self, action: int) -> tuple[float, bool]:
+        self._paddle = min(max(self._paddle + action - 1, 0), self.CELLS - 1)
+        if self._time < self.CELLS - 1:
+            return 0.0, False
+        return (1.0 if self._paddle == self._ball else -1.0), True
+
+    def _observe(self) -> np.ndarray:
+        grid = np.zeros((self.CELLS, self.CELLS), np.uint8)
+        grid[self._time, self._ball] = grid[-1, self._paddle] = 255
+        return grid.repeat(self.CELL_PIXELS, axis=0).repeat(self.CELL_PIXELS, axis=1)
+
+
+class Corridor(_Toy):
+    """Four steps to the right earn 1; a step to the left ends it with 0.1. Random play: 0.156."""
+
+    LENGTH = 4
+    action_space = spaces.Discrete(2)
+    observation_space = spaces.Box(0.0, 1.0, (LENGTH + 1,), np.float32)
+
+    def _begin(self) -> None:
+        """The position is the time."""
+
+    def _advance(self, action: int) -> tuple[float, bool]:
+        if action == 0:
+            return 0.1, True
+        arrived = self._time == self.LENGTH
+        return float(arrived), arrived
+
+    def _observe(self) -> np.ndarray:
+        return np.eye(self.LENGTH + 1, dtype=np.float32)[self._time]
+
+
+class Recall(_Toy):
+    """Name a cue that was shown three steps ago. Best score 1; without memory 0."""
+
+    DELAY = 3
+    action_space = spaces.Discrete(2)
+    observation_space = spaces.Box(-1.0, 1.0, (2,), np.float32)
+
+    def _begin(self) -> None:
+        self._cue = int(self.np_random.integers(2))
+
+    def _advance(self, action: int) -> tuple[float, bool]:
+        if self._time <= self.DELAY:
+            return 0.0, False
+        return (1.0 if action == self._cue else -1.0), True
+
+    def _observe(self) -> np.ndarray:
+        cue = 2 * self._cue - 1 if self._time == 0 else 0
+        return np.array([cue, self._time == self.DELAY], np.float32)
+
+
+class Endless(_Toy):
+    """Every step earns 1 and only the frame cap ends it, so the true value is 1 / (1 - gamma)."""
+
+    action_space = spaces.Discrete(2)
+    observation_space = spaces.Box(0.0, 1.0, (1,), np.float32)
+
+    def _begin(self) -> None:
+        """There is one state."""
+
+    def _advance(self, action: int) -> tuple[float, bool]:
+        return 1.0, False
+
+    def _observe(self) -> np.ndarray:
+        return np.ones(1, np.float32)
+
+
+TOY_TASKS: dict[str, type[_Toy]] = {
+    f"Toy/{task.__name__}-v0": task for task in (Catch, Corridor, Recall, Endless)
+}
