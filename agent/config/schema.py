@@ -3,6 +3,7 @@
 import dataclasses
 import enum
 import math
+import os
 import re
 import types
 import typing
@@ -31,6 +32,7 @@ class Setting:
     choices: Collection[str] = ()
     only: Collection[str] = ()  # algorithms, "atari" or "pixels"; empty if it always applies
     scope: Scope = Scope.LEARNING
+    path: bool = False
     name: str = ""
     kind: type = str
     default: Any = None
@@ -53,7 +55,7 @@ class Setting:
         if not isinstance(value, str) or not value.strip() or "\0" in value:
             raise BadInput(f"{shown}: expected a name.")
         if not self.choices:
-            return value
+            return os.path.expanduser(value) if self.path else value
         choice = value.strip().lower().replace("-", "_")
         if choice not in self.choices:
             hint = suggestion(choice, self.choices)

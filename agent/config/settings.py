@@ -31,7 +31,7 @@ class Config:
     env: str = setting("Pong", "an Atari game in any usual spelling, or a Gymnasium id")
     alg: str = setting("a2c", "the learner; alone, it gives its published settings", choices=(*ALGORITHMS, *ALGORITHM_ALIASES))
     preset: str | None = setting(None, "a named file of settings, such as fast", scope=_RUN)
-    num_timesteps: int = setting(10_000_000, "the budget in agent steps", 1, 10**12)
+    num_timesteps: int = setting(10_000_000, "the budget in agent steps", 0, 10**12)
     seed: int = setting(0, "seeds the games, the weights and every draw", 0, MAX_SEED)
 
     sticky: float = setting(GameSpec.sticky, "chance that a frame repeats the last action; v0 and v5 ids give 0.25", 0, 1, only=_ATARI)
@@ -86,9 +86,9 @@ class Config:
     save_interval: int = setting(0, "also checkpoint every this many updates; 0 for never", 0, 10**9, scope=_RUN)
     save_seconds: float = setting(60.0, "seconds between timed checkpoints", 0.1, 86_400, scope=_RUN)
 
-    log_path: str | None = setting(None, "the run directory; default runs/GAME-METHOD-SEED", scope=_INVOCATION)
-    load_path: str | None = setting(None, "start a new run from this checkpoint's or run's agent", scope=_INVOCATION)
-    save_path: str | None = setting(None, "also write the final agent to this file", scope=_INVOCATION)
+    log_path: str | None = setting(None, "the run directory; default runs/GAME-METHOD-SEED", scope=_INVOCATION, path=True)
+    load_path: str | None = setting(None, "start a new run from this checkpoint's or run's agent", scope=_INVOCATION, path=True)
+    save_path: str | None = setting(None, "also write the final agent to this file", scope=_INVOCATION, path=True)
     stop_after: int | None = setting(None, "pause at the first update that reaches this many agent steps", 1, 10**12, scope=_INVOCATION)
     workers: int | None = setting(None, "emulator processes; default from the cores; never changes results", 1, 256, scope=_INVOCATION)
     worker_timeout: float = setting(60.0, "seconds of silence after which a worker counts as hung", 1, 86_400, scope=_INVOCATION)

@@ -11,8 +11,17 @@ def compiled(function: Callable[..., Any], *signature: Any, fuse: bool = False) 
 
     `fuse` asks for XLA, which on a CPU speeds up element-wise work and slows convolutions down.
     """
-    traceable = tf.function(function, autograph=False, jit_compile=fuse or None)
-    return traceable.get_concrete_function(*signature)
+    # On a CPU, run in the caller's thread: handing each operation to a pool costs more than it gains.
+    executor = "" if tf.config.get_visible_devices("GPU") else "SINGLE_THREADED_EXECUTOR"
+    with tf.experimental.function_executor_type(executor):
+        traceable = tf.function(function, autograph=False, jit_compile=fuse or None)
+        graph = traceable.get_concrete_function(*signature)
+
+    def call(*arguments: Any) -> Any:
+        with tf.experimental.function_executor_type(executor):
+            return graph(*arguments)
+
+    return call
 
 
 def like(tensors: Any) -> Any:

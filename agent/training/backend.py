@@ -8,9 +8,20 @@ from collections.abc import Iterator
 
 from envs.errors import BadInput
 
+_chosen_device: list[str] = []
+
 
 def start_tensorflow(device: str, threads: int, lanes: int) -> str:
-    """Call before any other use of TensorFlow. Returns the device chosen: "cpu" or "gpu"."""
+    """Call before any other use of TensorFlow. Returns the device chosen: "cpu" or "gpu".
+
+    TensorFlow can be set up only once in a process; later calls get the first one's answer.
+    """
+    if not _chosen_device:
+        _chosen_device.append(_set_up(device, threads, lanes))
+    return _chosen_device[0]
+
+
+def _set_up(device: str, threads: int, lanes: int) -> str:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # off by default on many processors
     with _hold_back_standard_error():

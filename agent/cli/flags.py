@@ -1,0 +1,72 @@
+"""Command-line flags from declared settings."""
+
+import argparse
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, NoReturn
+
+from agent.config.schema import Setting
+from envs.errors import BadInput, suggestion
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, command: str, description: str | None) -> None:
+        super().__init__(
+            f"atari-agent {command}",
+            usage="%(prog)s [flags]" if command in ("train", "evaluate") else None,
+            description=description,
+            allow_abbrev=False,
+            argument_default=argparse.SUPPRESS,
+        )
+
+    def error(self, message: str) -> NoReturn:
+        raise BadInput(f"{message}. See --help.")
+
+
+def parse_flags(
+    parser: Parser, settings: Mapping[str, Setting], arguments: Sequence[str]
+) -> dict[str, Any]:
+    """The checked values of the flags that were given."""
+    groups: dict[str, Any] = {}
+    for name, declared in settings.items():
+        heading = f"for {' and '.join(declared.only)}" if declared.only else "settings"
+        if heading not in groups:
+            groups[heading] = parser.add_argument_group(heading)
+        switch: dict[str, Any] = {"nargs": "?", "const": "true"} if declared.kind is bool else {}
+        placeholder = {bool: "true|false", int: "N", float: "X"}.get(declared.kind, "TEXT")
+        groups[heading].add_argument(f"--{name}", metavar=placeholder, help=_help(declared), **switch)
+    given, unknown = parser.parse_known_args(_normalize(arguments, settings))
+    if unknown:
+        word = unknown[0].partition("=")[0][:60]
+        if word.startswith("-"):
+            hint = suggestion(word, [f"--{name}" for name in settings])
+            raise BadInput(f"unknown flag {word}.{hint} See --help.")
+        raise BadInput(f"unexpected argument {word!r}: every value follows its flag. See --help.")
+    return {name: settings[name].parse(text) for name, text in vars(given).items()}
+
+
+def _normalize(arguments: Sequence[str], settings: Mapping[str, Setting]) -> list[str]:
+    """--a-b is --a_b; --no_switch and --noswitch turn a switch off; -1e3 is a value."""
+    result: list[str] = []
+    for argument in arguments:
+        flag, equals, value = argument.partition("=")
+        if flag.startswith("--"):
+            name = flag[2:].replace("-", "_")
+            switch = settings.get(re.sub("^no_?", "", name))
+            if name not in settings and switch and switch.kind is bool and not equals:
+                name, equals, value = switch.name, "=", "false"
+            result.append(f"--{name}{equals}{value}")
+        elif re.match(r"-(\d|\.\d|inf|nan)", argument) and result and result[-1][2:] in settings:
+            result[-1] += f"={argument}"
+        else:
+            result.append(argument)
+    return result
+
+
+def _help(declared: Setting) -> str:
+    text = declared.help
+    if declared.choices:
+        text += f": {', '.join(declared.choices)}"
+    if declared.default is not None:
+        text += f" [{str(declared.default).lower() if declared.kind is bool else declared.default}]"
+    return text.replace("%", "%%")

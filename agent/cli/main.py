@@ -1,0 +1,68 @@
+"""The entry point: picks the command, and turns failures into messages and exit statuses."""
+
+import errno
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from envs.errors import BadInput, RunFailure, suggestion
+
+COMMANDS = {
+    "train": "train an agent, or resume a run",
+    "evaluate": "score a checkpoint, or watch it play",
+    "inspect": "describe a checkpoint as JSON",
+    "games": "list the Atari games",
+}
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command line, such as ["train", "--env", "Pong"], and return its exit status."""
+    _fill_closed_descriptors()
+    try:
+        status = _dispatch(list(sys.argv[1:] if arguments is None else arguments))
+        if sys.stdout:
+            sys.stdout.flush()
+        return status
+    except BadInput as error:
+        return _fail(2, str(error))
+    except RunFailure as error:
+        return _fail(1, str(error))
+    except MemoryError:
+        return _fail(1, "out of memory. Lower --num_env, --nsteps or --frame_size.")
+    except BrokenPipeError:  # as in `atari-agent games | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        return 141
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        cure = " The disk or quota is full: make room and run the same command again."
+        return _fail(1, f"{place}{error.strerror or error}.{cure * (error.errno in _DISK_FULL)}")
+    except KeyboardInterrupt:
+        return 130
+
+
+def _dispatch(arguments: list[str]) -> int:
+    command = arguments[0] if arguments else ""
+    if command in ("-h", "--help", "help"):
+        print("usage: atari-agent COMMAND [--help]\n")
+        print("\n".join(f"  {name:<10}{purpose}" for name, purpose in COMMANDS.items()))
+        return 0
+    if command not in COMMANDS:
+        raise BadInput(
+            f"expected a command: {', '.join(COMMANDS)}.{suggestion(command, COMMANDS)}"
+        )
+    status: int = importlib.import_module(f"agent.cli.{command}").run(arguments[1:])
+    return status
+
+
+def _fill_closed_descriptors() -> None:
+    """Or a log file could become standard output, and be written to by whatever prints."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
+
+
+def _fail(status: int, message: str) -> int:
+    print(f"error: {message}", file=sys.stderr, flush=True)
+    return status

@@ -1,0 +1,77 @@
+"""Train an agent. The same command on an unfinished run directory resumes it, exactly.
+
+Settings are taken from the algorithm's published ones, then --preset, then --config, then flags.
+The defaults shown are A2C's.
+"""
+
+import os
+import shlex
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from agent.cli import evaluate
+from agent.cli.flags import Parser, parse_flags
+from agent.config.resolve import resolve
+from agent.config.schema import Setting
+from agent.config.settings import SETTINGS, Config
+from agent.display.summaries import count
+from agent.display.terminal import forgive_closed_streams, say
+from agent.training.loop import Ending
+from agent.training.signals import StopSignals
+from agent.training.trainer import Result, train
+
+_CONFIG_FILE = Setting("a TOML file whose keys are these flags' names", name="config", path=True)
+
+
+def run(arguments: Sequence[str]) -> int:
+    flags = parse_flags(Parser("train", __doc__), {"config": _CONFIG_FILE, **SETTINGS}, arguments)
+    forgive_closed_streams()
+    signals = StopSignals()
+    signals.install()
+    file = flags.pop("config", None)
+    config, spaces = resolve(flags, Path(file) if file else None)
+    if config.num_timesteps == 0 and config.load_path and config.play:  # baselines' way to watch
+        return evaluate.run([*_evaluation_flags(config, config.load_path), "--view"])
+
+    result = train(config, spaces, signals)
+    if signals.received and result.ending is Ending.SIGNALLED:
+        say(
+            f"Stopped by {signals.received.name} and saved at step {result.tally.steps:,}. "
+            "The same command resumes the run."
+        )
+        return 128 + signals.received
+    say(_outcome(config, result))
+    evaluation = _evaluation_flags(config, str(result.directory))
+    say(f"To evaluate it:\n  {shlex.join([*_evaluate_command(), *evaluation])}")
+    return evaluate.run([*evaluation, "--view"]) if config.play else 0
+
+
+def _outcome(config: Config, result: Result) -> str:
+    tally = result.tally
+    verb, more = {
+        Ending.FINISHED: ("finished", "A larger --num_timesteps extends it."),
+        Ending.SCORE_REACHED: (f"finished: it reached the score {config.stop_score}", ""),
+        Ending.PAUSED: ("paused", "It goes on with a later --stop_after, or none."),
+    }[result.ending]
+    text = f"The run {'has' if result.trained else 'had already'} {verb} at step {tally.steps:,}, "
+    text += f"after {tally.seconds:,.0f} s of training."
+    if tally.recent:
+        text += f" Mean score of the last {count(len(tally.recent), 'game')}: {tally.mean_score:,.2f}."
+    return f"{text}\n{more}".strip()
+
+
+def _evaluation_flags(config: Config, checkpoint: str) -> list[str]:
+    checkpoint = os.path.join(".", checkpoint) if checkpoint.startswith("-") else checkpoint
+    return ["--checkpoint", checkpoint, *(["--env", config.env] if ":" in config.env else [])]
+
+
+def _evaluate_command() -> list[str]:
+    """In the form in which this command was started."""
+    program, python = Path(sys.argv[0]), sys.orig_argv[0]
+    if program.name == "train.py":
+        return [python, str(program.with_name("evaluate.py"))]
+    if program.name == "atari-agent":
+        on_path = str(program.parent) in os.get_exec_path()
+        return [program.name if on_path else str(program), "evaluate"]
+    return [python, "-m", "agent", "evaluate"]

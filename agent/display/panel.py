@@ -1,0 +1,102 @@
+"""Drawing one moment of play as an RGB image."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+Color = tuple[int, int, int]
+
+_BACKGROUND, _TROUGH = (22, 24, 29), (44, 48, 57)
+_TEXT, _DIM, _BAR, _CHOSEN = (235, 237, 240), (150, 157, 168), (88, 140, 215), (250, 184, 64)
+_HEIGHT, _GAME_WIDTH, _COLUMN, _MARGIN = 630, 480, 360, 20
+_LEFT = _GAME_WIDTH + _MARGIN
+_MOST_ACTIONS, _MOST_FRAMES, _MOST_FEATURES = 18, 4, 12
+
+
+class Scene(NamedTuple):
+    title: str
+    picture: np.ndarray | None  # RGB
+    observation: np.ndarray
+    action_names: Sequence[str]
+    probabilities: np.ndarray
+    action: int
+    values: Sequence[float]  # the newest last
+    score: float
+    status: str
+    keys: str
+
+
+def draw_panel(scene: Scene) -> np.ndarray:
+    canvas = np.empty((_HEIGHT, _LEFT + _COLUMN + _MARGIN, 3), np.uint8)
+    cv2.rectangle(canvas, (0, 0), canvas.shape[1::-1], _BACKGROUND, cv2.FILLED)
+    _draw_game(canvas, scene)
+    _write(canvas, f"score {scene.score:,.10g}", _LEFT, 36, _TEXT, 0.8)
+    _write(canvas, f"{scene.title}, {scene.status}", _LEFT, 60)
+    _write(canvas, "what the agent sees", _LEFT, 90)
+    _draw_observation(canvas, scene.observation, top=98)
+    _write(canvas, f"value {scene.values[-1]:.2f}", _LEFT, 210)
+    _draw_curve(canvas, np.array(scene.values), top=218, height=48)
+    _write(canvas, "action probabilities", _LEFT, 290)
+    _draw_actions(canvas, scene, top=298, height=300)
+    _write(canvas, scene.keys, _LEFT, _HEIGHT - 12)
+    return canvas
+
+
+def _draw_game(canvas: np.ndarray, scene: Scene) -> None:
+    picture = scene.picture
+    if picture is None and scene.observation.ndim == 3:
+        picture = scene.observation[..., -1:].repeat(3, axis=-1)
+    if picture is None:
+        return _write(canvas, "this environment draws no picture", 120, _HEIGHT // 2)
+    scale = min(_GAME_WIDTH / picture.shape[1], _HEIGHT / picture.shape[0])
+    height, width = (int(side * scale) for side in picture.shape[:2])
+    top, left = (_HEIGHT - height) // 2, (_GAME_WIDTH - width) // 2
+    canvas[top : top + height, left : left + width] = cv2.resize(
+        picture, (width, height), interpolation=cv2.INTER_NEAREST if scale >= 1 else cv2.INTER_AREA
+    )
+    return None
+
+
+def _draw_observation(canvas: np.ndarray, observation: np.ndarray, top: int) -> None:
+    if observation.ndim == 1:
+        for index, feature in enumerate(observation[:_MOST_FEATURES]):
+            row, column = divmod(index, 4)
+            _write(canvas, f"{feature:+.3g}", _LEFT + 92 * column, top + 20 + 24 * row, _TEXT)
+        return
+    side, frames = 84, np.moveaxis(observation, -1, 0)[-_MOST_FRAMES:]
+    for index, frame in enumerate(frames):
+        left = _LEFT + index * (side + 8)
+        resized = cv2.resize(frame.copy(), (side, side), interpolation=cv2.INTER_NEAREST)
+        canvas[top : top + side, left : left + side] = resized[..., None]
+
+
+def _draw_curve(canvas: np.ndarray, values: np.ndarray, top: int, height: int) -> None:
+    _fill(canvas, _LEFT, top, _COLUMN, height, _TROUGH)
+    levels = (values - (values.max() + values.min()) / 2) / max(np.ptp(values), 1e-3)
+    across = np.linspace(_LEFT, _LEFT + _COLUMN - 1, len(values))
+    points = np.stack([across, top + height / 2 - levels * (height - 8)], axis=1)
+    cv2.polylines(canvas, [points.round().astype(np.int32)], False, _BAR, 1, cv2.LINE_AA)
+
+
+def _draw_actions(canvas: np.ndarray, scene: Scene, top: int, height: int) -> None:
+    shown = np.sort(np.argsort(-scene.probabilities, kind="stable")[:_MOST_ACTIONS])
+    pitch, left, width = min(26, height // len(shown)), _LEFT + 130, _COLUMN - 175
+    for row, action in enumerate(shown):
+        y, probability = top + row * pitch, float(scene.probabilities[action])
+        chosen, baseline = action == scene.action, y + pitch // 2 + 3
+        _write(canvas, scene.action_names[action], _LEFT, baseline, _CHOSEN if chosen else _TEXT)
+        _fill(canvas, left, y, width, pitch - 4, _TROUGH)
+        _fill(canvas, left, y, round(width * probability), pitch - 4, _CHOSEN if chosen else _BAR)
+        _write(canvas, f"{probability:.0%}", left + width + 8, baseline)
+
+
+def _fill(canvas: np.ndarray, left: int, top: int, width: int, height: int, color: Color) -> None:
+    canvas[top : top + height, left : left + width] = color
+
+
+def _write(
+    canvas: np.ndarray, text: str, left: int, baseline: int, color: Color = _DIM, size: float = 0.45
+) -> None:
+    cv2.putText(canvas, text, (left, baseline), cv2.FONT_HERSHEY_SIMPLEX, size, color, 1, cv2.LINE_AA)

@@ -1,0 +1,89 @@
+"""Settings and results in words."""
+
+from pathlib import Path
+from typing import Any
+
+from agent.config.feasibility import factor_bytes
+from agent.config.settings import Config
+from envs.protocol import GameSpec, Spaces
+
+
+def protocol(spec: GameSpec) -> str:
+    if not spec.atari:
+        return f"the environment's own, cap {spec.max_frames:,} steps"
+    parts = [
+        f"sticky actions {spec.sticky:g}" if spec.sticky else "no sticky actions",
+        f"1-{spec.noop_max} no-ops" if spec.noop_max else "no no-ops",
+        f"skip {spec.frame_skip}",
+        "FIRE to serve" if spec.fire_reset else "no FIRE to serve",
+        "all 18 actions" if spec.full_action_space else "minimal actions",
+        f"cap {spec.max_frames:,} frames",
+    ]
+    return ", ".join(parts)
+
+
+def training_plan(config: Config, spaces: Spaces, directory: Path) -> str:
+    learner = f"{config.alg}, {config.num_env} games x {config.nsteps} steps, "
+    learner += f"{config.num_timesteps:,} steps in all, seed {config.seed}"
+    rules = ["clipped rewards" if config.clip_rewards else "raw rewards"]
+    if config.atari:
+        rules.append(f"an episode is {'a life' if config.terminal_on_life_loss else 'a game'}")
+    network = f"{config.network} on {'x'.join(map(str, spaces.observation_shape))}"
+    if config.standardize_observations:
+        network += ", standardised"
+    if config.uses("kfac_clip", spaces.pixels):
+        network += f"; K-FAC needs about {factor_bytes(config, spaces) / 1e6:,.0f} MB"
+    return _table(
+        game=f"{config.game_title}, {spaces.num_actions} actions",
+        protocol=protocol(config.game_spec()),
+        learner=learner + (f" (preset {config.preset})" if config.preset else ""),
+        signal=", ".join(rules),
+        network=network,
+        device=f"{config.device}, {count(config.threads, 'thread')}, {count(config.workers, 'worker')}",
+        run=str(directory),
+    )
+
+
+def resuming(agent_steps: int, saved: Config, config: Config) -> str:
+    text = f"Resuming from step {agent_steps:,}."
+    if config.num_timesteps > saved.num_timesteps:
+        text += (
+            f" The budget grows from {saved.num_timesteps:,} to {config.num_timesteps:,} steps,"
+            " and the schedule now spans the new one."
+        )
+    return text
+
+
+def evaluation(report: dict[str, Any], spec: GameSpec) -> str:
+    scores, normalized = report["scores"], report["human_normalized"]
+    agent = "the random policy"
+    if report["checkpoint"]:
+        how = "greedy" if report["protocol"]["greedy"] else "sampled"
+        agent = f"{report['checkpoint']}, {report['agent_steps']:,} steps, {how} actions"
+    spread = f"{min(scores):,g} to {max(scores):,g}"
+    if report["std"] is not None:
+        spread = f"standard deviation {report['std']:,.2f}, range {spread}"
+    interval = "needs two or more different games"
+    if report["ci95"]:
+        interval = "{:,.2f} to {:,.2f}".format(*report["ci95"])
+    return _table(
+        **{
+            "game": report["game"],
+            "agent": agent,
+            "protocol": protocol(spec),
+            "games": f"{len(scores)} from seed {report['seed']}, {report['capped']} capped",
+            "mean score": f"{report['mean']:,.2f}",
+            "spread": spread,
+            "95% interval": interval,
+            "human-normalised": "no reference" if normalized is None else f"{normalized:.3f}",
+        }
+    )
+
+
+def count(number: int | None, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _table(**rows: str) -> str:
+    width = max(map(len, rows))
+    return "\n".join(f"{label:<{width}}  {text}" for label, text in rows.items())

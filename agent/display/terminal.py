@@ -1,0 +1,96 @@
+"""Messages and the progress bar. A terminal or pipe that goes away never stops the work."""
+
+import io
+import math
+import os
+import sys
+import time
+from collections import deque
+from datetime import timedelta
+from types import TracebackType
+from typing import TextIO
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+_PLAIN_SECONDS = 10.0
+_BAR_SECONDS = 0.25
+_RATE_READINGS = 120
+
+
+class _ForgivingFile(io.FileIO):
+    def write(self, data: bytes) -> int:  # type: ignore[override]
+        try:
+            return super().write(data) or len(data)
+        except OSError:
+            return len(data)
+
+
+def forgive_closed_streams() -> None:
+    """From now on, what cannot be written to standard output or error is dropped."""
+    for name, descriptor in (("stdout", 1), ("stderr", 2)):
+        stream = io.BufferedWriter(_ForgivingFile(descriptor, "w", closefd=False))
+        encoding = getattr(getattr(sys, name), "encoding", "utf-8")
+        setattr(sys, name, io.TextIOWrapper(stream, encoding, "backslashreplace", None, True))
+
+
+def say(message: str) -> None:
+    print(message, flush=True)
+
+
+def warn(message: str) -> None:
+    print(f"warning: {message}", file=sys.stderr, flush=True)
+
+
+class ProgressBar:
+    """A live bar on a terminal; elsewhere a plain line every ten seconds."""
+
+    def __init__(
+        self, done: int, total: int, unit: str = "steps", stream: TextIO | None = None
+    ) -> None:
+        self._total, self._unit, self._stream = total, unit, stream or sys.stdout
+        self._readings = deque([(time.monotonic(), done)], maxlen=_RATE_READINGS)
+        self._bar: Progress | None = None
+        if self._stream.isatty() and os.environ.get("TERM") != "dumb":
+            self._bar = Progress(
+                BarColumn(bar_width=None),
+                TaskProgressColumn(),
+                TextColumn("{task.description}", markup=False),
+                console=Console(file=self._stream),
+                auto_refresh=False,
+                transient=True,
+                expand=True,
+            )
+            self._task = self._bar.add_task("starting", total=total, completed=done)
+
+    def __enter__(self) -> "ProgressBar":
+        if self._bar:
+            self._bar.start()
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        if self._bar:
+            self._bar.stop()
+
+    def update(self, done: int, score: float) -> None:
+        now = time.monotonic()
+        if now - self._readings[-1][0] < (_BAR_SECONDS if self._bar else _PLAIN_SECONDS):
+            return
+        then, done_then = self._readings[0]
+        self._readings.append((now, done))
+        rate = (done - done_then) / (now - then)
+        left = timedelta(seconds=round(min(max(self._total - done, 0) / rate, 1e12)))
+        line = (
+            f"{done:,}/{self._total:,} {self._unit}  "
+            f"score {'-' if math.isnan(score) else format(score, ',.1f')}  "
+            f"{rate:,.{0 if rate >= 10 else 2}f} {self._unit}/s  {left} left"
+        )
+        if self._bar:
+            self._bar.update(self._task, completed=done, description=line, refresh=True)
+        else:
+            print(line, file=self._stream, flush=True)

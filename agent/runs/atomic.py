@@ -1,0 +1,46 @@
+"""Writing a file so that a crash at any instant leaves the old one or the new one."""
+
+import contextlib
+import os
+import tempfile
+from pathlib import Path
+
+from envs.errors import BadInput
+
+PARTIAL_SUFFIX = ".partial"
+
+
+def write_atomically(path: Path, *pieces: bytes | memoryview) -> None:
+    partial = path.with_name(f".{path.name}{PARTIAL_SUFFIX}")
+    try:
+        with partial.open("wb") as file:
+            file.writelines(pieces)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    sync_directory(path.parent)
+
+
+def sync_directory(path: Path) -> None:
+    """Make new names in it survive a power loss, on file systems that can."""
+    with contextlib.suppress(OSError):
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def check_writable(directory: Path) -> None:
+    """Whether files could be made in `directory`, once it is made. Leaves nothing behind."""
+    try:
+        existing = next(path for path in (directory, *directory.parents) if os.path.lexists(path))
+        with contextlib.suppress(FileNotFoundError):
+            directory.stat()  # fails for a name that is too long, or that leads through a file
+        tempfile.TemporaryFile(dir=existing).close()
+    except OSError as error:
+        raise BadInput(f"cannot write in {directory}: {error.strerror}.") from None

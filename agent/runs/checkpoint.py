@@ -1,0 +1,112 @@
+"""What a checkpoint holds, and finding one from a path that a user gave."""
+
+import contextlib
+import hashlib
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from agent.config.feasibility import check_network
+from agent.config.resolve import saved_config
+from agent.config.settings import Config
+from agent.interfaces import State
+from agent.runs.container import FORMAT_VERSION, UnreadableCheckpoint, read_tree, write_tree
+from envs.errors import BadInput
+from envs.protocol import Spaces
+
+FOLDER = "checkpoints"
+_NAME = re.compile(r"step-(\d+)\.safetensors")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    config: Config
+    spaces: Spaces
+    agent_steps: int
+    policy: State
+    training: State | None = None  # all else that resuming needs
+    format_version: int = FORMAT_VERSION
+
+    def write(self) -> None:
+        tree = {
+            "config": self.config.saved_settings(self.spaces.pixels),
+            "spaces": vars(self.spaces),
+            "agent_steps": self.agent_steps,
+            "policy": self.policy,
+            "training": self.training,
+        }
+        write_tree(self.path, tree)
+
+    @classmethod
+    def read(cls, path: Path) -> "Checkpoint":
+        tree, version = read_tree(path)
+        with expecting_valid(path):
+            config = saved_config(tree["config"], str(path))
+            shape, names = tree["spaces"]["observation_shape"], tree["spaces"]["action_names"]
+            spaces = Spaces(tuple(map(int, shape)), tuple(map(str, names)))
+            check_network(config, spaces)
+            steps, policy = int(tree["agent_steps"]), tree["policy"]
+            if not all(array.dtype == "float32" for array in policy["weights"].values()):
+                raise ValueError("weights must be float32")
+            return cls(path, config, spaces, steps, policy, tree["training"], version)
+
+    def weights_sha256(self) -> str:
+        digest = hashlib.sha256()
+        for name, array in sorted(self.policy["weights"].items()):
+            digest.update(name.encode() + b"\0" + array.astype("<f4").tobytes())
+        return digest.hexdigest()
+
+
+@contextlib.contextmanager
+def expecting_valid(path: Path) -> Iterator[None]:
+    """A checksum shows that a file is as it was written, not that this program wrote it."""
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+        reason = f"{type(error).__name__}: {error}".partition("\n")[0][:200]
+        raise UnreadableCheckpoint(f"{path} does not hold what it claims to ({reason}).") from None
+
+
+def checkpoint_name(agent_steps: int) -> str:
+    return f"step-{agent_steps:012d}.safetensors"
+
+
+def list_checkpoints(folder: Path) -> list[Path]:
+    """Newest first."""
+    matches = (_NAME.fullmatch(path.name) for path in folder.glob("step-*"))
+    numbered = sorted(((int(match[1]), match[0]) for match in matches if match), reverse=True)
+    return [folder / name for _, name in numbered]
+
+
+def newest_checkpoint(folder: Path, warn: Callable[[str], None]) -> Checkpoint | None:
+    """The newest that is whole; None if there are none, and an error if none is whole."""
+    problems: list[str] = []
+    for path in list_checkpoints(folder):
+        try:
+            checkpoint = Checkpoint.read(path)
+        except UnreadableCheckpoint as error:
+            problems.append(str(error))
+            continue
+        for problem in problems:
+            warn(f"{problem} Using {path.name} instead.")
+        return checkpoint
+    if problems:
+        raise BadInput(f"{problems[0]} No earlier checkpoint there is whole.")
+    return None
+
+
+def find_checkpoint(path: Path, warn: Callable[[str], None]) -> Checkpoint:
+    """`path` is a file, a run directory or its folder of checkpoints."""
+    try:
+        if not path.exists():
+            raise BadInput(f"there is no checkpoint or run directory at {path}.")
+        if not path.is_dir():
+            return Checkpoint.read(path)
+        checkpoint = newest_checkpoint(path / FOLDER if (path / FOLDER).is_dir() else path, warn)
+    except OSError as error:
+        raise BadInput(f"cannot read {path}: {error.strerror}.") from None
+    if checkpoint is None:
+        raise BadInput(f"{path} holds no checkpoints: give a run directory or a .safetensors file.")
+    return checkpoint

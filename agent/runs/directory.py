@@ -1,0 +1,103 @@
+"""A run directory: owned by one process at a time, never overwritten, bounded in size."""
+
+import errno
+import fcntl
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO
+
+import tomli_w
+
+from agent.config.settings import Config
+from agent.runs import logs
+from agent.runs.atomic import PARTIAL_SUFFIX, check_writable, sync_directory, write_atomically
+from agent.runs.checkpoint import (
+    FOLDER,
+    Checkpoint,
+    checkpoint_name,
+    list_checkpoints,
+    newest_checkpoint,
+)
+from envs.errors import BadInput
+from envs.protocol import Spaces
+
+CONFIG = "config.toml"
+KEPT_CHECKPOINTS = 3
+_LOCK = ".lock"
+
+
+class RunDirectory:
+    def __init__(self, path: Path, warn: Callable[[str], None]) -> None:
+        self.path, self._warn = path, warn
+        self._checkpoints = path / FOLDER
+        self._lock: IO[bytes] | None = None
+
+    def open(self) -> Checkpoint | None:
+        """Claim an existing run and return its newest checkpoint; None if there is no run yet."""
+        check_writable(self.path)
+        if (self.path / _LOCK).exists() or list_checkpoints(self._checkpoints):
+            self._claim()
+        checkpoint = self.newest()
+        if checkpoint is None:
+            self._check_unused()
+        elif checkpoint.training is None:
+            raise BadInput(f"{checkpoint.path} holds an agent alone; start from it with --load_path.")
+        return checkpoint
+
+    def create(self) -> None:
+        self._checkpoints.mkdir(parents=True, exist_ok=True)
+        self._claim()
+        self._check_unused()  # another process may have come and gone since `open`
+        sync_directory(self.path.parent)
+
+    def _check_unused(self) -> None:
+        found = [name for name in (CONFIG, *logs.NAMES) if (self.path / name).exists()]
+        if found := found + [path.name for path in list_checkpoints(self._checkpoints)]:
+            raise BadInput(
+                f"{self.path} already holds {found[0]}, but no run that can be resumed. "
+                "It will not be overwritten: choose another --log_path."
+            )
+
+    def _claim(self) -> None:
+        """The kernel drops the lock when its holder ends, so a dead process leaves none."""
+        self._lock = self._lock or (self.path / _LOCK).open("ab")
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            if error.errno in (errno.EAGAIN, errno.EACCES):
+                raise BadInput(
+                    f"{self.path} is in use by another running process. "
+                    "Stop that one, or choose another --log_path."
+                ) from None
+            self._warn(f"cannot lock {self.path} ({error.strerror}): run one process in it at a time.")
+
+    def newest(self) -> Checkpoint | None:
+        return newest_checkpoint(self._checkpoints, self._warn)
+
+    def checkpoint_path(self, agent_steps: int) -> Path:
+        return self._checkpoints / checkpoint_name(agent_steps)
+
+    def continue_from(self, checkpoint: Path) -> None:
+        """Clear away what came after: half-written files, and checkpoints found damaged."""
+        for folder in (self.path, self._checkpoints):
+            for partial in folder.glob(f".*{PARTIAL_SUFFIX}"):
+                partial.unlink()
+        newest_first = list_checkpoints(self._checkpoints)
+        for damaged in newest_first[: newest_first.index(checkpoint)]:
+            damaged.replace(self._checkpoints / "last.damaged")
+
+    def prune(self, best_steps: int | None) -> None:
+        for path in list_checkpoints(self._checkpoints)[KEPT_CHECKPOINTS:]:
+            if best_steps is None or path != self.checkpoint_path(best_steps):
+                path.unlink(missing_ok=True)
+
+    def write_config(self, config: Config, spaces: Spaces) -> None:
+        heading = "# Repeat this run with: --config THIS_FILE --log_path ANOTHER_DIRECTORY\n"
+        if config.load_path:
+            heading += f"# It began with another agent's weights: --load_path {config.load_path!a}\n"
+        text = heading + tomli_w.dumps(config.saved_settings(spaces.pixels))
+        write_atomically(self.path / CONFIG, text.encode())
+
+    def close(self) -> None:
+        if self._lock:
+            self._lock.close()

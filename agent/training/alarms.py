@@ -1,0 +1,73 @@
+"""Early warnings that a run is going nowhere. Each is given once in a run."""
+
+import math
+import statistics
+
+from agent.config.settings import Config
+from agent.interfaces import Metrics, State
+from agent.runs.tally import Tally
+from envs.scores import reference_scores
+
+COLLAPSED_ENTROPY = 0.01  # of the uniform policy's
+COLLAPSED_STEPS = 10_000
+LONG_RUN = 1_000_000
+_GAMES = 10
+
+
+class Alarms:
+    def __init__(self, config: Config, num_actions: int) -> None:
+        self._config = config
+        self._entropy_floor = COLLAPSED_ENTROPY * math.log(num_actions)
+        self._given: list[str] = []
+        self._last_exploring = 0  # the step at which entropy was last above the floor
+
+    def check(self, tally: Tally, metrics: Metrics) -> list[str]:
+        if metrics.get("policy_entropy", math.inf) >= self._entropy_floor:
+            self._last_exploring = tally.steps
+        checks = {"entropy": self._entropy, "cap": self._frame_cap, "random": self._random_level}
+        due = {
+            name: message
+            for name, check in checks.items()
+            if name not in self._given and (message := check(tally))
+        }
+        self._given += due
+        return list(due.values())
+
+    def _entropy(self, tally: Tally) -> str | None:
+        if tally.steps - self._last_exploring < COLLAPSED_STEPS:
+            return None
+        return (
+            f"the policy's entropy has collapsed since step {self._last_exploring:,}: it no longer "
+            "explores. If the score is poor, lower --lr or raise --ent_coef."
+        )
+
+    def _frame_cap(self, tally: Tally) -> str | None:
+        capped = sum(game.capped for game in list(tally.recent)[-_GAMES:])
+        # Outside Atari, lasting until the time limit is often the aim.
+        if not self._config.atari or capped < _GAMES / 2:
+            return None
+        return (
+            f"{capped} recent games ran into the frame cap of {self._config.max_frames:,}. "
+            "The agent may be idling or stuck in a loop: look with --view."
+        )
+
+    def _random_level(self, tally: Tally) -> str | None:
+        budget, reference = self._config.num_timesteps, reference_scores().get(self._config.env)
+        if not reference or budget < LONG_RUN or tally.steps < budget / 3 or len(tally.recent) < 2:
+            return None
+        scores = [game.score for game in tally.recent]
+        noise = 2 * statistics.stdev(scores) / math.sqrt(len(scores))
+        # The published random scores come from a slightly different protocol.
+        slack = min(0.02 * (reference.human - reference.random), abs(reference.random) / 2)
+        if tally.mean_score > reference.random + noise + slack:
+            return None
+        return (
+            f"a third of the run has passed and the score, {tally.mean_score:.1f}, is still the "
+            f"random policy's ({reference.random:g}). Try other settings, such as --preset fast."
+        )
+
+    def get_state(self) -> State:
+        return {"given": list(self._given), "last_exploring": self._last_exploring}
+
+    def set_state(self, state: State) -> None:
+        self._given, self._last_exploring = list(state["given"]), state["last_exploring"]

@@ -1,0 +1,101 @@
+"""Playing a fixed list of seeded episodes, and what their scores allow one to say."""
+
+import math
+import statistics
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from agent.display.viewer import Quit
+from agent.experience.lanes import Lanes
+from agent.interfaces import FinishedGame, Policy, Spectator
+from envs.protocol import GameSpec
+from envs.scores import reference_scores
+from envs.seeds import Stream, derive_seed, generator
+from envs.vector import GameGroup, VectorGames
+
+
+def play_episodes(
+    policy: Policy,
+    games: VectorGames,
+    episodes: int,
+    seed: int,
+    greedy: bool = False,
+    spectator: Spectator | None = None,
+    on_finish: Callable[[FinishedGame], None] = lambda _: None,
+) -> list[FinishedGame]:
+    """Whole games, in episode order; fewer than asked only if the spectator quits.
+
+    Each group of `games` is one game. Every observation goes through the network alone, since
+    rounding depends on the batch, and so the result cannot depend on how many play at once.
+    """
+    results: dict[int, FinishedGame] = {}
+    waiting, lock, halt = iter(range(episodes)), threading.Lock(), threading.Event()
+
+    def play(group: GameGroup, episode: int) -> None:
+        group.start(derive_seed(seed, Stream.EVALUATION_GAMES, episode))
+        random = generator(seed, Stream.EVALUATION_ACTIONS, episode)
+        now, memory, score = group.buffers, policy.initial_memory(1), 0.0
+        while not halt.is_set():
+            draws = None if greedy else random.random(1)
+            decision = policy.act(now.observations, memory, now.first, draws)
+            if spectator and spectator.wants_frame():
+                spectator.show(group.render(), now.observations[0], decision, score)
+            group.step(decision.actions)
+            memory, score = decision.memory, now.scores.item()
+            if now.game_ended.item():
+                with lock:
+                    results[episode] = FinishedGame(score, now.lengths.item(), now.capped.item())
+                    on_finish(results[episode])
+                return
+
+    def work(group: GameGroup) -> None:
+        try:
+            while not halt.is_set():
+                with lock:
+                    episode = next(waiting, None)
+                if episode is None:
+                    return
+                play(group, episode)
+        except Quit:
+            halt.set()
+        except BaseException:
+            halt.set()
+            raise
+
+    lanes = Lanes(len(games.groups))
+    try:
+        lanes.map(work, games.groups)
+    finally:
+        lanes.close()
+    return [results[episode] for episode in sorted(results)]
+
+
+def distinct_games(spec: GameSpec, greedy: bool, episodes: int) -> int:
+    """A greedy policy without sticky actions repeats one game for each length of no-op start."""
+    repeats = greedy and spec.atari and spec.sticky in (0, 1)
+    return min(episodes, max(spec.noop_max, 1)) if repeats else episodes
+
+
+def summarize(games: Sequence[FinishedGame], spec: GameSpec, greedy: bool) -> dict[str, Any]:
+    from scipy.special import stdtrit
+
+    scores = [game.score for game in games]
+    mean, deviation, interval = statistics.fmean(scores), None, None
+    if len(scores) > 1:
+        deviation = float(np.std(scores, ddof=1))
+        if (count := distinct_games(spec, greedy, len(scores))) > 1:
+            half_width = float(stdtrit(count - 1, 0.975)) * deviation / math.sqrt(count)
+            interval = [mean - half_width, mean + half_width]
+    reference = reference_scores().get(spec.game)
+    return {
+        "scores": scores,
+        "lengths": [game.length for game in games],
+        "mean": mean,
+        "std": deviation,
+        "ci95": interval,
+        "human_normalized": reference.normalize(mean) if reference else None,
+        "capped": sum(game.capped for game in games),
+    }

@@ -1,0 +1,48 @@
+"""Turning signals into a request to stop, or into leaving at once where nothing would be lost."""
+
+import contextlib
+import os
+import signal
+import time
+from collections.abc import Iterator
+from types import FrameType
+
+from envs.processes import STOP_SIGNALS
+
+_ECHO_SECONDS = 0.05  # `timeout` and some launchers deliver one Ctrl-C twice
+
+
+class StopSignals:
+    """Outside `deferred`, a stop signal ends the process; every file is safe against that."""
+
+    def __init__(self) -> None:
+        self.received: signal.Signals | None = None
+        self._deferring = False
+        self._received_at = 0.0
+        self._standard_error = 2
+
+    def install(self) -> None:
+        self._standard_error = os.dup(2)  # the real one, even while TensorFlow's noise is held back
+        for number in STOP_SIGNALS:
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+                signal.signal(number, self._handle)
+
+    @contextlib.contextmanager
+    def deferred(self) -> Iterator[None]:
+        self._deferring = True
+        try:
+            yield
+        finally:
+            self._deferring = False
+
+    def _handle(self, number: int, _: FrameType | None) -> None:
+        if self.received is None and self._deferring:
+            self.received, self._received_at = signal.Signals(number), time.monotonic()
+        elif self.received is None or (
+            number == signal.SIGINT and time.monotonic() - self._received_at > _ECHO_SECONDS
+        ):
+            with contextlib.suppress(OSError):
+                show_cursor = "\x1b[?25h\n" if os.isatty(self._standard_error) else ""
+                message = f"{show_cursor}Stopped at once by {signal.Signals(number).name}.\n"
+                os.write(self._standard_error, message.encode())
+            os._exit(128 + number)

@@ -1,0 +1,184 @@
+"""One invocation of `train`: check everything, assemble the parts, run the loop, recover."""
+
+import contextlib
+import dataclasses
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from agent.algorithms import build_algorithm
+from agent.config.feasibility import check_training
+from agent.config.machine import usable_cores
+from agent.config.settings import Config
+from agent.display import summaries
+from agent.display.terminal import ProgressBar, say, warn
+from agent.display.viewer import Viewer
+from agent.experience.lanes import Lanes
+from agent.experience.sampler import LocalSampler
+from agent.interfaces import Algorithm
+from agent.runs.atomic import check_writable
+from agent.runs.checkpoint import Checkpoint, expecting_valid, find_checkpoint
+from agent.runs.directory import RunDirectory
+from agent.runs.tally import Tally
+from agent.training.backend import start_tensorflow
+from agent.training.continuation import check_loadable, continue_config
+from agent.training.loop import Ending, planned_ending, run_loop
+from agent.training.records import Records
+from agent.training.signals import StopSignals
+from envs.errors import BadInput, NotFinite, RunFailure, WorkerFailure
+from envs.protocol import Spaces
+from envs.vector import VectorGames
+
+MAX_RECOVERIES = 3
+_MOST_THREADS = 8  # by default; batches this small gain nothing from more
+
+
+class Result(NamedTuple):
+    ending: Ending
+    tally: Tally
+    directory: Path
+    trained: bool  # False if the run had already ended
+
+
+def run_path(config: Config) -> Path:
+    if config.log_path:
+        return Path(config.log_path)
+    game = re.sub(r"[^\w.-]", "_", config.game_title)
+    return Path("runs", f"{game}-{config.preset or config.alg}-{config.seed}")
+
+
+def train(config: Config, spaces: Spaces, signals: StopSignals) -> Result:
+    check_training(config, spaces)
+    if config.save_path:
+        _check_save_path(Path(config.save_path))
+    with contextlib.closing(RunDirectory(run_path(config), warn)) as directory:
+        checkpoint, tally = directory.open(), Tally()
+        if checkpoint and checkpoint.training:
+            config = continue_config(config, spaces, checkpoint)
+            with expecting_valid(checkpoint.path):
+                tally.set_state(checkpoint.training["tally"])
+        ending = planned_ending(config, tally)
+        trained = ending is None
+        if ending is None:
+            with contextlib.ExitStack() as resources:
+                trainer = _Trainer(config, spaces, directory, signals, resources)
+                ending, tally = trainer.run(checkpoint)
+        if config.save_path and ending is not Ending.SIGNALLED:
+            _save_agent(directory, Path(config.save_path))
+    return Result(ending, tally, directory.path, trained)
+
+
+class _Trainer:
+    def __init__(
+        self,
+        config: Config,
+        spaces: Spaces,
+        directory: RunDirectory,
+        signals: StopSignals,
+        resources: contextlib.ExitStack,
+    ) -> None:
+        self._config = dataclasses.replace(
+            config,
+            threads=config.threads or min(usable_cores(), _MOST_THREADS),
+            workers=min(config.workers or usable_cores(), config.num_env),
+        )
+        self._spaces, self._directory, self._signals = spaces, directory, signals
+        self._resources = resources
+        self._viewer: Viewer | None = None
+
+    def run(self, checkpoint: Checkpoint | None) -> tuple[Ending, Tally]:
+        donor = None
+        if self._config.load_path and not checkpoint:
+            donor = find_checkpoint(Path(self._config.load_path), warn)
+            check_loadable(self._config, self._spaces, donor)
+        games = self._start_games()  # they load while TensorFlow does
+        algorithm = self._build_algorithm(donor)
+        say(summaries.training_plan(self._config, self._spaces, self._directory.path))
+        if self._config.view:
+            self._viewer = Viewer(self._config.game_title, self._spaces.action_names)
+            self._resources.callback(self._viewer.close)
+        recoveries = 0
+        while True:
+            try:
+                return self._attempt(algorithm, games, checkpoint)
+            except WorkerFailure as failure:
+                games.close()
+                if (recoveries := recoveries + 1) > MAX_RECOVERIES:
+                    raise RunFailure(
+                        f"{failure}; giving up after {MAX_RECOVERIES} recoveries."
+                    ) from None
+                warn(f"{failure}; recovering ({recoveries} of {MAX_RECOVERIES}).")
+                checkpoint, games = self._directory.newest(), self._start_games()
+
+    def _start_games(self) -> VectorGames:
+        config = self._config
+        games = VectorGames(
+            config.game_spec(),
+            self._spaces,
+            count=config.num_env,
+            groups=config.num_groups,
+            workers=config.workers or 1,
+            seed=config.seed,
+            timeout=config.worker_timeout,
+            drawable=config.view,
+        )
+        self._resources.callback(games.close)
+        return games
+
+    def _build_algorithm(self, donor: Checkpoint | None) -> Algorithm:
+        config, threads = self._config, self._config.threads or 1
+        device = start_tensorflow(config.device, threads, config.group_count)
+        self._config = dataclasses.replace(config, device=device)
+        self._lanes = Lanes(min(threads, config.group_count))
+        self._resources.callback(self._lanes.close)
+        algorithm = build_algorithm(self._config, self._spaces, self._lanes)
+        if donor:
+            with expecting_valid(donor.path):
+                algorithm.policy.set_state(donor.policy)
+        return algorithm
+
+    def _attempt(
+        self, algorithm: Algorithm, games: VectorGames, checkpoint: Checkpoint | None
+    ) -> tuple[Ending, Tally]:
+        config = self._config
+        games.wait_until_ready()
+        memory = algorithm.policy.initial_memory(config.num_env)
+        sampler = LocalSampler(games, self._lanes, config.seed, memory, self._viewer)
+        records = Records(config, self._spaces, self._directory, algorithm, sampler)
+        if checkpoint:
+            say(summaries.resuming(checkpoint.agent_steps, checkpoint.config, config))
+            records.resume(checkpoint)
+        else:
+            records.begin()
+        if sampler.games_not_restored:
+            warn(
+                f"{config.game_title} cannot be restored: {sampler.games_not_restored} games did not "
+                "repeat themselves and start fresh episodes, so the resume is not exact."
+            )
+        bar = ProgressBar(sampler.steps, min(config.num_timesteps, config.stop_after or 10**18))
+        try:
+            with contextlib.closing(records), self._signals.deferred(), bar:
+                ending = run_loop(config, algorithm, sampler, records, self._signals, bar)
+        except NotFinite as error:
+            raise RunFailure(
+                f"training diverged at step {sampler.steps:,}: {error}. Try a lower --lr."
+            ) from None
+        return ending, records.tally
+
+
+def _check_save_path(path: Path) -> None:
+    check_writable(path.parent)
+    if path.exists():
+        try:
+            replaceable = Checkpoint.read(path).training is None
+        except BadInput:
+            replaceable = False
+        if not replaceable:
+            raise BadInput(f"save_path {path} exists and is not a saved agent: name a new file.")
+
+
+def _save_agent(directory: RunDirectory, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    final = find_checkpoint(directory.path, warn)
+    dataclasses.replace(final, path=path, training=None).write()
+    say(f"Wrote the agent to {path}.")
