@@ -45,8 +45,12 @@ class NetworkPolicy:
         draws: np.ndarray | None,
     ) -> Decision:
         inputs = [observations, memory, first] if self.network.memory_size else [observations]
-        packed, *activations = self._forward(inputs)
-        columns, count = packed.numpy(), self.network.spaces.num_actions
+        if len(observations) == 1:  # oneDNN convolves a batch of one 100 times slower than of two
+            packed, *doubled = self._forward([np.repeat(each, 2, axis=0) for each in inputs])
+            activations = [layer.numpy()[:1] for layer in doubled]
+        else:
+            packed, *activations = self._forward(inputs)
+        columns, count = packed.numpy()[: len(observations)], self.network.spaces.num_actions
         log_policy = log_softmax(columns[:, :count])
         actions = choose_actions(log_policy, draws)
         return Decision(actions, log_policy, columns[:, count], columns[:, count + 1 :], activations)

@@ -11,7 +11,7 @@ def compiled(function: Callable[..., Any], *signature: Any, fuse: bool = False) 
 
     `fuse` asks for XLA, which on a CPU speeds up element-wise work and slows convolutions down.
     """
-    # On a CPU, run in the caller's thread: handing each operation to a pool costs more than it gains.
+    # On a CPU a call keeps to one thread: the other cores are busy with other lanes.
     executor = "" if tf.config.get_visible_devices("GPU") else "SINGLE_THREADED_EXECUTOR"
     with tf.experimental.function_executor_type(executor):
         traceable = tf.function(function, autograph=False, jit_compile=fuse or None)
