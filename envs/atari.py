@@ -45,7 +45,9 @@ class AtariGame:
         self._frames_left = self._spec.max_frames
         self.score = 0.0
         noop_max = self._spec.noop_max
-        self._hold(Action.NOOP.value, int(self._random.integers(1, noop_max + 1)) if noop_max else 0)
+        self._hold(
+            Action.NOOP.value, int(self._random.integers(1, noop_max + 1)) if noop_max else 0
+        )
         for action in self._serve:
             self._hold(action, self._spec.frame_skip)
         self._lives = self._ale.lives()

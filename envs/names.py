@@ -36,33 +36,32 @@ def title(rom: str) -> str:
 def resolve(name: str) -> GameName:
     """Identify a game. The frame skip that an id implies is ignored: the protocol skips, once."""
     name = name.strip()
-    if match := _ATARI_ID.fullmatch(name.lower()):
-        letters = re.sub(r"[\s_.*'-]", "", match["game"])
-        roms = {rom.replace("_", ""): rom for rom in (*atari_games(), *_UNSUPPORTED)}
-        if rom := roms.get(letters):
-            if rom in _UNSUPPORTED:
-                raise BadInput(f"{title(rom)} needs two players. `atari-agent games` lists the games.")
-            if match["version"] not in _STICKY_BY_VERSION:
-                raise BadInput(f"{name!r}: Atari ids end in -v0, -v4, -v5 or nothing.")
-            return GameName(rom, True, _STICKY_BY_VERSION[match["version"]])
-    return GameName(_gymnasium_id(name, match["game"] if match else name), False, 0.0)
+    match = _ATARI_ID.fullmatch(name.lower())
+    stem, version = (match["game"], match["version"]) if match else (name, None)
+    roms = {rom.replace("_", ""): rom for rom in (*atari_games(), *_UNSUPPORTED)}
+    rom = roms.get(re.sub(r"[\s_.*'-]", "", stem))
+    if rom in _UNSUPPORTED:
+        raise BadInput(f"{title(rom)} needs two players. `atari-agent games` lists the games.")
+    if rom and version in _STICKY_BY_VERSION:
+        return GameName(rom, True, _STICKY_BY_VERSION[version])
+    # Blackjack-v1 is Gymnasium's own, and Blackjack the Atari game.
+    others = _gymnasium_ids()
+    for env_id in others:
+        if name.lower() in (env_id.lower(), env_id.lower().rpartition("-v")[0]):
+            return GameName(env_id, False, 0.0)
+    if ":" in name:  # module:Id, which Gymnasium registers by importing the module
+        return GameName(name, False, 0.0)
+    if rom:
+        raise BadInput(f"{name!r}: Atari ids end in -v0, -v4, -v5 or nothing.")
+    hint = suggestion(stem, [*map(title, atari_games()), *others])
+    raise BadInput(f"unknown game {name[:80]!r}.{hint} `atari-agent games` lists the Atari games.")
 
 
-def _gymnasium_id(name: str, stem: str) -> str:
+def _gymnasium_ids() -> list[str]:
+    """All but the Atari ones; of each environment, the newest version first."""
     import gymnasium
 
     from envs.toy import TOY_TASKS
 
-    if ":" in name:  # module:Id, which Gymnasium registers by importing the module
-        return name
-    others = [
-        env_id
-        for env_id, spec in gymnasium.registry.items()
-        if not str(spec.entry_point).startswith("ale_py")
-    ] + list(TOY_TASKS)
-    newest_last = sorted(others, key=lambda env_id: (len(env_id), env_id))
-    for env_id in reversed(newest_last):
-        if name.lower() in (env_id.lower(), env_id.lower().rpartition("-v")[0]):
-            return env_id
-    hint = suggestion(stem, [*map(title, atari_games()), *others])
-    raise BadInput(f"unknown game {name[:80]!r}.{hint} `atari-agent games` lists the Atari games.")
+    specs = sorted(gymnasium.registry.values(), key=lambda spec: -(spec.version or 0))
+    return [spec.id for spec in specs if "ale_py" not in str(spec.entry_point)] + list(TOY_TASKS)

@@ -133,7 +133,9 @@ class VectorGames:
     def _start_worker(self, pieces: list[range], memory: int, setup: dict[str, Any]) -> None:
         ours, theirs = zip(*(Pipe() for _ in pieces), strict=True)
         descriptors = [end.fileno() for end in theirs]
-        shards = [(fd, games.start, games.stop) for fd, games in zip(descriptors, pieces, strict=True)]
+        shards = [
+            (fd, games.start, games.stop) for fd, games in zip(descriptors, pieces, strict=True)
+        ]
         process = spawn(
             "envs.worker", [memory, *descriptors], setup | {"memory": memory, "shards": shards}
         )

@@ -40,7 +40,9 @@ class Stepper(Stateful, Protocol):
 class A2C:
     """One step on each rollout. The stepper makes it A2C proper or ACKTR."""
 
-    def __init__(self, policy: NetworkPolicy, stepper: Stepper, config: Config, lanes: Lanes) -> None:
+    def __init__(
+        self, policy: NetworkPolicy, stepper: Stepper, config: Config, lanes: Lanes
+    ) -> None:
         self.policy, self._stepper, self._config = policy, stepper, config
         self._collector = Collector(policy, config, lanes)
         loss = functools.partial(a2c_loss, config)

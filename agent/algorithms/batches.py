@@ -83,15 +83,18 @@ class Collector:
             rollout.rewards, ends, rollout.values, rollout.final_values
         ).numpy()
         values = rollout.values[:-1]
-        yield rollout, Batch(
-            observations=rollout.observations[:-1],
-            first=rollout.first[:-1],
-            actions=rollout.actions,
-            old_log_policy=rollout.log_policy,
-            old_values=values,
-            returns=advantages + values,
-            advantages=advantages,
-            memory=rollout.initial_memory,
+        yield (
+            rollout,
+            Batch(
+                observations=rollout.observations[:-1],
+                first=rollout.first[:-1],
+                actions=rollout.actions,
+                old_log_policy=rollout.log_policy,
+                old_values=values,
+                returns=advantages + values,
+                advantages=advantages,
+                memory=rollout.initial_memory,
+            ),
         )
         self._observe(rollout)
 

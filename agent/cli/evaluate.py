@@ -80,7 +80,9 @@ def _resolve(options: Options) -> tuple[Checkpoint | None, Config, Spaces]:
     changes: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     if options.random:
         if not options.env or options.checkpoint or options.greedy:
-            raise BadInput("--random needs --env GAME, and goes with neither --checkpoint nor --greedy.")
+            raise BadInput(
+                "--random needs --env GAME, and goes with neither --checkpoint nor --greedy."
+            )
         return None, *resolve({"env": options.env, **changes})
     if not options.checkpoint:
         raise BadInput("give --checkpoint RUN_OR_FILE, or --env GAME --random.")

@@ -34,7 +34,9 @@ def parse_flags(
             groups[heading] = parser.add_argument_group(heading)
         switch: dict[str, Any] = {"nargs": "?", "const": "true"} if declared.kind is bool else {}
         placeholder = {bool: "true|false", int: "N", float: "X"}.get(declared.kind, "TEXT")
-        groups[heading].add_argument(f"--{name}", metavar=placeholder, help=_help(declared), **switch)
+        groups[heading].add_argument(
+            f"--{name}", metavar=placeholder, help=_help(declared), **switch
+        )
     given, unknown = parser.parse_known_args(_normalize(arguments, settings))
     if unknown:
         word = unknown[0].partition("=")[0][:60]

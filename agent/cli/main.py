@@ -49,9 +49,7 @@ def _dispatch(arguments: list[str]) -> int:
         print("\n".join(f"  {name:<10}{purpose}" for name, purpose in COMMANDS.items()))
         return 0
     if command not in COMMANDS:
-        raise BadInput(
-            f"expected a command: {', '.join(COMMANDS)}.{suggestion(command, COMMANDS)}"
-        )
+        raise BadInput(f"expected a command: {', '.join(COMMANDS)}.{suggestion(command, COMMANDS)}")
     status: int = importlib.import_module(f"agent.cli.{command}").run(arguments[1:])
     return status
 

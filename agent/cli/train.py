@@ -57,7 +57,9 @@ def _outcome(config: Config, result: Result) -> str:
     text = f"The run {'has' if result.trained else 'had already'} {verb} at step {tally.steps:,}, "
     text += f"after {tally.seconds:,.0f} s of training."
     if tally.recent:
-        text += f" Mean score of the last {count(len(tally.recent), 'game')}: {tally.mean_score:,.2f}."
+        text += (
+            f" Mean score of the last {count(len(tally.recent), 'game')}: {tally.mean_score:,.2f}."
+        )
     return f"{text}\n{more}".strip()
 
 

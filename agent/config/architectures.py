@@ -39,7 +39,9 @@ class Architecture:
         """The layers before the recurrent core and the heads, in order."""
         shape, sizes = spaces.observation_shape, {}
         if self.convolutions and not spaces.pixels:
-            raise BadInput("this network needs frames, but the game gives a vector: use --network mlp.")
+            raise BadInput(
+                "this network needs frames, but the game gives a vector: use --network mlp."
+            )
         for number, (filters, kernel, stride) in enumerate(self.convolutions, start=1):
             side = (shape[0] - kernel) // stride + 1
             if side < 1:
@@ -47,7 +49,9 @@ class Architecture:
                     f"frame_size {spaces.observation_shape[0]} is too small for this network: "
                     "raise it, or use --network cnn_compact."
                 )
-            sizes[f"conv{number}"] = LayerSize((kernel, kernel, shape[2], filters), (side, side, filters))
+            sizes[f"conv{number}"] = LayerSize(
+                (kernel, kernel, shape[2], filters), (side, side, filters)
+            )
             shape = (side, side, filters)
         for number, units in enumerate(self.dense, start=1):
             sizes[f"fc{number}"] = LayerSize((math.prod(shape), units), (units,))

@@ -24,7 +24,9 @@ def check_network(config: Config, spaces: Spaces) -> None:
 
 def check_training(config: Config, spaces: Spaces) -> None:
     if config.num_timesteps == 0:
-        raise BadInput("num_timesteps must be at least 1, except to --play the agent of --load_path.")
+        raise BadInput(
+            "num_timesteps must be at least 1, except to --play the agent of --load_path."
+        )
     recurrent = config.architecture.lstm_units > 0
     if config.alg == "acktr" and recurrent:
         raise BadInput(

@@ -4,6 +4,7 @@ import codecs
 import re
 import tomllib
 from collections.abc import Mapping
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -66,9 +67,10 @@ def _decode(data: bytes, path: Path) -> str:
 
 
 def _parse_toml(text: str, path: Path) -> dict[str, Any]:
+    """Floats stay as they were written, so that 100.000 can be told from 100."""
     try:
         try:
-            return tomllib.loads(text)
+            return tomllib.loads(text, parse_float=Decimal)
         except tomllib.TOMLDecodeError:
             text = re.sub(
                 r"^([^\"'=\n]+=[ \t]*)(True|TRUE|False|FALSE)\b",
@@ -76,8 +78,8 @@ def _parse_toml(text: str, path: Path) -> dict[str, Any]:
                 text.translate(_TYPOGRAPHY),
                 flags=re.MULTILINE,
             )
-            return tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
+            return tomllib.loads(text, parse_float=Decimal)
+    except (ValueError, ArithmeticError, RecursionError) as error:
         place = re.search(r"at line (\d+)", str(error))
         line = text.split("\n")[int(place[1]) - 1 if place else -1].strip()[:80]
         raise BadInput(

@@ -40,7 +40,7 @@ class Setting:
     def parse(self, value: object) -> Any:
         """Text from a command line, or a value from a file, as this setting's type."""
         shown = f"{self.name} = {str(value)[:60]!r}"
-        if not isinstance(value, str | int | float) or len(str(value)) > _LONGEST_TEXT:
+        if not isinstance(value, str | int | float | Decimal) or len(str(value)) > _LONGEST_TEXT:
             raise BadInput(f"{shown}: expected a single short value.")
         if self.kind is str:
             return self._parse_text(value, shown)
@@ -82,7 +82,8 @@ class Setting:
     @property
     def limits(self) -> str:
         return " to ".join(
-            f"{limit:,}" if isinstance(limit, int) else f"{limit:g}" for limit in (self.low, self.high)
+            f"{limit:,}" if isinstance(limit, int) else f"{limit:g}"
+            for limit in (self.low, self.high)
         )
 
 

@@ -99,4 +99,6 @@ def _fill(canvas: np.ndarray, left: int, top: int, width: int, height: int, colo
 def _write(
     canvas: np.ndarray, text: str, left: int, baseline: int, color: Color = _DIM, size: float = 0.45
 ) -> None:
-    cv2.putText(canvas, text, (left, baseline), cv2.FONT_HERSHEY_SIMPLEX, size, color, 1, cv2.LINE_AA)
+    cv2.putText(
+        canvas, text, (left, baseline), cv2.FONT_HERSHEY_SIMPLEX, size, color, 1, cv2.LINE_AA
+    )

@@ -102,7 +102,11 @@ class LocalSampler:
         return finished
 
     def get_state(self) -> State:
-        return {"steps": self.steps, "memory": self._memory.copy(), "games": self._games.get_state()}
+        return {
+            "steps": self.steps,
+            "memory": self._memory.copy(),
+            "games": self._games.get_state(),
+        }
 
     def set_state(self, state: State) -> None:
         self.steps, self._memory = state["steps"], state["memory"].copy()

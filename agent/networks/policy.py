@@ -53,7 +53,9 @@ class NetworkPolicy:
         columns, count = packed.numpy()[: len(observations)], self.network.spaces.num_actions
         log_policy = log_softmax(columns[:, :count])
         actions = choose_actions(log_policy, draws)
-        return Decision(actions, log_policy, columns[:, count], columns[:, count + 1 :], activations)
+        return Decision(
+            actions, log_policy, columns[:, count], columns[:, count + 1 :], activations
+        )
 
     def get_state(self) -> State:
         return self.network.get_state()

@@ -30,7 +30,7 @@ def measure_factors(
     patches: int | None,
     seed: Tensor,
 ) -> Weights:
-    """"LAYER/inputs" (A) and "LAYER/outputs" (G) for every layer.
+    """ "LAYER/inputs" (A) and "LAYER/outputs" (G) for every layer.
 
     `derivatives` are those of a summed sampled loss by each layer's pre-activations. A convolution's
     A, the costly one, comes from `patches` random patches, or from all if that is None.

@@ -58,7 +58,9 @@ def read_tree(path: Path) -> tuple[State, int]:
     except OSError as error:
         raise UnreadableCheckpoint(f"cannot read {path}: {error.strerror}.") from None
     except (safetensors.SafetensorError, ValueError, KeyError, TypeError, RecursionError):
-        raise UnreadableCheckpoint(f"{path} is damaged: its header does not fit its data.") from None
+        raise UnreadableCheckpoint(
+            f"{path} is damaged: its header does not fit its data."
+        ) from None
     return tree, version
 
 

@@ -41,7 +41,9 @@ class RunDirectory:
         if checkpoint is None:
             self._check_unused()
         elif checkpoint.training is None:
-            raise BadInput(f"{checkpoint.path} holds an agent alone; start from it with --load_path.")
+            raise BadInput(
+                f"{checkpoint.path} holds an agent alone; start from it with --load_path."
+            )
         return checkpoint
 
     def create(self) -> None:
@@ -69,7 +71,9 @@ class RunDirectory:
                     f"{self.path} is in use by another running process. "
                     "Stop that one, or choose another --log_path."
                 ) from None
-            self._warn(f"cannot lock {self.path} ({error.strerror}): run one process in it at a time.")
+            self._warn(
+                f"cannot lock {self.path} ({error.strerror}): run one process in it at a time."
+            )
 
     def newest(self) -> Checkpoint | None:
         return newest_checkpoint(self._checkpoints, self._warn)
@@ -94,7 +98,9 @@ class RunDirectory:
     def write_config(self, config: Config, spaces: Spaces) -> None:
         heading = "# Repeat this run with: --config THIS_FILE --log_path ANOTHER_DIRECTORY\n"
         if config.load_path:
-            heading += f"# It began with another agent's weights: --load_path {config.load_path!a}\n"
+            heading += (
+                f"# It began with another agent's weights: --load_path {config.load_path!a}\n"
+            )
         text = heading + tomli_w.dumps(config.saved_settings(spaces.pixels))
         write_atomically(self.path / CONFIG, text.encode())
 

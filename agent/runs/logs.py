@@ -82,7 +82,9 @@ class RunLogs:
         }
         for kind, log in self._logs.items():
             if log.records < marks.get(kind, 0):
-                warn(f"{log.path} has lost rows since the checkpoint; the run goes on without them.")
+                warn(
+                    f"{log.path} has lost rows since the checkpoint; the run goes on without them."
+                )
         monitor = self._logs["monitor"]
         if monitor.records < 1:
             heading = {"t_start": time.time(), "env_id": env_id, "l_unit": "agent_steps"}

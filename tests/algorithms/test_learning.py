@@ -1,0 +1,72 @@
+"""Every learner is seen to learn."""
+
+import numpy as np
+import pytest
+
+from agent.config.settings import ALGORITHMS
+from agent.networks.policy import NetworkPolicy
+from tests.helpers import latest, rows, train_here
+
+SMALL = {
+    "a2c": {"lr": 0.003, "alpha": 0.9},
+    "acktr": {"num_env": 16, "nsteps": 8},
+    "ppo": {"nsteps": 32, "lr": 0.002},
+}
+
+
+@pytest.mark.parametrize("alg", ALGORITHMS)
+def test_corridor(alg, tmp_path):
+    result = train_here(
+        tmp_path, alg=alg, env="Toy/Corridor-v0", num_timesteps=10_000, **SMALL[alg]
+    )
+    assert result.tally.mean_score > 0.95  # random: 0.156
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("alg", ALGORITHMS)
+def test_catch_from_pixels(alg, tmp_path):
+    pixels = {"network": "cnn_compact", "frame_size": 24, "standardize_observations": True}
+    result = train_here(
+        tmp_path, alg=alg, env="Toy/Catch-v0", num_timesteps=20_000, **pixels, **SMALL[alg]
+    )
+    assert result.tally.mean_score > 0.9  # random: -0.67
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("alg", ALGORITHMS)
+def test_cartpole(alg, tmp_path):
+    """With the algorithm's published settings and nothing else."""
+    result = train_here(tmp_path, alg=alg, env="CartPole-v1", num_timesteps=600_000, stop_score=195)
+    assert result.tally.reached(195)  # random: 22
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("alg", ["a2c", "ppo"])
+@pytest.mark.parametrize(("network", "low", "high"), [("lstm", 0.9, 1), ("mlp", -0.4, 0.4)])
+def test_recall_needs_memory(alg, network, low, high, tmp_path):
+    settings = {"alg": alg, "network": network, "num_timesteps": 30_000, **SMALL[alg]}
+    assert low <= train_here(tmp_path, env="Toy/Recall-v0", **settings).tally.mean_score <= high
+
+
+def test_a_time_limit_is_not_learned_as_a_death(tmp_path):
+    train_here(
+        tmp_path, env="Toy/Endless-v0", max_frames=2, gamma=0.5, alpha=0.9, num_timesteps=16_000
+    )
+    checkpoint = latest(tmp_path)
+    policy = NetworkPolicy(checkpoint.config, checkpoint.spaces)
+    policy.set_state(checkpoint.policy)
+    value = policy.act(np.ones((1, 1), np.float32), None, None, None).values.item()
+    assert value == pytest.approx(2, abs=0.05)  # as a death: 1.25
+
+
+@pytest.mark.parametrize(
+    ("alg", "columns"),
+    [
+        ("acktr", {"kl", "trust_scale", "kfac_seconds", "kfac_failures"}),
+        ("ppo", {"approxkl", "clipfrac"}),
+    ],
+)
+def test_each_learner_logs_its_own_diagnostics(alg, columns, tmp_path):
+    train_here(tmp_path, alg=alg, env="CartPole-v1", num_timesteps=1000)
+    row = rows(tmp_path / "progress.csv")[-1]
+    assert all(0 <= float(row[column]) < 100 for column in columns)

@@ -1,0 +1,145 @@
+import json
+import re
+import shlex
+import subprocess
+import sys
+import tomllib
+
+import pytest
+
+from agent.cli.flags import Parser, parse_flags
+from agent.config.settings import SETTINGS
+from tests.helpers import ROOT, command, latest, rows, train_here
+
+
+def test_from_train_py_to_the_command_that_it_prints(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for name in ("TF_CPP_MIN_LOG_LEVEL", "TF_ENABLE_ONEDNN_OPTS"):
+        monkeypatch.delenv(name)
+
+    def run(*words):
+        result = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, timeout=300)
+        assert (result.returncode, re.sub(r".* games .*\n", "", result.stderr)) == (0, "")
+        return result.stdout
+
+    train = [sys.executable, ROOT / "train.py", "--env=BreakoutNoFrameskip-v4", "--num-env", "4"]
+    train += ["--num_timesteps", "1e3", "--log_path=~/mes essais/é [1]"]
+    out, directory = run(*train), tmp_path / "mes essais/é [1]"
+    for words in ("Breakout", "no sticky actions", "cnn on 84x84x4", "cpu", str(directory)):
+        assert words in out
+    assert tomllib.loads((directory / "config.toml").read_text())["num_timesteps"] == 1000
+    last, games = rows(directory / "progress.csv")[-1], rows(directory / "0.monitor.csv")
+    assert (last["total_timesteps"], last["frames"], last["nupdates"]) == ("1000", "4000", "50")
+    assert float(last["eprewmean"]) == pytest.approx(sum(float(g["r"]) for g in games) / len(games))
+    assert {"eplenmean", "fps", "policy_entropy", "value_loss", "explained_variance"} < set(last)
+
+    assert "already finished" in run(*train)
+    report = run(*shlex.split(out.splitlines()[-1]), "--episodes=2")
+    for words in ("mean score", "95% interval", "human-normalised", "0 capped", "cap 108,000"):
+        assert words in report
+
+
+def test_evaluate_json_is_one_object(assault_run):
+    result = command(
+        "evaluate", "--checkpoint", assault_run, "--episodes=3", "--json", "--sticky=.25"
+    )
+    report = json.loads(result.stdout)
+    assert (report["game"], report["agent_steps"], report["capped"]) == ("Assault", 400, 3)
+    assert (report["protocol"]["sticky"], report["protocol"]["max_frames"]) == (0.25, 300)
+    assert report["ci95"][0] <= report["mean"] == sum(report["scores"]) / 3 <= report["ci95"][1]
+
+
+def test_the_random_policy_scores_about_as_published():
+    report = json.loads(command("evaluate", "--env", "Seaquest", "--random", "--json").stdout)
+    assert len(report["scores"]) == 30
+    assert 40 < report["mean"] < 120  # published: 68.4
+
+
+def test_a_checkpoint_alone_cannot_ask_for_an_import(tmp_path):
+    train_here(tmp_path, env="tests.odd_envs:Structured-v0", num_timesteps=80)
+    result = command("evaluate", "--checkpoint", tmp_path)
+    assert result.returncode == 2
+    assert "imports a Python module" in result.stderr
+
+
+def test_inspect(assault_run):
+    description = json.loads(command("inspect", assault_run).stdout)
+    assert (description["format_version"], description["agent_steps"]) == (1, 400)
+    assert description["config"] == tomllib.loads((assault_run / "config.toml").read_text())
+    assert description["weights_sha256"] == latest(assault_run).weights_sha256()
+
+
+def test_games():
+    games = command("games").stdout.split()
+    assert (len(games), "SpaceInvaders" in games) == (104, True)
+
+
+@pytest.mark.parametrize(
+    ("line", "parsed"),
+    [
+        ("--num_env 4 --num-timesteps=1_000", {"num_env": 4, "num_timesteps": 1000}),
+        (
+            "--view --fire_reset False --stop_score -1e1",
+            {"view": True, "fire_reset": False, "stop_score": -10},
+        ),
+        (
+            "--nofire_reset --no-view --noop_max 0",
+            {"fire_reset": False, "view": False, "noop_max": 0},
+        ),
+        ("--alg ACKTR --log_path a-b", {"alg": "acktr", "log_path": "a-b"}),
+    ],
+)
+def test_flag_spellings(line, parsed):
+    assert parse_flags(Parser("train", ""), SETTINGS, line.split()) == parsed
+
+
+@pytest.fixture(scope="module")
+def no_tensorflow(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("poison")
+    (folder / "tensorflow.py").write_text("raise SystemExit('TensorFlow was loaded')")
+    (folder / "cut.safetensors").write_bytes(
+        next((ROOT / "tests/fixtures/run_v1/checkpoints").iterdir()).read_bytes()[:-9]
+    )
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("train --env Brekout", "Did you mean Breakout?"),
+        ("train --num_envs 4", "Did you mean --num_env?"),
+        ("train --lr", "expected one argument"),
+        ("train --lr nan", "finite"),
+        ("train --gamma 1.5", "limits are 0 to 1"),
+        ("train --num_env 10000000", "limits are 1 to 1,024"),
+        ("train --env Pendulum-v1", "discrete"),
+        ("train --alg sarsa", "one of a2c, acktr, ppo"),
+        ("train --config missing.toml", "No such file"),
+        ("train --log_path /dev/null/run", "cannot write in /dev/null/run"),
+        ("train --load_path missing", "no checkpoint"),
+        ("train --save_path /dev/null/agent", "cannot write"),
+        ("evaluate", "--checkpoint"),
+        ("evaluate --random", "--env"),
+        ("evaluate --checkpoint missing", "no checkpoint"),
+        ("evaluate --checkpoint .", "holds no checkpoints"),
+        ("evaluate --checkpoint {}/cut.safetensors", "truncated"),
+        ("inspect {}/tensorflow.py", "not a checkpoint"),
+        ("trian", "Did you mean train?"),
+    ],
+)
+def test_bad_input(line, message, tmp_path, no_tensorflow):
+    arguments = line.format(no_tensorflow).split()
+    environment = {"PYTHONPATH": f"{no_tensorflow}:{ROOT}"}
+    result = command(*arguments, cwd=tmp_path, environment=environment)
+    assert (result.returncode, result.stdout, list(tmp_path.iterdir())) == (2, "", [])
+    assert message in result.stderr
+    assert result.stderr.count("\n") <= 2
+
+
+@pytest.mark.parametrize(
+    "line", ["--help", "train --help", "evaluate -h", "inspect -h", "games -h"]
+)
+def test_help_needs_no_tensorflow(line, no_tensorflow):
+    result = command(*line.split(), environment={"PYTHONPATH": f"{no_tensorflow}:{ROOT}"})
+    assert (result.returncode, result.stderr) == (0, "")
+    assert result.stdout.startswith("usage: atari-agent")

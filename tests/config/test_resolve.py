@@ -1,0 +1,120 @@
+import pytest
+
+from agent.config import machine
+from agent.config.feasibility import check_training
+from agent.config.files import preset_names
+from agent.config.resolve import resolve
+from agent.config.settings import SETTINGS
+from envs.errors import BadInput
+from tests.helpers import ROOT, configure
+
+
+@pytest.mark.parametrize(
+    ("alg", "published"),
+    [
+        (
+            "a2c",
+            {"network": "cnn", "num_env": 16, "nsteps": 5, "lr": 7e-4, "lam": 1, "alpha": 0.99},
+        ),
+        (
+            "acktr",
+            {"network": "cnn_acktr", "num_env": 32, "nsteps": 20, "lr": 0.25, "kfac_clip": 0.001},
+        ),
+        (
+            "ppo2",
+            {
+                "alg": "ppo",
+                "num_env": 8,
+                "nsteps": 128,
+                "lr": 2.5e-4,
+                "lam": 0.95,
+                "cliprange": 0.1,
+            },
+        ),
+    ],
+)
+def test_an_algorithm_alone_gives_its_published_settings(alg, published):
+    config, spaces = configure(alg=alg)
+    common = {"gamma": 0.99, "ent_coef": 0.01, "vf_coef": 0.5, "num_timesteps": 10**7, "sticky": 0}
+    assert (published | common).items() <= vars(config).items()
+    assert spaces.observation_shape == (84, 84, 4)
+
+
+@pytest.mark.parametrize("preset", preset_names())
+@pytest.mark.parametrize("env", ["Pong", "CartPole-v1"])
+def test_every_preset_is_possible(preset, env):
+    config, spaces = configure(preset=preset, env=env)
+    check_training(config, spaces)
+    assert (config.network == "mlp") == (env != "Pong")
+
+
+def test_order_is_preset_then_file_then_flags(tmp_path):
+    file = tmp_path / "c.toml"
+    file.write_text('preset = "ppo"\nnum_env = 4\nlr = 0.5')
+    config, _ = resolve({"lr": 0.125}, file)
+    assert (config.nsteps, config.num_env, config.lr) == (128, 4, 0.125)
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "sticky"),
+    [
+        ("", {"env": "ALE/Pong-v5"}, 0.25),
+        ("", {"env": "ALE/Pong-v5", "sticky": 0.0}, 0),
+        ('env = "Pong-v0"\nsticky = 0.1', {}, 0.1),
+        ('env = "Pong"\nsticky = 0.0', {"env": "ALE/Pong-v5"}, 0.25),
+    ],
+)
+def test_the_protocol_flags_override_what_the_id_implies(text, flags, sticky, tmp_path):
+    (tmp_path / "c.toml").write_text(text)
+    assert resolve(flags, tmp_path / "c.toml")[0].sticky == sticky
+
+
+def test_outside_atari_rewards_are_not_clipped():
+    assert not configure(env="CartPole-v1")[0].clip_rewards
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"cliprange": 0.2}, "cliprange is a setting of ppo, not of a2c"),
+        ({"env": "CartPole-v1", "sticky": 0.25}, "sticky applies to Atari games"),
+        ({"env": "CartPole-v1", "network": "cnn"}, "needs frames"),
+        ({"frame_size": 20}, "frame_size 20 is too small"),
+        ({"num_env": 1024, "nsteps": 2000}, "limit is 1,048,576"),
+        ({"num_env": 1024, "nsteps": 1024, "frame_size": 256}, "GB of memory"),
+        ({"alg": "ppo", "nminibatches": 7}, "must divide"),
+        ({"alg": "acktr", "network": "cnn_lstm"}, "recurrent.*--alg a2c or ppo"),
+        ({"alg": "acktr", "frame_size": 210}, "GB of memory.*15,489 wide.*--frame_size"),
+        ({"num_timesteps": 0}, "at least 1"),
+        ({"preset": "fsat"}, "Did you mean fast"),
+    ],
+)
+def test_impossible_settings_are_refused(settings, message):
+    with pytest.raises(BadInput, match=message):
+        check_training(*configure(**settings))
+
+
+@pytest.mark.parametrize(
+    ("files", "cores"),
+    [
+        ({}, 64),
+        ({"cpu.max": "max 100000"}, 64),
+        ({"cpu.max": "250000 100000"}, 3),
+        ({"job/cpu.max": "200000 100000", "job/step/cpu.max": "max 100000"}, 2),
+        ({"cpu/cpu.cfs_quota_us": "400000", "cpu/cpu.cfs_period_us": "100000"}, 4),
+        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 64),
+    ],
+)
+def test_usable_cores_follow_container_limits(files, cores, tmp_path, monkeypatch):
+    for name, text in (files | {"membership": "0::/job/step\n"}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(machine, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(machine, "_MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64), raising=False)
+    assert machine.usable_cores() == cores
+
+
+def test_every_setting_is_in_the_command_reference():
+    reference = (ROOT / "docs/commands.md").read_text()
+    assert [name for name in SETTINGS if f"`--{name}`" not in reference] == []

@@ -1,0 +1,135 @@
+"""The real window, on a virtual screen."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import time
+
+import cv2
+import numpy as np
+import psutil
+import pytest
+
+from tests.helpers import ROOT, command, finish, flags, latest, start, train_here, wait_for
+
+SHORT = {"env": "Pong", "network": "mlp", "frame_size": 8, "num_env": 2, "num_timesteps": 3000}
+
+
+class Screen:
+    def __init__(self, display, framebuffer):
+        self.environment, self._framebuffer = {"DISPLAY": display}, framebuffer
+
+    def xdotool(self, *words):
+        result = subprocess.run(
+            ["xdotool", *words], env=os.environ | self.environment, capture_output=True, timeout=30
+        )
+        return result.stdout.decode().strip()
+
+    def window(self):
+        return self.xdotool("search", "--onlyvisible", "--name", "atari-agent")
+
+    def press(self, key):
+        self.xdotool("windowfocus", "--sync", self.window(), "key", key)
+
+    def pixels(self):
+        return np.fromfile(self._framebuffer, np.uint8)[-1024 * 768 * 4 :].reshape(768, 1024, 4)
+
+    def shows_pong(self):
+        return (self.pixels()[..., 2::-1] == (144, 72, 17)).all(axis=-1).sum() > 100_000
+
+    def still(self, seconds=1.5):
+        before = self.pixels()
+        time.sleep(seconds)
+        return np.array_equal(before, self.pixels())
+
+
+@pytest.fixture
+def screen(tmp_path):
+    windows = not re.search(r"GUI:\s+NONE", cv2.getBuildInformation())
+    if not (windows and shutil.which("Xvfb") and shutil.which("xdotool")):
+        excuse = pytest.fail if os.environ.get("REQUIRE_WINDOW") else pytest.skip
+        excuse("needs Xvfb, xdotool and an OpenCV with windows")
+    arguments = ["-displayfd", "1", "-screen", "0", "1024x768x24", "-fbdir", tmp_path, "-noreset"]
+    with subprocess.Popen(["Xvfb", *arguments], stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield Screen(f":{server.stdout.readline().strip()}", tmp_path / "Xvfb_screen0")
+        finally:
+            server.terminate()
+
+
+@pytest.fixture(scope="module")
+def unwatched(tmp_path_factory):
+    path = tmp_path_factory.mktemp("unwatched")
+    train_here(path, **SHORT)
+    return latest(path).weights_sha256()
+
+
+def test_evaluation_can_be_paused_stepped_and_quit(screen):
+    process = start("evaluate", "--env=Pong", "--random", "--view", environment=screen.environment)
+    try:
+        wait_for(screen.shows_pong)
+        assert not screen.still()
+        screen.press("space")
+        wait_for(screen.still, 20)
+        for key in ("n", "plus"):
+            paused = screen.pixels()
+            screen.press(key)
+            wait_for(lambda: not np.array_equal(paused, screen.pixels()), 20)  # noqa: B023
+            wait_for(screen.still, 20)
+        screen.press("q")
+        result = finish(process)
+    finally:
+        process.kill()
+    assert (result.returncode, result.stderr) == (0, "warning: stopped after 0 of 30 games.\n")
+
+
+@pytest.mark.slow
+def test_watching_does_not_change_an_evaluation(screen):
+    line = ["evaluate", "--env=Assault", "--random", "--episodes=2", "--max_frames=200", "--json"]
+    watched = command(*line, "--view", environment=screen.environment)
+    assert "window" not in watched.stderr
+    assert json.loads(watched.stdout) == json.loads(command(*line).stdout)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fate", ["closed", "frozen"])
+def test_training_outlives_its_window_unchanged(fate, screen, unwatched, tmp_path):
+    arguments = flags(log_path=tmp_path / "run", **SHORT)
+    process = start("train", "--view", *arguments, environment=screen.environment)
+    try:
+        wait_for(screen.shows_pong)
+        children = psutil.Process(process.pid).children()
+        (window,) = (child for child in children if "agent.display.window" in child.cmdline())
+        screen.press("q") if fate == "closed" else window.suspend()
+        result = finish(process)
+    finally:
+        process.kill()
+    assert (result.returncode, result.stderr, window.is_running()) == (0, "", False)
+    assert latest(tmp_path / "run").weights_sha256() == unwatched
+
+
+FAKE_OPENCV = {
+    "no display": None,
+    "libGL": "raise ImportError('libGL.so.1: cannot open shared object file')",
+    "has no windows": (
+        "class error(Exception): pass\n"
+        "WINDOW_AUTOSIZE = WINDOW_GUI_NORMAL = 0\n"
+        "def namedWindow(*_): raise error\n"
+    ),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("problem", FAKE_OPENCV)
+def test_training_goes_on_without_a_window(problem, unwatched, tmp_path):
+    if FAKE_OPENCV[problem]:
+        (tmp_path / "cv2.py").write_text(FAKE_OPENCV[problem])
+    environment = {"DISPLAY": "", "WAYLAND_DISPLAY": "", "PYTHONPATH": f"{tmp_path}:{ROOT}"}
+    arguments = flags(log_path=tmp_path / "run", **SHORT)
+    result = command("train", "--view", *arguments, environment=environment)
+    assert result.returncode == 0
+    assert re.fullmatch(r"warning: going on without the window: .*\n", result.stderr)
+    assert problem in result.stderr or not FAKE_OPENCV[problem]
+    assert latest(tmp_path / "run").weights_sha256() == unwatched

@@ -1,0 +1,126 @@
+import ale_py
+import gymnasium
+import numpy as np
+import pytest
+
+from envs.atari import AtariGame
+from envs.protocol import GameSpec
+from tests.envs.playing import one_game, play, random_actions
+
+gymnasium.register_envs(ale_py)
+
+
+@pytest.mark.parametrize("rom", ["pong", "space_invaders", "breakout", "qbert", "air_raid"])
+def test_frames_and_scores_agree_with_gymnasium(rom):
+    """Deliberate differences: no-op counts come from our own seeds, FIRE is ours (both off here),
+    and a mean that ends in exactly one half may round the other way."""
+    reference = gymnasium.wrappers.AtariPreprocessing(
+        ale_py.env.AtariEnv(rom, frameskip=1, repeat_action_probability=0.0), noop_max=0
+    )
+    first, _ = reference.reset(seed=0)
+    spec = GameSpec(rom, noop_max=0, fire_reset=False, terminal_on_life_loss=False)
+    batch, buffers, num_actions = one_game(spec)
+    ours, theirs, score = [buffers.observations[0, ..., -1].copy()], [first], 0
+    for action in random_actions(700, num_actions):
+        step = play(batch, buffers, [action])
+        frame, reward, over, _, _ = reference.step(action)
+        score += reward
+        assert (step["scores"][0], step["game_ended"][0]) == (score, over)
+        if over:
+            break
+        ours.append(step["observations"][0, ..., -1])
+        theirs.append(frame)
+    difference = np.abs(np.array(ours, int) - theirs)
+    assert len(ours) > 100
+    assert difference.max() <= 1
+    assert difference.mean() < 0.002
+
+
+def test_score_is_raw_and_spans_lives_while_rewards_are_signs():
+    batch, buffers, num_actions = one_game(GameSpec("space_invaders"))
+    steps = play(batch, buffers, random_actions(1200, num_actions))
+    end = steps["game_ended"].argmax()
+    game = {name: column[: end + 1] for name, column in steps.items()}
+    assert game["game_ended"][-1]
+    assert game["terminated"].sum() == 3  # lives
+    assert set(game["rewards"]) == {0, 1}
+    assert game["scores"][-1] >= 5 * game["rewards"].sum()
+    assert game["lengths"][-1] == end + 1
+    assert steps["lengths"][end + 1] == 1  # no step is spent on the reset
+    for stack in game["observations"][game["terminated"]]:
+        assert not stack[..., :-1].any()
+        assert stack[..., -1].any()
+
+
+def test_a_lost_life_need_not_end_the_episode():
+    batch, buffers, _ = one_game(GameSpec("breakout", terminal_on_life_loss=False))
+    steps = play(batch, buffers, [0] * 400)
+    assert steps["game_ended"].any()
+    np.testing.assert_array_equal(steps["terminated"], steps["game_ended"])
+
+
+@pytest.mark.parametrize(("fire_reset", "capped"), [(True, False), (False, True)])
+def test_fire_serves_for_an_idle_agent(fire_reset, capped):
+    batch, buffers, _ = one_game(GameSpec("breakout", fire_reset=fire_reset, max_frames=2000))
+    steps = play(batch, buffers, [0] * 500)
+    end = steps["game_ended"].argmax()
+    assert steps["game_ended"][end]
+    assert (steps["capped"][end], steps["truncated"][end]) == (capped, capped)
+    assert steps["terminated"][end] != capped
+
+
+def test_the_cap_counts_frames_and_keeps_the_last_observation():
+    spec = GameSpec("pong", noop_max=0, fire_reset=False, max_frames=40)
+    steps = play(*one_game(spec)[:2], [2] * 10)
+    uncut = play(*one_game(GameSpec("pong", noop_max=0, fire_reset=False))[:2], [2] * 10)
+    assert steps["truncated"].tolist() == [False] * 9 + [True]
+    np.testing.assert_array_equal(steps["final_observations"][-1], uncut["observations"][-1])
+
+
+def test_a_game_that_ends_within_its_hidden_steps_still_ends():
+    steps = play(*one_game(GameSpec("pong", max_frames=1))[:2], [0, 0])
+    assert steps["capped"].tolist() == [True, True]
+
+
+def test_fire_is_found_by_name_where_it_comes_first():
+    game = AtariGame(GameSpec("backgammon"))
+    assert game.action_names[:2] == ("FIRE", "RIGHT")
+    assert game._serve == [ale_py.Action.FIRE.value, ale_py.Action.RIGHT.value]
+
+
+def test_full_action_space():
+    assert len(AtariGame(GameSpec("pong", full_action_space=True)).action_names) == 18
+
+
+class Recorder:
+    def __init__(self, ale):
+        self.ale, self.actions = ale, []
+
+    def act(self, action):
+        self.actions.append(action)
+        return self.ale.act(action)
+
+    def __getattr__(self, name):
+        return getattr(self.ale, name)
+
+
+def test_stickiness_is_drawn_for_each_frame():
+    game = AtariGame(GameSpec("pong", sticky=0.25, noop_max=0, fire_reset=False))
+    game._ale = recorder = Recorder(game._ale)
+    game.reset(0)
+    for action in [2, 3] * 300:
+        game.step(action)
+    wanted = np.tile([ale_py.Action.RIGHT.value, ale_py.Action.LEFT.value], 300)
+    late = (np.reshape(recorder.actions, (600, 4)) != wanted[:, None]).mean(axis=0)
+    assert late == pytest.approx([0.25, 0.0625, 0.016, 0.004], abs=0.04)
+
+
+def test_noop_starts_cover_one_to_the_maximum():
+    game = AtariGame(GameSpec("pong", noop_max=3, fire_reset=False))
+    game._ale = recorder = Recorder(game._ale)
+    counts = set()
+    for seed in range(20):
+        recorder.actions.clear()
+        game.reset(seed)
+        counts.add(len(recorder.actions))
+    assert counts == {1, 2, 3}

@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+
+from envs.errors import BadInput
+from envs.games import describe
+from envs.protocol import GameSpec
+from tests.envs.playing import one_game, play, random_actions
+
+
+def spec(env_id, **settings):
+    return GameSpec(env_id, atari=False, clip_rewards=False, **settings)
+
+
+def test_structured_observations_are_flattened_and_actions_offset():
+    steps = play(*one_game(spec("tests.odd_envs:Structured-v0"))[:2], [0, 2])
+    assert steps["observations"][0].tolist() == [0, 0, 1, 0.5]
+    assert steps["rewards"].tolist() == [-1, 1]
+
+
+def test_pictures_go_through_the_frame_pipeline():
+    steps = play(*one_game(spec("tests.odd_envs:Red-v0", frame_size=42))[:2], [0])
+    assert steps["observations"].shape == (1, 42, 42, 4)
+    assert steps["observations"][0, 5, 5].tolist() == [0, 0, 76, 76]
+
+
+def test_the_environments_own_time_limit_is_a_truncation():
+    steps = play(*one_game(spec("MountainCar-v0"))[:2], [1] * 200)
+    assert (steps["truncated"][-1], steps["terminated"][-1]) == (True, False)
+    assert steps["scores"][-1] == -200
+
+
+@pytest.mark.parametrize(
+    ("env_id", "message"), [("Pendulum-v1", "discrete"), ("no_such_module:X-v0", "no_such_module")]
+)
+def test_refusals(env_id, message):
+    with pytest.raises(BadInput, match=message):
+        describe(spec(env_id))
+
+
+@pytest.mark.parametrize(
+    ("task", "random_score"), [("Catch", -2 / 3), ("Corridor", 0.156), ("Recall", 0)]
+)
+def test_toy_tasks_have_their_stated_scores(task, random_score):
+    batch, buffers, num_actions = one_game(spec(f"Toy/{task}-v0", frame_size=12))
+    steps = play(batch, buffers, random_actions(4000, num_actions))
+    scores = steps["scores"][steps["game_ended"]]
+    assert np.mean(scores) == pytest.approx(random_score, abs=0.07)
+    assert scores.max() == 1

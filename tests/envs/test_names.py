@@ -1,0 +1,68 @@
+import pytest
+
+from envs.errors import BadInput
+from envs.names import atari_games, resolve, title
+from envs.scores import reference_scores
+
+
+@pytest.mark.parametrize(
+    ("name", "game", "sticky"),
+    [
+        ("Pong", "pong", 0),
+        (" pong ", "pong", 0),
+        ("space_invaders", "space_invaders", 0),
+        ("SpaceInvaders", "space_invaders", 0),
+        ("Space Invaders", "space_invaders", 0),
+        ("Ms. Pac-Man", "ms_pacman", 0),
+        ("Q*bert", "qbert", 0),
+        ("PongNoFrameskip-v4", "pong", 0),
+        ("PongDeterministic-v4", "pong", 0),
+        ("PongNoFrameskip-v0", "pong", 0.25),
+        ("Pong-v0", "pong", 0.25),
+        ("ALE/Pong-v5", "pong", 0.25),
+        ("ALE/TicTacToe3D-v5", "tic_tac_toe_3d", 0.25),
+    ],
+)
+def test_atari_spellings(name, game, sticky):
+    assert resolve(name) == (game, True, sticky)
+
+
+@pytest.mark.parametrize(
+    ("name", "env_id"),
+    [
+        ("cartpole", "CartPole-v1"),
+        ("CartPole-v0", "CartPole-v0"),
+        ("Blackjack-v1", "Blackjack-v1"),  # also the name of an Atari game
+        ("toy/catch", "Toy/Catch-v0"),
+    ],
+)
+def test_gymnasium_ids(name, env_id):
+    assert resolve(name) == (env_id, False, 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("Brekout", "Did you mean Breakout?"),
+        ("BrekoutNoFrameskip-v4", "Did you mean Breakout?"),
+        ("Pong-v9", "-v0, -v4, -v5"),
+        ("Joust", "two players"),
+        ("", "unknown game"),
+    ],
+)
+def test_refusals(name, message):
+    with pytest.raises(BadInput, match=message):
+        resolve(name)
+
+
+def test_every_listed_name_leads_back_to_its_game():
+    assert len(atari_games()) == 104
+    assert tuple(resolve(title(game)).game for game in atari_games()) == atari_games()
+
+
+def test_reference_scores():
+    scores = reference_scores()
+    assert len(scores) == 57
+    assert set(scores) <= set(atari_games())
+    assert scores["pong"].normalize(-20.7) == 0
+    assert scores["pong"].normalize(14.6) == 1

@@ -1,0 +1,52 @@
+"""Saving a game in mid-play. `make test-games` runs this on all 104 games."""
+
+import numpy as np
+import pytest
+
+from envs.names import atari_games
+from envs.protocol import GameSpec
+from tests.envs.playing import one_game, play, random_actions
+
+# Those whose emulator state does not round-trip, or whose reset remembers earlier play.
+SAMPLE = ["qbert", "tetris", "pitfall2", "miniature_golf", "amidar", "assault", "berzerk"]
+
+
+def pytest_generate_tests(metafunc):
+    if "rom" in metafunc.fixturenames:
+        metafunc.parametrize("rom", atari_games() if metafunc.config.option.all_games else SAMPLE)
+
+
+@pytest.mark.parametrize("sticky", [0, 0.25])
+def test_a_restored_game_goes_on_as_the_original(rom, sticky):
+    spec = GameSpec(rom, sticky=sticky, max_frames=1000)
+    original, buffers, num_actions = one_game(spec)
+    play(original, buffers, random_actions(400, num_actions))  # into a later game
+    recording, observation = original.record(0), buffers.observations.copy()
+    assert recording.number >= 1
+
+    restored, other_buffers, _ = one_game(spec)
+    play(restored, other_buffers, random_actions(30, num_actions, seed=1))  # another past
+    assert restored.replay(0, recording)
+    other_buffers.observations[:] = observation
+
+    future = random_actions(150, num_actions, seed=2)  # across the next reset
+    expected, found = play(original, buffers, future), play(restored, other_buffers, future)
+    for name in ("observations", "rewards", "scores", "lengths", "terminated", "truncated"):
+        np.testing.assert_array_equal(found[name], expected[name], name)
+
+
+def test_a_replay_that_arrives_elsewhere_starts_the_next_game():
+    batch, buffers, _ = one_game(GameSpec("pong"))
+    play(batch, buffers, [2] * 40)
+    assert not batch.replay(0, batch.record(0)._replace(actions=[3] * 40))
+    assert batch.record(0)[:2] == (1, [])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("game", atari_games())
+def test_every_game_loads_and_steps(game):
+    batch, buffers, num_actions = one_game(GameSpec(game))
+    frames = play(batch, buffers, random_actions(60, num_actions))["observations"]
+    assert frames.shape == (60, 84, 84, 4)
+    assert frames.any()
+    assert batch.render(0).shape[1:] == (160, 3)

@@ -1,0 +1,75 @@
+import contextlib
+import os
+import signal
+
+import numpy as np
+import psutil
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from envs.errors import WorkerFailure
+from envs.games import describe
+from envs.protocol import GameSpec
+from envs.seeds import Stream, derive_seed
+from envs.vector import VectorGames, split_evenly
+
+CARTPOLE = GameSpec("CartPole-v1", atari=False)
+
+
+@contextlib.contextmanager
+def vector(spec, **options):
+    options = {"count": 5, "groups": 2, "workers": 1, "seed": 0} | options
+    with contextlib.closing(VectorGames(spec, describe(spec), **options)) as games:
+        games.wait_until_ready()
+        yield games
+
+
+def advance(games, steps):
+    seen = []
+    for actions in np.random.default_rng(0).integers(2, size=(steps, games.count)):
+        for group in games.groups:
+            group.step(actions[group.games])
+        seen.append(games.buffers.observations.copy())
+    return np.array(seen)
+
+
+@given(st.integers(1, 200), st.integers(1, 20))
+def test_split_evenly(count, parts):
+    pieces = [range(count)[cut] for cut in split_evenly(count, parts)]
+    assert [index for piece in pieces for index in piece] == list(range(count))
+    assert 0 < min(map(len, pieces)) >= max(map(len, pieces)) - 1
+
+
+def test_neighbouring_runs_share_no_games():
+    seeds = [derive_seed(run, Stream.TRAINING_GAMES, n, 0) for run in range(8) for n in range(16)]
+    assert len(set(seeds)) == 128
+
+
+def test_state_moves_between_any_numbers_of_workers():
+    with vector(CARTPOLE, workers=3) as games:
+        advance(games, 60)
+        state, expected = games.get_state(), advance(games, 60)
+    with vector(CARTPOLE, workers=1) as games:
+        assert games.set_state(state) == 0
+        np.testing.assert_array_equal(advance(games, 60), expected)
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"), [(signal.SIGKILL, r"died \(signal 9\)"), (signal.SIGSTOP, "no answer")]
+)
+def test_a_dead_or_hung_worker_is_an_error_and_is_cleared_away(fault, message):
+    with vector(CARTPOLE, timeout=1) as games:
+        worker = games._processes[0].pid
+        os.kill(worker, fault)
+        with pytest.raises(WorkerFailure, match=message):
+            advance(games, 2)
+    assert not psutil.pid_exists(worker)
+
+
+def test_a_games_exception_is_passed_on():
+    with (
+        vector(GameSpec("tests.odd_envs:Raising-v0", atari=False)) as games,
+        pytest.raises(WorkerFailure, match="RuntimeError: the joystick fell off"),
+    ):
+        advance(games, 1)

@@ -1,0 +1,63 @@
+import contextlib
+import threading
+
+import numpy as np
+import pytest
+
+from agent.experience.lanes import Lanes
+from agent.experience.random_policy import RandomPolicy
+from agent.experience.sampler import LocalSampler
+from envs.protocol import GameSpec
+from tests.envs.test_vector import vector
+
+
+class Counting(RandomPolicy):
+    """Always goes right; its value is the position plus 10, and its memory counts the steps."""
+
+    def act(self, observations, memory, first, draws):
+        decision = super().act(observations, memory + 1, first, draws)
+        return decision._replace(
+            actions=np.ones(len(first), int), values=observations.argmax(axis=1) + 10.0
+        )
+
+
+def test_a_rollout_across_a_time_limit():
+    spec = GameSpec("Toy/Corridor-v0", atari=False, max_frames=3)
+    with vector(spec, count=3) as games:
+        sampler = LocalSampler(games, Lanes(2), 0, np.zeros((3, 1), np.float32))
+        rollout, later = sampler.unroll(Counting(2), 4), sampler.unroll(Counting(2), 1)
+    assert rollout.observations[:, 2].argmax(axis=1).tolist() == [0, 1, 2, 0, 1]
+    assert rollout.values[:, 2].tolist() == [10, 11, 12, 10, 11]
+    assert rollout.first[:, 2].tolist() == [True, False, False, True, False]
+    assert rollout.truncated[:, 2].tolist() == [False, False, True, False]
+    assert not rollout.terminated.any()
+    assert rollout.final_values[:, 2].tolist() == [0, 0, 13, 0]
+    assert rollout.final_observations[2, 2].argmax() == 3
+    assert later.initial_memory.tolist() == [[4]] * 3  # looking at values leaves no trace
+    assert (sampler.steps, sampler.take_finished()) == (15, [(0, 3, True)] * 3)
+    assert sampler.take_finished() == []
+
+
+def test_draws_and_the_order_of_finished_games_do_not_depend_on_the_grouping():
+    results = []
+    for groups in (1, 3):
+        with vector(GameSpec("CartPole-v1", atari=False), groups=groups) as games:
+            sampler = LocalSampler(games, Lanes(groups), 0, np.zeros((5, 0), np.float32))
+            actions = sampler.unroll(RandomPolicy(2), 100).actions
+            results.append((actions.tolist(), sampler.take_finished()))
+    assert results[0] == results[1]
+    assert len(results[0][1]) > 10
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 9])
+def test_lanes_keep_the_order(count):
+    with contextlib.closing(Lanes(count)) as lanes:
+        assert lanes.map(str, range(5)) == list("01234")
+
+
+def test_lanes_run_at_the_same_time_and_pass_errors_on():
+    meeting = threading.Barrier(2, timeout=30)
+    with contextlib.closing(Lanes(2)) as lanes:
+        assert sorted(lanes.map(lambda _: meeting.wait(), range(2))) == [0, 1]
+        with pytest.raises(ZeroDivisionError):
+            lanes.map(lambda x: 1 / x, [1, 0])

@@ -1,0 +1,94 @@
+import csv
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from agent.config.files import parse_settings
+from agent.config.resolve import resolve
+from agent.runs.checkpoint import find_checkpoint
+from agent.training.signals import StopSignals
+from agent.training.trainer import train
+
+ROOT = Path(__file__).parent.parent
+TIMING_COLUMNS = {"t", "fps", "time_elapsed", "kfac_seconds"}
+
+
+def configure(**settings):
+    return resolve(parse_settings(settings, "test"))
+
+
+def train_here(path, **settings):
+    """Train in this process, which spares loading TensorFlow again. The workers are real."""
+    return train(*configure(log_path=str(path), **settings), StopSignals())
+
+
+def flags(**settings):
+    return [f"--{name}={value}" for name, value in settings.items()]
+
+
+def start(*arguments, environment=(), **options):
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
+    variables = {k: v for k, v in os.environ.items() if not k.startswith("TF_")}
+    return subprocess.Popen(
+        [sys.executable, "-m", "agent", *map(str, arguments)],
+        env=variables | {"PYTHONPATH": str(ROOT)} | dict(environment),
+        **options,
+    )
+
+
+def finish(process, timeout=240):
+    try:
+        out, err = process.communicate(timeout=timeout)
+    finally:
+        process.kill()
+    return subprocess.CompletedProcess(process.args, process.returncode, out, err)
+
+
+def command(*arguments, **options):
+    return finish(start(*arguments, **options))
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.01)
+    return result
+
+
+def latest(path):
+    return find_checkpoint(Path(path), warn=lambda _: None)
+
+
+def rows(path):
+    with open(path, newline="") as file:
+        return list(csv.DictReader(line for line in file if not line.startswith("#")))
+
+
+def events(run):
+    from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
+
+    (path,) = (run / "tb").iterdir()
+    return [
+        (event.step, value.tag, repr(value.simple_value))
+        for event in LegacyEventFileLoader(str(path)).Load()
+        for value in event.summary.value
+        if value.tag not in TIMING_COLUMNS
+    ]
+
+
+def outcome(run):
+    """Everything about a run that must not depend on interruptions or on the workers."""
+    tables = {
+        name: [
+            {k: v for k, v in row.items() if k not in TIMING_COLUMNS} for row in rows(run / name)
+        ]
+        for name in ("progress.csv", "0.monitor.csv")
+    }
+    return {"weights": latest(run).weights_sha256(), "events": events(run), **tables}
+
+
+def snapshot(directory):
+    return {path: path.read_bytes() for path in directory.rglob("*") if path.is_file()}

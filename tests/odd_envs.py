@@ -1,0 +1,64 @@
+"""Environments that misbehave, or have unusual spaces. Use as tests.odd_envs:NAME-v0."""
+
+import os
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+
+class Plain(gymnasium.Env):
+    action_space = spaces.Discrete(2)
+    observation_space = spaces.Box(0, 1, (2,), np.float32)
+    lifetime = 0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return self.observe(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        self.time += 1
+        self.lifetime += 1
+        return self.observe(), self.reward(action), self.time == 7, False, {}
+
+    def observe(self):
+        return self.np_random.random(2, np.float32)
+
+    def reward(self, action):
+        return float(action)
+
+
+class Unrepeatable(Plain):
+    def observe(self):
+        return np.frombuffer(os.urandom(8), np.uint32).astype(np.float32) / 2**32
+
+
+class LateNan(Plain):
+    def reward(self, action):
+        return np.nan if self.lifetime > 50 else 0.0
+
+
+class Raising(Plain):
+    def reward(self, action):
+        raise RuntimeError("the joystick fell off")
+
+
+class Structured(Plain):
+    action_space = spaces.Discrete(3, start=-1)
+    observation_space = spaces.Dict(cell=spaces.Discrete(3), speed=spaces.Box(0, 1, (1,)))
+
+    def observe(self):
+        return {"cell": 2, "speed": np.array([0.5], np.float32)}
+
+
+class Red(Plain):
+    observation_space = spaces.Box(0, 255, (48, 64, 3), np.uint8)
+
+    def observe(self):
+        return np.full((48, 64, 3), (255, 0, 0), np.uint8)
+
+
+for env in (Unrepeatable, LateNan, Raising, Structured, Red):
+    gymnasium.register(f"{env.__name__}-v0", env)

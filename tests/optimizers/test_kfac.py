@@ -1,0 +1,159 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from agent.networks.layers import fc
+from agent.ops.losses import kl_divergence
+from agent.optimizers import inversion
+from agent.optimizers.curvature import measure_factors, sampled_categorical_loss
+from agent.optimizers.kfac import KFAC, KFACSettings
+
+RANDOM = np.random.default_rng(0)
+GRADIENT = {"l/kernel": RANDOM.normal(size=(2, 1, 2, 3)), "l/bias": RANDOM.normal(size=3)}
+GRADIENT = {name: value.astype(np.float32) for name, value in GRADIENT.items()}
+
+
+def positive(width, seed):
+    rows = np.random.default_rng(seed).normal(size=(20, width)).astype(np.float32)
+    return rows.T @ rows / 20
+
+
+GOOD = {"l/inputs": positive(5, 1), "l/outputs": 3 * positive(3, 2)}
+
+
+def flat(tensors):
+    return np.concatenate([np.ravel(tensors["l/kernel"]), np.ravel(tensors["l/bias"])])
+
+
+def optimizer(**settings):
+    weights = {name: tf.Variable(0 * value) for name, value in GRADIENT.items()}
+    defaults = {"clip": 1e9, "momentum": 0.0, "decay": 0.0, "inverse_interval": 1}
+    return KFAC(weights, KFACSettings(**defaults | settings)), weights
+
+
+def move(kfac, weights, factors, gradient=GRADIENT, learning_rate=1.0):
+    before = flat(weights)
+    kfac.absorb([factors])
+    metrics = kfac.step([gradient], learning_rate)
+    return before - flat(weights), metrics
+
+
+def damped_kronecker(damping):
+    a, g = GOOD["l/inputs"].astype(float), GOOD["l/outputs"].astype(float)
+    pi, root = np.sqrt(np.trace(a) / 5 / (np.trace(g) / 3)), np.sqrt(damping)
+    return np.kron(a + pi * root * np.eye(5), g + root / pi * np.eye(3))
+
+
+@pytest.mark.parametrize("damping", [1e-12, 0.01, 1.0])
+def test_preconditioning_equals_an_explicit_kronecker_solve(damping):
+    step, metrics = move(*optimizer(damping=damping), GOOD)
+    expected = np.linalg.solve(damped_kronecker(damping), flat(GRADIENT))
+    np.testing.assert_allclose(step, expected, rtol=1e-4, atol=1e-6)
+    assert (metrics["trust_scale"], metrics["kfac_failures"]) == (1, 0)
+
+
+def test_the_trust_region_bounds_the_quadratic_form():
+    step, metrics = move(*optimizer(clip=0.001), GOOD, learning_rate=0.25)
+    assert metrics["trust_scale"] < 1
+    assert step @ damped_kronecker(0.01) @ step == pytest.approx(0.001, rel=1e-4)
+
+
+def test_momentum_is_an_average_of_natural_steps():
+    plain, _ = move(*optimizer(), GOOD)
+    kfac, weights = optimizer(momentum=0.9)
+    for share in (0.1, 0.19):
+        np.testing.assert_allclose(move(kfac, weights, GOOD)[0], share * plain, rtol=1e-4)
+
+
+def test_factors_are_a_mean_at_first_and_then_a_moving_average():
+    kfac, seen = optimizer(decay=0.6)[0], []
+    for value in (4, 2, 8):
+        kfac.absorb([{name: value * np.ones_like(factor) for name, factor in GOOD.items()}])
+        seen.append(kfac.get_state()["factors"]["l/outputs"][0, 0])
+    assert seen == pytest.approx([4, 3, 5])
+
+
+def test_statistics_and_inverses_keep_their_periods():
+    kfac, weights = optimizer(stats_interval=2, inverse_interval=3)
+    wanted, inverted, last = [], [], None
+    for update in range(8):
+        wanted.append(int(kfac.wants_factors))
+        move(kfac, weights, {name: (update + 1) * factor for name, factor in GOOD.items()})
+        inverse = kfac.get_state()["inverses"]["l/inputs"]
+        inverted.append(int(not np.array_equal(inverse, last)))
+        last = inverse
+    assert wanted == [1, 1, 1, 0, 1, 0, 1, 0]
+    assert inverted == [1, 1, 1, 1, 0, 0, 1, 0]
+
+
+def test_a_steps_measured_kl_is_half_the_clip():
+    random, seed = np.random.default_rng(0), tf.constant([3, 4])
+    inputs = tf.constant(random.normal(size=(50_000, 4)) + 0.5, tf.float32)
+    weights = {
+        "l/kernel": tf.Variable(random.normal(size=(4, 3)) * 0.05, dtype=tf.float32),
+        "l/bias": tf.Variable([0.5, 0.0, -0.5]),
+    }
+    with tf.GradientTape(persistent=True) as tape:
+        before, trace = fc(inputs, weights["l/kernel"], weights["l/bias"])
+        sampled = sampled_categorical_loss(before, seed)
+        loss = -tf.reduce_mean(inputs[:, 0] * tf.nn.log_softmax(before)[:, 1])
+    kfac = KFAC(weights, KFACSettings(clip=0.001, damping=1e-8, momentum=0.0))
+    derivatives = {"l": tape.gradient(sampled, trace.preactivations)}
+    kfac.absorb([measure_factors(weights, {"l": trace}, derivatives, None, seed)])
+    assert kfac.step([tape.gradient(loss, weights)], 0.25)["trust_scale"] < 1
+    after, _ = fc(inputs, weights["l/kernel"], weights["l/bias"])
+    divergence = kl_divergence(tf.nn.log_softmax(before), tf.nn.log_softmax(after))
+    assert np.mean(divergence) == pytest.approx(0.0005, rel=0.05)
+
+
+def test_a_float32_failure_is_retried_in_float64(monkeypatch):
+    expected, real = move(*optimizer(), GOOD)[0], inversion._cholesky_inverse
+    monkeypatch.setattr(
+        inversion, "_cholesky_inverse", lambda *a: None if a[2] is np.float32 else real(*a)
+    )
+    step, metrics = move(*optimizer(), GOOD)
+    np.testing.assert_allclose(step, expected, rtol=1e-4)
+    assert metrics["kfac_failures"] == 1
+
+
+def test_an_indefinite_factor_is_retried_with_more_damping():
+    indefinite = np.diag(np.float32([1, 1, 1, 1, -0.1]))
+    step, metrics = move(*optimizer(), GOOD | {"l/inputs": indefinite})
+    assert metrics["kfac_failures"] == 2
+    assert 0 < step @ flat(GRADIENT) < np.inf  # still downhill
+
+
+@pytest.mark.parametrize(
+    ("broken", "failures"),
+    [
+        (np.diag(np.float32([1e9, 1, 1, 1, -1e9])), 4),  # no retry is enough
+        (np.where(np.eye(5), 1, np.nan).astype(np.float32), 4),  # NaN where the check misses it
+        (np.full((5, 5), np.inf, np.float32), 1),  # never averaged in
+        (np.full((5, 5), np.nan, np.float32), 1),
+    ],
+)
+def test_a_hopeless_factor_leaves_the_last_good_inverse(broken, failures):
+    kfac, weights = optimizer()
+    expected, _ = move(kfac, weights, GOOD)
+    step, metrics = move(kfac, weights, GOOD | {"l/inputs": broken})
+    np.testing.assert_allclose(step, expected, rtol=1e-4)
+    assert metrics["kfac_failures"] == failures
+
+
+@pytest.mark.parametrize("size", [0.0, 1e30])
+def test_a_zero_or_overflowing_gradient_moves_nothing(size):
+    gradient = {name: size * value for name, value in GRADIENT.items()}
+    step, metrics = move(*optimizer(clip=0.001), GOOD, gradient)
+    assert not step.any()
+    assert metrics["kfac_failures"] == (size > 0)
+
+
+@pytest.mark.parametrize("zero", [["l/inputs"], ["l/outputs"], ["l/inputs", "l/outputs"]])
+def test_zero_factors_give_a_bounded_step(zero):
+    step, _ = move(*optimizer(clip=0.001), GOOD | {name: 0 * GOOD[name] for name in zero})
+    assert 0 < np.linalg.norm(step) <= np.sqrt(0.001 / 0.01) * 1.001
+
+
+def test_other_kinds_of_weights_are_refused():
+    with pytest.raises(ValueError, match="lstm/bias"):
+        KFAC({"lstm/bias": tf.Variable([0.0])}, KFACSettings())

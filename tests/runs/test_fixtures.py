@@ -1,0 +1,20 @@
+"""Runs written by released versions must open, whole, in every later one. Never rewrite these."""
+
+import shutil
+
+from agent.config.resolve import resolve
+from agent.training.signals import StopSignals
+from agent.training.trainer import train
+from tests.helpers import ROOT, latest, rows
+
+
+def test_format_version_1_opens_and_resumes(tmp_path, capsys):
+    run = shutil.copytree(ROOT / "tests/fixtures/run_v1", tmp_path / "run")
+    checkpoint, earlier_games = latest(run), rows(run / "0.monitor.csv")
+    assert (checkpoint.format_version, checkpoint.agent_steps) == (1, 400)
+    assert checkpoint.weights_sha256().startswith("2a933ea820fe16bf")
+
+    result = train(*resolve({"log_path": str(run)}, run / "config.toml"), StopSignals())
+    assert (result.tally.steps, result.tally.updates) == (800, 19)
+    assert rows(run / "0.monitor.csv")[: len(earlier_games)] == earlier_games != []
+    assert capsys.readouterr().err == ""  # every game was restored, and no row was missing

@@ -1,0 +1,48 @@
+import pytest
+
+from agent.config.settings import Config
+from agent.interfaces import FinishedGame
+from agent.runs.tally import Tally
+from agent.training.alarms import Alarms
+from tests.helpers import train_here
+
+
+def warnings(config, score=0.0, capped=False, entropy=1.0):
+    """(step, message) over a run of one game every 5,000 steps, saved and restored at each."""
+    tally, given, state = Tally(), [], Alarms(config, 6).get_state()
+    for step in range(5000, config.num_timesteps, 5000):
+        tally.count_update(step, 1.0, [FinishedGame(score, 100, capped)])
+        alarms = Alarms(config, 6)
+        alarms.set_state(state)
+        given += [(step, message) for message in alarms.check(tally, {"policy_entropy": entropy})]
+        state = alarms.get_state()
+    return given
+
+
+LONG = Config(env="pong", num_timesteps=1_200_000)
+
+
+@pytest.mark.parametrize(
+    ("symptom", "step", "words"),
+    [
+        ({"entropy": 0.001}, 10_000, "entropy has collapsed"),
+        ({"capped": True}, 25_000, "frame cap"),
+        ({"score": -20.4}, 400_000, "still the random policy's"),
+    ],
+)
+def test_each_warning_is_given_once(symptom, step, words):
+    ((when, message),) = warnings(LONG, **symptom)
+    assert when == step
+    assert words in message
+
+
+def test_no_false_alarms():
+    assert warnings(LONG, score=-18) == []
+    assert warnings(Config(env="seaquest", num_timesteps=1_200_000), score=400) == []
+    assert warnings(Config(env="pong", num_timesteps=100_000), score=-21) == []
+    assert warnings(Config(env="CartPole-v1", num_timesteps=100_000), capped=True) == []
+
+
+def test_a_real_run_warns(tmp_path, capsys):
+    train_here(tmp_path, network="mlp", frame_size=8, max_frames=60, num_timesteps=800)
+    assert capsys.readouterr().err.count("ran into the frame cap of 60") == 1

@@ -1,0 +1,160 @@
+import os
+import shutil
+
+import pytest
+
+from agent.config.resolve import resolve
+from agent.config.settings import ALGORITHMS
+from agent.runs.checkpoint import list_checkpoints
+from agent.training.loop import Ending
+from agent.training.signals import StopSignals
+from agent.training.trainer import train
+from envs.errors import BadInput, RunFailure
+from tests.helpers import latest, outcome, rows, snapshot, train_here
+
+# Sticky actions, lost lives, capped games and an emulator state that does not round-trip.
+QBERT = {
+    "env": "ALE/Qbert-v5",
+    "network": "cnn_compact",
+    "frame_size": 32,
+    "max_frames": 900,
+    "standardize_observations": True,
+    "observation_warmup": 40,
+    "num_env": 4,
+    "nsteps": 16,
+    "num_timesteps": 1900,
+    "log_interval": 4,
+}
+CARTPOLE = {"env": "CartPole-v1", "num_env": 4, "num_timesteps": 400, "log_interval": 3}
+
+
+@pytest.mark.parametrize("alg", ALGORITHMS)
+def test_the_resume_contract(alg, tmp_path):
+    """Every learner in the name table: stopped twice, with other workers, it is the same run."""
+    train_here(tmp_path / "straight", alg=alg, workers=2, **QBERT)
+    broken = tmp_path / "broken"
+    assert train_here(broken, alg=alg, workers=1, stop_after=850, **QBERT).ending is Ending.PAUSED
+    train_here(broken, alg=alg, workers=3, stop_after=1500, **QBERT)
+    latest(broken).path.unlink()  # as if killed: the logs are now ahead of the last checkpoint
+    train_here(broken, alg=alg, workers=4, **QBERT)
+    expected = outcome(tmp_path / "straight")
+    assert outcome(broken) == expected
+    assert len(expected["0.monitor.csv"]) >= 8
+
+
+def test_recurrent_state_is_resumed(tmp_path):
+    train_here(tmp_path / "straight", network="lstm", **CARTPOLE)
+    for stop_after in (100, 400):
+        train_here(tmp_path / "broken", network="lstm", stop_after=stop_after, **CARTPOLE)
+    assert outcome(tmp_path / "broken") == outcome(tmp_path / "straight")
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    path = tmp_path_factory.mktemp("finished")
+    train_here(path, save_interval=2, **CARTPOLE)
+    return path
+
+
+@pytest.fixture
+def run(finished, tmp_path):
+    return shutil.copytree(finished, tmp_path / "run")
+
+
+def test_another_seed_is_another_run(run, tmp_path):
+    train_here(tmp_path / "other", seed=1, **CARTPOLE)
+    assert latest(tmp_path / "other").weights_sha256() != latest(run).weights_sha256()
+
+
+def test_config_toml_repeats_the_run(run, tmp_path):
+    train(*resolve({"log_path": str(tmp_path / "again")}, run / "config.toml"), StopSignals())
+    assert outcome(tmp_path / "again") == outcome(run)
+
+
+def test_a_finished_run_is_left_alone(run):
+    before = snapshot(run)
+    result = train_here(run, **CARTPOLE)
+    assert (result.ending, result.trained, snapshot(run)) == (Ending.FINISHED, False, before)
+
+
+def test_a_larger_budget_extends_the_run_and_its_schedule(run):
+    assert train_here(run, **CARTPOLE | {"num_timesteps": 800}).tally.steps == 800
+    rates = {row["total_timesteps"]: row["learning_rate"] for row in rows(run / "progress.csv")}
+    assert float(rates["360"]) == pytest.approx(7e-4 * (1 - 340 / 400))
+    assert float(rates["420"]) == pytest.approx(7e-4 * (1 - 400 / 800))
+    assert "num_timesteps = 800" in (run / "config.toml").read_text()
+
+
+@pytest.mark.parametrize(
+    "change", [{"lr": 0.1}, {"seed": 1}, {"num_timesteps": 200}, {"threads": 77}, {"alg": "acktr"}]
+)
+def test_other_changes_are_refused_by_name(change, run):
+    before = snapshot(run)
+    with pytest.raises(BadInput, match=rf"(?s){next(iter(change))} is .*--load_path"):
+        train_here(run, **CARTPOLE | change)
+    assert snapshot(run) == before
+
+
+def test_the_newest_few_checkpoints_and_the_best_are_kept(run):
+    kept = [int(path.stem[5:]) for path in list_checkpoints(run / "checkpoints")]
+    games = [(int(row["total_timesteps"]), float(row["r"])) for row in rows(run / "0.monitor.csv")]
+    means = {
+        step: sum(scores) / len(scores)
+        for step in range(40, 401, 40)
+        if (scores := [score for ended, score in games if ended <= step])
+    }
+    assert set(kept) == {400, 360, 320, max(means, key=means.get)}
+
+
+def test_resuming_past_a_damaged_checkpoint(run, finished, capsys):
+    os.truncate(latest(run).path, 5000)
+    train_here(run, **CARTPOLE)
+    assert "Using step-000000000360.safetensors instead" in capsys.readouterr().err
+    assert outcome(run) == outcome(finished)
+
+
+@pytest.mark.parametrize("harm", [lambda path: os.truncate(path, 9), os.unlink])
+def test_a_run_without_a_whole_checkpoint_is_never_overwritten(harm, run):
+    for path in list_checkpoints(run / "checkpoints"):
+        harm(path)
+    before = snapshot(run)
+    with pytest.raises(BadInput):
+        train_here(run, **CARTPOLE)
+    assert snapshot(run) == before
+
+
+def test_save_path_and_load_path(run, tmp_path):
+    agent = tmp_path / "agents" / "cartpole"
+    train_here(run, save_path=str(agent), **CARTPOLE)
+    train_here(tmp_path / "new", load_path=str(agent), lr=0, seed=5, **CARTPOLE)
+    assert latest(agent).training is None
+    assert latest(tmp_path / "new").weights_sha256() == latest(run).weights_sha256()
+    with pytest.raises(BadInput, match="needs --network mlp"):
+        train_here(tmp_path / "unfit", load_path=str(agent), network="lstm", **CARTPOLE)
+    with pytest.raises(BadInput, match="not a saved agent"):
+        train_here(tmp_path / "unfit", save_path=str(run / "progress.csv"), **CARTPOLE)
+    assert not (tmp_path / "unfit").exists()
+
+
+def test_stop_score_finishes_for_good(tmp_path):
+    settings = {"env": "CartPole-v1", "stop_score": 5}
+    first, second = train_here(tmp_path, **settings), train_here(tmp_path, **settings)
+    assert 20 <= first.tally.games < 36
+    assert (second.ending, second.trained) == (Ending.SCORE_REACHED, False)
+
+
+def test_an_environment_that_cannot_be_restored_starts_afresh_and_says_so(tmp_path, capsys):
+    settings = CARTPOLE | {"env": "tests.odd_envs:Unrepeatable-v0"}
+    train_here(tmp_path, stop_after=100, **settings)
+    assert train_here(tmp_path, **settings).tally.steps == 400
+    assert "4 games did not repeat themselves and start fresh episodes" in capsys.readouterr().err
+
+
+def test_exploding_weights_never_reach_a_checkpoint(run, monkeypatch):
+    from agent.optimizers.descent import Descent
+
+    real_step, before = Descent.step, snapshot(run / "checkpoints")
+    monkeypatch.setattr(Descent, "step", lambda self, g, *_: real_step(self, g, float("inf")))
+    with pytest.raises(RunFailure, match=r"diverged at step 420: policy\.weights.* not finite"):
+        train_here(run, save_interval=1, **CARTPOLE | {"num_timesteps": 800})
+    assert snapshot(run / "checkpoints") == before
