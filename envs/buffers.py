@@ -1,4 +1,4 @@
-"""The arrays through which a batch of games and its player talk, laid out in one block of memory."""
+"""The arrays through which a batch of games and its player talk, in one block of memory."""
 
 import math
 import mmap

@@ -36,7 +36,7 @@ def _area_weights(height: int, width: int, size: int) -> tuple[np.ndarray, np.nd
 
 
 def _overlaps(source: int, target: int) -> np.ndarray:
-    """[outputs, inputs] overlaps for the shortest stretch that repeats: 5 rows to 2 for 210 to 84."""
+    """[outputs, inputs] overlaps in the shortest repeating stretch: 5 rows to 2 for 210 to 84."""
     repeats = math.gcd(source, target)
     inputs, outputs = source // repeats, target // repeats
     output_starts = np.arange(outputs)[:, None] * inputs

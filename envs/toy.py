@@ -9,7 +9,7 @@ from gymnasium import spaces
 _Step = tuple[np.ndarray, float, bool, bool, dict[str, Any]]
 
 
-class _Toy(gymnasium.Env[np.ndarray, int]):
+class _Toy(gymnasium.Env[np.ndarray, Any]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:

@@ -113,8 +113,13 @@ class VectorGames:
         self._shards: list[_Shard] = []
         self._processes: list[subprocess.Popen[bytes]] = []
         group_cuts = split_evenly(count, groups)
-        setup = {"spec": dataclasses.asdict(spec), "observation_shape": spaces.observation_shape}
-        setup |= {"count": count, "seed": seed, "drawable": drawable}
+        setup = {
+            "spec": dataclasses.asdict(spec),
+            "observation_shape": spaces.observation_shape,
+            "count": count,
+            "seed": seed,
+            "drawable": drawable,
+        }
         with _nameless_file() as memory:
             memory.truncate(buffer_bytes(spaces, count))
             self.buffers = map_buffers(spaces, count, memory.fileno())

@@ -38,17 +38,19 @@ class Batch(NamedTuple):
             tf.TensorSpec([None, None], tf.bool),
             tf.TensorSpec([None, None], tf.int32),
             floats(None, None, network.spaces.num_actions),
-            *[floats(None, None)] * 3,
+            floats(None, None),
+            floats(None, None),
+            floats(None, None),
             floats(None, network.memory_size),
         )
 
     def sequences(self, chosen: slice | np.ndarray) -> "Batch":
-        return Batch(*(field[:, chosen] for field in self[:-1]), self.memory[chosen])
+        return Batch._make([*(field[:, chosen] for field in self[:-1]), self.memory[chosen]])
 
     def as_single_steps(self) -> "Batch":
         """T B sequences of one step, which is all the same to a feed-forward network."""
         fields = (field.reshape(1, -1, *field.shape[2:]) for field in self[:-1])
-        return Batch(*fields, np.zeros((self.actions.size, 0), np.float32))
+        return Batch._make([*fields, np.zeros((self.actions.size, 0), np.float32)])
 
     def with_standard_advantages(self) -> "Batch":
         return self._replace(advantages=standardize(self.advantages))

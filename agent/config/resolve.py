@@ -24,12 +24,12 @@ def resolve(flags: Mapping[str, Any], config_file: Path | None = None) -> tuple[
     alg = (preset | typed).get("alg", Config.alg)
     alg = ALGORITHM_ALIASES.get(alg, alg)
     name = names.resolve(typed.get("env", Config.env))
-    identity = {"alg": alg, "env": name.game}
+    identity: dict[str, Any] = {"alg": alg, "env": name.game}
     # An id's stickiness counts as set where the id was; a bare name says nothing about it.
     if name.sticky and "sticky" not in (flags if "env" in flags else typed):
         typed["sticky"] = name.sticky
 
-    inherited = read_preset(alg) | preset | {"clip_rewards": name.atari}
+    inherited: dict[str, Any] = read_preset(alg) | preset | {"clip_rewards": name.atari}
     config = Config(**inherited | typed | identity)
     spaces = describe(config.game_spec())
     if not spaces.pixels and "network" not in typed:

@@ -39,7 +39,9 @@ def training_plan(config: Config, spaces: Spaces, directory: Path) -> str:
         learner=learner + (f" (preset {config.preset})" if config.preset else ""),
         signal=", ".join(rules),
         network=network,
-        device=f"{config.device}, {count(config.threads, 'thread')}, {count(config.workers, 'worker')}",
+        device=", ".join(
+            [config.device, count(config.threads, "thread"), count(config.workers, "worker")]
+        ),
         run=str(directory),
     )
 

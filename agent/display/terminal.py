@@ -8,7 +8,7 @@ import time
 from collections import deque
 from datetime import timedelta
 from types import TracebackType
-from typing import TextIO
+from typing import Any, TextIO
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
@@ -19,7 +19,7 @@ _RATE_READINGS = 120
 
 
 class _ForgivingFile(io.FileIO):
-    def write(self, data: bytes) -> int:  # type: ignore[override]
+    def write(self, data: Any) -> int:
         try:
             return super().write(data) or len(data)
         except OSError:

@@ -62,8 +62,8 @@ class Viewer:
         status: str,
         keys: str,
     ) -> None:
-        facts = {"action": int(decision.actions[0]), "value": float(decision.values[0])}
-        facts |= {"score": score, "status": status, "keys": keys}  # type: ignore[dict-item]
+        action, value = int(decision.actions[0]), float(decision.values[0])
+        facts = {"action": action, "value": value, "score": score, "status": status, "keys": keys}
         arrays = [observation.copy(), np.exp(decision.log_policy[0])]
         with contextlib.suppress(queue.Empty):
             self._frames.get_nowait()  # the newest frame replaces one that is still waiting
@@ -101,7 +101,7 @@ class Viewer:
 
 
 class PacedViewer(Viewer):
-    """Shows every step at the game's speed, and obeys keys to pause, step, change speed and quit."""
+    """Shows every step at the game's speed, with keys to pause, step, change speed and quit."""
 
     def __init__(self, title: str, action_names: Sequence[str], step_seconds: float) -> None:
         super().__init__(title, action_names)

@@ -4,6 +4,8 @@ Each group of games runs through its steps in a lane of its own and waits for no
 while one is in the network another is in the emulator, and all act on the same weights.
 """
 
+import itertools
+
 import numpy as np
 
 from agent.experience.lanes import Lanes
@@ -36,7 +38,7 @@ class LocalSampler:
             lambda group: self._unroll_group(group, policy, rollout, draws),
             range(len(rollout.groups)),
         )
-        self._finished += [game for *_, game in sorted(sum(endings, []))]
+        self._finished += [game for *_, game in sorted(itertools.chain(*endings))]
         self.steps += rollout.actions.size
         return rollout
 

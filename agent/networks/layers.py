@@ -54,4 +54,4 @@ def remembered_relu(outputs: Tensor) -> Activation:
             gradients=upstream, features=outputs
         )
 
-    return activation  # type: ignore[no-any-return]
+    return activation

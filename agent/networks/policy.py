@@ -27,8 +27,8 @@ class NetworkPolicy:
 
     def _step(self, inputs: list[Tensor]) -> list[Tensor]:
         """Acting is an unroll of length one."""
-        observations, memory, first = inputs if self.network.memory_size else (*inputs, (), [False])
-        output = self.network(observations[None], memory, tf.expand_dims(first, 0))
+        memory, first = (inputs[1], inputs[2][None]) if self.network.memory_size else (None, None)
+        output = self.network(inputs[0][None], memory, first)
         columns = [output.logits[0], output.values[0, :, None]]
         if self.network.memory_size:
             columns.append(output.memory)

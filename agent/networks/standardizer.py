@@ -12,7 +12,7 @@ CLIP = 10.0
 
 
 class Standardizer(tf.Module):
-    """(x - mean) / sqrt(variance + floor²), clipped. The frames of a stack share one image of each."""
+    """(x - mean) / sqrt(variance + floor²), clipped. A stack's frames share the statistics."""
 
     def __init__(self, spaces: Spaces) -> None:
         super().__init__()

@@ -17,4 +17,4 @@ class InverseLinearTimeDecay:
 
 def schedule(name: str, initial: float) -> Callable[[float], float]:
     """A function of the share of the budget that is spent."""
-    return {"linear": InverseLinearTimeDecay(initial), "constant": lambda _: initial}[name]
+    return InverseLinearTimeDecay(initial) if name == "linear" else lambda _: initial

@@ -30,10 +30,10 @@ def measure_factors(
     patches: int | None,
     seed: Tensor,
 ) -> Weights:
-    """ "LAYER/inputs" (A) and "LAYER/outputs" (G) for every layer.
+    """For every layer, A as "LAYER/inputs" and G as "LAYER/outputs".
 
-    `derivatives` are those of a summed sampled loss by each layer's pre-activations. A convolution's
-    A, the costly one, comes from `patches` random patches, or from all if that is None.
+    `derivatives` are those of a summed sampled loss by each layer's pre-activations. A
+    convolution's A, the costly one, comes from `patches` random patches, or from all if None.
     """
     factors = {}
     for index, (layer, trace) in enumerate(traces.items()):

@@ -1,4 +1,4 @@
-"""Keeping a live run and its directory in step: saving all of it, and going back to a checkpoint."""
+"""Keeping a live run and its directory in step: saving it, and going back to a checkpoint."""
 
 from agent.config.settings import Config
 from agent.display.terminal import warn

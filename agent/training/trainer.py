@@ -152,8 +152,8 @@ class _Trainer:
             records.begin()
         if sampler.games_not_restored:
             warn(
-                f"{config.game_title} cannot be restored: {sampler.games_not_restored} games did not "
-                "repeat themselves and start fresh episodes, so the resume is not exact."
+                f"{config.game_title} cannot be restored: {sampler.games_not_restored} games "
+                "did not repeat themselves and start fresh episodes, so the resume is not exact."
             )
         bar = ProgressBar(sampler.steps, min(config.num_timesteps, config.stop_after or 10**18))
         try:

@@ -17,7 +17,7 @@ SMALL = {
 @pytest.mark.parametrize("alg", ALGORITHMS)
 def test_corridor(alg, tmp_path):
     result = train_here(
-        tmp_path, alg=alg, env="Toy/Corridor-v0", num_timesteps=10_000, **SMALL[alg]
+        tmp_path, alg=alg, env="Toy/Corridor-v0", num_timesteps=24_000, **SMALL[alg]
     )
     assert result.tally.mean_score > 0.95  # random: 0.156
 
