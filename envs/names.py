@@ -2,6 +2,7 @@
 
 import functools
 import re
+import unicodedata
 from typing import NamedTuple
 
 from envs.errors import BadInput, suggestion
@@ -35,7 +36,7 @@ def title(rom: str) -> str:
 
 def resolve(name: str) -> GameName:
     """Identify a game. The frame skip that an id implies is ignored: the protocol skips, once."""
-    name = name.strip()
+    name = unicodedata.normalize("NFKC", name).strip()
     match = _ATARI_ID.fullmatch(name.lower())
     stem, version = (match["game"], match["version"]) if match else (name, None)
     roms = {rom.replace("_", ""): rom for rom in (*atari_games(), *_UNSUPPORTED)}

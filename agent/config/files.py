@@ -8,6 +8,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
+from agent.config.schema import keyword
 from agent.config.settings import SETTINGS
 from envs.errors import BadInput, suggestion
 
@@ -27,7 +28,7 @@ def parse_settings(values: Mapping[str, object], source: str) -> dict[str, Any]:
     """Check names and values. A name may be in any letter case, with hyphens or underscores."""
     parsed = {}
     for key, value in values.items():
-        name = key.strip().lstrip("-").lower().replace("-", "_")
+        name = keyword(key)
         try:
             if isinstance(value, dict):
                 raise BadInput(f"settings go at the top level, not under [{key[:60]}].")
@@ -49,7 +50,10 @@ def read_settings(path: Path) -> dict[str, Any]:
         raise BadInput(f"cannot read {path}: {error.strerror}.") from None
     if len(data) > MAX_FILE_BYTES:
         raise BadInput(f"{path} is larger than 1 MB, the limit for a file of settings.")
-    return parse_settings(_parse_toml(_decode(data, path), path), str(path))
+    text = _decode(data, path)
+    if not text.strip():
+        raise BadInput(f"{path} is empty.")
+    return parse_settings(_parse_toml(text, path), str(path))
 
 
 def _decode(data: bytes, path: Path) -> str:
@@ -72,6 +76,7 @@ def _parse_toml(text: str, path: Path) -> dict[str, Any]:
         try:
             return tomllib.loads(text, parse_float=Decimal)
         except tomllib.TOMLDecodeError:
+            text = re.sub(r"^```\w*[ \t]*$", "", text, flags=re.MULTILINE)  # pasted from Markdown
             text = re.sub(
                 r"^([^\"'=\n]+=[ \t]*)(True|TRUE|False|FALSE)\b",
                 lambda match: match[1] + match[2].lower(),

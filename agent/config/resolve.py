@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from agent.config.files import parse_settings, read_preset, read_settings
+from agent.config.schema import keyword
 from agent.config.settings import ALGORITHM_ALIASES, ALGORITHMS, SETTINGS, Config
 from envs import names
 from envs.errors import BadInput
@@ -19,7 +20,7 @@ def resolve(flags: Mapping[str, Any], config_file: Path | None = None) -> tuple[
     typed = {**file, **flags}
     preset = {}
     if "preset" in typed:
-        typed["preset"] = typed["preset"].strip().lower().replace("-", "_")
+        typed["preset"] = keyword(typed["preset"])
         preset = read_preset(typed["preset"])
     alg = (preset | typed).get("alg", Config.alg)
     alg = ALGORITHM_ALIASES.get(alg, alg)

@@ -7,6 +7,7 @@ import os
 import re
 import types
 import typing
+import unicodedata
 from collections.abc import Collection
 from decimal import Decimal, InvalidOperation
 from typing import Any
@@ -16,6 +17,11 @@ from envs.errors import BadInput, suggestion
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True}
 _TRUTH |= {"false": False, "no": False, "off": False, "0": False}
 _LONGEST_TEXT = 4096
+
+
+def keyword(text: str) -> str:
+    """A name as people type it, in any letter case or width, with hyphens or underscores."""
+    return unicodedata.normalize("NFKC", text).strip().strip("-.").lower().replace("-", "_")
 
 
 class Scope(enum.Enum):
@@ -56,7 +62,7 @@ class Setting:
             raise BadInput(f"{shown}: expected a name.")
         if not self.choices:
             return os.path.expanduser(value) if self.path else value
-        choice = value.strip().lower().replace("-", "_")
+        choice = keyword(value)
         if choice not in self.choices:
             hint = suggestion(choice, self.choices)
             raise BadInput(f"{shown}: expected one of {', '.join(self.choices)}.{hint}")

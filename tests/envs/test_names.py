@@ -9,6 +9,7 @@ from envs.scores import reference_scores
     ("name", "game", "sticky"),
     [
         ("Pong", "pong", 0),
+        ("\uff30\uff4f\uff4e\uff47", "pong", 0),  # full-width letters
         (" pong ", "pong", 0),
         ("space_invaders", "space_invaders", 0),
         ("SpaceInvaders", "space_invaders", 0),

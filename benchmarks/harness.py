@@ -1,0 +1,75 @@
+"""Running train.py as a user would, reading what it wrote, and keeping the results."""
+
+import contextlib
+import csv
+import json
+import platform
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from agent.config.machine import usable_cores
+
+ROOT = Path(__file__).parent.parent
+_LIBRARIES = ("tensorflow", "ale-py", "numpy", "scipy")
+
+
+@contextlib.contextmanager
+def training(run: Path, flags: Sequence[str]) -> Iterator[subprocess.Popen[bytes]]:
+    """A training process, which is killed if it is still there when the block ends."""
+    command = [sys.executable, str(ROOT / "train.py"), f"--log_path={run}", *flags]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def train(run: Path, flags: Sequence[str]) -> list[tuple[int, float]]:
+    """Train to the end. Returns, once a second, the step reached and the memory in MB."""
+    readings = []
+    with training(run, flags) as process:
+        while process.poll() is None:
+            with contextlib.suppress(psutil.Error):
+                readings.append((steps_logged(run), _megabytes(process.pid)))
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(1)
+    if process.returncode:
+        raise SystemExit(f"training failed with status {process.returncode}")
+    return readings
+
+
+def _megabytes(pid: int) -> float:
+    """Proportional set size (Linux) of a process and all below it."""
+    parent = psutil.Process(pid)
+    family = [parent, *parent.children(recursive=True)]
+    return round(sum(process.memory_full_info().pss for process in family) / 1e6, 1)
+
+
+def read_rows(path: Path) -> list[dict[str, float]]:
+    """The whole rows of one of a run's CSV files, which may be growing or not there yet."""
+    lines = path.read_text().split("\n")[:-1] if path.exists() else []
+    rows = csv.DictReader(line for line in lines if not line.startswith("#"))
+    return [{column: float(cell) for column, cell in row.items()} for row in rows]
+
+
+def steps_logged(run: Path) -> int:
+    rows = read_rows(run / "progress.csv")
+    return int(rows[-1]["total_timesteps"]) if rows else 0
+
+
+def save_results(name: str, results: dict[str, Any]) -> None:
+    cpu = Path("/proc/cpuinfo").read_text().partition("model name")[2].split("\n")[0].strip("\t: ")
+    machine = {"cpu": cpu, "cores": usable_cores(), "python": platform.python_version()}
+    machine |= {library: metadata.version(library) for library in _LIBRARIES}
+    entries = (
+        f" {json.dumps(k)}: {json.dumps(v)}" for k, v in ({"machine": machine} | results).items()
+    )
+    path = ROOT / "benchmarks" / "results" / f"{name}.json"
+    path.write_text("{\n" + ",\n".join(entries) + "\n}\n")
+    print(f"Wrote {path.relative_to(ROOT)}")
