@@ -32,6 +32,7 @@ class Architecture:
     convolutions: tuple[Convolution, ...] = ()
     dense: tuple[int, ...] = ()
     activation: str = "relu"
+    towers: int = 1  # with 2, the value has a copy of the torso to itself
     lstm_units: int = 0
     layer_norm: bool = False  # inside the LSTM
 
@@ -70,6 +71,7 @@ NETWORKS = {
     ),
     "cnn_lstm": Architecture(_NATURE, (512,), lstm_units=128),
     "cnn_lnlstm": Architecture(_NATURE, (512,), lstm_units=128, layer_norm=True),
-    "mlp": Architecture(dense=(64, 64), activation="tanh"),
+    # Unclipped rewards make large values, which would saturate a torso shared with the policy.
+    "mlp": Architecture(dense=(64, 64), activation="tanh", towers=2),
     "lstm": Architecture(dense=(64,), activation="tanh", lstm_units=128),
 }

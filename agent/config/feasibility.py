@@ -65,12 +65,12 @@ def _factor_widths(config: Config, spaces: Spaces) -> list[int]:
     sizes = list(config.architecture.torso_sizes(spaces).values())
     head_inputs = sizes[-1].fan_out + 1
     widths = [width for size in sizes for width in (size.fan_in + 1, size.fan_out)]
-    return [*widths, head_inputs, spaces.num_actions, head_inputs, 1]
+    return [*widths * config.architecture.towers, head_inputs, spaces.num_actions, head_inputs, 1]
 
 
 def _weight_count(config: Config, spaces: Spaces) -> int:
     sizes = config.architecture.torso_sizes(spaces).values()
-    return sum(size.fan_in * size.fan_out for size in sizes)
+    return config.architecture.towers * sum(size.fan_in * size.fan_out for size in sizes)
 
 
 def _memory_bytes(config: Config, spaces: Spaces) -> int:

@@ -14,6 +14,8 @@ from agent.networks.recurrent import lstm, lstm_weights
 from agent.networks.standardizer import Standardizer
 from envs.protocol import Spaces
 
+_VALUE_TOWER = "value_"
+
 
 class Output(NamedTuple):
     logits: Tensor  # [T, B, A]
@@ -44,7 +46,11 @@ class ActorCritic(tf.Module):
         initial = {}
         torso_width = sizes[self._torso[-1]].fan_out
         width = architecture.lstm_units or torso_width
-        layers = {name: (size.kernel_shape, math.sqrt(2)) for name, size in sizes.items()}
+        layers = {
+            prefix + name: (size.kernel_shape, math.sqrt(2))
+            for prefix in ("", _VALUE_TOWER)[: architecture.towers]
+            for name, size in sizes.items()
+        }
         layers |= {"policy": ((width, spaces.num_actions), 0.01), "value": ((width, 1), 1.0)}
         for name, (shape, gain) in layers.items():
             initial[f"{name}/kernel"] = ortho_init(shape, gain, generator)
@@ -71,11 +77,33 @@ class ActorCritic(tf.Module):
         """
         weights = weights or self.weights
         steps, batch = tf.shape(observations)[0], tf.shape(observations)[1]
-        hidden = self._scale(tf.reshape(observations, [-1, *self.spaces.observation_shape]))
+        inputs = self._scale(tf.reshape(observations, [-1, *self.spaces.observation_shape]))
+        activations, traces = self._run_torso("", inputs, weights, remembered)
+        for_policy = for_value = activations[-1]
+        if self._architecture.towers == 2:
+            (*_, for_value), value_traces = self._run_torso(_VALUE_TOWER, inputs, weights, ())
+            traces |= value_traces
+        if self.memory_size:
+            sequences = tf.reshape(for_policy, [steps, batch, for_policy.shape[-1]])
+            for_policy, memory = lstm(sequences, memory, first, weights)
+            for_value = for_policy
+        logits, traces["policy"] = fc(for_policy, weights["policy/kernel"], weights["policy/bias"])
+        values, traces["value"] = fc(for_value, weights["value/kernel"], weights["value/bias"])
+        return Output(
+            tf.reshape(logits, [steps, batch, self.spaces.num_actions]),
+            tf.reshape(values, [steps, batch]),
+            memory,
+            activations if self.activation_shapes else [],
+            traces,
+        )
+
+    def _run_torso(
+        self, prefix: str, hidden: Tensor, weights: Weights, remembered: Sequence[Tensor]
+    ) -> tuple[list[Tensor], dict[str, LayerTrace]]:
         strides = [convolution.stride for convolution in self._architecture.convolutions]
         activation = getattr(tf.nn, self._architecture.activation)
         activations, traces = [], {}
-        for index, name in enumerate(self._torso):
+        for index, name in enumerate(prefix + layer for layer in self._torso):
             if remembered:
                 activation = remembered_relu(remembered[index])
             kernel, bias = weights[f"{name}/kernel"], weights[f"{name}/bias"]
@@ -84,18 +112,7 @@ class ActorCritic(tf.Module):
             else:
                 hidden, traces[name] = fc(hidden, kernel, bias, activation)
             activations.append(hidden)
-        if self.memory_size:
-            hidden = tf.reshape(hidden, [steps, batch, hidden.shape[-1]])
-            hidden, memory = lstm(hidden, memory, first, weights)
-        logits, traces["policy"] = fc(hidden, weights["policy/kernel"], weights["policy/bias"])
-        values, traces["value"] = fc(hidden, weights["value/kernel"], weights["value/bias"])
-        return Output(
-            tf.reshape(logits, [steps, batch, self.spaces.num_actions]),
-            tf.reshape(values, [steps, batch]),
-            memory,
-            activations if self.activation_shapes else [],
-            traces,
-        )
+        return activations, traces
 
     def _scale(self, observations: Tensor) -> Tensor:
         if self.standardizer:

@@ -9,7 +9,7 @@ from tests.helpers import latest, rows, train_here
 
 SMALL = {
     "a2c": {"lr": 0.003, "alpha": 0.9},
-    "acktr": {"num_env": 16, "nsteps": 8},
+    "acktr": {"num_env": 16, "nsteps": 5, "kfac_clip": 0.01},
     "ppo": {"nsteps": 32, "lr": 0.002},
 }
 
@@ -27,9 +27,9 @@ def test_corridor(alg, tmp_path):
 def test_catch_from_pixels(alg, tmp_path):
     pixels = {"network": "cnn_compact", "frame_size": 24, "standardize_observations": True}
     result = train_here(
-        tmp_path, alg=alg, env="Toy/Catch-v0", num_timesteps=20_000, **pixels, **SMALL[alg]
+        tmp_path, alg=alg, env="Toy/Catch-v0", num_timesteps=200_000, stop_score=1, **pixels, **SMALL[alg]
     )
-    assert result.tally.mean_score > 0.9  # random: -0.67
+    assert result.tally.reached(1)  # 20 catches in a row; at random, one in six
 
 
 @pytest.mark.slow

@@ -39,6 +39,15 @@ def test_initial_gains():
     assert gains == pytest.approx({"fc1": 2**0.5, "policy": 0.01, "value": 1}, rel=1e-5)
 
 
+def test_the_mlps_value_has_a_torso_of_its_own():
+    network = build(NETWORKS["mlp"], (3,))
+    with tf.GradientTape() as tape:
+        values = network(tf.ones((1, 1, 3)), None, None).values
+    gradients = tape.gradient(values, network.weights)
+    assert gradients["fc1/kernel"] is None
+    assert gradients["value_fc1/kernel"].numpy().any()
+
+
 def test_it_runs_on_supplied_weights():
     network = build(NETWORKS["mlp"], (3,))
     supplied = network.weights | {"value/bias": tf.constant([5.0])}
