@@ -8,8 +8,8 @@ import tensorflow as tf
 
 from agent.interfaces import Metrics, State, Tensor, Weights
 from agent.ops.compilation import compiled, floats, like
+from agent.optimizers.decomposition import decompose
 from agent.optimizers.descent import add_up, assign
-from agent.optimizers.inversion import damped_inverses
 
 
 @dataclass(frozen=True)
@@ -19,19 +19,29 @@ class KFACSettings:
     momentum: float = 0.9
     decay: float = 0.99
     stats_interval: int = 1
-    inverse_interval: int = 10
+    inverse_interval: int = 20
 
 
-def precondition(gradients: Weights, inverses: Weights) -> Weights:
-    """(A (x) G)^-1 g for each layer, as A^-1 [kernel; bias] G^-1."""
-    natural = {}
+def precondition(
+    gradients: Weights, eigenvalues: Weights, eigenvectors: Weights, damping: float
+) -> tuple[Weights, Tensor]:
+    """v = (A (x) G + damping I)^-1 g for each layer, and the sum of v'g.
+
+    In the eigenbases of A and G the matrix is diagonal.
+    """
+    natural, curvature = {}, 0.0
     for layer in _layers(gradients):
         kernel, bias = gradients[f"{layer}/kernel"], gradients[f"{layer}/bias"]
+        left, right = eigenvectors[f"{layer}/inputs"], eigenvectors[f"{layer}/outputs"]
+        diagonal = eigenvalues[f"{layer}/inputs"][:, None] * eigenvalues[f"{layer}/outputs"]
         joined = tf.concat([tf.reshape(kernel, [-1, bias.shape[0]]), bias[None]], axis=0)
-        joined = inverses[f"{layer}/inputs"] @ joined @ inverses[f"{layer}/outputs"]
+        rotated = tf.matmul(left, joined, transpose_a=True) @ right
+        solved = rotated / (diagonal + damping)
+        curvature += tf.reduce_sum(solved * rotated)
+        joined = tf.matmul(left @ solved, right, transpose_b=True)
         natural[f"{layer}/kernel"] = tf.reshape(joined[:-1], kernel.shape)
         natural[f"{layer}/bias"] = joined[-1]
-    return natural
+    return natural, curvature
 
 
 class KFAC:
@@ -49,8 +59,9 @@ class KFAC:
             widths[f"{layer}/inputs"] = kernel.shape[:-1].num_elements() + 1
             widths[f"{layer}/outputs"] = kernel.shape[-1]
         self._factors = {name: tf.Variable(tf.zeros([n, n])) for name, n in widths.items()}
-        # Until a layer's first good inverse, its step is the plain gradient's.
-        self._inverses = {name: tf.Variable(tf.eye(n)) for name, n in widths.items()}
+        # Until a layer's first good decomposition, its step is the plain gradient's.
+        self._eigenvalues = {name: tf.Variable(tf.ones(n)) for name, n in widths.items()}
+        self._eigenvectors = {name: tf.Variable(tf.eye(n)) for name, n in widths.items()}
         self._velocity = {name: tf.Variable(tf.zeros_like(w)) for name, w in weights.items()}
         self._blend = compiled(self._blend_in, [like(self._factors)] * shares, floats(), fuse=True)
         self._step = compiled(self._natural_step, [like(weights)] * shares, floats())
@@ -64,8 +75,9 @@ class KFAC:
         return self._due(self._settings.stats_interval)
 
     def _due(self, interval: int) -> bool:
-        # The first factors rest on few samples and age fast, so at first every update is due.
-        return self.updates < self._settings.inverse_interval or self.updates % interval == 0
+        # The first factors rest on few samples and age fast: updates 1, 2, 4, 8, ... are due too.
+        early = self.updates < interval and self.updates.bit_count() == 1
+        return early or self.updates % interval == 0
 
     def absorb(self, factors: Sequence[Weights]) -> None:
         """Blend the mean of `factors` into the moving averages, unless it is not finite."""
@@ -85,32 +97,25 @@ class KFAC:
 
     def step(self, gradients: Sequence[Weights], learning_rate: float) -> Metrics:
         if self._due(self._settings.inverse_interval):
-            self._invert()
+            self._decompose()
         self._counts["updates"] += 1
         scale, norm = map(float, self._step(list(gradients), np.float32(learning_rate)))
         self._counts["failures"] += scale == 0
         return {"trust_scale": scale, "grad_norm": norm, "kfac_failures": self._counts["failures"]}
 
-    def _invert(self) -> None:
-        for layer in _layers(self._weights):
-            names = f"{layer}/inputs", f"{layer}/outputs"
-            inputs, outputs = (self._factors[name].numpy() for name in names)
-            pair, failures = damped_inverses(inputs, outputs, self._settings.damping)
+    def _decompose(self) -> None:
+        for name, factor in self._factors.items():
+            eigen, failures = decompose(factor.numpy())
             self._counts["failures"] += failures
-            if pair is not None:  # otherwise the last good pair stays
-                for name, inverse in zip(names, pair, strict=True):
-                    self._inverses[name].assign(inverse)
+            if eigen:  # otherwise the last good one stays
+                self._eigenvalues[name].assign(eigen.values)
+                self._eigenvectors[name].assign(eigen.vectors)
 
     def _natural_step(self, shares: list[Weights], learning_rate: Tensor) -> list[Tensor]:
         momentum = self._settings.momentum
         gradients = add_up(shares)
-        natural = precondition(gradients, self._inverses)
-        # v'g = v'Fv. Rounding can make a nearly singular layer's term negative.
-        curvature = tf.reduce_sum(
-            [
-                tf.abs(sum(tf.reduce_sum(natural[name] * gradients[name]) for name in names))
-                for names in ((f"{x}/kernel", f"{x}/bias") for x in _layers(gradients))
-            ]
+        natural, curvature = precondition(
+            gradients, self._eigenvalues, self._eigenvectors, self._settings.damping
         )
         clip = self._settings.clip
         scale = tf.sqrt(clip / tf.maximum(tf.square(learning_rate) * curvature, clip))
@@ -122,7 +127,12 @@ class KFAC:
         return [scale, tf.linalg.global_norm(list(gradients.values()))]
 
     def _variables(self) -> dict[str, Weights]:
-        return {"factors": self._factors, "inverses": self._inverses, "velocity": self._velocity}
+        return {
+            "factors": self._factors,
+            "eigenvalues": self._eigenvalues,
+            "eigenvectors": self._eigenvectors,
+            "velocity": self._velocity,
+        }
 
     def get_state(self) -> State:
         arrays = tf.nest.map_structure(lambda variable: variable.numpy(), self._variables())

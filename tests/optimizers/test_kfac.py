@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
+import scipy.linalg
 import tensorflow as tf
 
 from agent.networks.layers import fc
 from agent.ops.losses import kl_divergence
-from agent.optimizers import inversion
 from agent.optimizers.curvature import measure_factors, sampled_categorical_loss
 from agent.optimizers.kfac import KFAC, KFACSettings
 
@@ -38,10 +38,11 @@ def move(kfac, weights, factors, gradient=GRADIENT, learning_rate=1.0):
     return before - flat(weights), metrics
 
 
-def damped_kronecker(damping):
-    a, g = GOOD["l/inputs"].astype(float), GOOD["l/outputs"].astype(float)
-    pi, root = np.sqrt(np.trace(a) / 5 / (np.trace(g) / 3)), np.sqrt(damping)
-    return np.kron(a + pi * root * np.eye(5), g + root / pi * np.eye(3))
+def damped_kronecker(damping, shift=0.0):
+    a, g = (
+        factor + shift * factor.diagonal().mean() * np.eye(len(factor)) for factor in GOOD.values()
+    )
+    return np.kron(a, g) + damping * np.eye(15)
 
 
 @pytest.mark.parametrize("damping", [1e-12, 0.01, 1.0])
@@ -74,16 +75,16 @@ def test_factors_are_a_mean_at_first_and_then_a_moving_average():
 
 
 def test_statistics_and_inverses_keep_their_periods():
-    kfac, weights = optimizer(stats_interval=2, inverse_interval=3)
+    kfac, weights = optimizer(stats_interval=2, inverse_interval=6)
     wanted, inverted, last = [], [], None
-    for update in range(8):
+    for update in range(13):
         wanted.append(int(kfac.wants_factors))
         move(kfac, weights, {name: (update + 1) * factor for name, factor in GOOD.items()})
-        inverse = kfac.get_state()["inverses"]["l/inputs"]
+        inverse = kfac.get_state()["eigenvalues"]["l/inputs"]
         inverted.append(int(not np.array_equal(inverse, last)))
         last = inverse
-    assert wanted == [1, 1, 1, 0, 1, 0, 1, 0]
-    assert inverted == [1, 1, 1, 1, 0, 0, 1, 0]
+    assert np.flatnonzero(wanted).tolist() == [0, 1, 2, 4, 6, 8, 10, 12]
+    assert np.flatnonzero(inverted).tolist() == [0, 1, 2, 4, 6, 12]
 
 
 def test_a_steps_measured_kl_is_half_the_clip():
@@ -106,38 +107,61 @@ def test_a_steps_measured_kl_is_half_the_clip():
     assert np.mean(divergence) == pytest.approx(0.0005, rel=0.05)
 
 
-def test_a_float32_failure_is_retried_in_float64(monkeypatch):
-    expected, real = move(*optimizer(), GOOD)[0], inversion._cholesky_inverse
-    monkeypatch.setattr(
-        inversion, "_cholesky_inverse", lambda *a: None if a[2] is np.float32 else real(*a)
-    )
+def sabotage(monkeypatch, attempts, how):
+    """Make the first `attempts` at each factor fail. Returns the precision of every attempt."""
+    real, seen = scipy.linalg.eigh, {}
+
+    def eigh(matrix, **options):
+        seen.setdefault(len(matrix), []).append(matrix.dtype.name)
+        if len(seen[len(matrix)]) > attempts:
+            return real(matrix, **options)
+        if how == "raises":
+            raise np.linalg.LinAlgError("did not converge")
+        return np.ones(len(matrix)), np.full_like(matrix, np.nan)
+
+    monkeypatch.setattr(scipy.linalg, "eigh", eigh)
+    return seen
+
+
+@pytest.mark.parametrize("how", ["raises", "returns NaN"])
+@pytest.mark.parametrize(("attempts", "shift"), [(1, 0.0), (2, 0.01)])
+def test_a_failure_is_retried_in_float64_and_then_with_more_damping(
+    how, attempts, shift, monkeypatch
+):
+    seen = sabotage(monkeypatch, attempts, how)
     step, metrics = move(*optimizer(), GOOD)
-    np.testing.assert_allclose(step, expected, rtol=1e-4)
-    assert metrics["kfac_failures"] == 1
+    expected = np.linalg.solve(damped_kronecker(0.01, shift), flat(GRADIENT))
+    np.testing.assert_allclose(step, expected, rtol=1e-4, atol=1e-6)
+    assert seen[5] == ["float32"] + ["float64"] * attempts
+    assert metrics["kfac_failures"] == 2 * attempts
 
 
-def test_an_indefinite_factor_is_retried_with_more_damping():
-    indefinite = np.diag(np.float32([1, 1, 1, 1, -0.1]))
-    step, metrics = move(*optimizer(), GOOD | {"l/inputs": indefinite})
-    assert metrics["kfac_failures"] == 2
-    assert 0 < step @ flat(GRADIENT) < np.inf  # still downhill
-
-
-@pytest.mark.parametrize(
-    ("broken", "failures"),
-    [
-        (np.diag(np.float32([1e9, 1, 1, 1, -1e9])), 4),  # no retry is enough
-        (np.where(np.eye(5), 1, np.nan).astype(np.float32), 4),  # NaN where the check misses it
-        (np.full((5, 5), np.inf, np.float32), 1),  # never averaged in
-        (np.full((5, 5), np.nan, np.float32), 1),
-    ],
-)
-def test_a_hopeless_factor_leaves_the_last_good_inverse(broken, failures):
+def test_when_every_retry_fails_the_last_good_decomposition_stays(monkeypatch):
     kfac, weights = optimizer()
     expected, _ = move(kfac, weights, GOOD)
-    step, metrics = move(kfac, weights, GOOD | {"l/inputs": broken})
+    sabotage(monkeypatch, 3, "raises")
+    step, metrics = move(kfac, weights, {name: 9 * factor for name, factor in GOOD.items()})
     np.testing.assert_allclose(step, expected, rtol=1e-4)
-    assert metrics["kfac_failures"] == failures
+    assert metrics["kfac_failures"] == 6
+
+
+def test_with_no_good_decomposition_yet_the_step_follows_the_gradient(monkeypatch):
+    sabotage(monkeypatch, 3, "raises")
+    np.testing.assert_allclose(move(*optimizer(), GOOD)[0], flat(GRADIENT) / 1.01, rtol=1e-5)
+
+
+def test_an_indefinite_factor_still_gives_a_step_downhill():
+    step, _ = move(*optimizer(), GOOD | {"l/inputs": np.diag(np.float32([1, 1, 1, 1, -0.1]))})
+    assert 0 < step @ flat(GRADIENT) < np.inf
+
+
+@pytest.mark.parametrize("bad", [np.inf, np.nan])
+def test_a_measurement_that_is_not_finite_is_dropped(bad):
+    kfac, weights = optimizer()
+    expected, _ = move(kfac, weights, GOOD)
+    step, metrics = move(kfac, weights, GOOD | {"l/inputs": np.full((5, 5), bad, np.float32)})
+    np.testing.assert_allclose(step, expected, rtol=1e-4)
+    assert metrics["kfac_failures"] == 1
 
 
 @pytest.mark.parametrize("size", [0.0, 1e30])
