@@ -98,12 +98,20 @@ class LayerTrace(NamedTuple):
     stride: tuple[int, int]
 
 
-class Spectator(Protocol):
-    """Watches one game. It cannot change what is played."""
+class Moment(NamedTuple):
+    """One game, just after the policy has chosen."""
 
+    picture: np.ndarray | None  # RGB
+    observation: np.ndarray
+    memory: np.ndarray  # what the policy remembered before it chose
+    action: int
+    log_policy: np.ndarray
+    value: float
+    score: float
+
+
+class Spectator(Protocol):
     def wants_frame(self) -> bool: ...
 
-    def show(
-        self, picture: np.ndarray | None, observation: np.ndarray, decision: Decision, score: float
-    ) -> None:
-        """The watched game is the first of `decision`."""
+    def show(self, moment: Moment) -> int | None:
+        """Returns a person's action, if one has the joystick. Training never plays it."""

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from agent.runs.checkpoint import find_checkpoint
-from benchmarks.harness import read_rows, save_results, steps_logged, train, training
+from agent.runs.logs import steps_logged
+from benchmarks.harness import read_rows, save_results, train, training
 
 SEED, KILLS, STEPS = 0, 50, 30_000
 FLAGS = [

@@ -14,6 +14,7 @@ from typing import Any
 import psutil
 
 from agent.config.machine import usable_cores
+from agent.runs.logs import steps_logged
 
 ROOT = Path(__file__).parent.parent
 _LIBRARIES = ("tensorflow", "ale-py", "numpy", "scipy")
@@ -56,11 +57,6 @@ def read_rows(path: Path) -> list[dict[str, float]]:
     lines = path.read_text().split("\n")[:-1] if path.exists() else []
     rows = csv.DictReader(line for line in lines if not line.startswith("#"))
     return [{column: float(cell) for column, cell in row.items()} for row in rows]
-
-
-def steps_logged(run: Path) -> int:
-    rows = read_rows(run / "progress.csv")
-    return int(rows[-1]["total_timesteps"]) if rows else 0
 
 
 def save_results(name: str, results: dict[str, Any]) -> None:

@@ -21,7 +21,7 @@ def load_emulator(rom: str) -> ALEInterface:
 
 
 class AtariGame:
-    def __init__(self, spec: GameSpec) -> None:
+    def __init__(self, spec: GameSpec, drawable: bool = False) -> None:
         self._spec = spec
         self._ale = ale = load_emulator(spec.game)
         self._power_on = ale.cloneState(include_rng=True)
@@ -34,6 +34,7 @@ class AtariGame:
         self.action_names = tuple(action.name for action in actions)
         self.frame_shape: tuple[int, ...] = tuple(ale.getScreenDims())
         self._screens = [np.zeros(self.frame_shape, np.uint8) for _ in range(2)]
+        self._earlier_picture = np.zeros((*self.frame_shape, 3), np.uint8) if drawable else None
         self.score = 0.0
 
     def reset(self, seed: int) -> None:
@@ -69,16 +70,18 @@ class AtariGame:
         ale, sticky = self._ale, self._spec.sticky
         frames = min(frames, self._frames_left)
         self._frames_left -= frames
+        if frames == 0:
+            ale.getScreenGrayscale(self._screens[0])
         reward = 0
         for remaining in range(frames, 0, -1):
             if not sticky or self._random.random() >= sticky:
                 self._held = action
             reward += ale.act(self._held)  # once the game is over this does nothing
-            if remaining == 2:
+            if remaining == min(2, frames):
                 ale.getScreenGrayscale(self._screens[0])
+                if self._earlier_picture is not None:
+                    ale.getScreenRGB(self._earlier_picture)
         ale.getScreenGrayscale(self._screens[1])
-        if frames < 2:
-            self._screens[0][:] = self._screens[1]
         self.score += reward
         return reward
 
@@ -87,7 +90,10 @@ class AtariGame:
         np.maximum(self._screens[0], self._screens[1], out=out)
 
     def render(self) -> np.ndarray:
-        return self._ale.getScreenRGB()
+        picture = self._ale.getScreenRGB()
+        if self._earlier_picture is not None:  # or those sprites would be missing from a film
+            np.maximum(picture, self._earlier_picture, out=picture)
+        return picture
 
     def close(self) -> None:
         """The emulator holds nothing but memory."""

@@ -9,7 +9,7 @@ def make_game(spec: GameSpec, drawable: bool = False) -> Game:
     if spec.atari:
         from envs.atari import AtariGame
 
-        return AtariGame(spec)
+        return AtariGame(spec, drawable)
     from envs.gymnasium_game import GymnasiumGame
 
     return GymnasiumGame(spec, drawable)

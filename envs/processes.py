@@ -17,10 +17,11 @@ _PR_SET_PDEATHSIG = 1
 
 
 def spawn(
-    module: str, descriptors: Sequence[int], setup: Any, quiet: bool = False
+    module: str, descriptors: Sequence[int], setup: Any, output: int = 2
 ) -> subprocess.Popen[bytes]:
     """Run `module` in a fresh interpreter, where `enter_child()` returns `setup`.
 
+    All that it prints goes to the descriptor `output`: standard output is the parent's to use.
     Call this on the main thread: Linux ties the child's life to the thread that started it.
     """
     environment = os.environ | {
@@ -36,8 +37,8 @@ def spawn(
             pass_fds=descriptors,
             env=environment,
             stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL if quiet else 2,  # standard output is the parent's to use
-            stderr=subprocess.DEVNULL if quiet else None,
+            stdout=output,
+            stderr=output,
         )
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)

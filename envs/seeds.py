@@ -18,6 +18,7 @@ class Stream(enum.IntEnum):
     WEIGHTS = 5
     MINIBATCHES = 6
     CURVATURE = 7
+    SELECTION = 8
 
 
 def generator(seed: int, stream: Stream, *position: int) -> np.random.Generator:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import json
 import sys
 from collections.abc import Sequence
@@ -9,18 +10,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from agent.cli.choosing import CHECKPOINT_HELP, WHICH, WHICH_HELP, choose_checkpoint
 from agent.cli.flags import Parser, parse_flags
 from agent.config.machine import usable_cores
 from agent.config.resolve import resolve
 from agent.config.schema import setting, settings_of
 from agent.config.settings import MAX_FRAMES, MAX_SEED, Config
 from agent.display import summaries
+from agent.display.film import Film, check_filming
+from agent.display.scene import SceneMaker
 from agent.display.terminal import ProgressBar, warn
 from agent.display.viewer import PacedViewer
 from agent.experience.random_policy import RandomPolicy
 from agent.interfaces import FinishedGame, Policy
-from agent.runs.checkpoint import Checkpoint, expecting_valid, find_checkpoint
-from agent.training.backend import start_tensorflow
+from agent.runs.atomic import check_output, replacing
+from agent.runs.checkpoint import Checkpoint
+from agent.training.audience import Audience
+from agent.training.backend import load_policy
 from agent.training.continuation import check_spaces
 from agent.training.evaluation import distinct_games, play_episodes, summarize
 from agent.training.signals import StopSignals
@@ -34,39 +40,53 @@ from envs.vector import VectorGames
 @dataclass(frozen=True)
 class Options:
     # fmt: off
-    checkpoint: str | None = setting(None, "a run directory, for its latest checkpoint, or one file", path=True)
+    checkpoint: str | None = setting(None, CHECKPOINT_HELP, path=True)
+    which: str = setting("latest", WHICH_HELP, choices=WHICH)
     random: bool = setting(False, "score the random policy on --env instead")
     env: str | None = setting(None, "the game for --random; with --checkpoint, an id of the agent's own game")
-    episodes: int = setting(30, "whole games to play", 1, 1_000_000)
+    episodes: int = setting(30, "whole games to play; with --video, 1", 1, 1_000_000)
     seed: int = setting(0, "names the list of games", 0, MAX_SEED)
     num_env: int | None = setting(None, "games played at once; default from the cores; never changes results", 1, 256)
     greedy: bool = setting(False, "take the likeliest action instead of sampling")
     sticky: float | None = setting(None, "chance that a frame repeats the last action; default as trained", 0, 1)
     max_frames: int | None = setting(None, "the frame cap; default as trained", 1, MAX_FRAMES)
     view: bool = setting(False, "watch in a window, at the game's speed")
+    video: str | None = setting(None, "film the games to a .mp4, .webm or .gif file", path=True)
+    video_style: str = setting("game", "the plain game, or the window's whole panel", choices=("game", "panel"))
+    saliency: bool = setting(False, "in the window or the film, show where the policy looks")
     json: bool = setting(False, "print one JSON object and nothing else")
     # fmt: on
 
 
 def run(arguments: Sequence[str]) -> int:
-    options = Options(**parse_flags(Parser("evaluate", __doc__), settings_of(Options), arguments))
-    StopSignals().install()
-    checkpoint, config, spaces = _resolve(options)
+    flags = parse_flags(Parser("evaluate", __doc__), settings_of(Options), arguments)
+    if "video" in flags:
+        check_filming(Path(flags["video"]))
+        check_output(Path(flags["video"]))
+        flags.setdefault("episodes", 1)
+    options, signals = Options(**flags), StopSignals()
+    signals.install()
+    checkpoint, which = None, None
+    if options.checkpoint and not options.random:
+        checkpoint, which = choose_checkpoint(options.checkpoint, options.which)
+    config, spaces = _resolve(options, checkpoint)
     spec = config.game_spec()
     if (distinct := distinct_games(spec, options.greedy, options.episodes)) < options.episodes:
         warn(
             f"without sticky actions a greedy policy plays at most {summaries.count(distinct, 'game')}"
             ", and the interval counts no more. Add --sticky 0.25, or drop --greedy."
         )
-    games = _play(options, checkpoint, config, spaces)
+    games, human_steps = _play(options, checkpoint, config, spaces, signals)
     if len(games) < options.episodes:
         warn(f"stopped after {len(games)} of {options.episodes} games.")
-    if not games:
-        return 0
+    if signals.received or not games:
+        return 128 + signals.received if signals.received else 0
     report = {
         "game": config.game_title,
-        "protocol": _protocol(config, spaces) | {"greedy": options.greedy},
+        "protocol": config.protocol_settings(spaces.pixels) | {"greedy": options.greedy},
         "checkpoint": str(checkpoint.path) if checkpoint else None,
+        "which": which,
+        "human_steps": human_steps,
         "agent_steps": checkpoint.agent_steps if checkpoint else 0,
         "seed": options.seed,
         **summarize(games, spec, options.greedy),
@@ -75,7 +95,7 @@ def run(arguments: Sequence[str]) -> int:
     return 0
 
 
-def _resolve(options: Options) -> tuple[Checkpoint | None, Config, Spaces]:
+def _resolve(options: Options, checkpoint: Checkpoint | None) -> tuple[Config, Spaces]:
     given = {"sticky": options.sticky, "max_frames": options.max_frames}
     changes: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     if options.random:
@@ -83,11 +103,10 @@ def _resolve(options: Options) -> tuple[Checkpoint | None, Config, Spaces]:
             raise BadInput(
                 "--random needs --env GAME, and goes with neither --checkpoint nor --greedy."
             )
-        return None, *resolve({"env": options.env, **changes})
-    if not options.checkpoint:
+        return resolve({"env": options.env, **changes})
+    if not checkpoint:
         raise BadInput("give --checkpoint RUN_OR_FILE, or --env GAME --random.")
 
-    checkpoint = find_checkpoint(Path(options.checkpoint), warn)
     config = checkpoint.config
     if options.env:
         name = names.resolve(options.env)
@@ -105,15 +124,20 @@ def _resolve(options: Options) -> tuple[Checkpoint | None, Config, Spaces]:
     config = dataclasses.replace(config, **changes)
     spaces = describe(config.game_spec())
     check_spaces(checkpoint, spaces)
-    return checkpoint, config, spaces
+    return config, spaces
 
 
 def _play(
-    options: Options, checkpoint: Checkpoint | None, config: Config, spaces: Spaces
-) -> list[FinishedGame]:
+    options: Options,
+    checkpoint: Checkpoint | None,
+    config: Config,
+    spaces: Spaces,
+    signals: StopSignals,
+) -> tuple[list[FinishedGame], int]:
+    """The games, and the number of steps that a person played."""
+    watched = options.view or options.video is not None
+    count = 1 if watched else min(options.num_env or usable_cores(), options.episodes)
     with contextlib.ExitStack() as resources:
-        viewer = _open_viewer(config, spaces, resources) if options.view else None
-        count = 1 if viewer else min(options.num_env or usable_cores(), options.episodes)
         games = VectorGames(
             config.game_spec(),
             spaces,
@@ -121,11 +145,14 @@ def _play(
             groups=count,
             workers=usable_cores(),
             seed=options.seed,
-            drawable=viewer is not None,
+            drawable=watched,
         )
         resources.callback(games.close)
-        policy = _load_policy(checkpoint) if checkpoint else RandomPolicy(spaces.num_actions)
+        policy = load_policy(checkpoint) if checkpoint else RandomPolicy(spaces.num_actions)
         games.wait_until_ready()
+        if options.video:  # then a signal ends the film properly
+            resources.enter_context(signals.deferred())
+        audience = _gather_audience(options, config, spaces, policy, resources)
         bar = resources.enter_context(ProgressBar(0, options.episodes, "games", sys.stderr))
         finished, total = 0, 0.0
 
@@ -134,32 +161,34 @@ def _play(
             finished, total = finished + 1, total + game.score
             bar.update(finished, total / finished)
 
-        return play_episodes(
-            policy, games, options.episodes, options.seed, options.greedy, viewer, on_finish
+        played = play_episodes(
+            policy,
+            games,
+            options.episodes,
+            options.seed,
+            options.greedy,
+            audience,
+            on_finish,
+            lambda: signals.received,
         )
+    return played, audience.human_steps
 
 
-def _open_viewer(
-    config: Config, spaces: Spaces, resources: contextlib.ExitStack
-) -> PacedViewer | None:
+def _gather_audience(
+    options: Options,
+    config: Config,
+    spaces: Spaces,
+    policy: Policy,
+    resources: contextlib.ExitStack,
+) -> Audience:
     step_seconds = config.frame_skip / 60 if config.atari else 1 / 30
-    viewer = PacedViewer(config.game_title, spaces.action_names, step_seconds)
-    resources.callback(viewer.close)
-    return viewer if viewer.wait_until_open() else None
-
-
-def _load_policy(checkpoint: Checkpoint) -> Policy:
-    # One observation at a time is work for one CPU thread, whatever the agent was trained on.
-    start_tensorflow("cpu", threads=1, lanes=1)
-    from agent.networks.policy import NetworkPolicy
-
-    policy = NetworkPolicy(checkpoint.config, checkpoint.spaces)
-    with expecting_valid(checkpoint.path):
-        policy.set_state(checkpoint.policy)
-    return policy
-
-
-def _protocol(config: Config, spaces: Spaces) -> dict[str, Any]:
-    spec = dataclasses.asdict(config.game_spec())
-    ignored = ("game", "atari", "clip_rewards")
-    return {k: v for k, v in spec.items() if k not in ignored and config.uses(k, spaces.pixels)}
+    scenes = functools.partial(SceneMaker, config.game_title, spaces.action_names, policy)
+    viewer = film = None
+    if options.view:
+        viewer = PacedViewer(scenes(), step_seconds, options.saliency)
+        resources.callback(viewer.close)
+    if options.video:
+        draft = resources.enter_context(replacing(Path(options.video)))
+        film = Film(draft, scenes(), step_seconds, options.video_style == "panel", options.saliency)
+        resources.callback(film.close)
+    return Audience(viewer if viewer and viewer.wait_until_open() else None, film)

@@ -10,10 +10,10 @@ from envs.errors import BadInput, suggestion
 
 
 class Parser(argparse.ArgumentParser):
-    def __init__(self, command: str, description: str | None) -> None:
+    def __init__(self, command: str, description: str | None, usage: str = "[flags]") -> None:
         super().__init__(
             f"atari-agent {command}",
-            usage="%(prog)s [flags]" if command in ("train", "evaluate") else None,
+            usage=f"%(prog)s {usage}",
             description=description,
             allow_abbrev=False,
             argument_default=argparse.SUPPRESS,
@@ -26,7 +26,7 @@ class Parser(argparse.ArgumentParser):
 def parse_flags(
     parser: Parser, settings: Mapping[str, Setting], arguments: Sequence[str]
 ) -> dict[str, Any]:
-    """The checked values of the flags that were given."""
+    """The checked values of the flags that were given, and any other arguments of `parser`."""
     groups: dict[str, Any] = {}
     for name, declared in settings.items():
         heading = f"for {' and '.join(declared.only)}" if declared.only else "settings"
@@ -37,14 +37,17 @@ def parse_flags(
         groups[heading].add_argument(
             f"--{name}", metavar=placeholder, help=_help(declared), **switch
         )
-    given, unknown = parser.parse_known_args(_normalize(arguments, settings))
+    given, unknown = parser.parse_known_intermixed_args(_normalize(arguments, settings))
     if unknown:
         word = unknown[0].partition("=")[0][:60]
         if word.startswith("-"):
             hint = suggestion(word, [f"--{name}" for name in settings])
             raise BadInput(f"unknown flag {word}.{hint} See --help.")
         raise BadInput(f"unexpected argument {word!r}: every value follows its flag. See --help.")
-    return {name: settings[name].parse(text) for name, text in vars(given).items()}
+    return {
+        name: settings[name].parse(text) if name in settings else text
+        for name, text in vars(given).items()
+    }
 
 
 def _normalize(arguments: Sequence[str], settings: Mapping[str, Setting]) -> list[str]:

@@ -7,6 +7,6 @@ from envs.names import atari_games, title
 
 
 def run(arguments: Sequence[str]) -> int:
-    Parser("games", __doc__).parse_args(arguments)
+    Parser("games", __doc__, "").parse_args(arguments)
     print("\n".join(map(title, atari_games())))
     return 0

@@ -11,7 +11,7 @@ from agent.runs.checkpoint import find_checkpoint
 
 
 def run(arguments: Sequence[str]) -> int:
-    parser = Parser("inspect", __doc__)
+    parser = Parser("inspect", __doc__, "PATH")
     parser.add_argument("path", help="a checkpoint file or a run directory")
     checkpoint = find_checkpoint(Path(os.path.expanduser(parser.parse_args(arguments).path)), warn)
     description = {

@@ -11,6 +11,10 @@ from envs.errors import BadInput, RunFailure, suggestion
 COMMANDS = {
     "train": "train an agent, or resume a run",
     "evaluate": "score a checkpoint, or watch it play",
+    "sweep": "train games x seeds x methods",
+    "plot": "draw learning curves",
+    "report": "tabulate scores, with aggregates and intervals",
+    "export": "write a policy as ONNX or a TensorFlow SavedModel",
     "inspect": "describe a checkpoint as JSON",
     "games": "list the Atari games",
 }

@@ -21,11 +21,11 @@ from agent.training.loop import Ending
 from agent.training.signals import StopSignals
 from agent.training.trainer import Result, train
 
-_CONFIG_FILE = Setting("a TOML file whose keys are these flags' names", name="config", path=True)
+CONFIG_FILE = Setting("a TOML file whose keys are these flags' names", name="config", path=True)
 
 
 def run(arguments: Sequence[str]) -> int:
-    flags = parse_flags(Parser("train", __doc__), {"config": _CONFIG_FILE, **SETTINGS}, arguments)
+    flags = parse_flags(Parser("train", __doc__), {"config": CONFIG_FILE, **SETTINGS}, arguments)
     forgive_closed_streams()
     signals = StopSignals()
     signals.install()

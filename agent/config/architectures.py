@@ -7,6 +7,8 @@ from typing import NamedTuple
 from envs.errors import BadInput
 from envs.protocol import Spaces
 
+VALUE_TOWER = "value_"  # begins the names of the layers in a second torso
+
 
 class Convolution(NamedTuple):
     filters: int

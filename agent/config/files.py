@@ -50,23 +50,19 @@ def read_settings(path: Path) -> dict[str, Any]:
         raise BadInput(f"cannot read {path}: {error.strerror}.") from None
     if len(data) > MAX_FILE_BYTES:
         raise BadInput(f"{path} is larger than 1 MB, the limit for a file of settings.")
-    text = _decode(data, path)
+    text = decode_text(data)
+    # An accent in a comment is harmless in any encoding; in a value it would be a guess.
+    if re.search("\0|^[^#\n]*\ufffd", text, re.MULTILINE):
+        raise BadInput(f"{path} is not UTF-8 text: save it as UTF-8.")
     if not text.strip():
         raise BadInput(f"{path} is empty.")
     return parse_settings(_parse_toml(text, path), str(path))
 
 
-def _decode(data: bytes, path: Path) -> str:
+def decode_text(data: bytes) -> str:
+    """With Unix line ends, by its byte-order mark or else as UTF-8. Other bytes become U+FFFD."""
     marked = (encoding for mark, encoding in _BYTE_ORDER_MARKS if data.startswith(mark))
-    try:
-        text = data.decode(next(marked, "utf-8-sig"))
-    except UnicodeDecodeError:
-        # An accent in a comment is harmless in any encoding; in a value it would be a guess.
-        text = data.decode("utf-8", errors="replace")
-        if re.search("^[^#\n]*\ufffd", text, re.MULTILINE):
-            raise BadInput(f"{path} is not UTF-8 text: save it as UTF-8.") from None
-    if "\0" in text:
-        raise BadInput(f"{path} is not UTF-8 text: save it as UTF-8.")
+    text = data.decode(next(marked, "utf-8-sig"), errors="replace")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

@@ -55,6 +55,6 @@ def _why_unused(key: str, config: Config) -> str:
 def saved_config(values: Mapping[str, object], source: str) -> Config:
     """The `Config` of a checkpoint, checked as strictly as one that was typed."""
     config = Config(**parse_settings(values, source))
-    if config.alg not in ALGORITHMS or (config.atari and config.env not in names.atari_games()):
-        raise BadInput(f"{source}: cannot play {config.env[:60]!r} with {config.alg}.")
+    if config.alg not in ALGORITHMS:
+        raise BadInput(f"{source}: {config.alg} is not an algorithm's own name.")
     return config

@@ -9,7 +9,7 @@ from typing import Any
 
 from agent.config.architectures import NETWORKS, Architecture
 from agent.config.schema import Scope, setting, settings_of
-from envs.names import title
+from envs.names import atari_games, title
 from envs.protocol import GameSpec
 
 # The name table. Each has agent/algorithms/NAME.py and agent/presets/NAME.toml.
@@ -28,7 +28,7 @@ _RUN, _INVOCATION = Scope.RUN, Scope.INVOCATION
 @dataclass(frozen=True)
 class Config:
     # fmt: off
-    env: str = setting("Pong", "an Atari game in any usual spelling, or a Gymnasium id")
+    env: str = setting("pong", "an Atari game in any usual spelling, or a Gymnasium id")
     alg: str = setting("a2c", "the learner; alone, it gives its published settings", choices=(*ALGORITHMS, *ALGORITHM_ALIASES))
     preset: str | None = setting(None, "a named file of settings, such as fast", scope=_RUN)
     num_timesteps: int = setting(10_000_000, "the budget in agent steps", 0, 10**12)
@@ -75,7 +75,7 @@ class Config:
     kfac_samples: int = setting(128, "observations from which the factors are measured", 1, 65_536, only=_ACKTR)
     kfac_patches: int = setting(2048, "patches from which a convolution's input factor is measured", 1, 262_144, only=_ACKTR)
     kfac_stats_interval: int = setting(1, "updates between measurements of the factors", 1, 1000, only=_ACKTR)
-    kfac_inverse_interval: int = setting(10, "updates between inversions", 1, 1000, only=_ACKTR)
+    kfac_inverse_interval: int = setting(20, "updates between decompositions of the factors", 1, 1000, only=_ACKTR)
     vf_fisher_coef: float = setting(1.0, "weight of the value head in the sampled loss", 0, 100, only=_ACKTR)
 
     threads: int | None = setting(None, "threads for the network; chosen from the cores, then saved", 1, 256)
@@ -85,6 +85,8 @@ class Config:
     log_interval: int = setting(100, "updates between rows of progress.csv", 1, 10**9, scope=_RUN)
     save_interval: int = setting(0, "also checkpoint every this many updates; 0 for never", 0, 10**9, scope=_RUN)
     save_seconds: float = setting(60.0, "seconds between timed checkpoints", 0.1, 86_400, scope=_RUN)
+    eval_interval: int = setting(0, "agent steps between evaluations on separate games; 0 for never", 0, 10**12, scope=_RUN)
+    eval_episodes: int = setting(10, "games in each of those evaluations", 1, 10_000, scope=_RUN)
 
     log_path: str | None = setting(None, "the run directory; default runs/GAME-METHOD-SEED", scope=_INVOCATION, path=True)
     load_path: str | None = setting(None, "start a new run from this checkpoint's or run's agent", scope=_INVOCATION, path=True)
@@ -98,8 +100,7 @@ class Config:
 
     @property
     def atari(self) -> bool:
-        # `env` is resolved by now: a ROM's name, or a Gymnasium id, which has a version or module.
-        return self.env.replace("_", "").isalnum()
+        return self.env in atari_games()
 
     @property
     def game_title(self) -> str:
@@ -108,6 +109,11 @@ class Config:
     @property
     def frames_per_step(self) -> int:
         return self.frame_skip if self.atari else 1
+
+    @property
+    def last_step(self) -> int:
+        """Where this invocation stops, unless it reaches `stop_score` first."""
+        return min(self.num_timesteps, self.stop_after or self.num_timesteps)
 
     @property
     def group_count(self) -> int:
@@ -120,6 +126,15 @@ class Config:
     def game_spec(self) -> GameSpec:
         shared = (field.name for field in dataclasses.fields(GameSpec) if field.name != "game")
         return GameSpec(self.env, **{name: getattr(self, name) for name in shared})
+
+    def protocol_settings(self, pixels: bool) -> dict[str, Any]:
+        """Those that say how the game is played and shown to the agent."""
+        names = (field.name for field in dataclasses.fields(GameSpec))
+        return {
+            name: getattr(self, name)
+            for name in names
+            if name in SETTINGS and name != "clip_rewards" and self.uses(name, pixels)
+        }
 
     def saved_settings(self, pixels: bool) -> dict[str, Any]:
         """The settings that belong to the run and apply to it."""

@@ -1,62 +1,54 @@
 """Drawing one moment of play as an RGB image."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
-
 import cv2
 import numpy as np
+
+from agent.display.scene import Scene
 
 Color = tuple[int, int, int]
 
 _BACKGROUND, _TROUGH = (22, 24, 29), (44, 48, 57)
 _TEXT, _DIM, _BAR, _CHOSEN = (235, 237, 240), (150, 157, 168), (88, 140, 215), (250, 184, 64)
+_HEAT = (0, 255, 255)
 _HEIGHT, _GAME_WIDTH, _COLUMN, _MARGIN = 630, 480, 360, 20
 _LEFT = _GAME_WIDTH + _MARGIN
 _MOST_ACTIONS, _MOST_FRAMES, _MOST_FEATURES = 18, 4, 12
 
 
-class Scene(NamedTuple):
-    title: str
-    picture: np.ndarray | None  # RGB
-    observation: np.ndarray
-    action_names: Sequence[str]
-    probabilities: np.ndarray
-    action: int
-    values: Sequence[float]  # the newest last
-    score: float
-    status: str
-    keys: str
-
-
 def draw_panel(scene: Scene) -> np.ndarray:
+    caption = scene.caption
     canvas = np.empty((_HEIGHT, _LEFT + _COLUMN + _MARGIN, 3), np.uint8)
     cv2.rectangle(canvas, (0, 0), canvas.shape[1::-1], _BACKGROUND, cv2.FILLED)
-    _draw_game(canvas, scene)
-    _write(canvas, f"score {scene.score:,.10g}", _LEFT, 36, _TEXT, 0.8)
-    _write(canvas, f"{scene.title}, {scene.status}", _LEFT, 60)
+    if scene.picture.size:
+        scale = min(_GAME_WIDTH / scene.picture.shape[1], _HEIGHT / scene.picture.shape[0])
+        game = draw_game(scene, scale)
+        top, left = (_HEIGHT - game.shape[0]) // 2, (_GAME_WIDTH - game.shape[1]) // 2
+        canvas[top : top + game.shape[0], left : left + game.shape[1]] = game
+    else:
+        _write(canvas, "this environment draws no picture", 120, _HEIGHT // 2)
+    _write(canvas, f"score {caption.score:,.10g}", _LEFT, 36, _TEXT, 0.8)
+    _write(canvas, ", ".join(filter(None, [caption.title, caption.status])), _LEFT, 60)
     _write(canvas, "what the agent sees", _LEFT, 90)
     _draw_observation(canvas, scene.observation, top=98)
     _write(canvas, f"value {scene.values[-1]:.2f}", _LEFT, 210)
-    _draw_curve(canvas, np.array(scene.values), top=218, height=48)
+    _draw_curve(canvas, scene.values, top=218, height=48)
     _write(canvas, "action probabilities", _LEFT, 290)
-    _draw_actions(canvas, scene, top=298, height=300)
-    _write(canvas, scene.keys, _LEFT, _HEIGHT - 12)
+    _draw_actions(canvas, scene, top=298, height=290)
+    for line, text in enumerate(reversed(caption.keys)):
+        _write(canvas, text, _LEFT, _HEIGHT - 9 - 17 * line)
     return canvas
 
 
-def _draw_game(canvas: np.ndarray, scene: Scene) -> None:
-    picture = scene.picture
-    if picture is None and scene.observation.ndim == 3:
-        picture = scene.observation[..., -1:].repeat(3, axis=-1)
-    if picture is None:
-        return _write(canvas, "this environment draws no picture", 120, _HEIGHT // 2)
-    scale = min(_GAME_WIDTH / picture.shape[1], _HEIGHT / picture.shape[0])
-    height, width = (int(side * scale) for side in picture.shape[:2])
-    top, left = (_HEIGHT - height) // 2, (_GAME_WIDTH - width) // 2
-    canvas[top : top + height, left : left + width] = cv2.resize(
-        picture, (width, height), interpolation=cv2.INTER_NEAREST if scale >= 1 else cv2.INTER_AREA
-    )
-    return None
+def draw_game(scene: Scene, scale: float) -> np.ndarray:
+    """The game's own picture, resized, under the saliency if there is any."""
+    size = int(scene.picture.shape[1] * scale), int(scene.picture.shape[0] * scale)
+    method = cv2.INTER_NEAREST if scale >= 1 else cv2.INTER_AREA
+    picture = cv2.resize(scene.picture, size, interpolation=method)
+    if not scene.saliency.size:
+        return picture
+    heat = cv2.resize(scene.saliency.astype(np.float32), size, interpolation=cv2.INTER_CUBIC)
+    share = 0.6 * heat.clip(0, 1)
+    return cv2.blendLinear(np.full_like(picture, _HEAT), picture, share, 1 - share)
 
 
 def _draw_observation(canvas: np.ndarray, observation: np.ndarray, top: int) -> None:
@@ -85,8 +77,14 @@ def _draw_actions(canvas: np.ndarray, scene: Scene, top: int, height: int) -> No
     pitch, left, width = min(26, height // len(shown)), _LEFT + 130, _COLUMN - 175
     for row, action in enumerate(shown):
         y, probability = top + row * pitch, float(scene.probabilities[action])
-        chosen, baseline = action == scene.action, y + pitch // 2 + 3
-        _write(canvas, scene.action_names[action], _LEFT, baseline, _CHOSEN if chosen else _TEXT)
+        chosen, baseline = action == scene.caption.action, y + pitch // 2 + 3
+        _write(
+            canvas,
+            scene.caption.action_names[action],
+            _LEFT,
+            baseline,
+            _CHOSEN if chosen else _TEXT,
+        )
         _fill(canvas, left, y, width, pitch - 4, _TROUGH)
         _fill(canvas, left, y, round(width * probability), pitch - 4, _CHOSEN if chosen else _BAR)
         _write(canvas, f"{probability:.0%}", left + width + 8, baseline)

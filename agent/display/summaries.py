@@ -61,7 +61,10 @@ def evaluation(report: dict[str, Any], spec: GameSpec) -> str:
     agent = "the random policy"
     if report["checkpoint"]:
         how = "greedy" if report["protocol"]["greedy"] else "sampled"
-        agent = f"{report['checkpoint']}, {report['agent_steps']:,} steps, {how} actions"
+        agent = f"{report['checkpoint']} ({report['which']}), "
+        agent += f"{report['agent_steps']:,} steps, {how} actions"
+    if report["human_steps"]:
+        agent += f"; A PERSON PLAYED {report['human_steps']:,} STEPS"
     spread = f"{min(scores):,g} to {max(scores):,g}"
     if report["std"] is not None:
         spread = f"standard deviation {report['std']:,.2f}, range {spread}"

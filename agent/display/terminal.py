@@ -1,11 +1,14 @@
 """Messages and the progress bar. A terminal or pipe that goes away never stops the work."""
 
+import contextlib
 import io
 import math
 import os
 import sys
+import tempfile
 import time
 from collections import deque
+from collections.abc import Iterator
 from datetime import timedelta
 from types import TracebackType
 from typing import Any, TextIO
@@ -34,8 +37,28 @@ def forgive_closed_streams() -> None:
         setattr(sys, name, io.TextIOWrapper(stream, encoding, "backslashreplace", None, True))
 
 
+@contextlib.contextmanager
+def hold_back_standard_error() -> Iterator[None]:
+    """Silence a library's native code. What it said is shown only if the block fails."""
+    sys.stderr.flush()
+    with tempfile.TemporaryFile() as held, open(os.dup(2), "wb") as original:
+        os.dup2(held.fileno(), 2)
+        try:
+            yield
+        except Exception:
+            held.seek(0)
+            original.write(held.read())
+            raise
+        finally:
+            os.dup2(original.fileno(), 2)
+
+
 def say(message: str) -> None:
     print(message, flush=True)
+
+
+def note(message: str) -> None:
+    print(f"note: {message}", file=sys.stderr, flush=True)
 
 
 def warn(message: str) -> None:
@@ -77,17 +100,20 @@ class ProgressBar:
         if self._bar:
             self._bar.stop()
 
-    def update(self, done: int, score: float) -> None:
+    def update(self, done: int, score: float | str) -> None:
+        """`score` may be any other short news instead."""
         now = time.monotonic()
         if now - self._readings[-1][0] < (_BAR_SECONDS if self._bar else _PLAIN_SECONDS):
             return
         then, done_then = self._readings[0]
         self._readings.append((now, done))
         rate = (done - done_then) / (now - then)
-        left = timedelta(seconds=round(min(max(self._total - done, 0) / rate, 1e12)))
+        left = timedelta(seconds=round(max(self._total - done, 0) / rate)) if rate > 0 else "?"
+        if not isinstance(score, str):
+            score = f"score {'-' if math.isnan(score) else format(score, ',.1f')}"
         line = (
             f"{done:,}/{self._total:,} {self._unit}  "
-            f"score {'-' if math.isnan(score) else format(score, ',.1f')}  "
+            f"{score}  "
             f"{rate:,.{0 if rate >= 10 else 2}f} {self._unit}/s  {left} left"
         )
         if self._bar:

@@ -6,21 +6,23 @@ display, and a thread talks to it, so that a slow or dead window holds nothing u
 
 import contextlib
 import queue
+import subprocess
 import threading
 import time
-from collections.abc import Sequence
 from multiprocessing import Pipe
-from typing import Any
 
-import numpy as np
-
+from agent.display.joystick import Joystick
+from agent.display.scene import Scene, SceneMaker
 from agent.display.terminal import warn
-from agent.interfaces import Decision
+from agent.interfaces import Moment
 from envs.processes import receive, send, spawn
 
 _TRAINING_FRAME_SECONDS = 1 / 15
 _SPEEDS = (0.125, 0.25, 0.5, 1, 2, 4, 8, 16)
 _OPENING_SECONDS = 30
+_PLAYBACK_HELP = "space: pause   n: step   +/-: speed   q: quit"
+_TOOLS_HELP = "o: where it looks   h: take the joystick"
+_JOYSTICK_HELP = "arrows: move   x: centre   f: fire   h: hand back"
 
 
 class Quit(Exception):
@@ -30,12 +32,13 @@ class Quit(Exception):
 class Viewer:
     """A `Spectator` that shows what it can and never makes the player wait."""
 
-    def __init__(self, title: str, action_names: Sequence[str]) -> None:
+    def __init__(self, scenes: SceneMaker) -> None:
+        self._scenes = scenes
         self._channel, theirs = Pipe()
-        setup = {"channel": theirs.fileno(), "title": title, "actions": action_names}
-        self._process = spawn("agent.display.window", [theirs.fileno()], setup, quiet=True)
+        setup = {"channel": theirs.fileno(), "title": scenes.title}
+        self._process = spawn("agent.display.window", [theirs.fileno()], setup, subprocess.DEVNULL)
         theirs.close()
-        self._frames: queue.Queue[tuple[dict[str, Any], list[np.ndarray]]] = queue.Queue(1)
+        self._frames: queue.Queue[Scene] = queue.Queue(1)
         self._keys: queue.Queue[str] = queue.Queue()
         self._settled = threading.Event()  # the window has opened, or never will
         self._open = self._closing = False
@@ -47,27 +50,16 @@ class Viewer:
         due = time.monotonic() - self._last_shown >= _TRAINING_FRAME_SECONDS
         return self._open and due and self._frames.empty()
 
-    def show(
-        self, picture: np.ndarray | None, observation: np.ndarray, decision: Decision, score: float
-    ) -> None:
-        self._post(picture, observation, decision, score, "training", "q: close the window")
+    def show(self, moment: Moment) -> int | None:
+        self._scenes.note(moment)
+        self._post(self._scenes.scene(moment, "training", ["q: close the window"]))
         self._last_shown = time.monotonic()
+        return None
 
-    def _post(
-        self,
-        picture: np.ndarray | None,
-        observation: np.ndarray,
-        decision: Decision,
-        score: float,
-        status: str,
-        keys: str,
-    ) -> None:
-        action, value = int(decision.actions[0]), float(decision.values[0])
-        facts = {"action": action, "value": value, "score": score, "status": status, "keys": keys}
-        arrays = [observation.copy(), np.exp(decision.log_policy[0])]
+    def _post(self, scene: Scene) -> None:
         with contextlib.suppress(queue.Empty):
             self._frames.get_nowait()  # the newest frame replaces one that is still waiting
-        self._frames.put_nowait((facts, arrays if picture is None else [*arrays, picture]))
+        self._frames.put_nowait(scene)
 
     def _converse(self) -> None:
         problem = "no display could be opened"
@@ -80,8 +72,7 @@ class Viewer:
                 while self._channel.poll():
                     self._keys.put(receive(self._channel)[0])
                 with contextlib.suppress(queue.Empty):
-                    facts, arrays = self._frames.get(timeout=0.01)
-                    send(self._channel, facts, *arrays)
+                    send(self._channel, *self._frames.get(timeout=0.01))
         except (EOFError, OSError):
             pass  # it was closed, or it died
         finally:
@@ -101,12 +92,14 @@ class Viewer:
 
 
 class PacedViewer(Viewer):
-    """Shows every step at the game's speed, with keys to pause, step, change speed and quit."""
+    """Shows every step at the game's speed, and obeys the keys."""
 
-    def __init__(self, title: str, action_names: Sequence[str], step_seconds: float) -> None:
-        super().__init__(title, action_names)
-        self._step_seconds = step_seconds
-        self._speed, self._paused = _SPEEDS.index(1), False
+    def __init__(self, scenes: SceneMaker, step_seconds: float, overlay: bool = False) -> None:
+        super().__init__(scenes)
+        self._step_seconds, self._speed = step_seconds, _SPEEDS.index(1)
+        self._on = {"pause": False, "overlay": overlay, "human": False}
+        self._joystick = Joystick(scenes.action_names)
+        self.human_steps = 0
 
     def wait_until_open(self) -> bool:
         self._settled.wait(_OPENING_SECONDS)
@@ -115,25 +108,45 @@ class PacedViewer(Viewer):
     def wants_frame(self) -> bool:
         return True
 
-    def show(
-        self, picture: np.ndarray | None, observation: np.ndarray, decision: Decision, score: float
-    ) -> None:
+    def show(self, moment: Moment) -> int | None:
+        self._scenes.note(moment)
         while True:
-            speed = _SPEEDS[self._speed]
-            status = f"{'paused' if self._paused else 'playing'}, speed {speed:g}x"
-            keys = "space: pause   n: step   + -: speed   q: quit"
-            self._post(picture, observation, decision, score, status, keys)
-            wait = max(0, self._last_shown + self._step_seconds / speed - time.monotonic())
+            self._post(self._scene(moment))
+            due = self._last_shown + self._step_seconds / _SPEEDS[self._speed]
+            wait = None if self._on["pause"] else max(0, due - time.monotonic())
             try:
-                key = self._keys.get(timeout=None if self._paused else wait)
+                key = self._keys.get(timeout=wait)
             except queue.Empty:
                 break
-            if key == "quit":
-                raise Quit
-            if key == "step" and self._paused:
+            if key == "step" and self._on["pause"]:
                 break
-            if key in ("pause", "step"):
-                self._paused = not self._paused
-            change = {"faster": 1, "slower": -1}.get(key, 0)
-            self._speed = min(max(self._speed + change, 0), len(_SPEEDS) - 1)
+            self._obey(key)
         self._last_shown = time.monotonic()
+        if not self._on["human"]:
+            return None
+        action = self._joystick.action
+        self._joystick.step()
+        self.human_steps += 1
+        return action
+
+    def _scene(self, moment: Moment) -> Scene:
+        state = "paused" if self._on["pause"] else "you play" if self._on["human"] else "playing"
+        keys = [_PLAYBACK_HELP, _JOYSTICK_HELP if self._on["human"] else _TOOLS_HELP]
+        if self._on["human"]:
+            moment = moment._replace(action=self._joystick.action)
+        status = f"{state}, speed {_SPEEDS[self._speed]:g}x"
+        return self._scenes.scene(moment, status, keys, self._on["overlay"])
+
+    def _obey(self, key: str) -> None:
+        if key == "quit":
+            raise Quit
+        if key == "step":
+            self._on["pause"] = True
+        elif key in self._on:
+            self._on[key] = not self._on[key]
+        elif key in ("faster", "slower"):
+            self._speed = min(
+                max(self._speed + (1 if key == "faster" else -1), 0), len(_SPEEDS) - 1
+            )
+        else:
+            self._joystick.press(key)

@@ -1,15 +1,18 @@
 """The window's process: draws the frames that it is sent and sends back the keys."""
 
 import contextlib
-from collections import deque
 from multiprocessing.connection import Connection
 from typing import Any
 
+from agent.display.scene import Caption, Scene
 from envs.processes import enter_child, receive, send
 
 _KEYS = {" ": "pause", "p": "pause", "n": "step", ".": "step", "+": "faster", "=": "faster"}
 _KEYS |= {"-": "slower", "q": "quit", "\x1b": "quit"}
-_VALUE_HISTORY = 200
+_KEYS |= {"o": "overlay", "h": "human", "f": "FIRE", "x": "CENTRE"}
+_KEYS |= {"w": "UP", "a": "LEFT", "s": "DOWN", "d": "RIGHT"} | {n: n for n in "0123456789"}
+_KEYS |= {"\uff52": "UP", "\uff51": "LEFT", "\uff54": "DOWN", "\uff53": "RIGHT"}  # X11's arrows
+_KEYS |= {"\uf700": "UP", "\uf702": "LEFT", "\uf701": "DOWN", "\uf703": "RIGHT"}  # macOS's
 
 
 def serve(setup: dict[str, Any]) -> None:
@@ -18,7 +21,7 @@ def serve(setup: dict[str, Any]) -> None:
     try:
         import cv2
 
-        from agent.display.panel import Scene, draw_panel
+        from agent.display.panel import draw_panel
     except ImportError as error:
         cure = "on Debian or Ubuntu: apt-get install libgl1 libglib2.0-0"
         return send(channel, f"OpenCV does not load ({error}); {cure}")
@@ -30,10 +33,9 @@ def serve(setup: dict[str, Any]) -> None:
     cv2.setNumThreads(1)
     send(channel, "")
 
-    values: deque[float] = deque(maxlen=_VALUE_HISTORY)
     was_visible = False
     while True:
-        key = _KEYS.get(chr(cv2.waitKey(5) & 0xFF).lower())
+        key = _KEYS.get(chr(cv2.waitKeyEx(5) & 0xFFFF).lower())
         visible = cv2.getWindowProperty(name, cv2.WND_PROP_VISIBLE) >= 1
         if key == "quit" or (was_visible and not visible):
             return None
@@ -41,21 +43,8 @@ def serve(setup: dict[str, Any]) -> None:
         if key:
             send(channel, key)
         if channel.poll():
-            facts, (observation, probabilities, *picture) = receive(channel)
-            if not values or values[-1] != facts["value"]:  # a paused frame is sent again
-                values.append(facts["value"])
-            scene = Scene(
-                title=setup["title"],
-                picture=picture[0] if picture else None,
-                observation=observation,
-                action_names=setup["actions"],
-                probabilities=probabilities,
-                action=facts["action"],
-                values=values,
-                score=facts["score"],
-                status=facts["status"],
-                keys=facts["keys"],
-            )
+            caption, arrays = receive(channel)
+            scene = Scene(Caption(*caption), *arrays)
             cv2.imshow(name, cv2.cvtColor(draw_panel(scene), cv2.COLOR_RGB2BGR))
 
 

@@ -9,6 +9,7 @@ import itertools
 import numpy as np
 
 from agent.experience.lanes import Lanes
+from agent.experience.watching import offer
 from agent.interfaces import FinishedGame, Policy, Rollout, Spectator, State
 from envs.seeds import Stream, generator
 from envs.vector import VectorGames
@@ -52,10 +53,8 @@ class LocalSampler:
         for t in range(len(draws)):
             rollout.observations[t, games], rollout.first[t, games] = now.observations, now.first
             decision = policy.act(now.observations, memory, now.first, draws[t, games])
+            offer(spectator, group, memory, decision)
             memory = decision.memory
-            if spectator and spectator.wants_frame():
-                score = 0.0 if now.game_ended[0] else float(now.scores[0])
-                spectator.show(group.render(), now.observations[0], decision, score)
             group.step(decision.actions)
 
             rollout.actions[t, games], rollout.rewards[t, games] = decision.actions, now.rewards

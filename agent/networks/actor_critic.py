@@ -7,14 +7,12 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from agent.config.architectures import Architecture
+from agent.config.architectures import VALUE_TOWER, Architecture
 from agent.interfaces import LayerTrace, State, Tensor, Weights
 from agent.networks.layers import conv, fc, ortho_init, remembered_relu
 from agent.networks.recurrent import lstm, lstm_weights
 from agent.networks.standardizer import Standardizer
 from envs.protocol import Spaces
-
-_VALUE_TOWER = "value_"
 
 
 class Output(NamedTuple):
@@ -48,7 +46,7 @@ class ActorCritic(tf.Module):
         width = architecture.lstm_units or torso_width
         layers = {
             prefix + name: (size.kernel_shape, math.sqrt(2))
-            for prefix in ("", _VALUE_TOWER)[: architecture.towers]
+            for prefix in ("", VALUE_TOWER)[: architecture.towers]
             for name, size in sizes.items()
         }
         layers |= {"policy": ((width, spaces.num_actions), 0.01), "value": ((width, 1), 1.0)}
@@ -81,7 +79,7 @@ class ActorCritic(tf.Module):
         activations, traces = self._run_torso("", inputs, weights, remembered)
         for_policy = for_value = activations[-1]
         if self._architecture.towers == 2:
-            (*_, for_value), value_traces = self._run_torso(_VALUE_TOWER, inputs, weights, ())
+            (*_, for_value), value_traces = self._run_torso(VALUE_TOWER, inputs, weights, ())
             traces |= value_traces
         if self.memory_size:
             sequences = tf.reshape(for_policy, [steps, batch, for_policy.shape[-1]])

@@ -4,11 +4,8 @@ import numpy as np
 import tensorflow as tf
 
 from agent.interfaces import State, Tensor
-from agent.ops.statistics import Moments
+from agent.ops.statistics import STANDARD_CLIP, Moments, standard_scale
 from envs.protocol import Spaces
-
-DEVIATION_FLOOR = 0.02  # of the pixel range; keeps a constant feature finite
-CLIP = 10.0
 
 
 class Standardizer(tf.Module):
@@ -23,7 +20,7 @@ class Standardizer(tf.Module):
 
     def __call__(self, observations: Tensor) -> Tensor:
         scaled = (tf.cast(observations, tf.float32) - self._mean) * self._scale
-        return tf.clip_by_value(scaled, -CLIP, CLIP)
+        return tf.clip_by_value(scaled, -STANDARD_CLIP, STANDARD_CLIP)
 
     def measure(self, observations: np.ndarray) -> Moments:
         """The moments of [T, N, ...]. Of a stack only the newest frame is new."""
@@ -35,8 +32,7 @@ class Standardizer(tf.Module):
 
     def _adopt(self, moments: Moments) -> None:
         self._moments = moments
-        floor = DEVIATION_FLOOR * (255 if self._pixels else 1)
-        scale = 1 / np.sqrt(moments.variance + floor**2)
+        scale = standard_scale(moments, self._pixels)
         self._mean.assign(np.broadcast_to(moments.mean, self._shape).astype(np.float32))
         self._scale.assign(np.broadcast_to(scale, self._shape).astype(np.float32))
 

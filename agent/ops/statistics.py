@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+STANDARD_CLIP = 10.0
+_DEVIATION_FLOOR = 0.02  # of the pixel range; keeps a constant feature finite
+
 
 def standardize(values: np.ndarray) -> np.ndarray:
     return (values - values.mean()) / (values.std() + 1e-8)
@@ -49,3 +52,8 @@ class Moments:
         share, gap = other.count / count, other.mean - self.mean
         within = (1 - share) * self.variance + share * other.variance
         return Moments(count, self.mean + share * gap, within + share * (1 - share) * gap**2)
+
+
+def standard_scale(moments: Moments, pixels: bool) -> np.ndarray:
+    """What standardises an observation once its mean is taken off."""
+    return 1 / np.sqrt(moments.variance + (_DEVIATION_FLOOR * (255 if pixels else 1)) ** 2)

@@ -2,7 +2,9 @@
 
 import contextlib
 import os
+import shutil
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from envs.errors import BadInput
@@ -23,6 +25,25 @@ def write_atomically(path: Path, *pieces: bytes | memoryview) -> None:
             partial.unlink()
         raise OSError(error.errno, error.strerror, str(path)) from None
     sync_directory(path.parent)
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A name to write to, with the same suffix, that becomes `path` if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.stem}{PARTIAL_SUFFIX}{path.suffix}")
+    try:
+        yield draft
+        if draft.exists():
+            draft.replace(path)
+    finally:
+        shutil.rmtree(draft) if draft.is_dir() else draft.unlink(missing_ok=True)
+
+
+def check_output(path: Path) -> None:
+    check_writable(path.parent)
+    if path.is_dir():
+        raise BadInput(f"{path} is a directory that exists already: choose another name.")
 
 
 def sync_directory(path: Path) -> None:

@@ -9,13 +9,16 @@ from pathlib import Path
 
 from agent.config.feasibility import check_network
 from agent.config.resolve import saved_config
+from agent.config.schema import keyword
 from agent.config.settings import Config
 from agent.interfaces import State
 from agent.runs.container import FORMAT_VERSION, UnreadableCheckpoint, read_tree, write_tree
+from agent.runs.tally import Best
 from envs.errors import BadInput
 from envs.protocol import Spaces
 
 FOLDER = "checkpoints"
+_PRETRAINED, _PRETRAINED_PREFIX = Path(__file__).parent.parent / "pretrained", "pretrained:"
 _NAME = re.compile(r"step-(\d+)\.safetensors")
 
 
@@ -98,7 +101,9 @@ def newest_checkpoint(folder: Path, warn: Callable[[str], None]) -> Checkpoint |
 
 
 def find_checkpoint(path: Path, warn: Callable[[str], None]) -> Checkpoint:
-    """`path` is a file, a run directory or its folder of checkpoints."""
+    """`path` is a file, a run directory, its folder of checkpoints, or pretrained:GAME."""
+    if str(path).startswith(_PRETRAINED_PREFIX):
+        path = _pretrained(str(path).removeprefix(_PRETRAINED_PREFIX))
     try:
         if not path.exists():
             raise BadInput(f"there is no checkpoint or run directory at {path}.")
@@ -110,3 +115,20 @@ def find_checkpoint(path: Path, warn: Callable[[str], None]) -> Checkpoint:
     if checkpoint is None:
         raise BadInput(f"{path} holds no checkpoints: give a run directory or a .safetensors file.")
     return checkpoint
+
+
+def find_best(latest: Checkpoint) -> tuple[Checkpoint, Best]:
+    """The checkpoint that `latest` remembers as its run's best."""
+    with expecting_valid(latest.path):
+        noted = latest.training and latest.training["tally"]["best"]
+        if not noted:
+            raise BadInput(f"{latest.path} knows of no best checkpoint: no game had been scored.")
+        best = Best(bool(noted[0]), float(noted[1]), int(noted[2]))
+    return Checkpoint.read(latest.path.with_name(checkpoint_name(best.steps))), best
+
+
+def _pretrained(game: str) -> Path:
+    agents = {path.stem: path for path in sorted(_PRETRAINED.glob("*.safetensors"))}
+    if keyword(game) not in agents:
+        raise BadInput(f"there is no pretrained {game[:60]!r}; there are {', '.join(agents)}.")
+    return agents[keyword(game)]

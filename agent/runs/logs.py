@@ -1,4 +1,4 @@
-"""progress.csv, 0.monitor.csv and TensorBoard's events: appended to, and rolled back on resume."""
+"""A run's CSV files and TensorBoard events: appended to, and rolled back on resume."""
 
 import contextlib
 import json
@@ -14,7 +14,9 @@ from agent.interfaces import FinishedGame
 from agent.runs.atomic import sync_directory
 
 PROGRESS, MONITOR, EVENTS = "progress.csv", "0.monitor.csv", "tb/events.out.tfevents.0.atari-agent"
-NAMES = (PROGRESS, MONITOR, "tb")
+EVALUATIONS = "evaluations.csv"
+NAMES = (PROGRESS, MONITOR, EVALUATIONS, "tb")
+_EVALUATION_COLUMNS = ("total_timesteps", "time_elapsed", "eval_mean", "eval_std", "eval_capped")
 
 # Yields the offset after each whole record. Counting records, not bytes, means that a log which
 # has been saved again with other line ends is still cut in the right place.
@@ -74,8 +76,12 @@ class RunLogs:
         self, directory: Path, env_id: str, marks: Mapping[str, int], warn: Callable[[str], None]
     ) -> None:
         """`marks` is what `mark` returned at the checkpoint that the run goes on from."""
-        kinds = {"progress": (PROGRESS, _line_ends), "monitor": (MONITOR, _line_ends)}
-        kinds["events"] = (EVENTS, _event_ends)
+        kinds = {
+            "progress": (PROGRESS, _line_ends),
+            "monitor": (MONITOR, _line_ends),
+            "evaluations": (EVALUATIONS, _line_ends),
+            "events": (EVENTS, _event_ends),
+        }
         self._logs = {
             kind: _Log(directory / name, record_ends, marks.get(kind, 0))
             for kind, (name, record_ends) in kinds.items()
@@ -91,6 +97,8 @@ class RunLogs:
             monitor.write_row(f"# {json.dumps(heading)}")
         if monitor.records < 2:
             monitor.write_row("r", "l", "t", "total_timesteps", "capped")
+        if self._logs["evaluations"].records < 1:
+            self._logs["evaluations"].write_row(*_EVALUATION_COLUMNS)
         if self._logs["events"].records < 1:
             self._write_event(0, {})
 
@@ -109,6 +117,10 @@ class RunLogs:
         # An older release may have begun the file, so its columns rule.
         log.write_row(*(_cell(row.get(column)) for column in columns))
         self._write_event(int(row["total_timesteps"]), row)
+
+    def write_evaluation(self, row: Mapping[str, float]) -> None:
+        self._logs["evaluations"].write_row(*(_cell(row[name]) for name in _EVALUATION_COLUMNS))
+        self._write_event(int(row["total_timesteps"]), {"eval_mean": row["eval_mean"]})
 
     def _write_event(self, step: int, scalars: Mapping[str, float]) -> None:
         from tensorboard.compat.proto.event_pb2 import Event
@@ -138,3 +150,13 @@ def _cell(value: float | None) -> str:
     if value is None:
         return ""
     return str(value) if isinstance(value, int) else f"{value:.8g}"
+
+
+def steps_logged(directory: Path) -> int:
+    """The step of the last whole row of progress.csv, which may be growing or not there yet."""
+    try:
+        with (directory / PROGRESS).open("rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - 4096))
+            return int(file.read().split(b"\n")[-2].partition(b",")[0])
+    except (OSError, IndexError, ValueError):
+        return 0

@@ -4,6 +4,7 @@ import math
 import statistics
 from collections import deque
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from agent.interfaces import FinishedGame, State
 
@@ -11,13 +12,21 @@ RECENT_GAMES = 100
 STOP_SCORE_GAMES = 20
 
 
+class Best(NamedTuple):
+    """A checkpoint's merit. Any evaluation outranks a training score; of equals, the later wins."""
+
+    evaluated: bool
+    score: float
+    steps: int
+
+
 class Tally:
     def __init__(self) -> None:
         self.steps = self.updates = self.games = 0
         self.seconds = 0.0
         self.recent: deque[FinishedGame] = deque(maxlen=RECENT_GAMES)
-        self.best_score: float | None = None  # among checkpoints
-        self.best_steps: int | None = None
+        self.evaluated_steps = 0  # of the latest evaluation
+        self.best: Best | None = None
 
     def count_update(self, steps: int, seconds: float, games: list[FinishedGame]) -> None:
         self.steps = steps
@@ -27,8 +36,15 @@ class Tally:
         self.recent.extend(games)
 
     def count_checkpoint(self) -> None:
-        if self.recent and (self.best_score is None or self.mean_score > self.best_score):
-            self.best_score, self.best_steps = self.mean_score, self.steps
+        if self.recent:
+            self._consider(Best(evaluated=False, score=self.mean_score, steps=self.steps))
+
+    def count_evaluation(self, score: float) -> None:
+        self.evaluated_steps = self.steps
+        self._consider(Best(evaluated=True, score=score, steps=self.steps))
+
+    def _consider(self, candidate: Best) -> None:
+        self.best = max(self.best or candidate, candidate)
 
     @property
     def mean_score(self) -> float:
@@ -48,7 +64,8 @@ class Tally:
     def set_state(self, state: State) -> None:
         self.steps, self.updates, self.games = state["steps"], state["updates"], state["games"]
         self.seconds = state["seconds"]
-        self.best_score, self.best_steps = state["best_score"], state["best_steps"]
+        self.evaluated_steps = state["evaluated_steps"]
+        self.best = state["best"] and Best(*state["best"])
         self.recent = deque((FinishedGame(*game) for game in state["recent"]), RECENT_GAMES)
 
 

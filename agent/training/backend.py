@@ -1,12 +1,14 @@
 """Loading TensorFlow quietly, and setting it up for repeatable work in lanes."""
 
-import contextlib
 import os
-import sys
-import tempfile
-from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
+from agent.display.terminal import hold_back_standard_error
+from agent.runs.checkpoint import Checkpoint, expecting_valid
 from envs.errors import BadInput
+
+if TYPE_CHECKING:
+    from agent.networks.policy import NetworkPolicy
 
 _chosen_device: list[str] = []
 
@@ -24,7 +26,7 @@ def start_tensorflow(device: str, threads: int, lanes: int) -> str:
 def _set_up(device: str, threads: int, lanes: int) -> str:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # off by default on many processors
-    with _hold_back_standard_error():
+    with hold_back_standard_error():  # its C++ logs before any setting can silence it
         import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be limited)
         import tensorflow as tf
         from threadpoolctl import threadpool_limits
@@ -44,17 +46,12 @@ def _set_up(device: str, threads: int, lanes: int) -> str:
     return "gpu" if gpus else "cpu"
 
 
-@contextlib.contextmanager
-def _hold_back_standard_error() -> Iterator[None]:
-    """TensorFlow's C++ logs before any setting can silence it. Shown only if the block fails."""
-    sys.stderr.flush()
-    with tempfile.TemporaryFile() as held, open(os.dup(2), "wb") as original:
-        os.dup2(held.fileno(), 2)
-        try:
-            yield
-        except Exception:
-            held.seek(0)
-            original.write(held.read())
-            raise
-        finally:
-            os.dup2(original.fileno(), 2)
+def load_policy(checkpoint: Checkpoint) -> "NetworkPolicy":
+    # One observation at a time is work for one CPU thread, whatever the agent was trained on.
+    start_tensorflow("cpu", threads=1, lanes=1)
+    from agent.networks.policy import NetworkPolicy
+
+    policy = NetworkPolicy(checkpoint.config, checkpoint.spaces)
+    with expecting_valid(checkpoint.path):
+        policy.set_state(checkpoint.policy)
+    return policy

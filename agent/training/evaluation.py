@@ -10,6 +10,7 @@ import numpy as np
 
 from agent.display.viewer import Quit
 from agent.experience.lanes import Lanes
+from agent.experience.watching import offer
 from agent.interfaces import FinishedGame, Policy, Spectator
 from envs.protocol import GameSpec
 from envs.scores import reference_scores
@@ -25,8 +26,9 @@ def play_episodes(
     greedy: bool = False,
     spectator: Spectator | None = None,
     on_finish: Callable[[FinishedGame], None] = lambda _: None,
+    interrupted: Callable[[], object] = lambda: False,
 ) -> list[FinishedGame]:
-    """Whole games, in episode order; fewer than asked only if the spectator quits.
+    """Whole games, in episode order; fewer than asked if `interrupted` or the spectator quits.
 
     Each group of `games` is one game. Every observation goes through the network alone, since
     rounding depends on the batch, and so the result cannot depend on how many play at once.
@@ -34,26 +36,30 @@ def play_episodes(
     results: dict[int, FinishedGame] = {}
     waiting, lock, halt = iter(range(episodes)), threading.Lock(), threading.Event()
 
+    def going() -> bool:
+        return not halt.is_set() and not interrupted()
+
     def play(group: GameGroup, episode: int) -> None:
         group.start(derive_seed(seed, Stream.EVALUATION_GAMES, episode))
         random = generator(seed, Stream.EVALUATION_ACTIONS, episode)
-        now, memory, score = group.buffers, policy.initial_memory(1), 0.0
-        while not halt.is_set():
+        now, memory = group.buffers, policy.initial_memory(1)
+        while going():
             draws = None if greedy else random.random(1)
             decision = policy.act(now.observations, memory, now.first, draws)
-            if spectator and spectator.wants_frame():
-                spectator.show(group.render(), now.observations[0], decision, score)
-            group.step(decision.actions)
-            memory, score = decision.memory, now.scores.item()
+            override = offer(spectator, group, memory, decision)
+            group.step(decision.actions if override is None else np.array([override]))
+            memory = decision.memory
             if now.game_ended.item():
                 with lock:
-                    results[episode] = FinishedGame(score, now.lengths.item(), now.capped.item())
+                    results[episode] = FinishedGame(
+                        now.scores.item(), now.lengths.item(), now.capped.item()
+                    )
                     on_finish(results[episode])
                 return
 
     def work(group: GameGroup) -> None:
         try:
-            while not halt.is_set():
+            while going():
                 with lock:
                     episode = next(waiting, None)
                 if episode is None:

@@ -8,6 +8,7 @@ from agent.display.terminal import ProgressBar, warn
 from agent.experience.sampler import LocalSampler
 from agent.interfaces import Algorithm, Metrics
 from agent.runs.tally import Tally
+from agent.training.examiner import Examiner
 from agent.training.records import Records
 from agent.training.signals import StopSignals
 
@@ -34,33 +35,38 @@ def run_loop(
     algorithm: Algorithm,
     sampler: LocalSampler,
     records: Records,
+    examiner: Examiner,
     signals: StopSignals,
     bar: ProgressBar,
 ) -> Ending:
     tally = records.tally
-    last_update = last_save = time.monotonic()
+    clock = last_save = time.monotonic()
     while True:
-        metrics = algorithm.iterate(sampler, sampler.steps / config.num_timesteps)
-        games, now = sampler.take_finished(), time.monotonic()
-        tally.count_update(sampler.steps, now - last_update, games)
-        last_update = now
-
-        records.logs.write_games(games, tally.steps, tally.seconds)
-        row_due = tally.updates == 1 or tally.updates % config.log_interval == 0
-        if row_due:
-            records.logs.write_progress(_progress_row(config, tally, metrics))
-        for message in records.alarms.check(tally, metrics):
-            warn(message)
-        bar.update(tally.steps, tally.mean_score)
+        closing_row = None
+        if not examiner.due:  # it is due already if a signal cut it short
+            metrics = algorithm.iterate(sampler, sampler.steps / config.num_timesteps)
+            games, previous, clock = sampler.take_finished(), clock, time.monotonic()
+            tally.count_update(sampler.steps, clock - previous, games)
+            records.logs.write_games(games, tally.steps, tally.seconds)
+            if tally.updates == 1 or tally.updates % config.log_interval == 0:
+                records.logs.write_progress(_progress_row(config, tally, metrics))
+            else:
+                closing_row = _progress_row(config, tally, metrics)
+            for message in records.alarms.check(tally, metrics):
+                warn(message)
+            bar.update(tally.steps, tally.mean_score)
+        if evaluating := examiner.due:
+            examiner.evaluate()
+            clock = time.monotonic()  # evaluating is not training time
 
         if ending := planned_ending(config, tally):
-            records.save(closing_row=None if row_due else _progress_row(config, tally, metrics))
+            records.save(closing_row)
             return ending
         if signals.received:
             records.save()
             return Ending.SIGNALLED
-        counted_save_due = config.save_interval and tally.updates % config.save_interval == 0
-        if counted_save_due or now - last_save >= config.save_seconds:
+        counted = config.save_interval and tally.updates % config.save_interval == 0
+        if evaluating or counted or time.monotonic() - last_save >= config.save_seconds:
             records.save()
             last_save = time.monotonic()
 

@@ -64,7 +64,7 @@ class Records:
         self.logs.sync()
         self.tally.count_checkpoint()
         self._write_checkpoint(marks)
-        self._directory.prune(self.tally.best_steps)
+        self._directory.prune(self.tally.best.steps if self.tally.best else None)
 
     def _write_checkpoint(self, marks: dict[str, int]) -> None:
         steps = self.tally.steps

@@ -26,6 +26,7 @@ class StopSignals:
         for number in STOP_SIGNALS:
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
                 signal.signal(number, self._handle)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)  # a sweep's runs begin blocked
 
     @contextlib.contextmanager
     def deferred(self) -> Iterator[None]:

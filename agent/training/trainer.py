@@ -11,6 +11,7 @@ from agent.config.feasibility import check_training
 from agent.config.machine import usable_cores
 from agent.config.settings import Config
 from agent.display import summaries
+from agent.display.scene import SceneMaker
 from agent.display.terminal import ProgressBar, say, warn
 from agent.display.viewer import Viewer
 from agent.experience.lanes import Lanes
@@ -22,6 +23,7 @@ from agent.runs.directory import RunDirectory
 from agent.runs.tally import Tally
 from agent.training.backend import start_tensorflow
 from agent.training.continuation import check_loadable, continue_config
+from agent.training.examiner import Examiner
 from agent.training.loop import Ending, planned_ending, run_loop
 from agent.training.records import Records
 from agent.training.signals import StopSignals
@@ -40,18 +42,17 @@ class Result(NamedTuple):
     trained: bool  # False if the run had already ended
 
 
-def run_path(config: Config) -> Path:
-    if config.log_path:
-        return Path(config.log_path)
+def run_name(config: Config) -> str:
     game = re.sub(r"[^\w.-]", "_", config.game_title)
-    return Path("runs", f"{game}-{config.preset or config.alg}-{config.seed}")
+    return f"{game}-{config.preset or config.alg}-{config.seed}"
 
 
 def train(config: Config, spaces: Spaces, signals: StopSignals) -> Result:
     check_training(config, spaces)
     if config.save_path:
         _check_save_path(Path(config.save_path))
-    with contextlib.closing(RunDirectory(run_path(config), warn)) as directory:
+    path = Path(config.log_path) if config.log_path else Path("runs", run_name(config))
+    with contextlib.closing(RunDirectory(path, warn)) as directory:
         checkpoint, tally = directory.open(), Tally()
         if checkpoint and checkpoint.training:
             config = continue_config(config, spaces, checkpoint)
@@ -95,7 +96,7 @@ class _Trainer:
         algorithm = self._build_algorithm(donor)
         say(summaries.training_plan(self._config, self._spaces, self._directory.path))
         if self._config.view:
-            self._viewer = Viewer(self._config.game_title, self._spaces.action_names)
+            self._viewer = Viewer(SceneMaker(self._config.game_title, self._spaces.action_names))
             self._resources.callback(self._viewer.close)
         recoveries = 0
         while True:
@@ -155,10 +156,11 @@ class _Trainer:
                 f"{config.game_title} cannot be restored: {sampler.games_not_restored} games "
                 "did not repeat themselves and start fresh episodes, so the resume is not exact."
             )
-        bar = ProgressBar(sampler.steps, min(config.num_timesteps, config.stop_after or 10**18))
+        examiner = Examiner(config, self._spaces, algorithm.policy, records, self._signals)
+        bar = ProgressBar(sampler.steps, config.last_step)
         try:
             with contextlib.closing(records), self._signals.deferred(), bar:
-                ending = run_loop(config, algorithm, sampler, records, self._signals, bar)
+                ending = run_loop(config, algorithm, sampler, records, examiner, self._signals, bar)
         except NotFinite as error:
             raise RunFailure(
                 f"training diverged at step {sampler.steps:,}: {error}. Try a lower --lr."

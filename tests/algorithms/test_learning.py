@@ -27,7 +27,13 @@ def test_corridor(alg, tmp_path):
 def test_catch_from_pixels(alg, tmp_path):
     pixels = {"network": "cnn_compact", "frame_size": 24, "standardize_observations": True}
     result = train_here(
-        tmp_path, alg=alg, env="Toy/Catch-v0", num_timesteps=200_000, stop_score=1, **pixels, **SMALL[alg]
+        tmp_path,
+        alg=alg,
+        env="Toy/Catch-v0",
+        num_timesteps=200_000,
+        stop_score=1,
+        **pixels,
+        **SMALL[alg],
     )
     assert result.tally.reached(1)  # 20 catches in a row; at random, one in six
 

@@ -1,13 +1,16 @@
 import numpy as np
 import pytest
 
-from agent.display.panel import Scene, draw_panel
+from agent.display.panel import draw_game, draw_panel
+from agent.display.scene import Caption, Scene
 
 
 def panel(picture, observation, probabilities):
     names = [str(index) for index in range(len(probabilities))]
+    picture = np.empty(0) if picture is None else picture
+    caption = Caption("Game", names, action=0, score=5)
     return draw_panel(
-        Scene("Game", picture, observation, names, np.array(probabilities), 0, [1.0], 5, "", "")
+        Scene(caption, picture, observation, np.array(probabilities), np.ones(1), np.empty(0))
     )
 
 
@@ -30,3 +33,11 @@ def test_the_chosen_actions_bar_grows_with_its_probability(others):
         for p in (0.4, 0.8)
     )
     assert large / small == pytest.approx(2, abs=0.1)
+
+
+def test_saliency_tints_only_where_it_is():
+    heat = np.zeros((12, 12))
+    heat[0, 0] = 1
+    image = draw_game(Scene(None, np.zeros((210, 160, 3), np.uint8), None, None, None, heat), 2)
+    assert image[10, 10, 1] > 100
+    assert not image[100:].any()

@@ -12,7 +12,7 @@ def test_format_version_1_opens_and_resumes(tmp_path, capsys):
     run = shutil.copytree(ROOT / "tests/fixtures/run_v1", tmp_path / "run")
     checkpoint, earlier_games = latest(run), rows(run / "0.monitor.csv")
     assert (checkpoint.format_version, checkpoint.agent_steps) == (1, 400)
-    assert checkpoint.weights_sha256().startswith("2a933ea820fe16bf")
+    assert checkpoint.weights_sha256().startswith("a166fc06e9b7f551")
 
     result = train(*resolve({"log_path": str(run)}, run / "config.toml"), StopSignals())
     assert (result.tally.steps, result.tally.updates) == (800, 19)

@@ -1,6 +1,7 @@
 """Real processes and real signals. Whatever happens, the run ends as the undisturbed one does."""
 
 import contextlib
+import fcntl
 import os
 import pty
 import resource
@@ -101,9 +102,12 @@ def test_sigkill_in_mid_write(tmp_path, undisturbed):
     partial.parent.mkdir()
     os.mkfifo(partial)  # holds the writer still, part of the way through
     segments = set(os.listdir("/dev/shm"))
-    with training(tmp_path, save_interval=10, network="mlp") as process, partial.open("rb") as pipe:
-        beginning, children = os.read(pipe.fileno(), 1000), workers(process)
+    pipe = os.open(partial, os.O_RDWR)
+    fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 4096)
+    with training(tmp_path, save_interval=10) as process:
+        beginning, children = os.read(pipe, 1000), workers(process)
         process.kill()
+    os.close(pipe)
     partial.unlink()
     partial.write_bytes(beginning)
     wait_for(lambda: gone(children))

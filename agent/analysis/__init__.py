@@ -1,0 +1,1 @@
+"""From the logs of runs, ours or others', to curves and tables. No TensorFlow."""

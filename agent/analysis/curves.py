@@ -1,0 +1,87 @@
+"""Learning curves as numbers: of one run, of several seeds together, and as published.
+
+published_curves.csv holds the training scores of openai/baselines (smoothed means of six runs,
+without sticky actions), read from the curves of its benchmarks_atari10M.htm.
+"""
+
+import csv
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from importlib import resources
+from typing import NamedTuple
+
+import numpy as np
+
+from agent.analysis.logs import FINAL_GAMES, Run, read_metric
+from agent.analysis.units import agent_steps, detect_unit
+from envs.errors import BadInput
+
+SCORE = "score"
+POINTS = 500
+
+
+class Curve(NamedTuple):
+    x: np.ndarray
+    y: np.ndarray
+
+    def resampled(self, start: float, stop: float) -> "Curve":
+        grid = np.linspace(start, stop, POINTS if stop > start else 1)
+        return Curve(grid, np.interp(grid, self.x, self.y))
+
+
+@dataclass(frozen=True)
+class Axes:
+    x: str = "steps"  # or "frames" or "time"
+    y: str = SCORE  # or a column of progress.csv
+    window: int = FINAL_GAMES
+    length_unit: str | None = None
+
+
+def run_curve(run: Run, axes: Axes, note: Callable[[str], None]) -> Curve | None:
+    """None if the run has not logged that column."""
+    if axes.y != SCORE:
+        if (metric := read_metric(run, axes.y)) is None:
+            return None
+        steps, seconds, values = metric
+    else:
+        steps = seconds = run.games.seconds
+        values = trailing_mean(run.games.scores, axes.window)
+        if axes.x != "time":
+            unit = detect_unit(run, axes.length_unit)
+            if unit.evidence:
+                note(f"{run.path}: taking l as {unit.name}, {unit.evidence}.")
+            steps = agent_steps(run, unit)
+    if axes.x != "time":
+        return Curve(steps * (run.config.frames_per_step if axes.x == "frames" else 1), values)
+    if seconds is None:
+        raise BadInput(f"{run.path} has not logged the time beside {axes.y}: use --x steps.")
+    return Curve(seconds, values)
+
+
+def trailing_mean(values: np.ndarray, window: int) -> np.ndarray:
+    sums = np.concatenate([[0], values.cumsum()])
+    ends = np.arange(1, len(sums))
+    starts = np.maximum(ends - window, 0)
+    return (sums[ends] - sums[starts]) / (ends - starts)
+
+
+def band(curves: Sequence[Curve]) -> tuple[Curve, np.ndarray, np.ndarray] | None:
+    """The mean, the lowest and the highest, over the stretch that every curve covers."""
+    start, stop = max(curve.x[0] for curve in curves), min(curve.x[-1] for curve in curves)
+    if stop < start:
+        return None
+    aligned = [curve.resampled(start, stop) for curve in curves]
+    values = np.array([curve.y for curve in aligned])
+    return Curve(aligned[0].x, values.mean(axis=0)), values.min(axis=0), values.max(axis=0)
+
+
+@functools.cache
+def published_curves() -> dict[tuple[str, str], Curve]:
+    """By ROM name and algorithm; x is in agent steps."""
+    text = resources.files(__package__).joinpath("published_curves.csv").read_text()
+    points: dict[tuple[str, str], list[tuple[float, float]]] = {}
+    for row in csv.DictReader(text.splitlines()):
+        point = float(row["agent_steps"]), float(row["score"])
+        points.setdefault((row["game"], row["algorithm"]), []).append(point)
+    return {key: Curve(*np.array(sorted(each)).T) for key, each in points.items()}

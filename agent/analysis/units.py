@@ -1,0 +1,78 @@
+"""Whether a monitor's `l` counts agent steps (baselines) or frames (Stable-Baselines3)."""
+
+import contextlib
+import functools
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from agent.analysis.logs import Run, logged_steps
+from envs.errors import BadInput
+from envs.games import make_game
+from envs.protocol import GameSpec
+from envs.scores import reference_scores
+
+_RANDOM_GAMES = 5
+_UNTRAINED = 0.15  # the highest human-normalised score of an agent that has not yet learned
+
+
+class Unit(NamedTuple):
+    name: str  # "steps" or "frames"
+    evidence: str  # empty where there could be no doubt
+
+
+def agent_steps(run: Run, unit: Unit) -> np.ndarray:
+    """The run's step count at the end of each game."""
+    if run.games.steps is not None:
+        return run.games.steps
+    return run.games.lengths.cumsum() / (run.config.frames_per_step if unit.name == "frames" else 1)
+
+
+def detect_unit(run: Run, stated: str | None) -> Unit:
+    if run.games.steps is not None or not run.config.atari:
+        return Unit("steps", "")
+    if stated:
+        return Unit(stated, "")
+    if (total := logged_steps(run)) and (name := _by_ratio(run.games.lengths.sum() / total)):
+        return Unit(name, "from the step count in its progress.csv")
+    if re.search(r'#\s\{"', run.heading):
+        return Unit("steps", "since baselines wrote it")
+    if name := _by_first_games(run):
+        return Unit(name, "from its first games' lengths against random play")
+    raise BadInput(
+        f"cannot tell whether l counts agent steps or frames in {run.path}: give --length_unit "
+        "steps (baselines) or --length_unit frames (Stable-Baselines3's make_atari_env)."
+    )
+
+
+def _by_ratio(logged_over_steps: float) -> str | None:
+    if 0.5 < logged_over_steps < 1.7:
+        return "steps"
+    return "frames" if 2.5 < logged_over_steps < 7 else None
+
+
+def _by_first_games(run: Run) -> str | None:
+    """An untrained agent's games last about as long as the random policy's."""
+    count = max(1, _RANDOM_GAMES // len(run.monitors))
+    scores = np.concatenate([monitor.scores[:count] for monitor in run.monitors])
+    lengths = np.concatenate([monitor.lengths[:count] for monitor in run.monitors])
+    reference = reference_scores().get(run.config.env)
+    if not reference or reference.normalize(float(np.median(scores))) > _UNTRAINED:
+        return None
+    return _by_ratio(float(np.median(lengths)) / _random_length(run.config.game_spec()))
+
+
+@functools.cache
+def _random_length(spec: GameSpec) -> float:
+    random, lengths = np.random.default_rng(0), []
+    with contextlib.closing(make_game(spec)) as game:
+        for seed in range(_RANDOM_GAMES):
+            game.reset(seed)
+            lengths.append(0)
+            ended = False
+            while not ended:
+                outcome = game.step(int(random.integers(len(game.action_names))))
+                ended = outcome.game_over or outcome.capped
+                lengths[-1] += 1
+    return float(np.median(lengths))

@@ -1,0 +1,47 @@
+"""Write a policy that runs without this project: frames in, action probabilities and value out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from agent.cli.choosing import CHECKPOINT_HELP, WHICH, WHICH_HELP, choose_checkpoint
+from agent.cli.flags import Parser, parse_flags
+from agent.config.schema import setting, settings_of
+from agent.runs.atomic import check_output, replacing
+from agent.runs.checkpoint import expecting_valid
+from agent.training.backend import load_policy
+from envs.errors import BadInput
+
+
+@dataclass(frozen=True)
+class Options:
+    checkpoint: str | None = setting(None, CHECKPOINT_HELP, path=True)
+    which: str = setting("latest", WHICH_HELP, choices=WHICH)
+    out: str | None = setting(None, "NAME.onnx, or a new directory for a SavedModel", path=True)
+
+
+def run(arguments: Sequence[str]) -> int:
+    options = Options(**parse_flags(Parser("export", __doc__), settings_of(Options), arguments))
+    if not options.checkpoint or not options.out:
+        raise BadInput("give --checkpoint RUN_OR_FILE, and --out NAME.onnx or --out DIRECTORY.")
+    out = Path(options.out)
+    check_output(out)
+    onnx = out.suffix.lower() == ".onnx"
+    if not onnx and out.exists():
+        raise BadInput(f"{out} exists. Name an .onnx file, or a new directory for a SavedModel.")
+    checkpoint, which = choose_checkpoint(options.checkpoint, options.which)
+    if onnx:
+        try:
+            from agent.export.onnx_model import write_onnx
+        except ImportError as error:
+            raise BadInput(f"{error}. ONNX needs the extra `export`: pip install onnx") from None
+        with replacing(out) as draft, expecting_valid(checkpoint.path):
+            write_onnx(checkpoint, draft)
+    else:
+        network = load_policy(checkpoint).network
+        from agent.export.saved_model import write_saved_model
+
+        with replacing(out) as draft:
+            write_saved_model(checkpoint, network, draft)
+    print(f"Wrote {out} ({'ONNX' if onnx else 'SavedModel'}) from {checkpoint.path} ({which}).")
+    return 0

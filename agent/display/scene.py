@@ -1,0 +1,55 @@
+"""What the panel shows of one moment, in a form that can be sent to the window's process."""
+
+from collections import deque
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from agent.display.saliency import saliency
+from agent.interfaces import Moment, Policy
+
+_VALUE_HISTORY = 200
+
+
+class Caption(NamedTuple):
+    title: str
+    action_names: Sequence[str]
+    action: int
+    score: float
+    status: str = ""
+    keys: Sequence[str] = ()  # lines of help
+
+
+class Scene(NamedTuple):
+    caption: Caption
+    picture: np.ndarray  # RGB; empty if the game draws none
+    observation: np.ndarray
+    probabilities: np.ndarray
+    values: np.ndarray  # the newest last
+    saliency: np.ndarray  # 0 to 1, over the picture; empty if not shown
+
+
+class SceneMaker:
+    """Remembers the recent values. Saliency needs the `policy`."""
+
+    def __init__(
+        self, title: str, action_names: Sequence[str], policy: Policy | None = None
+    ) -> None:
+        self.title, self.action_names, self._policy = title, action_names, policy
+        self._values: deque[float] = deque(maxlen=_VALUE_HISTORY)
+
+    def note(self, moment: Moment) -> None:
+        self._values.append(moment.value)
+
+    def scene(
+        self, moment: Moment, status: str = "", keys: Sequence[str] = (), overlay: bool = False
+    ) -> Scene:
+        picture, heat, pixels = moment.picture, np.empty(0), moment.observation.ndim == 3
+        if picture is None:
+            picture = moment.observation[..., -1:].repeat(3, axis=-1) if pixels else np.empty(0)
+        if overlay and pixels and self._policy:
+            heat = saliency(self._policy, moment.observation, moment.memory)
+        caption = Caption(self.title, self.action_names, moment.action, moment.score, status, keys)
+        probabilities, values = np.exp(moment.log_policy), np.array(self._values)
+        return Scene(caption, picture, moment.observation, probabilities, values, heat)

@@ -1,0 +1,26 @@
+"""What an exported policy says about itself."""
+
+import json
+
+from agent.runs.checkpoint import Checkpoint
+
+
+def describe_policy(checkpoint: Checkpoint) -> dict[str, str]:
+    """Every value is JSON."""
+    config, spaces = checkpoint.config, checkpoint.spaces
+    facts = {
+        "game": config.game_title,
+        "agent_steps": checkpoint.agent_steps,
+        "action_names": spaces.action_names,
+        "observation_shape": spaces.observation_shape,
+        "preprocessing": config.protocol_settings(spaces.pixels)
+        | (_PIXELS if spaces.pixels else {}),
+    }
+    return {name: json.dumps(value) for name, value in facts.items()}
+
+
+_PIXELS = {
+    "color": "grey",
+    "resize": "area",
+    "layout": "NHWC, oldest frame first, zeros at a start",
+}

@@ -1,0 +1,32 @@
+"""A policy as a TensorFlow SavedModel."""
+
+import json
+from pathlib import Path
+
+import tensorflow as tf
+
+from agent.export.metadata import describe_policy
+from agent.interfaces import Tensor
+from agent.networks.actor_critic import ActorCritic
+from agent.runs.checkpoint import Checkpoint
+
+
+def write_saved_model(checkpoint: Checkpoint, network: ActorCritic, path: Path) -> None:
+    def serve(observations: Tensor, memory: Tensor = None) -> dict[str, Tensor]:
+        first = tf.zeros([1, tf.shape(observations)[0]], tf.bool)
+        output = network(observations[None], memory, first)
+        results = {"probabilities": tf.nn.softmax(output.logits[0]), "value": output.values[0]}
+        return results | ({"next_memory": output.memory} if network.memory_size else {})
+
+    signature = [network.observation_spec(None)]
+    if network.memory_size:
+        signature.append(tf.TensorSpec([None, network.memory_size], tf.float32))
+    model = tf.Module()
+    model.serve = tf.function(serve, input_signature=signature, autograph=False)
+    concrete = model.serve.get_concrete_function()
+    model.state = list(concrete.variables)
+    tf.saved_model.save(model, str(path), signatures=concrete)
+
+    metadata = {name: json.loads(text) for name, text in describe_policy(checkpoint).items()}
+    (path / "assets.extra").mkdir()
+    (path / "assets.extra/metadata.json").write_text(json.dumps(metadata, indent=2))
