@@ -124,6 +124,15 @@ def no_tensorflow(tmp_path_factory):
         ("evaluate --checkpoint .", "holds no checkpoints"),
         ("evaluate --checkpoint {}/cut.safetensors", "truncated"),
         ("inspect {}/tensorflow.py", "not a checkpoint"),
+        ("evaluate --env Pong --random --video f.avi", ".mp4, .webm, .gif"),
+        ("evaluate --checkpoint pretrained:qbert", "breakout, pong"),
+        ("evaluate --checkpoint pretrained:pong --which best", "needs a run directory"),
+        ("sweep --env Pong,Brekout", "Did you mean Breakout?"),
+        ("sweep --env Pong,pong", "twice"),
+        ("sweep --env Pong --seed 0-99999999999", "limited to 10,000 runs"),
+        ("report .", "no *monitor.csv"),
+        ("plot . --out curves.bmp", ".png, .svg, .pdf"),
+        ("export --checkpoint missing --out p.onnx", "no checkpoint"),
         ("trian", "Did you mean train?"),
     ],
 )
@@ -137,7 +146,18 @@ def test_bad_input(line, message, tmp_path, no_tensorflow):
 
 
 @pytest.mark.parametrize(
-    "line", ["--help", "train --help", "evaluate -h", "inspect -h", "games -h"]
+    "line",
+    [
+        "--help",
+        "train --help",
+        "evaluate -h",
+        "inspect -h",
+        "games -h",
+        "sweep -h",
+        "plot -h",
+        "report -h",
+        "export -h",
+    ],
 )
 def test_help_needs_no_tensorflow(line, no_tensorflow):
     result = command(*line.split(), environment={"PYTHONPATH": f"{no_tensorflow}:{ROOT}"})

@@ -40,3 +40,7 @@ def test_an_installed_wheel_works_outside_the_checkout(tmp_path):
     run(program, "train", "--env=Pong", "--preset=fast", "--num_timesteps=100")
     report = run(program, "evaluate", "--checkpoint=runs/Pong-fast-0", "--episodes=1", "--json")
     assert -0.05 < json.loads(report)["human_normalized"] < 0.2
+    report = run(program, "evaluate", "--checkpoint=pretrained:pong", "--episodes=1", "--json")
+    assert json.loads(report)["mean"] > 10
+    run(program, "plot", ROOT / "tests/fixtures/run_v1", "--out=curves.png")
+    assert (tmp_path / "curves.png").exists()

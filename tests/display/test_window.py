@@ -133,3 +133,18 @@ def test_training_goes_on_without_a_window(problem, unwatched, tmp_path):
     assert re.fullmatch(r"warning: going on without the window: .*\n", result.stderr)
     assert problem in result.stderr or not FAKE_OPENCV[problem]
     assert latest(tmp_path / "run").weights_sha256() == unwatched
+
+
+@pytest.mark.slow
+def test_a_person_can_take_the_joystick_and_the_report_says_so(screen):
+    line = ["evaluate", "--env=Freeway", "--random", "--episodes=1", "--max_frames=1200", "--json"]
+    process = start(*line, "--view", environment=screen.environment)
+    try:
+        wait_for(screen.window)
+        for key in ("space", "h", "Up", "plus", "plus", "space"):
+            screen.press(key)
+        report = json.loads(finish(process).stdout)
+    finally:
+        process.kill()
+    assert report["human_steps"] > 100
+    assert report["mean"] >= 1  # the random policy never gets across

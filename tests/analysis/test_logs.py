@@ -1,0 +1,131 @@
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from agent.analysis.logs import load_runs, read_metric
+from agent.analysis.units import agent_steps, detect_unit
+from envs.errors import BadInput
+from tests.analysis.folders import SB3, load, write_monitor, write_scores
+from tests.helpers import rows
+
+HEADING = '# {"t_start": 1000.5, "env_id": "QbertNoFrameskip-v4"}\n'
+BODY = "r,l,t\n-20.5,3348,9.428\n1250.0,912,1016.8\n"
+GAMES = [[-20.5, 1250], [3348, 912], [9.428, 1016.8]]
+SPLIT_HEADING = '"# {""t_start"": 1000.5";" ""env_id"": ""QbertNoFrameskip-v4""}";\n'
+
+
+def read(tmp_path, content):
+    (tmp_path / "monitor.csv").write_bytes(
+        content if isinstance(content, bytes) else content.encode()
+    )
+    (run,) = load(tmp_path)
+    assert run.config.env == "qbert"
+    return [column.tolist() for column in (run.games.scores, run.games.lengths, run.games.seconds)]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        HEADING + BODY,
+        (HEADING + BODY).encode("utf-8-sig"),
+        (HEADING + BODY.replace(",", "\t")).encode("utf-16"),
+        (HEADING + BODY).replace("\n", "\r\n"),
+        (HEADING + BODY).replace("\n", "\r"),
+        (HEADING + BODY).replace("\n", "\n\n,,\n"),
+        HEADING + BODY.upper().replace(",", ", ").replace("\n", ",\n"),
+        HEADING + re.sub(r"[^,\n]+", r'"\g<0>"', BODY),
+        "sep=;\n" + SPLIT_HEADING + BODY.replace(",", ";").replace(".", ","),
+        SPLIT_HEADING + "r;l;t\n\u221220,5;3.348;9,428\n1.250;912;1.016,8\n",
+        HEADING + 'r,l,t\n-20.5,"3,348",9.428\n"1,250",912,"1,016.8"\n',
+        HEADING + "t,r,l\n1016.8,1250,912\n9.428,-20.5,3348\n",  # sorted by score, columns moved
+        HEADING + BODY.rstrip(),
+        HEADING + BODY + "\0" * 100,
+    ],
+    ids=range(14),
+)
+def test_a_monitor_as_people_save_it_reads_like_the_clean_one(content, tmp_path):
+    assert read(tmp_path, content) == GAMES
+
+
+@given(st.integers(0, 12))
+def test_a_row_that_is_still_being_written_is_left_out(tmp_path_factory, length):
+    assert (
+        read(tmp_path_factory.mktemp("cut"), HEADING + BODY + "-7.0,850,1020.5"[:length]) == GAMES
+    )
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("r,l,t\n1,x,3\n", "'x' in column 'l' is not a number"),
+        ("r,l,t\n1,2\n1,2,3\n", "does not fit the header"),
+        ("r,l,t\n1,5,2,3,5\n", "does not fit the header"),  # decimal commas between commas
+        ("r,l,t\n,2,3\n", "r of game 1"),
+        ("r,l,t\n1,2.5,3\n", "l of game 1"),
+        ("r;l;t\n1,5;2;3.5\n", "'3.5' in column 't'"),
+        ("r,t\n1,2\n", "no column 'l'"),
+        ("reward,length\n1,2\n", "no header"),
+    ],
+)
+def test_a_doubtful_monitor_is_refused(body, message, tmp_path):
+    with pytest.raises(BadInput, match=message):
+        read(tmp_path, HEADING + body)
+
+
+def test_files_are_merged_by_their_own_clocks_and_the_last_hundred_games_count(tmp_path):
+    write_monitor(tmp_path, [(0, 10, t) for t in range(100, 200)], "0", start=1000)
+    write_monitor(tmp_path, [(10, 10, t) for t in range(30)], "1", start=2000)
+    (run,) = load(tmp_path)
+    assert (len(run.games.scores), run.final_score, run.games.seconds[-1]) == (130, 3, 1029)
+
+
+def test_a_run_with_no_games_yet_is_left_out_with_a_warning(tmp_path):
+    write_scores(tmp_path / "a", 1)
+    write_scores(tmp_path / "b")
+    warnings = []
+    assert [run.path.name for run in load_runs([str(tmp_path)] * 2, None, warnings.append)] == ["a"]
+    assert len(warnings) == 1
+
+
+def test_a_log_that_names_no_game_needs_env(tmp_path):
+    write_scores(tmp_path, 1, heading='#{{"t_start": 1, "env_id": null}}\n')
+    with pytest.raises(BadInput, match="give --env"):
+        load(tmp_path)
+    assert load(tmp_path, env="ALE/Pong-v5")[0].config.sticky == 0.25
+
+
+def test_our_own_runs(assault_run):
+    (run,) = load(assault_run)
+    assert run.ours
+    assert run.final_score == float(rows(assault_run / "progress.csv")[-1]["eprewmean"])
+    assert agent_steps(run, detect_unit(run, "frames"))[-1] <= 400
+    assert read_metric(run, "Frames")[2].tolist()[-1] == 1600
+
+
+@pytest.mark.parametrize(
+    ("game", "options", "progress", "steps"),
+    [
+        ((-21, 3600, 1), {}, None, 3600),  # baselines
+        ((-21, 3600, 1), {"heading": SB3}, None, 900),
+        ((-21, 900, 1), {"heading": SB3}, None, 900),  # Stable-Baselines3's VecMonitor
+        ((21, 8000, 1), {"heading": SB3}, "time/total_timesteps,x\n2100,\n", 2000),
+        ((21, 8000, 1), {"heading": SB3}, "time/total_timesteps,x\n8100,\n", 8000),
+        ((200, 200, 1), {"heading": SB3, "env": "CartPole-v1"}, None, 200),
+    ],
+)
+def test_the_unit_of_l_is_detected(game, options, progress, steps, tmp_path):
+    write_monitor(tmp_path, [game], **options)
+    if progress:
+        (tmp_path / "progress.csv").write_text(progress)
+    (run,) = load(tmp_path)
+    assert agent_steps(run, detect_unit(run, None)).tolist() == [steps]
+
+
+@pytest.mark.parametrize("game", [(15, 3600, 1), (-21, 1900, 1)])  # trained already; in between
+def test_a_unit_that_cannot_be_told_is_asked_for(game, tmp_path):
+    (run,) = load(write_monitor(tmp_path, [game], heading=SB3))
+    with pytest.raises(BadInput, match="--length_unit"):
+        detect_unit(run, None)
+    assert agent_steps(run, detect_unit(run, "frames")) == game[1] / 4

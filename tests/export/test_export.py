@@ -1,0 +1,97 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import onnxruntime
+import pytest
+import tensorflow as tf
+
+from agent.export.onnx_model import write_onnx
+from agent.export.saved_model import write_saved_model
+from agent.networks.policy import NetworkPolicy
+from agent.runs.checkpoint import Checkpoint
+from agent.training.backend import load_policy
+from tests.envs.playing import one_game, play, random_actions
+from tests.helpers import ROOT, command, configure, latest
+
+
+def run_exports(checkpoint, folder, **inputs):
+    """The outputs and the metadata of each format."""
+    write_onnx(checkpoint, folder / "policy.onnx")
+    session = onnxruntime.InferenceSession(folder / "policy.onnx")
+    names = [output.name for output in session.get_outputs()]
+    metadata = {k: json.loads(v) for k, v in session.get_modelmeta().custom_metadata_map.items()}
+    yield dict(zip(names, session.run(None, inputs), strict=True)), metadata
+
+    write_saved_model(checkpoint, load_policy(checkpoint).network, folder / "saved")
+    model = tf.saved_model.load(str(folder / "saved"))
+    metadata = json.loads((folder / "saved/assets.extra/metadata.json").read_text())
+    yield model.signatures["serving_default"](**inputs), metadata
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"network": "cnn_small"},
+        {"network": "cnn_lnlstm", "frame_size": 44, "standardize_observations": True},
+        {"env": "CartPole-v1", "standardize_observations": True},
+        {"env": "CartPole-v1", "network": "lstm"},
+    ],
+)
+def test_both_formats_equal_the_policy(settings, tmp_path):
+    (config, spaces), random = configure(**settings), np.random.default_rng(0)
+    policy = NetworkPolicy(config, spaces)
+    shape = (5, *spaces.observation_shape)
+    observations = (random.random(shape) * (255 if spaces.pixels else 1)).astype(
+        spaces.observation_dtype
+    )
+    if standardizer := policy.network.standardizer:
+        standardizer.absorb(standardizer.measure(observations[None, :2]))  # so that some clip
+    state = policy.get_state()
+    for weight in state["weights"].values():  # biases and gains too
+        weight += random.normal(0, 0.05, weight.shape)
+    policy.set_state(state)
+    memory = random.normal(size=policy.initial_memory(5).shape).astype(np.float32)
+    expected = policy.act(observations, memory, np.zeros(5, bool), None)
+
+    inputs = {"observations": observations} | ({"memory": memory} if memory.size else {})
+    for outputs, _ in run_exports(
+        Checkpoint(tmp_path, config, spaces, 0, state), tmp_path, **inputs
+    ):
+        np.testing.assert_allclose(outputs["probabilities"], np.exp(expected.log_policy), atol=1e-4)
+        np.testing.assert_allclose(outputs["value"], expected.values, atol=1e-4)
+        np.testing.assert_allclose(outputs.get("next_memory", memory), expected.memory, atol=1e-4)
+
+
+def test_the_pretrained_pong_agent_exports_faithfully_on_real_frames(tmp_path):
+    checkpoint = latest("pretrained:pong")
+    frames = play(*one_game(checkpoint.config.game_spec())[:2], random_actions(300, 6))[
+        "observations"
+    ]
+    expected = load_policy(checkpoint).act(frames, None, None, None)
+    for outputs, metadata in run_exports(checkpoint, tmp_path, observations=frames):
+        np.testing.assert_allclose(outputs["probabilities"], np.exp(expected.log_policy), atol=1e-4)
+        np.testing.assert_allclose(outputs["value"], expected.values, atol=1e-4)
+        assert metadata["action_names"][:3] == ["NOOP", "FIRE", "RIGHT"]
+        assert metadata["preprocessing"]["frame_size"] == 42
+
+
+def test_the_script_in_the_docs_wins_at_pong_without_this_project(tmp_path):
+    assert (
+        command("export", "--checkpoint=pretrained:pong", "--out", tmp_path / "p.onnx").returncode
+        == 0
+    )
+    for name in ("agent", "envs", "tensorflow"):
+        (tmp_path / f"{name}.py").write_text("raise SystemExit('not to be used')")
+    script = tmp_path / "play_onnx.py"
+    script.write_text((ROOT / "docs/play_onnx.py").read_text())
+    out = subprocess.check_output([sys.executable, script, tmp_path / "p.onnx", "3"], timeout=300)
+    assert float(out.split()[-1]) >= 18
+
+
+@pytest.mark.parametrize("game", ["pong", "breakout"])
+def test_pretrained_agents_are_small_and_weights_only(game):
+    checkpoint = latest(f"pretrained:{game.title()}")
+    assert (checkpoint.config.env, checkpoint.training) == (game, None)
+    assert checkpoint.path.stat().st_size < 3e6
