@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,7 +54,7 @@ def read_table(
     places = {name: header.index(name) for name in wanted if name in header}
     try:
         reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=True)
-        rows = [row for row in reader if "".join(row).strip() and not row[0].startswith("#")]
+        rows = [row for row in reader if "".join(row).strip() and not row[0].startswith("# ")]
     except csv.Error as error:
         raise BadInput(f"{path} is not a readable CSV file: {error}.") from None
     open_ended = not text.endswith("\n")
@@ -90,7 +91,10 @@ def _to_numbers(
             return {name: np.array(column, float) for name, column in cells.items()}
         except ValueError:
             pass
-    cells = {name: [cell.translate(_NOISE) for cell in column] for name, column in cells.items()}
+    cells = {
+        name: [unicodedata.normalize("NFKC", cell).translate(_NOISE) for cell in column]
+        for name, column in cells.items()
+    }
     decimal = _decimal_mark(cells, whole, delimiter)
     return {name: _parse_column(column, decimal, name, path) for name, column in cells.items()}
 
@@ -118,6 +122,8 @@ def _parse_column(column: Sequence[str], decimal: str, name: str, path: Path) ->
         if cell.lower() in _BLANKS:
             return np.nan
         try:
+            if cell.startswith("(") and cell.endswith(")"):  # an accountant's minus
+                return -parse(cell[1:-1].strip("()"))
             if thousands in cell and not grouped.fullmatch(cell):
                 raise ValueError
             return float(cell.replace(thousands, "").replace(decimal, "."))

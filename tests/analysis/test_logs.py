@@ -40,10 +40,11 @@ def read(tmp_path, content):
         SPLIT_HEADING + "r;l;t\n\u221220,5;3.348;9,428\n1.250;912;1.016,8\n",
         HEADING + 'r,l,t\n-20.5,"3,348",9.428\n"1,250",912,"1,016.8"\n',
         HEADING + "t,r,l\n1016.8,1250,912\n9.428,-20.5,3348\n",  # sorted by score, columns moved
+        HEADING + BODY.replace("-20.5", "(\uff120.5)"),
         HEADING + BODY.rstrip(),
         HEADING + BODY + "\0" * 100,
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_a_monitor_as_people_save_it_reads_like_the_clean_one(content, tmp_path):
     assert read(tmp_path, content) == GAMES
@@ -60,6 +61,7 @@ def test_a_row_that_is_still_being_written_is_left_out(tmp_path_factory, length)
     ("body", "message"),
     [
         ("r,l,t\n1,x,3\n", "'x' in column 'l' is not a number"),
+        ("r,l,t\n#VALUE!,2,3\n", "'#VALUE!' in column 'r'"),
         ("r,l,t\n1,2\n1,2,3\n", "does not fit the header"),
         ("r,l,t\n1,5,2,3,5\n", "does not fit the header"),  # decimal commas between commas
         ("r,l,t\n,2,3\n", "r of game 1"),
