@@ -1,7 +1,10 @@
 """The failures that a user is told about in words rather than by a traceback."""
 
 import difflib
+import errno
 from collections.abc import Iterable
+
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class BadInput(Exception):

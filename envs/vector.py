@@ -7,8 +7,11 @@ own thread, and the number of workers changes nothing but speed.
 
 import dataclasses
 import itertools
+import math
 import os
 import select
+import socket
+import struct
 import subprocess
 import tempfile
 from multiprocessing import Pipe
@@ -39,6 +42,10 @@ class _Shard:
         self, games: range, channel: Connection, process: subprocess.Popen[bytes], timeout: float
     ) -> None:
         self.games, self.channel, self._process, self._timeout = games, channel, process, timeout
+        # A long message must not block for ever either, if the worker stops half way through it.
+        with socket.socket(fileno=os.dup(channel.fileno())) as end:
+            for option in (socket.SO_SNDTIMEO, socket.SO_RCVTIMEO):
+                end.setsockopt(socket.SOL_SOCKET, option, struct.pack("ll", math.ceil(timeout), 0))
         self._poll = select.poll()
         self._poll.register(channel, select.POLLIN)
 

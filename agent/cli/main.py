@@ -1,12 +1,11 @@
 """The entry point: picks the command, and turns failures into messages and exit statuses."""
 
-import errno
 import importlib
 import os
 import sys
 from collections.abc import Sequence
 
-from envs.errors import BadInput, RunFailure, suggestion
+from envs.errors import DISK_FULL, BadInput, RunFailure, suggestion
 
 COMMANDS = {
     "train": "train an agent, or resume a run",
@@ -18,7 +17,6 @@ COMMANDS = {
     "inspect": "describe a checkpoint as JSON",
     "games": "list the Atari games",
 }
-_DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -41,7 +39,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         cure = " The disk or quota is full: make room and run the same command again."
-        return _fail(1, f"{place}{error.strerror or error}.{cure * (error.errno in _DISK_FULL)}")
+        return _fail(1, f"{place}{error.strerror or error}.{cure * (error.errno in DISK_FULL)}")
     except KeyboardInterrupt:
         return 130
 

@@ -52,7 +52,7 @@ class Config:
     num_env: int = setting(16, "games played at once", 1, 1024)
     num_groups: int = setting(2, "groups in which the games go through the network, side by side", 1, 64)
     nsteps: int = setting(5, "steps of each game in a rollout", 1, 65_536)
-    lr: float = setting(7e-4, "learning rate", 0, 100)
+    lr: float = setting(7e-4, "learning rate", 0, 1e38)
     lrschedule: str = setting("linear", "linear falls to 0 at the end of the budget", choices=("linear", "constant"))
     gamma: float = setting(0.99, "discount", 0, 1)
     lam: float = setting(1.0, "lambda of generalised advantage estimation; 1 gives n-step returns", 0, 1)

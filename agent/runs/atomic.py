@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from envs.errors import BadInput
+from envs.errors import DISK_FULL, BadInput
 
 PARTIAL_SUFFIX = ".partial"
 
@@ -64,4 +64,6 @@ def check_writable(directory: Path) -> None:
             directory.stat()  # fails for a name that is too long, or that leads through a file
         tempfile.TemporaryFile(dir=existing).close()
     except OSError as error:
+        if error.errno in DISK_FULL:  # a failure, not a mistake
+            raise OSError(error.errno, error.strerror, str(directory)) from None
         raise BadInput(f"cannot write in {directory}: {error.strerror}.") from None

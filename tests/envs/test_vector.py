@@ -73,3 +73,10 @@ def test_a_games_exception_is_passed_on():
         pytest.raises(WorkerFailure, match="RuntimeError: the joystick fell off"),
     ):
         advance(games, 1)
+
+
+def test_a_long_request_to_a_hung_worker_does_not_hang_us():
+    with vector(CARTPOLE, timeout=1) as games:
+        os.kill(games._processes[0].pid, signal.SIGSTOP)
+        with pytest.raises(WorkerFailure, match="no answer"):
+            games._shards[0].ask("replay", 0, [0] * 1_000_000)
