@@ -69,7 +69,7 @@ def as_csv(report: Report) -> str:
     for cell in report["table"]:
         rows += [
             [measure, cell["game"], cell["method"], "", cell[measure], None, None]
-            for measure in ("runs", "mean", "std", "human_normalized")
+            for measure in ("runs", "fewest_steps", "most_steps", "mean", "std", "human_normalized")
         ]
     estimates = [
         (f"aggregate_{name}", method, "", each)

@@ -42,6 +42,8 @@ def group_runs(runs: Sequence[Run]) -> Groups:
     groups: Groups = {}
     for run in sorted(runs, key=lambda run: run.config.game_title):
         name = run.label or _base_name(run)
+        if not run.ours and not run.label and name in telling:
+            name += " (other trainer)"
         if run.ours and not run.label:
             name += "".join(f" {key}={getattr(run.config, key)}" for key in sorted(telling[name]))
         groups.setdefault(printable(run.config.game_title), {}).setdefault(
@@ -66,8 +68,8 @@ def _base_name(run: Run) -> str:
     game = rf"(?<![a-z])(ale.)?{title}(noframeskip|deterministic)?(-v\d+)?(?![a-z])"
     folder = run.path.absolute()
     for name in (folder.name, folder.parent.name, folder.parent.parent.name):
-        name = re.sub(game, "", name, flags=re.IGNORECASE)
-        if name := re.sub(r"(^|[-_. ])(seed|run|s)?[-_=]?\d+$", "", name).strip("-_. "):
+        name = re.sub(game, "", name, flags=re.IGNORECASE).strip("-_. ")
+        if name := re.sub(r"(^|[-_ ])(seed|run|s)?[-_=]?\d+$", "", name).strip("-_. "):
             return name
     return folder.name
 

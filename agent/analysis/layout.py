@@ -53,9 +53,19 @@ def notes(report: dict[str, Any]) -> list[str]:
         lines.append("For another trainer's logs, that is assumed from the game's id.")
     steps = [run["agent_steps"] for run in report["runs"]]
     lines.append(f"A run's score is the mean raw score of its last {FINAL_GAMES} training games.")
-    if all(steps):
-        span = " to ".join(f"{n:,}" for n in sorted({min(steps), max(steps)}))
-        lines.append(f"The runs end at {span} agent steps.")
+    if known := list(filter(None, steps)):
+        span = " to ".join(f"{n:,}" for n in sorted({min(known), max(known)}))
+        which = "" if all(steps) else " that log their steps"
+        lines.append(f"The runs{which} end at {span} agent steps.")
+    uneven = [
+        f"{cell['method']} on {cell['game']}"
+        for cell in report["table"]
+        if cell["fewest_steps"] and cell["fewest_steps"] < 0.9 * cell["most_steps"]
+    ]
+    if uneven:
+        lines.append(
+            f"Runs of unequal length, perhaps unfinished, are averaged: {', '.join(uneven)}."
+        )
     if fewer := sum(run["games_played"] < FINAL_GAMES for run in report["runs"]):
         lines.append(f"{fewer} of {count(len(steps), 'run')} had fewer games; all of theirs count.")
     lines.append(

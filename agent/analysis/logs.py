@@ -1,7 +1,10 @@
 """Finding and reading runs: ours, baselines' and Stable-Baselines3's. All write monitor files."""
 
+import contextlib
+import functools
 import os
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,13 +17,19 @@ from agent.config.files import read_settings
 from agent.config.resolve import saved_config
 from agent.config.settings import Config
 from agent.runs.directory import CONFIG
-from agent.runs.logs import EVALUATIONS, PROGRESS
+from agent.runs.logs import EVALUATIONS, MONITOR, PROGRESS
 from envs import names
 from envs.errors import BadInput
 
 FINAL_GAMES = 100
 # As we, later baselines and Stable-Baselines3 name them.
-_STEP_COLUMNS = ("total_timesteps", "misc/total_timesteps", "time/total_timesteps", "steps")
+_STEP_COLUMNS = (
+    "total_timesteps",
+    "misc/total_timesteps",
+    "time/total_timesteps",
+    "time/total timesteps",
+    "steps",
+)
 _TIME_COLUMNS = ("time_elapsed", "misc/time_elapsed", "time/time_elapsed")
 
 
@@ -48,42 +57,71 @@ class Run:
     def final_score(self) -> float:
         return float(self.games.scores[-FINAL_GAMES:].mean())
 
+    @functools.cached_property
+    def logged_steps(self) -> int | None:
+        """The highest step count in progress.csv, if there is one that can be read."""
+        metrics = (read_metric(self, column) for column in _STEP_COLUMNS)
+        with contextlib.suppress(BadInput):
+            return next((int(metric[2].max()) for metric in metrics if metric), None)
+        return None
+
 
 def load_runs(arguments: Sequence[str], env: str | None, warn: Callable[[str], None]) -> list[Run]:
     """Every run in or below each DIR or LABEL=DIR. `env` is for logs that name no game."""
-    runs: dict[Path, Run | None] = {}
+    folders: dict[Path, Path] = {}  # all three by real path
+    files: dict[Path, set[str]] = defaultdict(set)
+    labels: dict[Path, str] = {}
     for argument in arguments:
-        label, path = None, Path(os.path.expanduser(argument))
+        label, path = "", Path(os.path.expanduser(argument))
         if "=" in argument and not os.path.exists(path):
             label, _, rest = argument.partition("=")
             path = Path(os.path.expanduser(rest))
-        found = list(_find_monitors(path))
+        found = list(_find_monitors(path, warn))
         if not found:
             raise BadInput(f"there is no run, that is no *monitor.csv, in or below {path}.")
-        for directory, files in found:
-            if directory.resolve() not in runs:
-                runs[directory.resolve()] = run = _read_run(directory, files, label, env)
-                if run is None:
-                    warn(f"{directory} is left out: no game has ended there yet.")
-    if not any(runs.values()):
+        for directory, filenames in found:
+            real = directory.resolve()
+            folders.setdefault(real, directory)
+            files[real].update(filenames)
+            if label and labels.setdefault(real, label) != label:
+                raise BadInput(f"{directory} is labelled both {labels[real]} and {label}.")
+    runs = []
+    for real, directory in folders.items():
+        if run := _read_run(directory, sorted(files[real]), labels.get(real), env):
+            runs.append(run)
+        else:
+            warn(f"{directory} is left out: no game has ended there yet.")
+    if not runs:
         raise BadInput("no game has ended in any of these runs yet.")
-    return [run for run in runs.values() if run]
+    return runs
 
 
-def _find_monitors(path: Path) -> Iterator[tuple[Path, list[Path]]]:
-    if os.path.isfile(path):
-        yield path.parent, [path]
-    for directory, folders, files in os.walk(path):
-        folders.sort()
+def _find_monitors(path: Path, warn: Callable[[str], None]) -> Iterator[tuple[Path, list[str]]]:
+    if not os.path.isdir(path):
+        yield from [(path.parent, [path.name])] if os.path.isfile(path) else []
+        return
+    visited = set()
+    walk = os.walk(path, onerror=lambda error: warn(f"left out: {error}"), followlinks=True)
+    for directory, folders, files in walk:
+        visited.add(os.path.realpath(directory))
+        folders[:] = [
+            f for f in sorted(folders) if os.path.realpath(Path(directory, f)) not in visited
+        ]
         # Dot files are an editor's locks or macOS's shadows.
-        if monitors := sorted(
-            f for f in files if f.lower().endswith("monitor.csv") and f[0] != "."
-        ):
-            yield Path(directory), [Path(directory, name) for name in monitors]
+        monitors = [f for f in files if f.lower().endswith("monitor.csv") and f[0] != "."]
+        if CONFIG in files and EVALUATIONS in files and MONITOR in files:
+            monitors = [MONITOR]  # our run; any other is somebody's copy
+        if len({re.sub(r"[\d.]", "", name.lower()) for name in monitors}) > 1:
+            raise BadInput(
+                f"{directory} has monitor files of different kinds, perhaps of training and of "
+                f"evaluation ({', '.join(sorted(monitors)[:4])}): name the files to read."
+            )
+        if monitors:
+            yield Path(directory), monitors
 
 
-def _read_run(directory: Path, files: list[Path], label: str | None, env: str | None) -> Run | None:
-    read = [monitor for file in files if (monitor := _read_monitor(file))]
+def _read_run(directory: Path, files: list[str], label: str | None, env: str | None) -> Run | None:
+    read = [monitor for file in files if (monitor := _read_monitor(directory / file))]
     if not read:
         return None
     headings, monitors = zip(*read, strict=True)
@@ -123,8 +161,10 @@ def _read_monitor(path: Path) -> tuple[str, Games] | None:
         if wrong.any():
             game = wrong.argmax()
             raise BadInput(f"{path}: {name} of game {game + 1} is {column[game]:g}, or is blank.")
-    games = Games(columns["r"], columns["l"], columns["t"], columns.get("total_timesteps"))
-    return (table.preamble, games) if len(games.scores) else None
+    scores, lengths, steps = columns["r"], columns["l"], columns.get("total_timesteps")
+    if len(scores) == 0:
+        return None
+    return table.preamble, Games(scores, lengths, _one_clock(scores, lengths, columns["t"]), steps)
 
 
 def _heading_field(heading: str, key: str, pattern: str) -> str | None:
@@ -152,7 +192,12 @@ def read_metric(run: Run, column: str) -> tuple[np.ndarray, np.ndarray | None, n
     for path in (run.path / PROGRESS, run.path / EVALUATIONS):
         wanted = (*_STEP_COLUMNS, *_TIME_COLUMNS, column)
         table = read_table(path, _STEP_COLUMNS, wanted, _STEP_COLUMNS) if path.exists() else None
-        if table is None or not (known := np.isfinite(table.columns.get(column, []))).any():
+        if table is None or column not in table.columns:
+            continue
+        known = np.isfinite(table.columns[column])
+        if table.open_ended:  # any number may be the start of a longer one
+            known[-1:] = False
+        if not known.any():
             continue
         found = {name: values[known] for name, values in table.columns.items()}
         steps = next(found[name] for name in _STEP_COLUMNS if name in found)
@@ -160,7 +205,14 @@ def read_metric(run: Run, column: str) -> tuple[np.ndarray, np.ndarray | None, n
     return None
 
 
-def logged_steps(run: Run) -> float | None:
-    """The highest step count in the run's progress.csv, if it has one."""
-    metrics = (read_metric(run, column) for column in _STEP_COLUMNS)
-    return next((float(metric[2].max()) for metric in metrics if metric), None)
+def _one_clock(scores: np.ndarray, lengths: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+    """Time falls back where a resumed run appended to the file, or a spreadsheet sorted it."""
+    falls = np.flatnonzero(np.diff(seconds) < 0) + 1
+    steps = [np.diff(column) for column in (scores, lengths)]
+    sorted_by_column = any((step > 0).any() != (step < 0).any() for step in steps)
+    restarts = (seconds[falls] <= 2 * seconds[0]).all()
+    if len(falls) > len(seconds) / 10 or (sorted_by_column and not restarts):
+        return seconds
+    carried = np.zeros_like(seconds)
+    carried[falls] = seconds[falls - 1]
+    return seconds + carried.cumsum()

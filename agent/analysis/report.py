@@ -8,7 +8,7 @@ import numpy as np
 
 from agent.analysis import aggregates
 from agent.analysis.grouping import Groups, methods_of
-from agent.analysis.logs import Run, logged_steps
+from agent.analysis.logs import Run
 from envs.scores import reference_scores
 
 AGGREGATES = {
@@ -66,7 +66,7 @@ def _describe_run(game: str, method: str, run: Run) -> dict[str, Any]:
         "game": game,
         "method": method,
         "seed": run.config.seed if run.ours else None,
-        "agent_steps": (steps := logged_steps(run)) and int(steps),
+        "agent_steps": run.logged_steps,
         "games_played": len(run.games.scores),
         "final_score": run.final_score,
     }
@@ -74,10 +74,13 @@ def _describe_run(game: str, method: str, run: Run) -> dict[str, Any]:
 
 def _describe_cell(game: str, method: str, runs: Sequence[Run]) -> dict[str, Any]:
     scores, normalized = _scores(runs), _normalized(runs)
+    steps = [run.logged_steps for run in runs if run.logged_steps]
     return {
         "game": game,
         "method": method,
         "runs": len(runs),
+        "fewest_steps": min(steps, default=None),
+        "most_steps": max(steps, default=None),
         "mean": float(scores.mean()),
         "std": float(scores.std(ddof=1)) if len(runs) > 1 else None,
         "human_normalized": None if normalized is None else float(normalized.mean()),

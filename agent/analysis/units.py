@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agent.analysis.logs import Run, logged_steps
+from agent.analysis.logs import Run
 from envs.errors import BadInput
 from envs.games import make_game
 from envs.protocol import GameSpec
@@ -34,11 +34,12 @@ def detect_unit(run: Run, stated: str | None) -> Unit:
         return Unit("steps", "")
     if stated:
         return Unit(stated, "")
-    if (total := logged_steps(run)) and (name := _by_ratio(run.games.lengths.sum() / total)):
+    if (total := run.logged_steps) and (name := _by_ratio(run.games.lengths.sum() / total)):
         return Unit(name, "from the step count in its progress.csv")
     if re.search(r'#\s\{"', run.heading):
         return Unit("steps", "since baselines wrote it")
-    if name := _by_first_games(run):
+    # With another id the emulator skips frames too, and the wrappers may or may not skip again.
+    if "noframeskip" in run.heading.lower() and (name := _by_first_games(run)):
         return Unit(name, "from its first games' lengths against random play")
     raise BadInput(
         f"cannot tell whether l counts agent steps or frames in {run.path}: give --length_unit "

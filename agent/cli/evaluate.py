@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from agent.cli.choosing import CHECKPOINT_HELP, WHICH, WHICH_HELP, choose_checkpoint
 from agent.cli.flags import Parser, parse_flags
 from agent.config.machine import usable_cores
 from agent.config.resolve import resolve
 from agent.config.schema import setting, settings_of
 from agent.config.settings import MAX_FRAMES, MAX_SEED, Config
 from agent.display import summaries
+from agent.display.audience import Audience
 from agent.display.film import Film, check_filming
 from agent.display.scene import SceneMaker
 from agent.display.terminal import ProgressBar, warn
@@ -24,8 +24,7 @@ from agent.display.viewer import PacedViewer
 from agent.experience.random_policy import RandomPolicy
 from agent.interfaces import FinishedGame, Policy
 from agent.runs.atomic import check_output, replacing
-from agent.runs.checkpoint import Checkpoint
-from agent.training.audience import Audience
+from agent.runs.checkpoint import WHICH, Checkpoint, choose_checkpoint
 from agent.training.backend import load_policy
 from agent.training.continuation import check_spaces
 from agent.training.evaluation import distinct_games, play_episodes, summarize
@@ -40,8 +39,8 @@ from envs.vector import VectorGames
 @dataclass(frozen=True)
 class Options:
     # fmt: off
-    checkpoint: str | None = setting(None, CHECKPOINT_HELP, path=True)
-    which: str = setting("latest", WHICH_HELP, choices=WHICH)
+    checkpoint: str | None = setting(None, "a run directory, one file, or pretrained:GAME", path=True)
+    which: str = setting("latest", "the checkpoint to take from a run directory", choices=WHICH)
     random: bool = setting(False, "score the random policy on --env instead")
     env: str | None = setting(None, "the game for --random; with --checkpoint, an id of the agent's own game")
     episodes: int = setting(30, "whole games to play; with --video, 1", 1, 1_000_000)
@@ -68,7 +67,7 @@ def run(arguments: Sequence[str]) -> int:
     signals.install()
     checkpoint, which = None, None
     if options.checkpoint and not options.random:
-        checkpoint, which = choose_checkpoint(options.checkpoint, options.which)
+        checkpoint, which = choose_checkpoint(options.checkpoint, options.which, warn)
     config, spaces = _resolve(options, checkpoint)
     spec = config.game_spec()
     if (distinct := distinct_games(spec, options.greedy, options.episodes)) < options.episodes:
@@ -152,7 +151,7 @@ def _play(
         games.wait_until_ready()
         if options.video:  # then a signal ends the film properly
             resources.enter_context(signals.deferred())
-        audience = _gather_audience(options, config, spaces, policy, resources)
+        viewer, film = _gather_audience(options, config, spaces, policy, resources)
         bar = resources.enter_context(ProgressBar(0, options.episodes, "games", sys.stderr))
         finished, total = 0, 0.0
 
@@ -167,11 +166,11 @@ def _play(
             options.episodes,
             options.seed,
             options.greedy,
-            audience,
+            Audience(viewer, film),
             on_finish,
             lambda: signals.received,
         )
-    return played, audience.human_steps
+    return played, viewer.human_steps if viewer else 0
 
 
 def _gather_audience(
@@ -180,8 +179,8 @@ def _gather_audience(
     spaces: Spaces,
     policy: Policy,
     resources: contextlib.ExitStack,
-) -> Audience:
-    step_seconds = config.frame_skip / 60 if config.atari else 1 / 30
+) -> tuple[PacedViewer | None, Film | None]:
+    step_seconds = config.step_seconds
     scenes = functools.partial(SceneMaker, config.game_title, spaces.action_names, policy)
     viewer = film = None
     if options.view:
@@ -191,4 +190,4 @@ def _gather_audience(
         draft = resources.enter_context(replacing(Path(options.video)))
         film = Film(draft, scenes(), step_seconds, options.video_style == "panel", options.saliency)
         resources.callback(film.close)
-    return Audience(viewer if viewer and viewer.wait_until_open() else None, film)
+    return viewer if viewer and viewer.wait_until_open() else None, film

@@ -4,19 +4,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from agent.cli.choosing import CHECKPOINT_HELP, WHICH, WHICH_HELP, choose_checkpoint
 from agent.cli.flags import Parser, parse_flags
 from agent.config.schema import setting, settings_of
+from agent.display.terminal import warn
 from agent.runs.atomic import check_output, replacing
-from agent.runs.checkpoint import expecting_valid
+from agent.runs.checkpoint import WHICH, choose_checkpoint, expecting_valid
 from agent.training.backend import load_policy
 from envs.errors import BadInput
 
 
 @dataclass(frozen=True)
 class Options:
-    checkpoint: str | None = setting(None, CHECKPOINT_HELP, path=True)
-    which: str = setting("latest", WHICH_HELP, choices=WHICH)
+    checkpoint: str | None = setting(
+        None, "a run directory, one file, or pretrained:GAME", path=True
+    )
+    which: str = setting("latest", "the checkpoint to take from a run directory", choices=WHICH)
     out: str | None = setting(None, "NAME.onnx, or a new directory for a SavedModel", path=True)
 
 
@@ -29,7 +31,7 @@ def run(arguments: Sequence[str]) -> int:
     onnx = out.suffix.lower() == ".onnx"
     if not onnx and out.exists():
         raise BadInput(f"{out} exists. Name an .onnx file, or a new directory for a SavedModel.")
-    checkpoint, which = choose_checkpoint(options.checkpoint, options.which)
+    checkpoint, which = choose_checkpoint(options.checkpoint, options.which, warn)
     if onnx:
         try:
             from agent.export.onnx_model import write_onnx

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
-from agent.config.schema import Setting
+from agent.config.schema import TRUTH, Setting
 from envs.errors import BadInput, suggestion
 
 
@@ -53,13 +53,16 @@ def parse_flags(
 def _normalize(arguments: Sequence[str], settings: Mapping[str, Setting]) -> list[str]:
     """--a-b is --a_b; --no_switch and --noswitch turn a switch off; -1e3 is a value."""
     result: list[str] = []
-    for argument in arguments:
+    for index, argument in enumerate(arguments):
         flag, equals, value = argument.partition("=")
         if flag.startswith("--"):
             name = flag[2:].replace("-", "_")
             switch = settings.get(re.sub("^no_?", "", name))
             if name not in settings and switch and switch.kind is bool and not equals:
                 name, equals, value = switch.name, "=", "false"
+            elif name in settings and settings[name].kind is bool and not equals:
+                following = arguments[index + 1].lower() if index + 1 < len(arguments) else ""
+                equals, value = ("", "") if following in TRUTH else ("=", "true")  # --json DIR
             result.append(f"--{name}{equals}{value}")
         elif re.match(r"-(\d|\.\d|inf|nan)", argument) and result and result[-1][2:] in settings:
             result[-1] += f"={argument}"

@@ -53,14 +53,17 @@ def run(arguments: Sequence[str]) -> int:
     say(f"{count(len(jobs), 'run')}, {at_once} at a time, in {folder}")
     with signals.deferred():
         cores_each = max(1, usable_cores() // at_once)
-        failed = run_jobs(jobs, at_once, cores_each, "agent.cli.sweep_child", signals)
+        failed = run_jobs(jobs, at_once, cores_each, "agent.cli.child", signals)
     if signals.received:
         say(f"Stopped by {signals.received.name} and saved. The same command resumes the sweep.")
         return 128 + signals.received
     if failed:
         logs = ", ".join(str(job.output) for job in failed)
         raise RunFailure(f"{len(failed)} of {count(len(jobs), 'run')} failed; see {logs}.")
-    say(f"The sweep is done. Next:\n  atari-agent report {shlex.quote(str(folder))}")
+    paused = any(job.pauses for job in jobs)
+    say(
+        f"The sweep is {'paused by --stop_after' if paused else 'done'}. Next:\n  atari-agent report {shlex.quote(str(folder))}"
+    )
     return 0
 
 
@@ -79,14 +82,18 @@ def _plan(flags: dict[str, Any], folder: Path) -> list[Job]:
         own = flags | method | {"env": game}
         config, spaces = resolve(own, Path(file["config"]) if file else None)
         check_training(config, spaces)
-        cells.append((config, own | file))
+        if config.view or config.play or config.save_path:
+            raise BadInput("view, play and save_path are for single runs, not for a sweep.")
+        cells.append((config, own | file | ({"threads": config.threads} if config.threads else {})))
     jobs: dict[str, Job] = {}
     for seed, (config, own) in itertools.product(seeds, cells):
         config = config if seed is None else dataclasses.replace(config, seed=seed)
         if (name := run_name(config)) in jobs:
             raise BadInput(f"the sweep has {name} twice: list each game, seed and method once.")
         words = [f"--{key}={value}" for key, value in (own | {"seed": config.seed}).items()]
-        jobs[name] = Job(folder / name, words, config.last_step)
+        jobs[name] = Job(
+            folder / name, words, config.last_step, config.last_step < config.num_timesteps
+        )
     return list(jobs.values())
 
 

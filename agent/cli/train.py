@@ -10,7 +10,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from agent.cli import evaluate
+from agent.cli import baselines, evaluate
 from agent.cli.flags import Parser, parse_flags
 from agent.config.resolve import resolve
 from agent.config.schema import Setting
@@ -25,7 +25,8 @@ CONFIG_FILE = Setting("a TOML file whose keys are these flags' names", name="con
 
 
 def run(arguments: Sequence[str]) -> int:
-    flags = parse_flags(Parser("train", __doc__), {"config": CONFIG_FILE, **SETTINGS}, arguments)
+    declared = {"config": CONFIG_FILE, **SETTINGS, **baselines.FLAGS}
+    flags = baselines.absorb(parse_flags(Parser("train", __doc__), declared, arguments))
     forgive_closed_streams()
     signals = StopSignals()
     signals.install()

@@ -40,7 +40,7 @@ def resolve(flags: Mapping[str, Any], config_file: Path | None = None) -> tuple[
     repurposed = any(key in flags and key in file for key in ("alg", "env"))
     for key in flags if repurposed else typed:
         if not config.uses(key, spaces.pixels):
-            raise BadInput(f"{key} {_why_unused(key, config)}.")
+            raise BadInput(f"{key} {_why_unused(key, config)}: leave it out.")
     return config, spaces
 
 

@@ -14,8 +14,8 @@ from typing import Any
 
 from envs.errors import BadInput, suggestion
 
-_TRUTH = {"true": True, "yes": True, "on": True, "1": True}
-_TRUTH |= {"false": False, "no": False, "off": False, "0": False}
+TRUTH = {"true": True, "yes": True, "on": True, "1": True}
+TRUTH |= {"false": False, "no": False, "off": False, "0": False}
 _LONGEST_TEXT = 4096
 
 
@@ -53,9 +53,9 @@ class Setting:
         text = str(value).strip().replace("\N{MINUS SIGN}", "-")
         if self.kind is not bool:
             return self._parse_number(text, shown)
-        if text.lower() not in _TRUTH:
+        if text.lower() not in TRUTH:
             raise BadInput(f"{shown}: expected true or false.")
-        return _TRUTH[text.lower()]
+        return TRUTH[text.lower()]
 
     def _parse_text(self, value: object, shown: str) -> str:
         if not isinstance(value, str) or not value.strip() or "\0" in value:

@@ -95,6 +95,8 @@ class Config:
     workers: int | None = setting(None, "emulator processes; default from the cores; never changes results", 1, 256, scope=_INVOCATION)
     worker_timeout: float = setting(60.0, "seconds of silence after which a worker counts as hung", 1, 86_400, scope=_INVOCATION)
     view: bool = setting(False, "watch one of the games in a window", scope=_INVOCATION)
+    save_video_interval: int = setting(0, "film one game every this many of its steps, into videos/; 0 for never", 0, 10**12, scope=_INVOCATION)
+    save_video_length: int = setting(200, "steps in each of those films", 1, MAX_FRAMES, scope=_INVOCATION)
     play: bool = setting(False, "watch the agent after training", scope=_INVOCATION)
     # fmt: on
 
@@ -109,6 +111,11 @@ class Config:
     @property
     def frames_per_step(self) -> int:
         return self.frame_skip if self.atari else 1
+
+    @property
+    def step_seconds(self) -> float:
+        """At the game's own speed."""
+        return self.frame_skip / 60 if self.atari else 1 / 30
 
     @property
     def last_step(self) -> int:

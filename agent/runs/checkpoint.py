@@ -18,6 +18,7 @@ from envs.errors import BadInput
 from envs.protocol import Spaces
 
 FOLDER = "checkpoints"
+WHICH = ("latest", "best")
 _PRETRAINED, _PRETRAINED_PREFIX = Path(__file__).parent.parent / "pretrained", "pretrained:"
 _NAME = re.compile(r"step-(\d+)\.safetensors")
 
@@ -117,7 +118,7 @@ def find_checkpoint(path: Path, warn: Callable[[str], None]) -> Checkpoint:
     return checkpoint
 
 
-def find_best(latest: Checkpoint) -> tuple[Checkpoint, Best]:
+def _find_best(latest: Checkpoint) -> tuple[Checkpoint, Best]:
     """The checkpoint that `latest` remembers as its run's best."""
     with expecting_valid(latest.path):
         noted = latest.training and latest.training["tally"]["best"]
@@ -132,3 +133,18 @@ def _pretrained(game: str) -> Path:
     if keyword(game) not in agents:
         raise BadInput(f"there is no pretrained {game[:60]!r}; there are {', '.join(agents)}.")
     return agents[keyword(game)]
+
+
+def choose_checkpoint(path: str, which: str, warn: Callable[[str], None]) -> tuple[Checkpoint, str]:
+    """The latest or the best checkpoint at `path`, and in words which one it is."""
+    if which not in WHICH:
+        raise BadInput(f"which = {which!r}: expected one of {', '.join(WHICH)}.")
+    checkpoint = find_checkpoint(Path(path), warn)
+    if not Path(path).is_dir():
+        if which == "best":
+            raise BadInput(f"--which best needs a run directory, and {path} is a single agent.")
+        return checkpoint, "as named"
+    if which == "latest":
+        return checkpoint, "latest"
+    checkpoint, best = _find_best(checkpoint)
+    return checkpoint, f"best by {'evaluation' if best.evaluated else 'training'} score"

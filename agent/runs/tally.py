@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from agent.interfaces import FinishedGame, State
+from agent.interfaces import FinishedGame, Metrics, State
 
 RECENT_GAMES = 100
 STOP_SCORE_GAMES = 20
@@ -24,12 +24,15 @@ class Tally:
     def __init__(self) -> None:
         self.steps = self.updates = self.games = 0
         self.seconds = 0.0
+        self.metrics: Metrics = {}  # of the latest update
         self.recent: deque[FinishedGame] = deque(maxlen=RECENT_GAMES)
         self.evaluated_steps = 0  # of the latest evaluation
         self.best: Best | None = None
 
-    def count_update(self, steps: int, seconds: float, games: list[FinishedGame]) -> None:
-        self.steps = steps
+    def count_update(
+        self, steps: int, seconds: float, games: list[FinishedGame], metrics: Metrics
+    ) -> None:
+        self.steps, self.metrics = steps, metrics
         self.updates += 1
         self.seconds += seconds
         self.games += len(games)
@@ -59,11 +62,13 @@ class Tally:
         return len(last) == STOP_SCORE_GAMES and _mean(game.score for game in last) >= score
 
     def get_state(self) -> State:
-        return vars(self) | {"recent": [list(game) for game in self.recent]}
+        metrics = {name: str(value) for name, value in self.metrics.items()}  # JSON has no NaN
+        return vars(self) | {"recent": [list(game) for game in self.recent], "metrics": metrics}
 
     def set_state(self, state: State) -> None:
         self.steps, self.updates, self.games = state["steps"], state["updates"], state["games"]
         self.seconds = state["seconds"]
+        self.metrics = {name: float(text) for name, text in state["metrics"].items()}
         self.evaluated_steps = state["evaluated_steps"]
         self.best = state["best"] and Best(*state["best"])
         self.recent = deque((FinishedGame(*game) for game in state["recent"]), RECENT_GAMES)

@@ -4,7 +4,7 @@ import math
 import statistics
 
 from agent.config.settings import Config
-from agent.interfaces import Metrics, State
+from agent.interfaces import State
 from agent.runs.tally import Tally
 from envs.scores import reference_scores
 
@@ -21,8 +21,8 @@ class Alarms:
         self._given: list[str] = []
         self._last_exploring = 0  # the step at which entropy was last above the floor
 
-    def check(self, tally: Tally, metrics: Metrics) -> list[str]:
-        if metrics.get("policy_entropy", math.inf) >= self._entropy_floor:
+    def check(self, tally: Tally) -> list[str]:
+        if tally.metrics.get("policy_entropy", math.inf) >= self._entropy_floor:
             self._last_exploring = tally.steps
         checks = {"entropy": self._entropy, "cap": self._frame_cap, "random": self._random_level}
         due = {

@@ -5,6 +5,7 @@ import contextlib
 from agent.config.settings import Config
 from agent.display.terminal import say
 from agent.interfaces import Policy
+from agent.runs.tally import Tally
 from agent.training.evaluation import play_episodes, summarize
 from agent.training.records import Records
 from agent.training.signals import StopSignals
@@ -13,17 +14,17 @@ from envs.seeds import Stream, derive_seed
 from envs.vector import VectorGames
 
 
+def evaluation_due(config: Config, tally: Tally) -> bool:
+    interval = config.eval_interval
+    return interval > 0 and tally.steps // interval > tally.evaluated_steps // interval
+
+
 class Examiner:
     def __init__(
         self, config: Config, spaces: Spaces, policy: Policy, records: Records, signals: StopSignals
     ) -> None:
         self._config, self._spaces, self._policy = config, spaces, policy
         self._records, self._signals = records, signals
-
-    @property
-    def due(self) -> bool:
-        interval, tally = self._config.eval_interval, self._records.tally
-        return interval > 0 and tally.steps // interval > tally.evaluated_steps // interval
 
     def evaluate(self) -> None:
         """A stop signal abandons it, and then it is still due when the run resumes."""

@@ -8,7 +8,7 @@ from agent.display.terminal import ProgressBar, warn
 from agent.experience.sampler import LocalSampler
 from agent.interfaces import Algorithm, Metrics
 from agent.runs.tally import Tally
-from agent.training.examiner import Examiner
+from agent.training.examiner import Examiner, evaluation_due
 from agent.training.records import Records
 from agent.training.signals import StopSignals
 
@@ -21,6 +21,8 @@ class Ending(enum.Enum):
 
 
 def planned_ending(config: Config, tally: Tally) -> Ending | None:
+    if evaluation_due(config, tally):
+        return None
     if config.stop_score is not None and tally.reached(config.stop_score):
         return Ending.SCORE_REACHED
     if tally.steps >= config.num_timesteps:
@@ -42,25 +44,22 @@ def run_loop(
     tally = records.tally
     clock = last_save = time.monotonic()
     while True:
-        closing_row = None
-        if not examiner.due:  # it is due already if a signal cut it short
+        if not evaluation_due(config, tally):  # it is due already if a signal cut it short
             metrics = algorithm.iterate(sampler, sampler.steps / config.num_timesteps)
             games, previous, clock = sampler.take_finished(), clock, time.monotonic()
-            tally.count_update(sampler.steps, clock - previous, games)
+            tally.count_update(sampler.steps, clock - previous, games, metrics)
             records.logs.write_games(games, tally.steps, tally.seconds)
-            if tally.updates == 1 or tally.updates % config.log_interval == 0:
-                records.logs.write_progress(_progress_row(config, tally, metrics))
-            else:
-                closing_row = _progress_row(config, tally, metrics)
-            for message in records.alarms.check(tally, metrics):
+            if _row_due(config, tally):
+                records.logs.write_progress(_progress_row(config, tally))
+            for message in records.alarms.check(tally):
                 warn(message)
             bar.update(tally.steps, tally.mean_score)
-        if evaluating := examiner.due:
+        if evaluating := evaluation_due(config, tally):
             examiner.evaluate()
             clock = time.monotonic()  # evaluating is not training time
 
         if ending := planned_ending(config, tally):
-            records.save(closing_row)
+            records.save(None if _row_due(config, tally) else _progress_row(config, tally))
             return ending
         if signals.received:
             records.save()
@@ -71,7 +70,11 @@ def run_loop(
             last_save = time.monotonic()
 
 
-def _progress_row(config: Config, tally: Tally, metrics: Metrics) -> Metrics:
+def _row_due(config: Config, tally: Tally) -> bool:
+    return tally.updates == 1 or tally.updates % config.log_interval == 0
+
+
+def _progress_row(config: Config, tally: Tally) -> Metrics:
     return {
         "total_timesteps": tally.steps,
         "frames": tally.steps * config.frames_per_step,
@@ -81,5 +84,5 @@ def _progress_row(config: Config, tally: Tally, metrics: Metrics) -> Metrics:
         "eplenmean": tally.mean_length,
         "fps": tally.steps / tally.seconds,
         "time_elapsed": tally.seconds,
-        **dict(sorted(metrics.items())),
+        **dict(sorted(tally.metrics.items())),
     }

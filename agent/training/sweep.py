@@ -21,6 +21,7 @@ class Job:
     directory: Path
     flags: Sequence[str]  # of `train`
     steps: int
+    pauses: bool  # at those steps, rather than finishing
 
     @property
     def output(self) -> Path:
@@ -49,7 +50,7 @@ def run_jobs(
                 running.remove((job, process))
                 if process.returncode == 0:
                     reached[job.directory], done = job.steps, done + 1
-                    say(f"{job.directory.name}: done")
+                    say(f"{job.directory.name}: {'paused' if job.pauses else 'done'}")
                 elif not signals.received:
                     failed.append(job)
                     warn(f"{job.directory.name} failed: {_last_words(job, process.returncode)}")

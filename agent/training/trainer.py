@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import os
 import re
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +12,8 @@ from agent.config.feasibility import check_training
 from agent.config.machine import usable_cores
 from agent.config.settings import Config
 from agent.display import summaries
+from agent.display.audience import Audience
+from agent.display.film import check_filming
 from agent.display.scene import SceneMaker
 from agent.display.terminal import ProgressBar, say, warn
 from agent.display.viewer import Viewer
@@ -22,6 +25,7 @@ from agent.runs.checkpoint import Checkpoint, expecting_valid, find_checkpoint
 from agent.runs.directory import RunDirectory
 from agent.runs.tally import Tally
 from agent.training.backend import start_tensorflow
+from agent.training.clips import Clips
 from agent.training.continuation import check_loadable, continue_config
 from agent.training.examiner import Examiner
 from agent.training.loop import Ending, planned_ending, run_loop
@@ -47,12 +51,18 @@ def run_name(config: Config) -> str:
     return f"{game}-{config.preset or config.alg}-{config.seed}"
 
 
+def run_path(config: Config) -> Path:
+    named = config.log_path or os.path.expanduser(os.environ.get("OPENAI_LOGDIR", ""))
+    return Path(named) if named else Path("runs", run_name(config))
+
+
 def train(config: Config, spaces: Spaces, signals: StopSignals) -> Result:
     check_training(config, spaces)
     if config.save_path:
         _check_save_path(Path(config.save_path))
-    path = Path(config.log_path) if config.log_path else Path("runs", run_name(config))
-    with contextlib.closing(RunDirectory(path, warn)) as directory:
+    if config.save_video_interval:
+        check_filming(Path("clip.mp4"))
+    with contextlib.closing(RunDirectory(run_path(config), warn)) as directory:
         checkpoint, tally = directory.open(), Tally()
         if checkpoint and checkpoint.training:
             config = continue_config(config, spaces, checkpoint)
@@ -85,6 +95,7 @@ class _Trainer:
         )
         self._spaces, self._directory, self._signals = spaces, directory, signals
         self._resources = resources
+        self._filming = resources.enter_context(contextlib.ExitStack())
         self._viewer: Viewer | None = None
 
     def run(self, checkpoint: Checkpoint | None) -> tuple[Ending, Tally]:
@@ -96,7 +107,7 @@ class _Trainer:
         algorithm = self._build_algorithm(donor)
         say(summaries.training_plan(self._config, self._spaces, self._directory.path))
         if self._config.view:
-            self._viewer = Viewer(SceneMaker(self._config.game_title, self._spaces.action_names))
+            self._viewer = Viewer(self._scenes())
             self._resources.callback(self._viewer.close)
         recoveries = 0
         while True:
@@ -121,7 +132,7 @@ class _Trainer:
             workers=config.workers or 1,
             seed=config.seed,
             timeout=config.worker_timeout,
-            drawable=config.view,
+            drawable=config.view or config.save_video_interval > 0,
         )
         self._resources.callback(games.close)
         return games
@@ -138,13 +149,25 @@ class _Trainer:
                 algorithm.policy.set_state(donor.policy)
         return algorithm
 
+    def _scenes(self) -> SceneMaker:
+        return SceneMaker(self._config.game_title, self._spaces.action_names)
+
+    def _clips(self, agent_steps: int) -> Clips | None:
+        self._filming.close()  # a clip of the attempt before
+        if not self._config.save_video_interval:
+            return None
+        clips = Clips(self._config, self._scenes(), self._directory.path / "videos", agent_steps)
+        self._filming.callback(clips.close)
+        return clips
+
     def _attempt(
         self, algorithm: Algorithm, games: VectorGames, checkpoint: Checkpoint | None
     ) -> tuple[Ending, Tally]:
         config = self._config
         games.wait_until_ready()
         memory = algorithm.policy.initial_memory(config.num_env)
-        sampler = LocalSampler(games, self._lanes, config.seed, memory, self._viewer)
+        audience = Audience(self._viewer, self._clips(checkpoint.agent_steps if checkpoint else 0))
+        sampler = LocalSampler(games, self._lanes, config.seed, memory, audience)
         records = Records(config, self._spaces, self._directory, algorithm, sampler)
         if checkpoint:
             say(summaries.resuming(checkpoint.agent_steps, checkpoint.config, config))

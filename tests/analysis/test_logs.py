@@ -131,3 +131,41 @@ def test_a_unit_that_cannot_be_told_is_asked_for(game, tmp_path):
     with pytest.raises(BadInput, match="--length_unit"):
         detect_unit(run, None)
     assert agent_steps(run, detect_unit(run, "frames")) == game[1] / 4
+
+
+def test_an_id_that_skips_frames_itself_leaves_the_unit_open(tmp_path):
+    (run,) = load(write_monitor(tmp_path, [(-21, 900, 1)], heading=SB3, env="ALE/Pong-v5"))
+    with pytest.raises(BadInput, match="--length_unit"):
+        detect_unit(run, None)
+
+
+def test_a_file_that_a_resumed_run_appended_to_keeps_its_order(tmp_path):
+    games = [(-21, 900, t) for t in range(1, 301)] + [(20, 900, t) for t in range(1, 151)]
+    (run,) = load(write_monitor(tmp_path, games))
+    assert (run.final_score, run.games.seconds[-1]) == (20, 450)
+
+
+def test_named_files_links_and_labels(tmp_path):
+    for name in "01":
+        write_scores(tmp_path / "elsewhere", 1, name=name)
+    (tmp_path / "all").mkdir()
+    (tmp_path / "all/link").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "all/loop").symlink_to(tmp_path / "all")
+    assert len(load(*(tmp_path / "elsewhere").iterdir())[0].games.scores) == 2
+    (run,) = load(tmp_path / "all", f"best={tmp_path / 'elsewhere'}")
+    assert (run.path.name, run.label) == ("link", "best")
+
+
+def test_training_and_evaluation_monitors_are_not_merged(tmp_path):
+    for name in ("train", "eval"):
+        write_scores(tmp_path, 1, name=name)
+    with pytest.raises(BadInput, match="different kinds"):
+        load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("progress", "steps"), [("x,misc/total_timesteps\n1,500\n2,10", 500), ("a,b\n1,2\n", None)]
+)
+def test_a_cut_or_unfamiliar_progress_file_does_not_mislead(progress, steps, tmp_path):
+    (write_scores(tmp_path, 1) / "progress.csv").write_text(progress)
+    assert load(tmp_path)[0].logged_steps == steps

@@ -53,7 +53,7 @@ class Page(HTMLParser):
 
 
 def test_the_figures(study):
-    report = json.loads(command("report", study, "--json").stdout)
+    report = json.loads(command("report", "--json", study).stdout)
     assert (report["methods"], report["aggregated_games"]) == (["a", "b"], ["Boxing", "Pong"])
     assert {"path", "game", "games_played", "final_score"} < set(report["runs"][0])
     cell = next(c for c in report["table"] if (c["game"], c["method"]) == ("Pong", "a"))
@@ -110,3 +110,18 @@ def test_the_html_page_is_self_contained(study, tmp_path):
     (link,) = Page((tmp_path / "new/r.html").read_text()).links
     assert link.startswith("data:image/svg+xml;base64,")
     assert len(link) > 10_000
+
+
+def test_foreign_folders_are_named_without_game_or_seed_and_kept_apart_from_ours(
+    assault_run, tmp_path
+):
+    for name in ("ppo_lr0.001", "ppo_lr0.0003", "a2c_seed0_Pong", "a2c_seed1_Pong"):
+        write_scores(tmp_path / name, 1)
+    methods = report_of(tmp_path, assault_run, mix=True)["methods"]
+    assert methods == ["a2c", "a2c (other trainer)", "ppo_lr0.0003", "ppo_lr0.001"]
+
+
+def test_an_unfinished_seed_is_pointed_out(tmp_path):
+    for seed, steps in enumerate((1000, 400)):
+        (write_scores(tmp_path / f"m_{seed}", 1) / "progress.csv").write_text(f"steps\n{steps}\n")
+    assert "perhaps unfinished, are averaged: m on Pong" in formats.as_text(report_of(tmp_path))

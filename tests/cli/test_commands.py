@@ -9,6 +9,7 @@ import pytest
 
 from agent.cli.flags import Parser, parse_flags
 from agent.config.settings import SETTINGS
+from tests.display.test_film import frames_of
 from tests.helpers import ROOT, command, latest, rows, train_here
 
 
@@ -133,6 +134,8 @@ def no_tensorflow(tmp_path_factory):
         ("report .", "no *monitor.csv"),
         ("plot . --out curves.bmp", ".png, .svg, .pdf"),
         ("export --checkpoint missing --out p.onnx", "no checkpoint"),
+        ("train --value_network=copy", "--network mlp has a separate value network"),
+        ("train --alg=ppo2 --lr=lambda_f:f*1e-4", "add --lrschedule"),
         ("trian", "Did you mean train?"),
     ],
 )
@@ -163,3 +166,15 @@ def test_help_needs_no_tensorflow(line, no_tensorflow):
     result = command(*line.split(), environment={"PYTHONPATH": f"{no_tensorflow}:{ROOT}"})
     assert (result.returncode, result.stderr) == (0, "")
     assert result.stdout.startswith("usage: atari-agent")
+
+
+def test_a_baselines_command_line(tmp_path):
+    line = "--alg=acktr --env=PongNoFrameskip-v4 --env_type=atari --network=cnn_small --num_env=2 "
+    line += (
+        "--num_timesteps=4e1 --nsteps=10 --max_grad_norm=0.5 --reward_scale=1.0 --is_async=False "
+    )
+    line += "--save_video_interval=12 --save_video_length=10"
+    result = command("train", *line.split(), environment={"OPENAI_LOGDIR": str(tmp_path)})
+    assert (result.returncode, result.stderr.count("is not needed")) == (0, 4)
+    clips = {path.name: len(frames_of(path)) for path in (tmp_path / "videos").iterdir()}
+    assert clips == {"step-000000000000.mp4": 10, "step-000000000024.mp4": 8}

@@ -1,6 +1,8 @@
 import json
 import signal
 
+import pytest
+
 from agent.training import examiner
 from agent.training.loop import Ending
 from agent.training.signals import StopSignals
@@ -31,9 +33,10 @@ def test_evaluating_changes_nothing_and_the_best_is_kept_and_used(tmp_path):
     assert best["which"] == "best by evaluation score"
 
 
-def test_an_evaluation_that_a_signal_cut_short_is_made_up_on_resume(tmp_path, monkeypatch):
+@pytest.mark.parametrize("steps", [100, 200])
+def test_an_evaluation_that_a_signal_cut_short_is_made_up_on_resume(steps, tmp_path, monkeypatch):
     settings, signals, real = (
-        EXAMINED | {"num_timesteps": 200},
+        EXAMINED | {"num_timesteps": steps},
         StopSignals(),
         examiner.play_episodes,
     )

@@ -1,4 +1,4 @@
-"""The process of one run of a sweep."""
+"""A command in a child process: one run of a sweep, or a call from `agent.api`."""
 
 from agent.cli.main import main
 from envs.processes import enter_child

@@ -1,0 +1,45 @@
+"""What is left of a baselines command line once the flags that we share are taken out."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from agent.config.schema import Setting, keyword
+from agent.display.terminal import note
+from envs.errors import BadInput
+
+_ANY = None
+_NETWORK = "choose a --network, or add one to NETWORKS in agent/config/architectures.py"
+
+# For each flag: the values with which it asks for what happens here anyway, and what to do instead.
+_FLAGS: dict[str, tuple[tuple[str, ...] | None, str]] = {
+    "env_type": (_ANY, "the kind of game follows from --env"),
+    "nprocs": (_ANY, "--workers and --threads set the parallelism"),
+    "is_async": (_ANY, "K-FAC always decomposes in step, so that runs repeat"),
+    "reward_scale": (("1", "1.0"), "use --clip_rewards, or scale rewards in a Gymnasium wrapper"),
+    "gamestate": (("none",), "it is for Gym Retro; register such a game with Gymnasium instead"),
+    "value_network": (("none", "shared"), "--network mlp has a separate value network already"),
+    "nlstm": (("128",), _NETWORK),
+    "layer_norm": (("false",), "use --network cnn_lnlstm"),
+    **dict.fromkeys(("num_hidden", "num_layers", "activation", "convs"), ((), _NETWORK)),
+    "normalize_observations": (("false",), "use --standardize_observations"),
+    "total_timesteps": ((), "use --num_timesteps"),
+    "eval_env": ((), "use --eval_interval"),
+}
+FLAGS = {
+    name: Setting(f"not needed: {advice}", name=name, only=("baselines' command lines",))
+    for name, (_, advice) in _FLAGS.items()
+}
+
+
+def absorb(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """`flags` without baselines' own: those that change nothing are noted, the rest refused."""
+    known = dict(_FLAGS)
+    if flags.get("alg") == "acktr":
+        known["max_grad_norm"] = (_ANY, "it clipped ACKTR's cold start, and there is none")
+    for name, (harmless, advice) in known.items():
+        if name not in flags:
+            continue
+        if harmless is not None and keyword(flags[name]) not in harmless:
+            raise BadInput(f"baselines' --{name} {flags[name][:40]} does not exist here: {advice}.")
+        note(f"--{name} is not needed" + (f": {advice}." if harmless is None else "."))
+    return {name: value for name, value in flags.items() if name not in known}
