@@ -2,7 +2,7 @@
 
 import zlib
 from array import array
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -92,7 +92,9 @@ class GameBatch:
     def record(self, row: int) -> Recording:
         return Recording(self._numbers[row], self._histories[row].tolist(), self._fingerprint(row))
 
-    def replay(self, row: int, recording: Recording) -> bool:
+    def replay(
+        self, row: int, recording: Recording, on_step: Callable[[], None] = lambda: None
+    ) -> bool:
         """Return a game to a recorded point; the caller restores its row of the buffers.
 
         If the game does not repeat itself, start the slot's next game and return False.
@@ -101,6 +103,7 @@ class GameBatch:
         self._numbers[row] = recording.number
         self.start(row)
         for action in recording.actions:
+            on_step()
             outcome = game.step(action)
             if outcome.game_over or outcome.capped:
                 break

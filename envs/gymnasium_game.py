@@ -35,6 +35,8 @@ class GymnasiumGame:
         self.frame_shape: tuple[int, ...] = (
             tuple(observations.shape or ()) if self._pixels else (spaces.flatdim(observations),)
         )
+        if self.frame_shape[2:] == (1,):
+            self.frame_shape = self.frame_shape[:2]
         self.score = 0.0
 
     def reset(self, seed: int) -> None:
@@ -51,7 +53,7 @@ class GymnasiumGame:
 
     def observe(self, out: np.ndarray) -> None:
         if self._pixels:
-            out[:] = self._observation
+            out[:] = np.reshape(self._observation, out.shape)
         else:
             out[:] = spaces.flatten(self._env.observation_space, self._observation)
 
@@ -85,6 +87,6 @@ def _is_picture(space: spaces.Space[Any]) -> bool:
         isinstance(space, spaces.Box)
         and space.dtype == np.uint8
         and len(space.shape) >= 2
-        and space.shape[2:] in ((), (3,))
+        and space.shape[2:] in ((), (1,), (3,))
         and min(space.shape[:2]) >= _SMALLEST_PICTURE
     )

@@ -9,16 +9,17 @@ from envs.errors import BadInput, suggestion
 
 # ALE ships these ROMs but has no single-player rules for them.
 _UNSUPPORTED = frozenset({"combat", "joust", "maze_craze", "warlords"})
-_STICKY_BY_VERSION = {None: 0.0, "0": 0.25, "4": 0.0, "5": 0.25}
+_STICKY_BY_VERSION = {None: None, "0": 0.25, "4": 0.0, "5": 0.25}
 _ATARI_ID = re.compile(
-    r"(?:ale/)?(?P<game>.+?)(?:noframeskip|deterministic)?(?:-v(?P<version>\d+))?", re.DOTALL
+    r"(?:ale_py:)?(?:ale/)?(?P<game>.+?)(?:noframeskip|deterministic)?(?:-v(?P<version>\d+))?",
+    re.DOTALL,
 )
 
 
 class GameName(NamedTuple):
     game: str  # a ROM name, or a Gymnasium id
     atari: bool
-    sticky: float
+    sticky: float | None  # None if the id does not say
 
 
 @functools.cache
@@ -49,9 +50,9 @@ def resolve(name: str) -> GameName:
     others = _gymnasium_ids()
     for env_id in others:
         if name.lower() in (env_id.lower(), env_id.lower().rpartition("-v")[0]):
-            return GameName(env_id, False, 0.0)
+            return GameName(env_id, False, None)
     if ":" in name:  # module:Id, which Gymnasium registers by importing the module
-        return GameName(name, False, 0.0)
+        return GameName(name, False, None)
     if rom:
         raise BadInput(f"{name!r}: Atari ids end in -v0, -v4, -v5 or nothing.")
     hint = suggestion(stem, [*map(title, atari_games()), *others])

@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from envs.streams import forgive_closed_streams
+
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1)
 _PR_SET_PDEATHSIG = 1
 
@@ -50,6 +52,7 @@ def enter_child() -> Any:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     if os.getppid() != int(sys.argv[1]):
         sys.exit(1)
+    forgive_closed_streams()
     return json.loads(sys.argv[2])
 
 

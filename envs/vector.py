@@ -26,7 +26,6 @@ from envs.errors import WorkerFailure
 from envs.processes import reap, receive, send, spawn
 from envs.protocol import GameSpec, Spaces
 
-_SLOWEST_REPLAY = 50  # steps a second; sets the patience for a restore
 _STARTUP_SECONDS_A_GAME = 5
 
 
@@ -56,13 +55,18 @@ class _Shard:
             self.answer()  # reports how the worker ended
 
     def answer(self, extra_seconds: float = 0.0) -> tuple[dict[str, Any], list[np.ndarray]]:
+        while "busy" in (message := self._next_message(self._timeout + extra_seconds))[0]:
+            pass
+        return message
+
+    def _next_message(self, seconds: float) -> tuple[dict[str, Any], list[np.ndarray]]:
         # Patience is counted in short waits, not by the clock, so a suspended job is not a hang.
-        for _ in range(round(10 * (self._timeout + extra_seconds))):
+        for _ in range(round(10 * seconds)):
             if self._poll.poll(100):
                 break
         else:
             self._process.kill()
-            raise WorkerFailure(f"an emulator process gave no answer for {self._timeout:g} s")
+            raise WorkerFailure(f"an emulator process gave no answer for {seconds:g} s")
         try:
             reply, arrays = receive(self.channel)
         except (EOFError, OSError):
@@ -184,9 +188,8 @@ class VectorGames:
             for game, shard in busy.items():
                 number, fingerprint = int(state["numbers"][game]), int(state["fingerprints"][game])
                 shard.ask("replay", row, Recording(number, histories[game].tolist(), fingerprint))
-            patience = sum(len(histories[game]) for game in busy) / _SLOWEST_REPLAY
             for game, shard in busy.items():
-                restored[game] = shard.answer(patience)[0]["restored"]
+                restored[game] = shard.answer()[0]["restored"]
         self.buffers.observations[restored] = state["observations"][restored]
         self.buffers.first[restored] = state["first"][restored]
         return int(np.count_nonzero(~restored))

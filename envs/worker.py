@@ -2,6 +2,8 @@
 
 import contextlib
 import selectors
+import time
+from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -9,6 +11,8 @@ from envs.batch import GameBatch, Recording
 from envs.buffers import map_buffers
 from envs.processes import enter_child, receive, send
 from envs.protocol import GameSpec, Spaces
+
+_PULSE_SECONDS = 0.5
 
 
 def serve(setup: dict[str, Any]) -> None:
@@ -27,7 +31,7 @@ def serve(setup: dict[str, Any]) -> None:
             send(channel, {})
         while True:
             for key, _ in selector.select():
-                _answer(key.data, batches[key.data])
+                _answer(key.data, batches[key.data], channels)
     except Exception as error:  # a game's own, or a closed channel: then nobody is listening
         for channel in channels:
             with contextlib.suppress(OSError):
@@ -37,7 +41,7 @@ def serve(setup: dict[str, Any]) -> None:
             batch.close()
 
 
-def _answer(channel: Connection, batch: GameBatch) -> None:
+def _answer(channel: Connection, batch: GameBatch, channels: list[Connection]) -> None:
     match receive(channel)[0]:
         case ["step"]:
             batch.step()
@@ -48,12 +52,28 @@ def _answer(channel: Connection, batch: GameBatch) -> None:
         case ["record", row]:
             send(channel, {"recording": batch.record(row)})
         case ["replay", row, recording]:
-            send(channel, {"restored": batch.replay(row, Recording(*recording))})
+            restored = batch.replay(row, Recording(*recording), _pulse(channel, channels))
+            send(channel, {"restored": restored})
         case ["render", row]:
             picture = batch.render(row)
             send(channel, {}, *([] if picture is None else [picture]))
         case request:
             raise ValueError(f"unknown request {request}")
+
+
+def _pulse(serving: Connection, channels: list[Connection]) -> Callable[[], None]:
+    """Call it often during long work: it tells all who are waiting that this is no hang."""
+    last = time.monotonic()
+
+    def beat() -> None:
+        nonlocal last
+        if time.monotonic() - last >= _PULSE_SECONDS:
+            for channel in channels:
+                if channel is serving or channel.poll():
+                    send(channel, {"busy": True})
+            last = time.monotonic()
+
+    return beat
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Environments that misbehave, or have unusual spaces. Use as tests.odd_envs:NAME-v0."""
 
 import os
+import time
 
 import gymnasium
 import numpy as np
@@ -60,5 +61,24 @@ class Red(Plain):
         return np.full((48, 64, 3), (255, 0, 0), np.uint8)
 
 
-for env in (Unrepeatable, LateNan, Raising, Structured, Red):
+class Grey(Plain):
+    observation_space = spaces.Box(0, 255, (48, 64, 1), np.uint8)
+
+    def observe(self):
+        return np.full((48, 64, 1), 76, np.uint8)
+
+
+class Slow(Plain):
+    def reward(self, action):
+        time.sleep(0.4)
+        return 0.0
+
+
+class Chatty(Plain):
+    def reward(self, action):
+        print("hello", flush=True)
+        return 0.0
+
+
+for env in (Grey, Slow, Chatty, Unrepeatable, LateNan, Raising, Structured, Red):
     gymnasium.register(f"{env.__name__}-v0", env)

@@ -183,7 +183,7 @@ def _foreign_game(directory: Path, headings: Sequence[str], env: str | None) -> 
         name = names.resolve(named[0])
     except BadInput:  # an environment that is not installed here can still be reported on
         return {"env": named[0]}
-    return {"env": name.game, "sticky": name.sticky}
+    return {"env": name.game, "sticky": name.sticky or 0.0}
 
 
 def read_metric(run: Run, column: str) -> tuple[np.ndarray, np.ndarray | None, np.ndarray] | None:

@@ -111,7 +111,7 @@ def _resolve(options: Options, checkpoint: Checkpoint | None) -> tuple[Config, S
         name = names.resolve(options.env)
         if name.game != config.env:
             raise BadInput(f"this agent plays {config.game_title}, not {options.env}.")
-        if name.sticky:
+        if name.sticky is not None:
             changes.setdefault("sticky", name.sticky)
     elif ":" in config.env:
         raise BadInput(

@@ -20,13 +20,14 @@ from agent.config.resolve import resolve
 from agent.config.schema import Setting, keyword
 from agent.config.settings import SETTINGS
 from agent.display.summaries import count
-from agent.display.terminal import forgive_closed_streams, say
+from agent.display.terminal import say
 from agent.runs.atomic import check_writable
 from agent.training.signals import StopSignals
 from agent.training.sweep import Job, run_jobs
 from agent.training.trainer import run_name
 from envs.errors import BadInput, RunFailure
 from envs.scores import reference_scores
+from envs.streams import forgive_closed_streams
 
 MAX_RUNS = 10_000
 _LISTS = ("env", "seed", "alg", "preset")
@@ -61,9 +62,8 @@ def run(arguments: Sequence[str]) -> int:
         logs = ", ".join(str(job.output) for job in failed)
         raise RunFailure(f"{len(failed)} of {count(len(jobs), 'run')} failed; see {logs}.")
     paused = any(job.pauses for job in jobs)
-    say(
-        f"The sweep is {'paused by --stop_after' if paused else 'done'}. Next:\n  atari-agent report {shlex.quote(str(folder))}"
-    )
+    say(f"The sweep is {'paused by --stop_after' if paused else 'done'}.")
+    say(f"For its table:\n  atari-agent report {shlex.quote(str(folder))}")
     return 0
 
 

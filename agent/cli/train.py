@@ -16,10 +16,11 @@ from agent.config.resolve import resolve
 from agent.config.schema import Setting
 from agent.config.settings import SETTINGS, Config
 from agent.display.summaries import count
-from agent.display.terminal import forgive_closed_streams, say
+from agent.display.terminal import say
 from agent.training.loop import Ending
 from agent.training.signals import StopSignals
 from agent.training.trainer import Result, train
+from envs.streams import forgive_closed_streams
 
 CONFIG_FILE = Setting("a TOML file whose keys are these flags' names", name="config", path=True)
 

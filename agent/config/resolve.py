@@ -27,7 +27,7 @@ def resolve(flags: Mapping[str, Any], config_file: Path | None = None) -> tuple[
     name = names.resolve(typed.get("env", Config.env))
     identity: dict[str, Any] = {"alg": alg, "env": name.game}
     # An id's stickiness counts as set where the id was; a bare name says nothing about it.
-    if name.sticky and "sticky" not in (flags if "env" in flags else typed):
+    if name.sticky is not None and "sticky" not in (flags if "env" in flags else typed):
         typed["sticky"] = name.sticky
 
     inherited: dict[str, Any] = read_preset(alg) | preset | {"clip_rewards": name.atari}

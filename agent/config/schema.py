@@ -45,6 +45,8 @@ class Setting:
 
     def parse(self, value: object) -> Any:
         """Text from a command line, or a value from a file, as this setting's type."""
+        if isinstance(value, int) and value.bit_length() > 1000:  # Python refuses to print it
+            raise BadInput(f"{self.name} is far out of range.")
         shown = f"{self.name} = {str(value)[:60]!r}"
         if not isinstance(value, str | int | float | Decimal) or len(str(value)) > _LONGEST_TEXT:
             raise BadInput(f"{shown}: expected a single short value.")
@@ -72,7 +74,10 @@ class Setting:
         try:
             number = Decimal(text)  # unlike float, exact for 64-bit seeds
         except InvalidOperation:
-            raise BadInput(f"{shown}: expected a number such as 0.25, 1e6 or 1_000_000.") from None
+            schedule = " For a schedule, add --lrschedule." if text.startswith("lambda") else ""
+            raise BadInput(
+                f"{shown}: expected a number such as 0.25, 1e6 or 1_000_000.{schedule}"
+            ) from None
         if not number.is_finite():
             raise BadInput(f"{shown}: expected a finite number.")
         if not self.low <= float(number) <= self.high:

@@ -1,7 +1,6 @@
-"""Messages and the progress bar. A terminal or pipe that goes away never stops the work."""
+"""Messages and the progress bar."""
 
 import contextlib
-import io
 import math
 import os
 import sys
@@ -11,7 +10,7 @@ from collections import deque
 from collections.abc import Iterator
 from datetime import timedelta
 from types import TracebackType
-from typing import Any, TextIO
+from typing import TextIO
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
@@ -19,22 +18,6 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 _PLAIN_SECONDS = 10.0
 _BAR_SECONDS = 0.25
 _RATE_READINGS = 120
-
-
-class _ForgivingFile(io.FileIO):
-    def write(self, data: Any) -> int:
-        try:
-            return super().write(data) or len(data)
-        except OSError:
-            return len(data)
-
-
-def forgive_closed_streams() -> None:
-    """From now on, what cannot be written to standard output or error is dropped."""
-    for name, descriptor in (("stdout", 1), ("stderr", 2)):
-        stream = io.BufferedWriter(_ForgivingFile(descriptor, "w", closefd=False))
-        encoding = getattr(getattr(sys, name), "encoding", "utf-8")
-        setattr(sys, name, io.TextIOWrapper(stream, encoding, "backslashreplace", None, True))
 
 
 @contextlib.contextmanager

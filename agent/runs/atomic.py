@@ -42,7 +42,11 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def check_output(path: Path) -> None:
     check_writable(path.parent)
-    if path.is_dir():
+    try:
+        taken = path.is_dir()
+    except OSError as error:
+        raise BadInput(f"cannot write {path}: {error.strerror}.") from None
+    if taken:
         raise BadInput(f"{path} is a directory that exists already: choose another name.")
 
 

@@ -55,8 +55,10 @@ def read_tree(path: Path) -> tuple[State, int]:
             for branch in branches:
                 node = node[branch]
             node[leaf] = array
-    except OSError as error:
-        raise UnreadableCheckpoint(f"cannot read {path}: {error.strerror}.") from None
+    except FileNotFoundError:
+        raise UnreadableCheckpoint(f"{path} is missing.") from None
+    except OSError as error:  # it may pass, so it is no reason to give a good checkpoint up
+        raise BadInput(f"cannot read {path}: {error.strerror}.") from None
     except (safetensors.SafetensorError, ValueError, KeyError, TypeError, RecursionError):
         raise UnreadableCheckpoint(
             f"{path} is damaged: its header does not fit its data."

@@ -24,6 +24,7 @@ from envs.protocol import Spaces
 CONFIG = "config.toml"
 KEPT_CHECKPOINTS = 3
 _LOCK = ".lock"
+OWN_NAMES = (CONFIG, FOLDER, _LOCK, *logs.NAMES)
 
 
 class RunDirectory:
@@ -95,12 +96,10 @@ class RunDirectory:
             if best_steps is None or path != self.checkpoint_path(best_steps):
                 path.unlink(missing_ok=True)
 
-    def write_config(self, config: Config, spaces: Spaces) -> None:
+    def write_config(self, config: Config, spaces: Spaces, origin: str | None) -> None:
         heading = "# Repeat this run with: --config THIS_FILE --log_path ANOTHER_DIRECTORY\n"
-        if config.load_path:
-            heading += (
-                f"# It began with another agent's weights: --load_path {config.load_path!a}\n"
-            )
+        if origin:
+            heading += f"# It began with another agent's weights: --load_path {origin!a}\n"
         text = heading + tomli_w.dumps(config.saved_settings(spaces.pixels))
         write_atomically(self.path / CONFIG, text.encode())
 

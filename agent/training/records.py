@@ -2,7 +2,7 @@
 
 from agent.config.settings import Config
 from agent.display.terminal import warn
-from agent.interfaces import Algorithm, Metrics, Stateful
+from agent.interfaces import Algorithm, Metrics, State, Stateful
 from agent.runs.checkpoint import Checkpoint, expecting_valid
 from agent.runs.directory import RunDirectory
 from agent.runs.logs import RunLogs
@@ -37,6 +37,7 @@ class Records:
     def begin(self) -> None:
         # The checkpoint comes first, so that whatever else exists can always be resumed.
         self._directory.create()
+        self._origin = self._config.load_path
         self._write_checkpoint({})
         self._open_files({})
 
@@ -47,12 +48,15 @@ class Records:
             for name, part in self._parts.items():
                 part.set_state(saved[name])
             marks = {kind: int(count) for kind, count in saved["logs"].items()}
+            self._origin = saved["origin"]
+        if (best := self.tally.best) and not self._directory.checkpoint_path(best.steps).exists():
+            self.tally.best = None  # pruned in favour of a later one that is now lost
         self._directory.continue_from(checkpoint.path)
         self._open_files(marks)
 
     def _open_files(self, marks: dict[str, int]) -> None:
         config = self._config
-        self._directory.write_config(config, self._spaces)
+        self._directory.write_config(config, self._spaces, self._origin)
         version = f"NoFrameskip-v{0 if config.sticky else 4}" if config.atari else ""
         self.logs = RunLogs(self._directory.path, config.game_title + version, marks, warn)
 
@@ -68,7 +72,8 @@ class Records:
 
     def _write_checkpoint(self, marks: dict[str, int]) -> None:
         steps = self.tally.steps
-        training = {name: part.get_state() for name, part in self._parts.items()} | {"logs": marks}
+        training: State = {name: part.get_state() for name, part in self._parts.items()}
+        training |= {"logs": marks, "origin": self._origin}
         path, policy = self._directory.checkpoint_path(steps), self._policy.get_state()
         Checkpoint(path, self._config, self._spaces, steps, policy, training).write()
 

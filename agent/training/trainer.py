@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from agent.algorithms import build_algorithm
 from agent.config.feasibility import check_training
+from agent.config.files import read_preset
 from agent.config.machine import usable_cores
 from agent.config.settings import Config
 from agent.display import summaries
@@ -20,9 +21,9 @@ from agent.display.viewer import Viewer
 from agent.experience.lanes import Lanes
 from agent.experience.sampler import LocalSampler
 from agent.interfaces import Algorithm
-from agent.runs.atomic import check_writable
+from agent.runs.atomic import check_output
 from agent.runs.checkpoint import Checkpoint, expecting_valid, find_checkpoint
-from agent.runs.directory import RunDirectory
+from agent.runs.directory import OWN_NAMES, RunDirectory
 from agent.runs.tally import Tally
 from agent.training.backend import start_tensorflow
 from agent.training.clips import Clips
@@ -58,14 +59,21 @@ def run_path(config: Config) -> Path:
 
 def train(config: Config, spaces: Spaces, signals: StopSignals) -> Result:
     check_training(config, spaces)
+    if config.preset and (tuned_for := read_preset(config.preset)["alg"]) != config.alg:
+        warn(f"preset {config.preset} is tuned for {tuned_for}; check its --lr for {config.alg}.")
     if config.save_path:
-        _check_save_path(Path(config.save_path))
+        _check_save_path(Path(config.save_path), run_path(config))
     if config.save_video_interval:
         check_filming(Path("clip.mp4"))
     with contextlib.closing(RunDirectory(run_path(config), warn)) as directory:
         checkpoint, tally = directory.open(), Tally()
         if checkpoint and checkpoint.training:
             config = continue_config(config, spaces, checkpoint)
+            if config.load_path and config.load_path != checkpoint.training.get("origin"):
+                warn(
+                    f"{directory.path} holds a run already, so --load_path is not used. "
+                    "To start from that agent, give another --log_path."
+                )
             with expecting_valid(checkpoint.path):
                 tally.set_state(checkpoint.training["tally"])
         ending = planned_ending(config, tally)
@@ -191,8 +199,11 @@ class _Trainer:
         return ending, records.tally
 
 
-def _check_save_path(path: Path) -> None:
-    check_writable(path.parent)
+def _check_save_path(path: Path, run: Path) -> None:
+    check_output(path)
+    real, run = path.resolve(), run.resolve()
+    if run.is_relative_to(real) or any(real.is_relative_to(run / name) for name in OWN_NAMES):
+        raise BadInput(f"save_path {path} is taken by the run directory: name another file.")
     if path.exists():
         try:
             replaceable = Checkpoint.read(path).training is None

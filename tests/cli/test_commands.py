@@ -136,6 +136,9 @@ def no_tensorflow(tmp_path_factory):
         ("export --checkpoint missing --out p.onnx", "no checkpoint"),
         ("train --value_network=copy", "--network mlp has a separate value network"),
         ("train --alg=ppo2 --lr=lambda_f:f*1e-4", "add --lrschedule"),
+        ("train --log_path b --save_path b", "taken by the run directory"),
+        ("train --log_path b --save_path b/progress.csv", "taken by the run directory"),
+        ("train --save_path " + "x" * 300, "too long"),
         ("trian", "Did you mean train?"),
     ],
 )

@@ -57,6 +57,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(saved, tmp_path):
         ("num_timesteps = 100.000", "ambiguous"),
         ("env = 5", "expected a name"),
         ("seed = " + "9" * 5000, "not valid TOML"),
+        ("seed = 0x" + "f" * 5000, "out of range"),
         ("x = " + "[" * 5000, "not valid TOML"),
         ('log_path = "é"'.encode("cp1252"), "not UTF-8"),
         ("#" * 2**21, "larger than 1 MB"),

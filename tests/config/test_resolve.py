@@ -59,6 +59,8 @@ def test_order_is_preset_then_file_then_flags(tmp_path):
     ("text", "flags", "sticky"),
     [
         ("", {"env": "ALE/Pong-v5"}, 0.25),
+        ("sticky = 0.25", {"env": "PongNoFrameskip-v4"}, 0),
+        ("sticky = 0.25", {"env": "Pong"}, 0.25),
         ("", {"env": "ALE/Pong-v5", "sticky": 0.0}, 0),
         ('env = "Pong-v0"\nsticky = 0.1', {}, 0.1),
         ('env = "Pong"\nsticky = 0.0', {"env": "ALE/Pong-v5"}, 0.25),

@@ -17,8 +17,9 @@ def test_structured_observations_are_flattened_and_actions_offset():
     assert steps["rewards"].tolist() == [-1, 1]
 
 
-def test_pictures_go_through_the_frame_pipeline():
-    steps = play(*one_game(spec("tests.odd_envs:Red-v0", frame_size=42))[:2], [0])
+@pytest.mark.parametrize("name", ["Red", "Grey"])
+def test_pictures_go_through_the_frame_pipeline(name):
+    steps = play(*one_game(spec(f"tests.odd_envs:{name}-v0", frame_size=42))[:2], [0])
     assert steps["observations"].shape == (1, 42, 42, 4)
     assert steps["observations"][0, 5, 5].tolist() == [0, 0, 76, 76]
 

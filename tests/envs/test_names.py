@@ -8,19 +8,20 @@ from envs.scores import reference_scores
 @pytest.mark.parametrize(
     ("name", "game", "sticky"),
     [
-        ("Pong", "pong", 0),
-        ("\uff30\uff4f\uff4e\uff47", "pong", 0),  # full-width letters
-        (" pong ", "pong", 0),
-        ("space_invaders", "space_invaders", 0),
-        ("SpaceInvaders", "space_invaders", 0),
-        ("Space Invaders", "space_invaders", 0),
-        ("Ms. Pac-Man", "ms_pacman", 0),
-        ("Q*bert", "qbert", 0),
+        ("Pong", "pong", None),
+        ("\uff30\uff4f\uff4e\uff47", "pong", None),  # full-width letters
+        (" pong ", "pong", None),
+        ("space_invaders", "space_invaders", None),
+        ("SpaceInvaders", "space_invaders", None),
+        ("Space Invaders", "space_invaders", None),
+        ("Ms. Pac-Man", "ms_pacman", None),
+        ("Q*bert", "qbert", None),
         ("PongNoFrameskip-v4", "pong", 0),
         ("PongDeterministic-v4", "pong", 0),
         ("PongNoFrameskip-v0", "pong", 0.25),
         ("Pong-v0", "pong", 0.25),
         ("ALE/Pong-v5", "pong", 0.25),
+        ("ale_py:ALE/Pong-v5", "pong", 0.25),
         ("ALE/TicTacToe3D-v5", "tic_tac_toe_3d", 0.25),
     ],
 )
@@ -38,7 +39,7 @@ def test_atari_spellings(name, game, sticky):
     ],
 )
 def test_gymnasium_ids(name, env_id):
-    assert resolve(name) == (env_id, False, 0)
+    assert resolve(name) == (env_id, False, None)
 
 
 @pytest.mark.parametrize(

@@ -80,3 +80,9 @@ def test_a_long_request_to_a_hung_worker_does_not_hang_us():
         os.kill(games._processes[0].pid, signal.SIGSTOP)
         with pytest.raises(WorkerFailure, match="no answer"):
             games._shards[0].ask("replay", 0, [0] * 1_000_000)
+
+
+def test_a_replay_that_outlasts_the_timeout_is_no_hang():
+    with vector(GameSpec("tests.odd_envs:Slow-v0", atari=False), count=2, timeout=2) as games:
+        advance(games, 6)
+        assert games.set_state(games.get_state()) == 0

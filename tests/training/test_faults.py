@@ -187,3 +187,11 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_names_the_step(alg, tmp_pat
     assert result.returncode == 1
     assert result.stderr.startswith("error: training diverged at step 220: the loss is not finite")
     assert latest(tmp_path).agent_steps == 200
+
+
+def test_a_game_that_prints_to_a_closed_pipe_does_not_cost_the_run(tmp_path):
+    ours, theirs = os.pipe()
+    os.close(ours)
+    arguments = flags(log_path=tmp_path, env="tests.odd_envs:Chatty-v0", num_timesteps=160)
+    assert start("train", *arguments, stdout=theirs, stderr=theirs).wait(240) == 0
+    os.close(theirs)

@@ -1,3 +1,4 @@
+import errno
 import os
 import shutil
 
@@ -158,3 +159,19 @@ def test_exploding_weights_never_reach_a_checkpoint(run, monkeypatch):
     with pytest.raises(RunFailure, match=r"diverged at step 420: policy\.weights.* not finite"):
         train_here(run, save_interval=1, **CARTPOLE | {"num_timesteps": 800})
     assert snapshot(run / "checkpoints") == before
+
+
+def test_a_passing_read_error_gives_up_no_checkpoint(run, monkeypatch):
+    def failing(*_):
+        raise OSError(errno.EIO, "Input/output error")
+
+    before = snapshot(run)
+    monkeypatch.setattr("agent.runs.container._verify", failing)
+    with pytest.raises(BadInput, match=r"400.safetensors: Input/output error\.$"):
+        train_here(run, **CARTPOLE | {"num_timesteps": 800})
+    assert snapshot(run) == before
+
+
+def test_load_path_on_an_existing_run_is_pointed_out(run, capsys):
+    train_here(run, load_path="elsewhere", **CARTPOLE)
+    assert "--load_path is not used" in capsys.readouterr().err
