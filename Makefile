@@ -45,7 +45,7 @@ $(VENV)/.runtime: requirements.txt | $(BIN)/python
 	@touch $@
 
 $(VENV)/.dev: pyproject.toml $(VENV)/.runtime
-	$(BIN)/python -m pip install -q -e ".[dev,export]"
+	$(BIN)/python -m pip install -q -e ".[dev,export,ray]"
 	@$(WORKING_OPENCV)
 	@touch $@
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from agent.algorithms import build_policy
 from agent.cli import child
 from agent.config.files import parse_settings
 from agent.config.resolve import resolve
@@ -76,16 +77,14 @@ class Choice(NamedTuple):
 class Agent:
     """Made by `load_policy`."""
 
-    def __init__(self, checkpoint: PathLike, which: str, seed: int) -> None:
-        found, _ = choose_checkpoint(os.path.expanduser(checkpoint), which, warn)
+    def __init__(self, checkpoint: PathLike, which: str, seed: int, member: int | None) -> None:
+        found, _ = choose_checkpoint(os.path.expanduser(checkpoint), which, warn, member)
         self.game, self.agent_steps = found.config.game_title, found.agent_steps
         self.action_names = found.spaces.action_names
         self.observation_shape = found.spaces.observation_shape
         self._dtype, self._random = found.spaces.observation_dtype, np.random.default_rng(seed)
         with hold_back_standard_error():
-            from agent.networks.policy import NetworkPolicy
-
-            self._policy = NetworkPolicy(found.config, found.spaces)
+            self._policy = build_policy(found.config, found.spaces)
         with expecting_valid(found.path):
             self._policy.set_state(found.policy)
 
@@ -112,6 +111,8 @@ class Agent:
         )
 
 
-def load_policy(checkpoint: PathLike, which: str = "latest", seed: int = 0) -> Agent:
+def load_policy(
+    checkpoint: PathLike, which: str = "latest", seed: int = 0, member: int | None = None
+) -> Agent:
     """From a run directory, a file or "pretrained:GAME". `seed` seeds the sampling of actions."""
-    return Agent(checkpoint, which, seed)
+    return Agent(checkpoint, which, seed, member)

@@ -1,8 +1,8 @@
 """The contracts between the parts. Arrays are time-major: T steps, N games, A actions."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -20,14 +20,26 @@ class Stateful(Protocol):
     def set_state(self, state: State) -> None: ...
 
 
+class Segments(NamedTuple):
+    """Bulky state that never changes once made, so each part is written once, beside checkpoints.
+
+    An algorithm may have one, under the key "segments" of its state.
+    """
+
+    numbers: range
+    read: Callable[[int], State]
+
+
 class Decision(NamedTuple):
     """A policy's answer to one observation of each game."""
 
     actions: np.ndarray  # [N]
+    logits: np.ndarray  # [N, A], the network's own scores of the actions
     log_policy: np.ndarray  # [N, A]
     values: np.ndarray  # [N]
     memory: np.ndarray  # [N, M], the recurrent state afterwards
     activations: Sequence[Tensor] = ()  # of the hidden layers, for a backward pass to reuse
+    draw_goal: Callable[[], np.ndarray] | None = None  # the first game's, as a grey frame
 
 
 class Policy(Protocol):
@@ -40,8 +52,12 @@ class Policy(Protocol):
         memory: np.ndarray,
         first: np.ndarray,
         draws: np.ndarray | None,
+        noise: np.ndarray | None = None,
     ) -> Decision:
-        """Choose with uniform `draws` [N], or greedily if there are none. Thread-safe."""
+        """Choose with uniform `draws` [N], or greedily if there are none. Thread-safe.
+
+        `noise` [N, K] is for a network that explores inside itself.
+        """
 
 
 class TrainedPolicy(Policy, Stateful, Protocol):
@@ -63,7 +79,6 @@ class Rollout:
     final_values: np.ndarray  # [T, N], of a truncated episode's last observation; else 0
     initial_memory: np.ndarray  # [N, M]
     groups: Sequence[slice]  # the games that went through the network together
-    final_observations: dict[tuple[int, int], np.ndarray] = field(default_factory=dict)  # by t, n
     activations: list[list[Sequence[Tensor]]] = field(default_factory=list)  # by group, then t
 
 
@@ -73,20 +88,42 @@ class FinishedGame(NamedTuple):
     capped: bool
 
 
-class Sampler(Protocol):
-    @property
-    def steps(self) -> int:
-        """Agent steps so far, over all games."""
-
-    def unroll(self, policy: Policy, steps: int, keep_activations: bool = False) -> Rollout: ...
+class Exploration(NamedTuple):
+    epsilon: float = 0.0  # chance that a uniformly random action replaces the policy's
+    noise: np.ndarray | None = None  # [T, N, K], handed to the policy
 
 
-class Algorithm(Stateful, Protocol):
+NO_EXPLORATION = Exploration()
+
+
+class Counter(Stateful, Protocol):
+    """What the loop needs of any sampler."""
+
+    steps: int  # agent steps so far, over all games
+    games_not_restored: int  # by the last `set_state`
+
+    def take_finished(self) -> list[FinishedGame]: ...
+
+
+class Sampler(Counter, Protocol):
+    def unroll(
+        self,
+        policy: TrainedPolicy,
+        steps: int,
+        keep_activations: bool = False,
+        exploration: Exploration = NO_EXPLORATION,
+    ) -> Rollout: ...
+
+
+Source = TypeVar("Source", bound=Counter, contravariant=True)
+
+
+class Algorithm(Stateful, Protocol[Source]):
     @property
     def policy(self) -> TrainedPolicy:
         """Saved beside the algorithm's own state, not within it."""
 
-    def iterate(self, sampler: Sampler, progress: float) -> Metrics:
+    def iterate(self, sampler: Source, progress: float) -> Metrics:
         """Collect and learn once. `progress` is the share of the step budget already spent."""
 
 
@@ -108,6 +145,7 @@ class Moment(NamedTuple):
     log_policy: np.ndarray
     value: float
     score: float
+    goal: np.ndarray | None = None  # a grey frame, if the policy can draw what it is after
 
 
 class Spectator(Protocol):

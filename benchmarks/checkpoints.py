@@ -8,7 +8,7 @@ from typing import Any
 from unittest import mock
 
 from agent.config.resolve import resolve
-from agent.config.settings import ALGORITHMS, Config
+from agent.config.settings import Config
 from agent.training.records import Records
 from agent.training.signals import StopSignals
 from agent.training.trainer import train
@@ -45,7 +45,7 @@ def measure(algorithm: str) -> dict[str, Any]:
 
 
 def main() -> None:
-    results = {algorithm: measure(algorithm) for algorithm in ALGORITHMS}
+    results = {algorithm: measure(algorithm) for algorithm in ("a2c", "acktr", "ppo")}
     print(*results.items(), sep="\n")
     save_results("checkpoints", results)
 

@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import json
+import os
 import platform
 import subprocess
 import sys
@@ -21,10 +22,14 @@ _LIBRARIES = ("tensorflow", "ale-py", "numpy", "scipy")
 
 
 @contextlib.contextmanager
-def training(run: Path, flags: Sequence[str]) -> Iterator[subprocess.Popen[bytes]]:
+def training(
+    run: Path, flags: Sequence[str], variables: dict[str, str] | None = None
+) -> Iterator[subprocess.Popen[bytes]]:
     """A training process, which is killed if it is still there when the block ends."""
     command = [sys.executable, str(ROOT / "train.py"), f"--log_path={run}", *flags]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+    with subprocess.Popen(
+        command, stdout=subprocess.DEVNULL, env=os.environ | (variables or {})
+    ) as process:
         try:
             yield process
         finally:
@@ -67,5 +72,6 @@ def save_results(name: str, results: dict[str, Any]) -> None:
         f" {json.dumps(k)}: {json.dumps(v)}" for k, v in ({"machine": machine} | results).items()
     )
     path = ROOT / "benchmarks" / "results" / f"{name}.json"
+    path.parent.mkdir(exist_ok=True)
     path.write_text("{\n" + ",\n".join(entries) + "\n}\n")
     print(f"Wrote {path.relative_to(ROOT)}")

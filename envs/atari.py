@@ -32,9 +32,10 @@ class AtariGame:
             fire = actions.index(Action.FIRE)
             self._serve = self._actions[fire : fire + 2]
         self.action_names = tuple(action.name for action in actions)
-        self.frame_shape: tuple[int, ...] = tuple(ale.getScreenDims())
-        self._screens = [np.zeros(self.frame_shape, np.uint8) for _ in range(2)]
-        self._earlier_picture = np.zeros((*self.frame_shape, 3), np.uint8) if drawable else None
+        screen = tuple(ale.getScreenDims())
+        self.frame_shape: tuple[int, ...] = (ale.getRAMSize(),) if spec.ram else screen
+        self._screens = [] if spec.ram else [np.zeros(screen, np.uint8) for _ in range(2)]
+        self._earlier_picture = np.zeros((*screen, 3), np.uint8) if drawable else None
         self.score = 0.0
 
     def reset(self, seed: int) -> None:
@@ -71,23 +72,29 @@ class AtariGame:
         frames = min(frames, self._frames_left)
         self._frames_left -= frames
         if frames == 0:
-            ale.getScreenGrayscale(self._screens[0])
+            self._keep_screen(0)
         reward = 0
         for remaining in range(frames, 0, -1):
             if not sticky or self._random.random() >= sticky:
                 self._held = action
             reward += ale.act(self._held)  # once the game is over this does nothing
             if remaining == min(2, frames):
-                ale.getScreenGrayscale(self._screens[0])
+                self._keep_screen(0)
                 if self._earlier_picture is not None:
                     ale.getScreenRGB(self._earlier_picture)
-        ale.getScreenGrayscale(self._screens[1])
+        self._keep_screen(1)
         self.score += reward
         return reward
 
+    def _keep_screen(self, index: int) -> None:
+        if self._screens:
+            self._ale.getScreenGrayscale(self._screens[index])
+
     def observe(self, out: np.ndarray) -> None:
-        # Many games draw a sprite on every other frame only.
-        np.maximum(self._screens[0], self._screens[1], out=out)
+        if self._spec.ram:
+            np.divide(self._ale.getRAM(), np.float32(255), out=out)
+        else:  # many games draw a sprite on every other frame only
+            np.maximum(self._screens[0], self._screens[1], out=out)
 
     def render(self) -> np.ndarray:
         picture = self._ale.getScreenRGB()

@@ -2,8 +2,7 @@
 
 import zlib
 from array import array
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable
 
 import numpy as np
 
@@ -11,19 +10,8 @@ from envs.buffers import Buffers
 from envs.games import make_game
 from envs.preprocess import obs_preprocess, push_frames
 from envs.protocol import GameSpec
+from envs.recordings import Recording
 from envs.seeds import Stream, derive_seed
-
-
-class Recording(NamedTuple):
-    """A game in mid-play, as the way to get there.
-
-    Replaying restores all of a game, stickiness included, even where the emulator's own saved
-    state does not (Qbert, Tetris) or there is none (Gymnasium).
-    """
-
-    number: int  # how many games this slot had finished before; it determines the seed
-    actions: Sequence[int]
-    fingerprint: int  # of the frame and score that the replay must arrive at
 
 
 class GameBatch:

@@ -3,6 +3,7 @@
 import math
 import mmap
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
@@ -29,6 +30,19 @@ class Buffers:
 
     def __getitem__(self, games: slice) -> "Buffers":
         return Buffers(**{name: array[games] for name, array in vars(self).items()})
+
+
+class Group(Protocol):
+    """Games that step together. Only one thread at a time may use a group."""
+
+    games: slice
+    buffers: Buffers
+
+    def step(self, actions: np.ndarray) -> None:
+        """Afterwards `buffers` holds the results, until the next step."""
+
+    def render(self) -> np.ndarray | None:
+        """An RGB picture of the group's first game."""
 
 
 def buffer_bytes(spaces: Spaces, count: int) -> int:

@@ -2,10 +2,16 @@
 
 import contextlib
 
+from envs.flicker import Flickering
 from envs.protocol import Game, GameSpec, Spaces
 
 
 def make_game(spec: GameSpec, drawable: bool = False) -> Game:
+    game = _steady_game(spec, drawable)
+    return Flickering(game, spec.flicker) if spec.flicker else game
+
+
+def _steady_game(spec: GameSpec, drawable: bool) -> Game:
     if spec.atari:
         from envs.atari import AtariGame
 

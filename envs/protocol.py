@@ -19,6 +19,8 @@ class GameSpec:
     full_action_space: bool = False
     max_frames: int = 108_000
     frame_skip: int = 4
+    ram: bool = False
+    flicker: float = 0.0
     frame_size: int = 84
     frame_stack: int = 4
     clip_rewards: bool = True
@@ -34,6 +36,14 @@ class Spaces:
     @property
     def pixels(self) -> bool:
         return len(self.observation_shape) == 3
+
+    @property
+    def frame_shape(self) -> tuple[int, ...]:
+        """Of what is new in each observation."""
+        return (*self.observation_shape[:2], 1) if self.pixels else self.observation_shape
+
+    def newest_frames(self, observations: np.ndarray) -> np.ndarray:
+        return observations[..., -1:] if self.pixels else observations
 
     @property
     def observation_dtype(self) -> np.dtype:
@@ -56,7 +66,10 @@ class Game(Protocol):
 
     action_names: tuple[str, ...]
     frame_shape: tuple[int, ...]  # (rows, columns), (rows, columns, 3) or (features,)
-    score: float  # the raw sum since `reset`, hidden steps included
+
+    @property
+    def score(self) -> float:
+        """The raw sum since `reset`, hidden steps included."""
 
     def reset(self, seed: int) -> None: ...
 

@@ -19,6 +19,14 @@ class Stream(enum.IntEnum):
     MINIBATCHES = 6
     CURVATURE = 7
     SELECTION = 8
+    FLICKER = 9
+    REPLAY = 10
+    GOAL_NOISE = 11
+    OBJECTIVE = 12
+    COMPANIONS = 13
+    NOISE_TABLE = 14
+    DIRECTIONS = 15
+    DEMONSTRATION = 16
 
 
 def generator(seed: int, stream: Stream, *position: int) -> np.random.Generator:

@@ -112,6 +112,47 @@ class Endless(_Toy):
         return np.ones(1, np.float32)
 
 
+class Field(_Toy):
+    """Walk about for 40 steps. There is no reward: it shows whether a worker follows goals."""
+
+    STEPS, REACH = 40, 8
+    MOVES = np.array([(0, 1), (0, -1), (1, 0), (-1, 0)])
+    action_space = spaces.Discrete(len(MOVES))
+    observation_space = spaces.Box(-1.0, 1.0, (2,), np.float32)
+
+    def _begin(self) -> None:
+        self._place = np.zeros(2, int)
+
+    def _advance(self, action: int) -> tuple[float, bool]:
+        self._place = (self._place + self.MOVES[action]).clip(-self.REACH, self.REACH)
+        return (self._prize(), True) if self._time == self.STEPS else (0.0, False)
+
+    def _prize(self) -> float:
+        return 0.0
+
+    def _observe(self) -> np.ndarray:
+        return (self._place / self.REACH).astype(np.float32)
+
+
+class Corners(Field):
+    """Four steps on a 5x5 grid, paid for distance. Each corner earns 1; random play 0.5."""
+
+    STEPS, REACH = 4, 2
+
+    def _prize(self) -> float:
+        return float(np.abs(self._place).sum() / self.STEPS)
+
+
+class Trek(Field):
+    """The only reward, 1, comes after 24 steps, for being in the far east. Random play: 0.03."""
+
+    STEPS = 24
+
+    def _prize(self) -> float:
+        return float(self._place[0] >= self.REACH - 1)
+
+
 TOY_TASKS: dict[str, type[_Toy]] = {
-    f"Toy/{task.__name__}-v0": task for task in (Catch, Corridor, Recall, Endless)
+    f"Toy/{task.__name__}-v0": task
+    for task in (Catch, Corridor, Recall, Endless, Field, Corners, Trek)
 }

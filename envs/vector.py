@@ -7,24 +7,18 @@ own thread, and the number of workers changes nothing but speed.
 
 import dataclasses
 import itertools
-import math
-import os
-import select
-import socket
-import struct
 import subprocess
-import tempfile
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
-from envs.batch import Recording
 from envs.buffers import Buffers, buffer_bytes, map_buffers
-from envs.errors import WorkerFailure
-from envs.processes import reap, receive, send, spawn
+from envs.links import Link, nameless_file
+from envs.processes import reap, spawn
 from envs.protocol import GameSpec, Spaces
+from envs.recordings import Recording, pack_games, restore_buffers, unpack_games
 
 _STARTUP_SECONDS_A_GAME = 5
 
@@ -36,57 +30,21 @@ def split_evenly(count: int, parts: int) -> list[slice]:
     return [slice(*pair) for pair in itertools.pairwise(edges)]
 
 
-class _Shard:
+class _Shard(Link):
     def __init__(
         self, games: range, channel: Connection, process: subprocess.Popen[bytes], timeout: float
     ) -> None:
-        self.games, self.channel, self._process, self._timeout = games, channel, process, timeout
-        # A long message must not block for ever either, if the worker stops half way through it.
-        with socket.socket(fileno=os.dup(channel.fileno())) as end:
-            for option in (socket.SO_SNDTIMEO, socket.SO_RCVTIMEO):
-                end.setsockopt(socket.SOL_SOCKET, option, struct.pack("ll", math.ceil(timeout), 0))
-        self._poll = select.poll()
-        self._poll.register(channel, select.POLLIN)
-
-    def ask(self, *request: Any) -> None:
-        try:
-            send(self.channel, request)
-        except OSError:
-            self.answer()  # reports how the worker ended
-
-    def answer(self, extra_seconds: float = 0.0) -> tuple[dict[str, Any], list[np.ndarray]]:
-        while "busy" in (message := self._next_message(self._timeout + extra_seconds))[0]:
-            pass
-        return message
-
-    def _next_message(self, seconds: float) -> tuple[dict[str, Any], list[np.ndarray]]:
-        # Patience is counted in short waits, not by the clock, so a suspended job is not a hang.
-        for _ in range(round(10 * seconds)):
-            if self._poll.poll(100):
-                break
-        else:
-            self._process.kill()
-            raise WorkerFailure(f"an emulator process gave no answer for {seconds:g} s")
-        try:
-            reply, arrays = receive(self.channel)
-        except (EOFError, OSError):
-            reap(self._process)
-            status = self._process.returncode
-            how = f"signal {-status}" if status < 0 else f"status {status}"
-            raise WorkerFailure(f"an emulator process died ({how})") from None
-        if "error" in reply:
-            raise WorkerFailure(f"a game raised {reply['error']}")
-        return reply, arrays
+        super().__init__(channel, process, timeout)
+        self.games = games
 
 
 class GameGroup:
-    """Games that step together. Only one thread at a time may use a group."""
+    """A `Group` whose games are in worker processes."""
 
     def __init__(self, games: slice, buffers: Buffers, shards: list[_Shard]) -> None:
         self.games, self.buffers, self._shards = games, buffers, shards
 
     def step(self, actions: np.ndarray) -> None:
-        """Afterwards `buffers` holds the results, until the next step."""
         self.buffers.actions[:] = actions
         for shard in self._shards:
             shard.ask("step")
@@ -99,7 +57,6 @@ class GameGroup:
         self._shards[0].answer()
 
     def render(self) -> np.ndarray | None:
-        """An RGB picture of the group's first game."""
         self._shards[0].ask("render", 0)
         return next(iter(self._shards[0].answer()[1]), None)
 
@@ -131,7 +88,7 @@ class VectorGames:
             "seed": seed,
             "drawable": drawable,
         }
-        with _nameless_file() as memory:
+        with nameless_file() as memory:
             memory.truncate(buffer_bytes(spaces, count))
             self.buffers = map_buffers(spaces, count, memory.fileno())
             for own in split_evenly(count, workers):
@@ -170,39 +127,21 @@ class VectorGames:
             for row in range(len(shard.games)):
                 shard.ask("record", row)
                 recordings.append(Recording(*shard.answer()[0]["recording"]))
-        return {
-            "observations": self.buffers.observations.copy(),
-            "first": self.buffers.first.copy(),
-            "numbers": np.array([r.number for r in recordings], np.int64),
-            "fingerprints": np.array([r.fingerprint for r in recordings], np.int64),
-            "lengths": np.array([len(r.actions) for r in recordings], np.int64),
-            "actions": np.concatenate([np.array(r.actions, np.uint16) for r in recordings]),
-        }
+        return pack_games(recordings, self.buffers.observations, self.buffers.first)
 
     def set_state(self, state: dict[str, Any]) -> int:
         """Replay every game. Returns how many did not repeat themselves and were started afresh."""
-        histories = np.split(state["actions"], np.cumsum(state["lengths"])[:-1])
-        restored = np.zeros(self.count, bool)
+        recordings, restored = unpack_games(state), np.zeros(self.count, bool)
         for row in range(max(len(shard.games) for shard in self._shards)):
             busy = {shard.games[row]: shard for shard in self._shards if row < len(shard.games)}
             for game, shard in busy.items():
-                number, fingerprint = int(state["numbers"][game]), int(state["fingerprints"][game])
-                shard.ask("replay", row, Recording(number, histories[game].tolist(), fingerprint))
+                shard.ask("replay", row, recordings[game])
             for game, shard in busy.items():
                 restored[game] = shard.answer()[0]["restored"]
-        self.buffers.observations[restored] = state["observations"][restored]
-        self.buffers.first[restored] = state["first"][restored]
-        return int(np.count_nonzero(~restored))
+        return restore_buffers(self.buffers, state, restored)
 
     def close(self) -> None:
         for shard in self._shards:
             shard.channel.close()
         for process in self._processes:
             reap(process)
-
-
-def _nameless_file() -> IO[bytes]:
-    """Memory with no name cannot be left behind, however its users die."""
-    if hasattr(os, "memfd_create"):
-        return open(os.memfd_create("games"), "r+b")
-    return tempfile.TemporaryFile()

@@ -2,17 +2,15 @@
 
 import contextlib
 import selectors
-import time
-from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any
 
-from envs.batch import GameBatch, Recording
+from envs.batch import GameBatch
 from envs.buffers import map_buffers
+from envs.links import pulse
 from envs.processes import enter_child, receive, send
 from envs.protocol import GameSpec, Spaces
-
-_PULSE_SECONDS = 0.5
+from envs.recordings import Recording
 
 
 def serve(setup: dict[str, Any]) -> None:
@@ -52,28 +50,13 @@ def _answer(channel: Connection, batch: GameBatch, channels: list[Connection]) -
         case ["record", row]:
             send(channel, {"recording": batch.record(row)})
         case ["replay", row, recording]:
-            restored = batch.replay(row, Recording(*recording), _pulse(channel, channels))
+            restored = batch.replay(row, Recording(*recording), pulse(channel, channels))
             send(channel, {"restored": restored})
         case ["render", row]:
             picture = batch.render(row)
             send(channel, {}, *([] if picture is None else [picture]))
         case request:
             raise ValueError(f"unknown request {request}")
-
-
-def _pulse(serving: Connection, channels: list[Connection]) -> Callable[[], None]:
-    """Call it often during long work: it tells all who are waiting that this is no hang."""
-    last = time.monotonic()
-
-    def beat() -> None:
-        nonlocal last
-        if time.monotonic() - last >= _PULSE_SECONDS:
-            for channel in channels:
-                if channel is serving or channel.poll():
-                    send(channel, {"busy": True})
-            last = time.monotonic()
-
-    return beat
 
 
 if __name__ == "__main__":

@@ -5,14 +5,15 @@ from typing import Protocol
 
 import tensorflow as tf
 
-from agent.algorithms.batches import Batch, Collector
+from agent.algorithms.batches import Batch
+from agent.algorithms.collector import Collector
 from agent.algorithms.gradients import SharedGradient
 from agent.config.settings import Config
 from agent.experience.lanes import Lanes
 from agent.interfaces import Metrics, Sampler, State, Stateful, Tensor, Weights
 from agent.networks.actor_critic import Output
 from agent.networks.policy import NetworkPolicy
-from agent.ops.losses import entropy, log_probability
+from agent.ops.losses import entropy, pick
 from agent.ops.schedules import schedule
 from agent.ops.statistics import explained_variance
 from agent.optimizers.descent import Descent
@@ -20,9 +21,17 @@ from agent.optimizers.first_order import RMSProp
 from envs.protocol import Spaces
 
 
-def a2c_loss(config: Config, output: Output, batch: Batch) -> dict[str, Tensor]:
+class Coefficients(Protocol):
+    @property
+    def vf_coef(self) -> Tensor: ...
+
+    @property
+    def ent_coef(self) -> Tensor: ...
+
+
+def a2c_loss(config: Coefficients, output: Output, batch: Batch) -> dict[str, Tensor]:
     log_policy = tf.nn.log_softmax(output.logits)
-    policy_loss = -tf.reduce_mean(batch.advantages * log_probability(log_policy, batch.actions))
+    policy_loss = -tf.reduce_mean(batch.advantages * pick(log_policy, batch.actions))
     value_loss = tf.reduce_mean(tf.square(batch.returns - output.values))
     policy_entropy = tf.reduce_mean(entropy(log_policy))
     return {

@@ -1,20 +1,14 @@
-"""From games to the batches that a loss is taken over: the collecting half of an iteration."""
+"""What a loss is taken over: a rollout as it was played, or with its returns worked out."""
 
-import contextlib
-import math
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-from agent.config.settings import Config
-from agent.experience.lanes import Lanes
-from agent.experience.random_policy import RandomPolicy
-from agent.interfaces import Rollout, Sampler, Tensor
-from agent.networks.actor_critic import ActorCritic
-from agent.networks.policy import NetworkPolicy
-from agent.ops.compilation import compiled, floats
+from agent.interfaces import Rollout, Tensor
+from agent.networks.network import Network
+from agent.ops.compilation import floats
 from agent.ops.returns import bootstrap_time_limits, generalized_advantages
 from agent.ops.statistics import standardize
 
@@ -32,7 +26,7 @@ class Batch(NamedTuple):
     memory: Tensor  # [B, M]
 
     @staticmethod
-    def signature(network: ActorCritic) -> "Batch":
+    def signature(network: Network) -> "Batch":
         return Batch(
             network.observation_spec(None, None),
             tf.TensorSpec([None, None], tf.bool),
@@ -43,6 +37,9 @@ class Batch(NamedTuple):
             floats(None, None),
             floats(None, network.memory_size),
         )
+
+    def through(self, network: Any, remembered: Sequence[Tensor] = ()) -> Any:
+        return network(self.observations, self.memory, self.first, None, remembered)
 
     def sequences(self, chosen: slice | np.ndarray) -> "Batch":
         return Batch._make([*(field[:, chosen] for field in self[:-1]), self.memory[chosen]])
@@ -56,60 +53,50 @@ class Batch(NamedTuple):
         return self._replace(advantages=standardize(self.advantages))
 
 
-class Collector:
-    """Plays a rollout with the current policy and attaches its returns and advantages."""
+class Trajectory(NamedTuple):
+    """For a learner that works out its returns inside its loss. See `Rollout` for the fields."""
 
-    def __init__(self, policy: NetworkPolicy, config: Config, lanes: Lanes) -> None:
-        self._policy, self._config, self._lanes = policy, config, lanes
-        self._standardizer = policy.network.standardizer
+    observations: Tensor  # [T+1, B, ...]
+    first: Tensor
+    values: Tensor
+    actions: Tensor  # [T, B]
+    log_policy: Tensor
+    rewards: Tensor
+    terminated: Tensor
+    truncated: Tensor
+    final_values: Tensor
+    initial_memory: Tensor  # [B, M]
 
-        def advantages(rewards: Tensor, ends: Tensor, values: Tensor, final: Tensor) -> Tensor:
-            terminated, truncated = tf.unstack(ends)
-            rewards = bootstrap_time_limits(rewards, truncated, final, config.gamma)
-            dones = terminated | truncated
-            return generalized_advantages(rewards, dones, values, config.gamma, config.lam)
+    @staticmethod
+    def of(rollout: Rollout) -> "Trajectory":
+        return Trajectory._make(getattr(rollout, name) for name in Trajectory._fields)
 
-        step, ends = floats(None, None), tf.TensorSpec([2, None, None], tf.bool)
-        self._advantages = compiled(advantages, step, ends, step, step)
-
-    @contextlib.contextmanager
-    def collect(
-        self, sampler: Sampler, keep_activations: bool = False
-    ) -> Iterator[tuple[Rollout, Batch]]:
-        """Learn inside the block: observation statistics stay frozen until it ends."""
-        if self._standardizer and sampler.steps == 0:
-            self._warm_up(sampler)
-        rollout = sampler.unroll(self._policy, self._config.nsteps, keep_activations)
-        ends = np.stack([rollout.terminated, rollout.truncated])
-        advantages = self._advantages(
-            rollout.rewards, ends, rollout.values, rollout.final_values
-        ).numpy()
-        values = rollout.values[:-1]
-        yield (
-            rollout,
-            Batch(
-                observations=rollout.observations[:-1],
-                first=rollout.first[:-1],
-                actions=rollout.actions,
-                old_log_policy=rollout.log_policy,
-                old_values=values,
-                returns=advantages + values,
-                advantages=advantages,
-                memory=rollout.initial_memory,
-            ),
+    @staticmethod
+    def signature(network: Network) -> "Trajectory":
+        batch = Batch.signature(network)
+        flags, numbers = batch.first, batch.returns
+        return Trajectory(
+            *(batch.observations, flags, numbers, batch.actions, batch.old_log_policy),
+            *(numbers, flags, flags, numbers, batch.memory),
         )
-        self._observe(rollout)
 
-    def _warm_up(self, sampler: Sampler) -> None:
-        config, random = self._config, RandomPolicy(self._policy.network.spaces.num_actions)
-        steps = math.ceil(min(config.observation_warmup, config.num_timesteps) / config.num_env)
-        for start in range(0, steps, config.nsteps):
-            self._observe(sampler.unroll(random, min(config.nsteps, steps - start)))
+    def sequences(self, chosen: slice | np.ndarray) -> "Trajectory":
+        fields = (field[:, chosen] for field in self[:-1])
+        return Trajectory._make([*fields, self.initial_memory[chosen]])
 
-    def _observe(self, rollout: Rollout) -> None:
-        if standardizer := self._standardizer:
-            parts = [rollout.observations[:-1, games] for games in rollout.groups]
-            first, *others = self._lanes.map(standardizer.measure, parts)
-            for moments in others:
-                first = first.merge(moments)
-            standardizer.absorb(first)
+    def advantages(self, gamma: Tensor, lam: Tensor) -> Tensor:
+        rewards = bootstrap_time_limits(self.rewards, self.truncated, self.final_values, gamma)
+        dones = self.terminated | self.truncated
+        return generalized_advantages(rewards, dones, self.values, gamma, lam)
+
+    def batch(self, advantages: Tensor) -> Batch:
+        return Batch(
+            observations=self.observations[:-1],
+            first=self.first[:-1],
+            actions=self.actions,
+            old_log_policy=self.log_policy,
+            old_values=self.values[:-1],
+            returns=advantages + self.values[:-1],
+            advantages=advantages,
+            memory=self.initial_memory,
+        )

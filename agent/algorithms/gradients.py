@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -9,36 +10,46 @@ import tensorflow as tf
 from agent.algorithms.batches import Batch
 from agent.experience.lanes import Lanes
 from agent.interfaces import Metrics, Tensor, Weights
-from agent.networks.actor_critic import ActorCritic, Output
+from agent.networks.network import Network
 from agent.ops.compilation import compiled, floats
 from envs.errors import NotFinite
 
-# Returns means over the batch, by name; "loss" is the one to descend.
-Loss = Callable[[Output, Batch], dict[str, Tensor]]
+# From a network's output and its batch to means over the batch; "loss" is the one to descend.
+Loss = Callable[[Any, Any], dict[str, Tensor]]
 
 
 class SharedGradient:
-    """With `remembering`, the forward pass is the one that acting has already made."""
+    """With `remembering`, the forward pass is the one that acting has already made.
+
+    Batches are of the type `kind`, which has `signature`, `through` and `sequences` as `Batch` has.
+    """
 
     def __init__(
-        self, network: ActorCritic, loss: Loss, lanes: Lanes, remembering: bool = False
+        self,
+        network: Network,
+        loss: Loss,
+        lanes: Lanes,
+        remembering: bool = False,
+        kind: Any = Batch,
     ) -> None:
         self._lanes = lanes
 
         def gradient(
-            batch: Batch, weight: Tensor, remembered: list[Tensor]
+            batch: Any, weight: Tensor, remembered: list[Tensor]
         ) -> tuple[Weights, dict[str, Tensor]]:
             with tf.GradientTape() as tape:
-                output = network(batch.observations, batch.memory, batch.first, None, remembered)
+                output = batch.through(network, remembered)
                 terms = {name: weight * term for name, term in loss(output, batch).items()}
-            return tape.gradient(terms["loss"], network.weights), terms
+            return tape.gradient(
+                terms["loss"], network.weights, unconnected_gradients="zero"
+            ), terms
 
         kept = [floats(None, *shape) for shape in network.activation_shapes if remembering]
-        self._gradient = compiled(gradient, Batch.signature(network), floats(), kept)
+        self._gradient = compiled(gradient, kind.signature(network), floats(), kept)
 
     def __call__(
         self,
-        batch: Batch,
+        batch: Any,
         shares: Sequence[slice | np.ndarray],
         activations: Sequence[Sequence[Sequence[Tensor]]] = (),
     ) -> tuple[list[Weights], Metrics]:
@@ -46,7 +57,7 @@ class SharedGradient:
 
         `activations` are indexed by share, then step, then layer.
         """
-        sizes = [len(batch.memory[share]) for share in shares]
+        sizes = [len(batch.actions[0, share]) for share in shares]
 
         def compute(index: int) -> tuple[Weights, Metrics]:
             layers = zip(*activations[index], strict=True) if activations else ()

@@ -6,7 +6,8 @@ import statistics
 import numpy as np
 import tensorflow as tf
 
-from agent.algorithms.batches import Batch, Collector
+from agent.algorithms.batches import Batch
+from agent.algorithms.collector import Collector
 from agent.algorithms.gradients import SharedGradient
 from agent.config.settings import Config
 from agent.experience.lanes import Lanes
@@ -16,8 +17,8 @@ from agent.networks.policy import NetworkPolicy
 from agent.ops import losses
 from agent.ops.schedules import schedule
 from agent.ops.statistics import explained_variance, standardize
+from agent.optimizers.adam import Adam
 from agent.optimizers.descent import Descent
-from agent.optimizers.first_order import Adam
 from envs.protocol import Spaces
 from envs.seeds import Stream, generator
 
@@ -25,7 +26,7 @@ from envs.seeds import Stream, generator
 def ppo_loss(config: Config, output: Output, batch: Batch) -> dict[str, Tensor]:
     clip = config.cliprange
     log_policy = tf.nn.log_softmax(output.logits)
-    log_ratios = losses.log_probability(log_policy - batch.old_log_policy, batch.actions)
+    log_ratios = losses.pick(log_policy - batch.old_log_policy, batch.actions)
     ratios = tf.exp(log_ratios)
     policy_loss = tf.reduce_mean(losses.clipped_surrogate_loss(ratios, batch.advantages, clip))
     if config.clip_value:
@@ -52,7 +53,7 @@ class PPO:
         self._shares = min(config.group_count, sequences // config.nminibatches)
         self._collector = Collector(self.policy, config, lanes)
         self._gradient = SharedGradient(network, functools.partial(ppo_loss, config), lanes)
-        optimizer = Adam(config.epsilon)
+        optimizer = Adam(tf, config.epsilon)
         self._descent = Descent(network.weights, optimizer, config.max_grad_norm, self._shares)
         self._learning_rate = schedule(config.lrschedule, config.lr)
 

@@ -17,6 +17,7 @@ _PROTOCOL = (
     "noop_max",
     "fire_reset",
     "terminal_on_life_loss",
+    "flicker",
     "full_action_space",
     "frame_skip",
     "max_frames",

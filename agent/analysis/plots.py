@@ -15,7 +15,7 @@ from matplotlib.ticker import EngFormatter
 from agent.analysis.curves import SCORE, Axes, Curve, band, published_curves, run_curve
 from agent.analysis.grouping import Groups, methods_of
 from agent.analysis.logs import Run
-from agent.config.settings import ALGORITHMS
+from agent.config.learners import ALGORITHMS
 from envs.errors import BadInput
 
 _STYLE: Any = {"text.parse_math": False, "text.usetex": False, "font.size": 9}  # names stay text

@@ -22,6 +22,11 @@ _FLAGS: dict[str, tuple[tuple[str, ...] | None, str]] = {
     "layer_norm": (("false",), "use --network cnn_lnlstm"),
     **dict.fromkeys(("num_hidden", "num_layers", "activation", "convs"), ((), _NETWORK)),
     "normalize_observations": (("false",), "use --standardize_observations"),
+    "prioritized_replay": (("false",), "replay is uniform"),
+    "param_noise": (("false",), "exploration is epsilon-greedy"),
+    "print_freq": ((), "use --log_interval"),
+    "checkpoint_freq": ((), "use --save_interval or --save_seconds"),
+    "checkpoint_path": (("none",), "use --log_path"),
     "total_timesteps": ((), "use --num_timesteps"),
     "eval_env": ((), "use --eval_interval"),
 }

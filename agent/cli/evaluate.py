@@ -41,6 +41,7 @@ class Options:
     # fmt: off
     checkpoint: str | None = setting(None, "a run directory, one file, or pretrained:GAME", path=True)
     which: str = setting("latest", "the checkpoint to take from a run directory", choices=WHICH)
+    member: int | None = setting(None, "of a population, this member instead of its leader", 0, 1000)
     random: bool = setting(False, "score the random policy on --env instead")
     env: str | None = setting(None, "the game for --random; with --checkpoint, an id of the agent's own game")
     episodes: int = setting(30, "whole games to play; with --video, 1", 1, 1_000_000)
@@ -67,13 +68,17 @@ def run(arguments: Sequence[str]) -> int:
     signals.install()
     checkpoint, which = None, None
     if options.checkpoint and not options.random:
-        checkpoint, which = choose_checkpoint(options.checkpoint, options.which, warn)
+        checkpoint, which = choose_checkpoint(
+            options.checkpoint, options.which, warn, options.member
+        )
     config, spaces = _resolve(options, checkpoint)
     spec = config.game_spec()
-    if (distinct := distinct_games(spec, options.greedy, options.episodes)) < options.episodes:
+    greedy = options.greedy or config.greedy_epsilon == 0
+    if (distinct := distinct_games(spec, greedy, options.episodes)) < options.episodes:
         warn(
             f"without sticky actions a greedy policy plays at most {summaries.count(distinct, 'game')}"
-            ", and the interval counts no more. Add --sticky 0.25, or drop --greedy."
+            ", and the interval counts no more. Add --sticky 0.25"
+            + (", or drop --greedy." if options.greedy else ".")
         )
     games, human_steps = _play(options, checkpoint, config, spaces, signals)
     if len(games) < options.episodes:
@@ -82,13 +87,14 @@ def run(arguments: Sequence[str]) -> int:
         return 128 + signals.received if signals.received else 0
     report = {
         "game": config.game_title,
-        "protocol": config.protocol_settings(spaces.pixels) | {"greedy": options.greedy},
+        "protocol": config.protocol_settings(spaces.pixels) | {"greedy": greedy},
         "checkpoint": str(checkpoint.path) if checkpoint else None,
         "which": which,
+        "member": checkpoint.policy.get("leader") if checkpoint else None,
         "human_steps": human_steps,
         "agent_steps": checkpoint.agent_steps if checkpoint else 0,
         "seed": options.seed,
-        **summarize(games, spec, options.greedy),
+        **summarize(games, spec, greedy),
     }
     print(json.dumps(report) if options.json else summaries.evaluation(report, spec))
     return 0

@@ -9,7 +9,7 @@ from agent.config.schema import setting, settings_of
 from agent.display.terminal import warn
 from agent.runs.atomic import check_output, replacing
 from agent.runs.checkpoint import WHICH, choose_checkpoint, expecting_valid
-from agent.training.backend import load_policy
+from agent.training.backend import start_tensorflow
 from envs.errors import BadInput
 
 
@@ -19,6 +19,9 @@ class Options:
         None, "a run directory, one file, or pretrained:GAME", path=True
     )
     which: str = setting("latest", "the checkpoint to take from a run directory", choices=WHICH)
+    member: int | None = setting(
+        None, "of a population, this member instead of its leader", 0, 1000
+    )
     out: str | None = setting(None, "NAME.onnx, or a new directory for a SavedModel", path=True)
 
 
@@ -31,7 +34,7 @@ def run(arguments: Sequence[str]) -> int:
     onnx = out.suffix.lower() == ".onnx"
     if not onnx and out.exists():
         raise BadInput(f"{out} exists. Name an .onnx file, or a new directory for a SavedModel.")
-    checkpoint, which = choose_checkpoint(options.checkpoint, options.which, warn)
+    checkpoint, which = choose_checkpoint(options.checkpoint, options.which, warn, options.member)
     if onnx:
         try:
             from agent.export.onnx_model import write_onnx
@@ -40,10 +43,10 @@ def run(arguments: Sequence[str]) -> int:
         with replacing(out) as draft, expecting_valid(checkpoint.path):
             write_onnx(checkpoint, draft)
     else:
-        network = load_policy(checkpoint).network
+        start_tensorflow("cpu", threads=1, lanes=1)
         from agent.export.saved_model import write_saved_model
 
-        with replacing(out) as draft:
-            write_saved_model(checkpoint, network, draft)
+        with replacing(out) as draft, expecting_valid(checkpoint.path):
+            write_saved_model(checkpoint, draft)
     print(f"Wrote {out} ({'ONNX' if onnx else 'SavedModel'}) from {checkpoint.path} ({which}).")
     return 0

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
+from agent.config.learners import audience
 from agent.config.schema import TRUTH, Setting
 from envs.errors import BadInput, suggestion
 
@@ -29,7 +30,7 @@ def parse_flags(
     """The checked values of the flags that were given, and any other arguments of `parser`."""
     groups: dict[str, Any] = {}
     for name, declared in settings.items():
-        heading = f"for {' and '.join(declared.only)}" if declared.only else "settings"
+        heading = f"for {audience(declared)}" if declared.only else "settings"
         if heading not in groups:
             groups[heading] = parser.add_argument_group(heading)
         switch: dict[str, Any] = {"nargs": "?", "const": "true"} if declared.kind is bool else {}

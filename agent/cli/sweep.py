@@ -31,8 +31,9 @@ from envs.streams import forgive_closed_streams
 
 MAX_RUNS = 10_000
 _LISTS = ("env", "seed", "alg", "preset")
+_SINGLE = ("view", "play", "save_path", "save_objective")
 _FLAGS = {
-    **{name: each for name, each in SETTINGS.items() if name not in ("view", "play", "save_path")},
+    **{name: each for name, each in SETTINGS.items() if name not in _SINGLE},
     **{name: Setting(f"a list: {SETTINGS[name].help}", name=name) for name in _LISTS},
     "log_path": dataclasses.replace(
         SETTINGS["log_path"], help="the folder of the run directories", default="runs/sweep"
@@ -82,8 +83,8 @@ def _plan(flags: dict[str, Any], folder: Path) -> list[Job]:
         own = flags | method | {"env": game}
         config, spaces = resolve(own, Path(file["config"]) if file else None)
         check_training(config, spaces)
-        if config.view or config.play or config.save_path:
-            raise BadInput("view, play and save_path are for single runs, not for a sweep.")
+        if single := [name for name in _SINGLE if getattr(config, name)]:
+            raise BadInput(f"{single[0]} is for single runs, not for a sweep.")
         cells.append((config, own | file | ({"threads": config.threads} if config.threads else {})))
     jobs: dict[str, Job] = {}
     for seed, (config, own) in itertools.product(seeds, cells):

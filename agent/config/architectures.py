@@ -61,19 +61,46 @@ class Architecture:
             shape = (units,)
         return sizes
 
+    def torso_width(self, spaces: Spaces) -> int:
+        return self.dense[-1] if self.dense else math.prod(spaces.observation_shape)
+
+    def policy_shapes(self, spaces: Spaces) -> dict[str, tuple[int, ...]]:
+        """The weights of the torso and the policy's head, by name."""
+        kernels = {name: size.kernel_shape for name, size in self.torso_sizes(spaces).items()}
+        kernels["policy"] = (self.torso_width(spaces), spaces.num_actions)
+        return {
+            f"{layer}/{part}": shape
+            for layer, kernel in kernels.items()
+            for part, shape in (("kernel", kernel), ("bias", kernel[-1:]))
+        }
+
+
+class FeudalMemory(NamedTuple):
+    """The widths of the parts of FeUdal's recurrent state, in order."""
+
+    manager: int
+    goals: int
+    age: int
+    worker: int
+
+
+def feudal_memory(horizon: int, latent: int, num_actions: int, embedding: int) -> FeudalMemory:
+    return FeudalMemory(2 * horizon * latent, horizon * latent, 1, 2 * num_actions * embedding)
+
 
 _NATURE = (Convolution(32, 8, 4), Convolution(64, 4, 2), Convolution(64, 3, 1))
+_COMPACT = (Convolution(16, 4, 2), Convolution(32, 4, 2), Convolution(32, 3, 1))  # for 42x42 frames
 
 NETWORKS = {
     "cnn": Architecture(_NATURE, (512,)),  # Mnih et al. 2015
     "cnn_acktr": Architecture((*_NATURE[:2], Convolution(32, 3, 1)), (512,)),  # Wu et al. 2017
     "cnn_small": Architecture((Convolution(16, 8, 4), Convolution(32, 4, 2)), (256,)),
-    "cnn_compact": Architecture(  # for 42x42 frames
-        (Convolution(16, 4, 2), Convolution(32, 4, 2), Convolution(32, 3, 1)), (256,)
-    ),
+    "cnn_compact": Architecture(_COMPACT, (256,)),
     "cnn_lstm": Architecture(_NATURE, (512,), lstm_units=128),
     "cnn_lnlstm": Architecture(_NATURE, (512,), lstm_units=128, layer_norm=True),
+    "cnn_compact_lstm": Architecture(_COMPACT, (256,), lstm_units=128),
     # Unclipped rewards make large values, which would saturate a torso shared with the policy.
     "mlp": Architecture(dense=(64, 64), activation="tanh", towers=2),
     "lstm": Architecture(dense=(64,), activation="tanh", lstm_units=128),
+    "linear": Architecture(),
 }

@@ -6,12 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from agent.config.files import parse_settings, read_preset, read_settings
+from agent.config.learners import ALGORITHM_ALIASES, ALGORITHMS, GAME_TRAITS, learners_using
 from agent.config.schema import keyword
-from agent.config.settings import ALGORITHM_ALIASES, ALGORITHMS, SETTINGS, Config
+from agent.config.settings import SETTINGS, Config
 from envs import names
 from envs.errors import BadInput
 from envs.games import describe
 from envs.protocol import Spaces
+from envs.seeds import Stream, derive_seed
+
+MAX_COMPANIONS = 64
 
 
 def resolve(flags: Mapping[str, Any], config_file: Path | None = None) -> tuple[Config, Spaces]:
@@ -30,11 +34,11 @@ def resolve(flags: Mapping[str, Any], config_file: Path | None = None) -> tuple[
     if name.sticky is not None and "sticky" not in (flags if "env" in flags else typed):
         typed["sticky"] = name.sticky
 
-    inherited: dict[str, Any] = read_preset(alg) | preset | {"clip_rewards": name.atari}
+    inherited: dict[str, Any] = {"clip_rewards": name.atari} | read_preset(alg) | preset
     config = Config(**inherited | typed | identity)
     spaces = describe(config.game_spec())
-    if not spaces.pixels and "network" not in typed:
-        config = dataclasses.replace(config, network="mlp")
+    if "network" not in typed:
+        config = _fit_network(config, spaces)
 
     # A setting that does nothing is a mistake, unless flags have moved a file to another use.
     repurposed = any(key in flags and key in file for key in ("alg", "env"))
@@ -45,11 +49,37 @@ def resolve(flags: Mapping[str, Any], config_file: Path | None = None) -> tuple[
 
 
 def _why_unused(key: str, config: Config) -> str:
-    only = SETTINGS[key].only
-    if set(only) <= set(ALGORITHMS):
-        return f"is a setting of {' and '.join(only)}, not of {config.alg}"
-    needs = "Atari games" if "atari" in only else "games with frames"
-    return f"applies to {needs}, not to {config.game_title}"
+    if config.alg not in (users := learners_using(SETTINGS[key])):
+        return f"is a setting of {', '.join(users)}, not of {config.alg}"
+    needs = GAME_TRAITS["atari" if "atari" in SETTINGS[key].only else "pixels"]
+    return f"applies to {needs}, not to {config.game_title}" + " from RAM" * config.game_spec().ram
+
+
+def companions(config: Config) -> list[tuple[Config, Spaces]]:
+    """The other agents of `meta_tasks`: the same settings, each with its own game and seed."""
+    tasks = [task for task in (config.meta_tasks or "").split(",") if task.strip()]
+    if config.meta_tasks and not 1 <= len(tasks) <= MAX_COMPANIONS:
+        raise BadInput(f"meta_tasks must list 1 to {MAX_COMPANIONS} games, with commas between.")
+    result = []
+    for index, name in enumerate(map(names.resolve, tasks)):
+        own = dataclasses.replace(
+            config,
+            env=name.game,
+            seed=derive_seed(config.seed, Stream.COMPANIONS, index),
+            sticky=config.sticky if name.sticky is None else name.sticky,
+            clip_rewards=config.clip_rewards if name.atari == config.atari else name.atari,
+            meta_tasks=None,
+            save_objective=None,
+        )
+        spaces = describe(own.game_spec())
+        result.append((_fit_network(own, spaces), spaces))
+    return result
+
+
+def _fit_network(config: Config, spaces: Spaces) -> Config:
+    if spaces.pixels or not config.architecture.convolutions:
+        return config
+    return dataclasses.replace(config, network="lstm" if config.architecture.lstm_units else "mlp")
 
 
 def saved_config(values: Mapping[str, object], source: str) -> Config:

@@ -36,7 +36,7 @@ class Setting:
     low: float = -math.inf
     high: float = math.inf
     choices: Collection[str] = ()
-    only: Collection[str] = ()  # algorithms, "atari" or "pixels"; empty if it always applies
+    only: Collection[str] = ()  # all must hold: a learner's name or trait, "atari", "pixels"
     scope: Scope = Scope.LEARNING
     path: bool = False
     name: str = ""

@@ -36,6 +36,16 @@ def draw_panel(scene: Scene) -> np.ndarray:
     _draw_actions(canvas, scene, top=298, height=290)
     for line, text in enumerate(reversed(caption.keys)):
         _write(canvas, text, _LEFT, _HEIGHT - 9 - 17 * line)
+    return np.hstack([_draw_goal(scene.goal), canvas]) if scene.goal.size else canvas
+
+
+def _draw_goal(goal: np.ndarray) -> np.ndarray:
+    """A column to stand beside the game, with the goal in the game's proportions."""
+    width, height, top = _GAME_WIDTH * 2 // 3, _HEIGHT * 2 // 3, _HEIGHT // 6
+    canvas = np.full((_HEIGHT, width + 2 * _MARGIN, 3), _BACKGROUND, np.uint8)
+    _write(canvas, "the manager's goal", _MARGIN, top - 8)
+    picture = cv2.resize(goal.copy(), (width, height), interpolation=cv2.INTER_NEAREST)
+    canvas[top : top + height, _MARGIN : _MARGIN + width] = picture[..., None]
     return canvas
 
 

@@ -20,7 +20,7 @@ def saliency(policy: Policy, observation: np.ndarray, memory: np.ndarray) -> np.
     batch = np.concatenate([observation[None], (frames + 0.5 + masks * blurring).astype(np.uint8)])
 
     memories, first = np.tile(memory, (len(batch), 1)), np.zeros(len(batch), bool)
-    log_policy = policy.act(batch, memories, first, None).log_policy
-    logits = log_policy - log_policy.mean(axis=1, keepdims=True)
+    logits = policy.act(batch, memories, first, None).logits
+    logits = logits - logits.mean(axis=1, keepdims=True)
     change = np.square(logits[1:] - logits[0]).sum(axis=1).reshape(GRID, GRID)
     return change / max(change.max(), 1e-9)

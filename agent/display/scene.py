@@ -28,6 +28,7 @@ class Scene(NamedTuple):
     probabilities: np.ndarray
     values: np.ndarray  # the newest last
     saliency: np.ndarray  # 0 to 1, over the picture; empty if not shown
+    goal: np.ndarray = np.empty(0)  # a grey frame; empty if the policy draws none
 
 
 class SceneMaker:
@@ -52,4 +53,5 @@ class SceneMaker:
             heat = saliency(self._policy, moment.observation, moment.memory)
         caption = Caption(self.title, self.action_names, moment.action, moment.score, status, keys)
         probabilities, values = np.exp(moment.log_policy), np.array(self._values)
-        return Scene(caption, picture, moment.observation, probabilities, values, heat)
+        goal = np.empty(0) if moment.goal is None else moment.goal
+        return Scene(caption, picture, moment.observation, probabilities, values, heat, goal)

@@ -3,14 +3,15 @@
 from pathlib import Path
 from typing import Any
 
-from agent.config.feasibility import factor_bytes
+from agent.config.feasibility import factor_bytes, replay_bytes
 from agent.config.settings import Config
 from envs.protocol import GameSpec, Spaces
 
 
 def protocol(spec: GameSpec) -> str:
+    flicker = [f"flicker {spec.flicker:g}"] if spec.flicker else []
     if not spec.atari:
-        return f"the environment's own, cap {spec.max_frames:,} steps"
+        return ", ".join([f"the environment's own, cap {spec.max_frames:,} steps", *flicker])
     parts = [
         f"sticky actions {spec.sticky:g}" if spec.sticky else "no sticky actions",
         f"1-{spec.noop_max} no-ops" if spec.noop_max else "no no-ops",
@@ -19,29 +20,36 @@ def protocol(spec: GameSpec) -> str:
         "all 18 actions" if spec.full_action_space else "minimal actions",
         f"cap {spec.max_frames:,} frames",
     ]
-    return ", ".join(parts)
+    return ", ".join(parts + flicker)
 
 
 def training_plan(config: Config, spaces: Spaces, directory: Path) -> str:
-    learner = f"{config.alg}, {config.num_env} games x {config.nsteps} steps, "
-    learner += f"{config.num_timesteps:,} steps in all, seed {config.seed}"
+    iteration = f"{config.num_env} games x {config.nsteps} steps"
+    if not config.learner.unrolls:
+        iteration = f"{config.trial_count} whole games an iteration"
+    learner = f"{config.alg}, {iteration}, {config.num_timesteps:,} steps in all, "
+    learner += f"seed {config.seed}"
     rules = ["clipped rewards" if config.clip_rewards else "raw rewards"]
-    if config.atari:
+    if config.uses("terminal_on_life_loss", spaces.pixels):
         rules.append(f"an episode is {'a life' if config.terminal_on_life_loss else 'a game'}")
     network = f"{config.network} on {'x'.join(map(str, spaces.observation_shape))}"
     if config.standardize_observations:
         network += ", standardised"
     if config.uses("kfac_clip", spaces.pixels):
         network += f"; K-FAC needs about {factor_bytes(config, spaces) / 1e6:,.0f} MB"
+    if config.uses("buffer_size", spaces.pixels):
+        network += f"; replay needs about {replay_bytes(config, spaces) / 1e6:,.0f} MB"
+    players = count(config.workers, "worker")
+    if config.ray_address:
+        players = f"games on Ray at {config.ray_address}"
+    device = [config.device, count(config.threads, "thread")] if config.learner.unrolls else ["cpu"]
     return _table(
         game=f"{config.game_title}, {spaces.num_actions} actions",
         protocol=protocol(config.game_spec()),
         learner=learner + (f" (preset {config.preset})" if config.preset else ""),
         signal=", ".join(rules),
         network=network,
-        device=", ".join(
-            [config.device, count(config.threads, "thread"), count(config.workers, "worker")]
-        ),
+        device=", ".join([*device, players]),
         run=str(directory),
     )
 
@@ -63,6 +71,8 @@ def evaluation(report: dict[str, Any], spec: GameSpec) -> str:
         how = "greedy" if report["protocol"]["greedy"] else "sampled"
         agent = f"{report['checkpoint']} ({report['which']}), "
         agent += f"{report['agent_steps']:,} steps, {how} actions"
+    if report["member"] is not None:
+        agent += f", member {report['member']}"
     if report["human_steps"]:
         agent += f"; A PERSON PLAYED {report['human_steps']:,} STEPS"
     spread = f"{min(scores):,g} to {max(scores):,g}"

@@ -1,4 +1,4 @@
-"""The uniformly random policy: the floor of every score, and the source of first statistics."""
+"""The uniformly random policy: the floor of every score."""
 
 import numpy as np
 
@@ -19,8 +19,9 @@ class RandomPolicy:
         memory: np.ndarray,
         first: np.ndarray,
         draws: np.ndarray | None,
+        noise: np.ndarray | None = None,
     ) -> Decision:
         count = len(observations)
         log_policy = np.full((count, self._num_actions), -np.log(self._num_actions), np.float32)
         actions = choose_actions(log_policy, draws)
-        return Decision(actions, log_policy, np.zeros(count, np.float32), memory)
+        return Decision(actions, log_policy, log_policy, np.zeros(count, np.float32), memory)

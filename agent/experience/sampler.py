@@ -1,114 +1,112 @@
-"""Collecting rollouts from games on this machine.
+"""Collecting rollouts.
 
-Each group of games runs through its steps in a lane of its own and waits for no other group, so
-while one is in the network another is in the emulator, and all act on the same weights.
+Each group of games runs through its steps by itself and waits for no other group, so while one is
+in the network another is in the emulator, and all act on the same weights.
 """
 
-import itertools
+import abc
+from collections.abc import Sequence
 
 import numpy as np
 
 from agent.experience.lanes import Lanes
-from agent.experience.watching import offer
-from agent.interfaces import FinishedGame, Policy, Rollout, Spectator, State
+from agent.experience.unrolling import Chances, Ending, empty_rollout, unroll_group
+from agent.interfaces import (
+    NO_EXPLORATION,
+    Exploration,
+    FinishedGame,
+    Rollout,
+    Spectator,
+    State,
+    TrainedPolicy,
+)
+from envs.inline import InlineGames
+from envs.protocol import Spaces
 from envs.seeds import Stream, generator
 from envs.vector import VectorGames
 
+GroupResults = list[tuple[np.ndarray, list[Ending]]]
 
-class LocalSampler:
+
+class Ledger:
+    """Counts the steps and keeps the finished games."""
+
+    def __init__(self) -> None:
+        self.steps = self.games_not_restored = 0
+        self._finished: list[FinishedGame] = []
+
+    def take_finished(self) -> list[FinishedGame]:
+        """The games that ended since the last call, in an order that no worker decides."""
+        finished, self._finished = self._finished, []
+        return finished
+
+
+class RolloutSampler(Ledger, abc.ABC):
+    """All but where the games are."""
+
+    def __init__(
+        self, spaces: Spaces, groups: Sequence[slice], seed: int, initial_memory: np.ndarray
+    ) -> None:
+        super().__init__()
+        self._spaces, self._groups, self._seed, self._memory = spaces, groups, seed, initial_memory
+
+    def unroll(
+        self,
+        policy: TrainedPolicy,
+        steps: int,
+        keep_activations: bool = False,
+        exploration: Exploration = NO_EXPLORATION,
+    ) -> Rollout:
+        rollout = empty_rollout(self._spaces, steps, self._memory, self._groups, keep_activations)
+        random = generator(self._seed, Stream.TRAINING_ACTIONS, self.steps)
+        chances = Chances(random.random(rollout.actions.shape), exploration)
+        results = self._fill(rollout, policy, chances)
+        self._memory = np.concatenate([memory for memory, _ in results])
+        endings = sorted(ending for _, own in results for ending in own)
+        self._finished += [game for *_, game in endings]
+        self.steps += rollout.actions.size
+        return rollout
+
+    def get_state(self) -> State:
+        return {"steps": self.steps, "memory": self._memory.copy(), "games": self._save_games()}
+
+    def set_state(self, state: State) -> None:
+        self.steps, self._memory = state["steps"], state["memory"].copy()
+        self.games_not_restored = self._restore_games(state["games"])
+
+    @abc.abstractmethod
+    def _fill(self, rollout: Rollout, policy: TrainedPolicy, chances: Chances) -> GroupResults: ...
+
+    @abc.abstractmethod
+    def _save_games(self) -> State: ...
+
+    @abc.abstractmethod
+    def _restore_games(self, state: State) -> int: ...
+
+
+class LocalSampler(RolloutSampler):
+    """On this machine, each group in a lane."""
+
     def __init__(
         self,
-        games: VectorGames,
+        games: VectorGames | InlineGames,
         lanes: Lanes,
         seed: int,
         initial_memory: np.ndarray,
         spectator: Spectator | None = None,
     ) -> None:
-        self._games, self._lanes, self._seed, self._spectator = games, lanes, seed, spectator
-        self._memory = initial_memory
-        self._finished: list[FinishedGame] = []
-        self.steps = 0
-        self.games_not_restored = 0
+        super().__init__(games.spaces, [each.games for each in games.groups], seed, initial_memory)
+        self._games, self._lanes, self._spectator = games, lanes, spectator
 
-    def unroll(self, policy: Policy, steps: int, keep_activations: bool = False) -> Rollout:
-        rollout = self._empty_rollout(steps, keep_activations)
-        draws = generator(self._seed, Stream.TRAINING_ACTIONS, self.steps).random(
-            rollout.actions.shape
-        )
-        endings = self._lanes.map(
-            lambda group: self._unroll_group(group, policy, rollout, draws),
-            range(len(rollout.groups)),
-        )
-        self._finished += [game for *_, game in sorted(itertools.chain(*endings))]
-        self.steps += rollout.actions.size
-        return rollout
+    def _fill(self, rollout: Rollout, policy: TrainedPolicy, chances: Chances) -> GroupResults:
+        def play(index: int) -> tuple[np.ndarray, list[Ending]]:
+            group, spectator = self._games.groups[index], None if index else self._spectator
+            return unroll_group(rollout, index, group, policy, chances.of(group.games), spectator)
 
-    def _unroll_group(
-        self, index: int, policy: Policy, rollout: Rollout, draws: np.ndarray
-    ) -> list[tuple[int, int, FinishedGame]]:
-        """Fill one group's columns. Returns (step, game, result) for each game that ended."""
-        group, endings = self._games.groups[index], []
-        games, now, memory = group.games, group.buffers, self._memory[group.games]
-        spectator = self._spectator if index == 0 else None
-        for t in range(len(draws)):
-            rollout.observations[t, games], rollout.first[t, games] = now.observations, now.first
-            decision = policy.act(now.observations, memory, now.first, draws[t, games])
-            offer(spectator, group, memory, decision)
-            memory = decision.memory
-            group.step(decision.actions)
+        return self._lanes.map(play, range(len(self._groups)))
 
-            rollout.actions[t, games], rollout.rewards[t, games] = decision.actions, now.rewards
-            rollout.log_policy[t, games] = decision.log_policy
-            rollout.values[t, games] = decision.values
-            rollout.terminated[t, games] = now.terminated
-            rollout.truncated[t, games] = now.truncated
-            if rollout.activations:
-                rollout.activations[index].append(decision.activations)
-            if now.truncated.any():
-                final = policy.act(now.final_observations, memory, np.zeros_like(now.first), None)
-                rollout.final_values[t, games] = np.where(now.truncated, final.values, 0)
-            for row in np.flatnonzero(now.game_ended).tolist():
-                game = games.start + row
-                result = (now.scores[row].item(), now.lengths[row].item(), now.capped[row].item())
-                endings.append((t, game, FinishedGame(*result)))
-                if now.truncated[row]:
-                    rollout.final_observations[t, game] = now.final_observations[row].copy()
-        rollout.observations[-1, games], rollout.first[-1, games] = now.observations, now.first
-        rollout.values[-1, games] = policy.act(now.observations, memory, now.first, None).values
-        self._memory[games] = memory
-        return endings
+    def _save_games(self) -> State:
+        return self._games.get_state()
 
-    def _empty_rollout(self, steps: int, keep_activations: bool) -> Rollout:
-        spaces, count, groups = self._games.spaces, self._games.count, self._games.groups
-        return Rollout(
-            observations=np.empty(
-                (steps + 1, count, *spaces.observation_shape), spaces.observation_dtype
-            ),
-            first=np.empty((steps + 1, count), bool),
-            values=np.empty((steps + 1, count), np.float32),
-            actions=np.empty((steps, count), np.int32),
-            log_policy=np.empty((steps, count, spaces.num_actions), np.float32),
-            rewards=np.empty((steps, count), np.float32),
-            terminated=np.empty((steps, count), bool),
-            truncated=np.empty((steps, count), bool),
-            final_values=np.zeros((steps, count), np.float32),
-            initial_memory=self._memory.copy(),
-            groups=[group.games for group in groups],
-            activations=[[] for _ in groups] if keep_activations else [],
-        )
-
-    def take_finished(self) -> list[FinishedGame]:
-        """The games that ended since the last call, by step and then by slot."""
-        finished, self._finished = self._finished, []
-        return finished
-
-    def get_state(self) -> State:
-        return {
-            "steps": self.steps,
-            "memory": self._memory.copy(),
-            "games": self._games.get_state(),
-        }
-
-    def set_state(self, state: State) -> None:
-        self.steps, self._memory = state["steps"], state["memory"].copy()
-        self.games_not_restored = self._games.set_state(state["games"])
+    def _restore_games(self, state: State) -> int:
+        return self._games.set_state(state)

@@ -3,11 +3,11 @@
 import numpy as np
 
 from agent.interfaces import Decision, Moment, Spectator
-from envs.vector import GameGroup
+from envs.buffers import Group
 
 
 def offer(
-    spectator: Spectator | None, group: GameGroup, memory: np.ndarray, decision: Decision
+    spectator: Spectator | None, group: Group, memory: np.ndarray, decision: Decision
 ) -> int | None:
     """Call between choosing and stepping. Returns the spectator's own action, if any."""
     if not spectator or not spectator.wants_frame():
@@ -21,5 +21,6 @@ def offer(
         log_policy=decision.log_policy[0],
         value=float(decision.values[0]),
         score=0.0 if now.game_ended[0] else float(now.scores[0]),
+        goal=decision.draw_goal() if decision.draw_goal else None,
     )
     return spectator.show(moment)

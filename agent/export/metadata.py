@@ -1,8 +1,20 @@
-"""What an exported policy says about itself."""
+"""What both formats take from a checkpoint."""
 
 import json
 
+import numpy as np
+
+from agent.interfaces import State
 from agent.runs.checkpoint import Checkpoint
+
+
+def exported_state(checkpoint: Checkpoint) -> State:
+    """The policy's state. One without a critic gets a value of 0."""
+    if checkpoint.config.learner.unrolls:
+        return checkpoint.policy
+    width = checkpoint.config.architecture.torso_width(checkpoint.spaces)
+    head = {"value/kernel": np.zeros((width, 1), "f4"), "value/bias": np.zeros(1, "f4")}
+    return checkpoint.policy | {"weights": checkpoint.policy["weights"] | head}
 
 
 def describe_policy(checkpoint: Checkpoint) -> dict[str, str]:

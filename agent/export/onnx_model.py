@@ -1,62 +1,44 @@
 """A policy as an ONNX graph, built from its weights without TensorFlow."""
 
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-import numpy as np
 import onnx
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper
 
-from agent.config.architectures import VALUE_TOWER
+from agent.config.architectures import VALUE_TOWER, feudal_memory
 from agent.export.metadata import describe_policy
-from agent.ops.statistics import STANDARD_CLIP, Moments, standard_scale
+from agent.export.onnx_layers import Graph
 from agent.runs.checkpoint import Checkpoint
 
 _OPSET, _IR_VERSION = 17, 8
 
 
-class _Graph:
-    def __init__(self) -> None:
-        self.nodes: list[onnx.NodeProto] = []
-        self.constants: list[onnx.TensorProto] = []
-
-    def add(self, operator: str, *inputs: Any, name: str = "", **attributes: Any) -> str:
-        """Inputs are the names of earlier results, or constants. Returns the result's name."""
-        names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
-        name = name or f"{operator}_{len(self.nodes)}"
-        self.nodes.append(helper.make_node(operator, names, [name], **attributes))
-        return name
-
-    def _constant(self, value: Any) -> str:
-        array = np.asarray(value)
-        array = array.astype(np.float32 if array.dtype.kind == "f" else np.int64)
-        self.constants.append(numpy_helper.from_array(array, f"constant_{len(self.constants)}"))
-        return self.constants[-1].name
-
-    def columns(self, matrix: str, parts: int, width: int) -> list[str]:
-        return [
-            self.add("Slice", matrix, [n * width], [(n + 1) * width], [1]) for n in range(parts)
-        ]
+class _Step(NamedTuple):
+    logits: str
+    value: str
+    memory: str = ""
+    memory_size: int = 0
 
 
 def write_onnx(checkpoint: Checkpoint, path: Path) -> None:
-    graph, weights = _Graph(), checkpoint.policy["weights"]
-    architecture, spaces = checkpoint.config.architecture, checkpoint.spaces
+    graph, spaces, config = Graph(checkpoint), checkpoint.spaces, checkpoint.config
+    build = {"feudal": _feudal, "q_network": _q_network}.get(config.learner.model, _actor_critic)
+    step = build(graph)
+    if (epsilon := config.greedy_epsilon) is None:
+        graph.add("Softmax", step.logits, name="probabilities")
+    else:
+        best = graph.add("Mul", graph.add("Hardmax", step.logits), 1.0 - epsilon)
+        graph.add("Add", best, epsilon / spaces.num_actions, name="probabilities")
+    graph.add("Reshape", step.value, [-1], name="value")
+
     kind = TensorProto.UINT8 if spaces.pixels else TensorProto.FLOAT
     inputs = [helper.make_tensor_value_info("observations", kind, ["N", *spaces.observation_shape])]
     outputs = [_floats("probabilities", spaces.num_actions), _floats("value")]
-
-    scaled = _scale(graph, checkpoint)
-    for_policy = for_value = _torso(graph, checkpoint, scaled, "")
-    if architecture.towers == 2:
-        for_value = _torso(graph, checkpoint, scaled, VALUE_TOWER)
-    if units := architecture.lstm_units:
-        for_policy = for_value = _lstm_step(graph, weights, for_policy, units)
-        inputs.append(_floats("memory", 2 * units))
-        outputs.append(_floats("next_memory", 2 * units))
-    graph.add("Softmax", _dense(graph, weights, "policy", for_policy), name="probabilities")
-    graph.add("Reshape", _dense(graph, weights, "value", for_value), [-1], name="value")
-
+    if step.memory:
+        graph.add("Identity", step.memory, name="next_memory")
+        inputs.append(_floats("memory", step.memory_size))
+        outputs.append(_floats("next_memory", step.memory_size))
     model = helper.make_model(
         helper.make_graph(graph.nodes, "policy", inputs, outputs, graph.constants),
         opset_imports=[helper.make_opsetid("", _OPSET)],
@@ -72,57 +54,56 @@ def _floats(name: str, *shape: int) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, TensorProto.FLOAT, ["N", *shape])
 
 
-def _scale(graph: _Graph, checkpoint: Checkpoint) -> str:
-    values, pixels = (
-        graph.add("Cast", "observations", to=TensorProto.FLOAT),
-        checkpoint.spaces.pixels,
+def _actor_critic(graph: Graph) -> _Step:
+    architecture, scaled, memory = graph.config.architecture, graph.scaled_observations(), ""
+    for_policy = for_value = graph.torso(scaled)
+    if architecture.towers == 2:
+        for_value = graph.torso(scaled, VALUE_TOWER)
+    if architecture.lstm_units:
+        for_policy, memory = graph.lstm_step(for_policy, "memory", "lstm")
+        for_value = for_policy
+    logits, value = graph.dense(for_policy, "policy"), graph.dense(for_value, "value")
+    return _Step(logits, value, memory, 2 * architecture.lstm_units)
+
+
+def _q_network(graph: Graph) -> _Step:
+    q, value, *_ = _actor_critic(graph)
+    if graph.config.dueling:
+        q = graph.add("Sub", graph.add("Add", value, q), graph.add("ReduceMean", q, axes=[1]))
+    return _Step(q, graph.add("ReduceMax", q, axes=[1]))
+
+
+def _feudal(graph: Graph) -> _Step:
+    """One step of `FeudalNetwork`."""
+    config, add, actions = graph.config, graph.add, graph.spaces.num_actions
+    horizon, latent = config.horizon, config.latent_size
+    parts = feudal_memory(horizon, latent, actions, config.goal_embedding)
+    manager, goals, age, worker = graph.columns("memory", *parts)
+
+    def unit(vectors: str) -> str:
+        return add("Div", vectors, add("Max", add("ReduceL2", vectors, axes=[1]), 1e-6))
+
+    features = graph.torso(graph.scaled_observations())
+    state = add("Relu", graph.dense(features, "manager/state"))
+    oldest, others = graph.columns(manager, 2 * latent, parts.manager - 2 * latent)
+    manager = graph.join(others, graph.lstm_step(state, oldest, "manager/lstm")[1])
+    plan = add("Mean", *graph.columns(manager, *[latent] * (2 * horizon))[1::2])
+    offered = graph.dense(plan, "manager/goal")
+
+    queue, age = (
+        graph.columns(goals, *[latent] * horizon),
+        add("Mod", age, float(config.goal_lifetime), fmod=1),
     )
-    if not checkpoint.config.standardize_observations:
-        return graph.add("Mul", values, 1 / 255) if pixels else values
-    moments = Moments(**checkpoint.policy["statistics"])
-    values = graph.add(
-        "Mul", graph.add("Sub", values, moments.mean), standard_scale(moments, pixels)
-    )
-    return graph.add("Clip", values, -STANDARD_CLIP, STANDARD_CLIP)
+    offered = offered if config.absolute_goals else unit(offered)
+    queue = [*queue[1:], add("Where", add("Equal", age, 0.0), offered, queue[-1])]
+    if config.absolute_goals:
+        heading = add("Mul", unit(add("Sub", queue[-1], state)), float(horizon))
+    else:
+        heading = add("Sum", *queue)
+    embedded = add("Unsqueeze", add("MatMul", heading, graph.weights["worker/embedding"]), [2])
 
-
-def _torso(graph: _Graph, checkpoint: Checkpoint, hidden: str, prefix: str) -> str:
-    architecture, weights = checkpoint.config.architecture, checkpoint.policy["weights"]
-    activation = architecture.activation.title()
-    if architecture.convolutions:  # ONNX convolves with the channels first
-        hidden = graph.add("Transpose", hidden, perm=[0, 3, 1, 2])
-        for number, convolution in enumerate(architecture.convolutions, start=1):
-            kernel, bias = (weights[f"{prefix}conv{number}/{part}"] for part in ("kernel", "bias"))
-            strides = [convolution.stride] * 2
-            hidden = graph.add("Conv", hidden, kernel.transpose(3, 2, 0, 1), bias, strides=strides)
-            hidden = graph.add(activation, hidden)
-        hidden = graph.add("Transpose", hidden, perm=[0, 2, 3, 1])
-    hidden = graph.add("Flatten", hidden)
-    for number in range(1, len(architecture.dense) + 1):
-        hidden = graph.add(activation, _dense(graph, weights, f"{prefix}fc{number}", hidden))
-    return hidden
-
-
-def _dense(graph: _Graph, weights: dict[str, np.ndarray], layer: str, inputs: str) -> str:
-    return graph.add("Gemm", inputs, weights[f"{layer}/kernel"], weights[f"{layer}/bias"])
-
-
-def _lstm_step(graph: _Graph, weights: dict[str, np.ndarray], inputs: str, units: int) -> str:
-    def normalize(values: str, part: str) -> str:
-        if f"lstm/{part}_gain" not in weights:
-            return values
-        gain, shift = weights[f"lstm/{part}_gain"], weights[f"lstm/{part}_shift"]
-        return graph.add("LayerNormalization", values, gain, shift, epsilon=1e-5)
-
-    cell, hidden = graph.columns("memory", 2, units)
-    drives = (
-        normalize(graph.add("MatMul", source, weights[f"lstm/{part}_kernel"]), part)
-        for source, part in ((inputs, "input"), (hidden, "hidden"))
-    )
-    *gates, candidate = graph.columns(graph.add("Sum", *drives, weights["lstm/bias"]), 4, units)
-    write, retain, read = (graph.add("Sigmoid", gate) for gate in gates)
-    written = graph.add("Mul", write, graph.add("Tanh", candidate))
-    cell = graph.add("Add", graph.add("Mul", retain, cell), written)
-    hidden = graph.add("Mul", read, graph.add("Tanh", normalize(cell, "cell")))
-    graph.add("Concat", cell, hidden, axis=1, name="next_memory")
-    return hidden
+    outputs, worker = graph.lstm_step(features, worker, "worker/lstm")
+    by_action = add("Reshape", outputs, [-1, actions, config.goal_embedding])
+    logits = add("Flatten", add("MatMul", by_action, embedded))
+    memory = graph.join(manager, *queue, add("Add", age, 1.0), worker)
+    return _Step(logits, graph.dense(plan, "manager/value"), memory, sum(parts))

@@ -5,17 +5,29 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from agent.export.metadata import describe_policy
+from agent.export.metadata import describe_policy, exported_state
 from agent.interfaces import Tensor
-from agent.networks.actor_critic import ActorCritic
+from agent.networks.policy import build_network
 from agent.runs.checkpoint import Checkpoint
 
 
-def write_saved_model(checkpoint: Checkpoint, network: ActorCritic, path: Path) -> None:
+def write_saved_model(checkpoint: Checkpoint, path: Path) -> None:
+    network, epsilon = (
+        build_network(checkpoint.config, checkpoint.spaces),
+        checkpoint.config.greedy_epsilon,
+    )
+    network.set_state(exported_state(checkpoint))
+
+    def probabilities(logits: Tensor) -> Tensor:
+        if epsilon is None:
+            return tf.nn.softmax(logits)
+        count = checkpoint.spaces.num_actions
+        return (1 - epsilon) * tf.one_hot(tf.argmax(logits, axis=-1), count) + epsilon / count
+
     def serve(observations: Tensor, memory: Tensor = None) -> dict[str, Tensor]:
         first = tf.zeros([1, tf.shape(observations)[0]], tf.bool)
         output = network(observations[None], memory, first)
-        results = {"probabilities": tf.nn.softmax(output.logits[0]), "value": output.values[0]}
+        results = {"probabilities": probabilities(output.logits[0]), "value": output.values[0]}
         return results | ({"next_memory": output.memory} if network.memory_size else {})
 
     signature = [network.observation_spec(None)]

@@ -1,34 +1,51 @@
-"""An actor-critic as a `Policy`: NumPy in, actions out."""
+"""A network as a `Policy`: NumPy in, actions out."""
+
+import functools
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from agent.config.settings import Config
 from agent.interfaces import Decision, State, Tensor
-from agent.networks.actor_critic import ActorCritic
+from agent.networks.actor_critic import ActorCritic, QNetwork
+from agent.networks.feudal import FeudalNetwork
 from agent.ops.compilation import compiled, floats
-from agent.ops.sampling import choose_actions, log_softmax
+from agent.ops.sampling import choose_actions, log_policy_of
 from envs.protocol import Spaces
 from envs.seeds import Stream, generator
 
 
+def build_network(config: Config, spaces: Spaces) -> Any:
+    random = generator(config.seed, Stream.WEIGHTS)
+    common = (config.architecture, spaces, random, config.standardize_observations)
+    match config.learner.model:
+        case "feudal":
+            return FeudalNetwork(config, spaces, random)
+        case "q_network":
+            return QNetwork(*common, dueling=config.dueling)
+    return ActorCritic(*common)
+
+
 class NetworkPolicy:
     def __init__(self, config: Config, spaces: Spaces) -> None:
-        self.network = network = ActorCritic(
-            config.architecture,
-            spaces,
-            generator(config.seed, Stream.WEIGHTS),
-            config.standardize_observations,
-        )
+        self.network = network = build_network(config, spaces)
+        self._greedy_epsilon = config.greedy_epsilon
+        # Every argument costs time, so a call has only those that its network reads.
         signature = [network.observation_spec(None)]
-        if network.memory_size:  # every argument costs time, so a feed-forward call has just one
+        if network.memory_size:
             signature += [floats(None, network.memory_size), tf.TensorSpec([None], tf.bool)]
+        if network.noise_size:
+            signature.append(floats(None, network.noise_size))
         self._forward = compiled(self._step, signature)
 
     def _step(self, inputs: list[Tensor]) -> list[Tensor]:
         """Acting is an unroll of length one."""
-        memory, first = (inputs[1], inputs[2][None]) if self.network.memory_size else (None, None)
-        output = self.network(inputs[0][None], memory, first)
+        if self.network.memory_size:
+            observations, memory, *others = inputs
+            output = self.network(observations[None], memory, *(each[None] for each in others))
+        else:
+            output = self.network(inputs[0][None], None, None)
         columns = [output.logits[0], output.values[0, :, None]]
         if self.network.memory_size:
             columns.append(output.memory)
@@ -43,22 +60,29 @@ class NetworkPolicy:
         memory: np.ndarray,
         first: np.ndarray,
         draws: np.ndarray | None,
+        noise: np.ndarray | None = None,
     ) -> Decision:
-        inputs = [observations, memory, first] if self.network.memory_size else [observations]
-        if len(observations) == 1:  # oneDNN convolves a batch of one 100 times slower than of two
+        network, count = self.network, len(observations)
+        inputs = [observations, memory, first] if network.memory_size else [observations]
+        if network.noise_size:
+            inputs.append(np.zeros((count, network.noise_size), "f4") if noise is None else noise)
+        if count == 1:  # oneDNN convolves a batch of one 100 times slower than of two
             packed, *doubled = self._forward([np.repeat(each, 2, axis=0) for each in inputs])
             activations = [layer.numpy()[:1] for layer in doubled]
         else:
             packed, *activations = self._forward(inputs)
-        columns, count = packed.numpy()[: len(observations)], self.network.spaces.num_actions
-        log_policy = log_softmax(columns[:, :count])
-        actions = choose_actions(log_policy, draws)
-        return Decision(
-            actions, log_policy, columns[:, count], columns[:, count + 1 :], activations
+        columns, width = packed.numpy()[:count], network.spaces.num_actions
+        logits, values, memory = columns[:, :width], columns[:, width], columns[:, width + 1 :]
+        log_policy = log_policy_of(logits, self._greedy_epsilon)
+        draw = network.draw_goal and functools.partial(
+            network.draw_goal, observations[0], memory[0]
         )
+        actions = choose_actions(log_policy, draws)
+        return Decision(actions, logits, log_policy, values, memory, activations, draw)
 
     def get_state(self) -> State:
-        return self.network.get_state()
+        state: State = self.network.get_state()
+        return state
 
     def set_state(self, state: State) -> None:
         self.network.set_state(state)

@@ -1,49 +1,80 @@
-"""The LSTM core, with optional layer normalisation (Ba et al. 2016)."""
+"""LSTM cores: plain, layer-normalised (Ba et al. 2016) and dilated (Vezhnevets et al. 2017).
+
+Each unrolls over `inputs` [T, B, F], clears its memory wherever `first` [T, B], and returns the
+outputs [T, B, units] and the memory afterwards. `name` begins the names of its weights.
+"""
 
 import numpy as np
 import tensorflow as tf
 
 from agent.interfaces import Tensor, Weights
 from agent.networks.layers import ortho_init
+from agent.ops.compilation import scan
 
 
 def lstm_weights(
-    inputs: int, units: int, layer_norm: bool, generator: np.random.Generator
+    inputs: int, units: int, layer_norm: bool, generator: np.random.Generator, name: str = "lstm"
 ) -> dict[str, np.ndarray]:
     weights = {
-        "lstm/input_kernel": ortho_init((inputs, 4 * units), 1.0, generator),
-        "lstm/hidden_kernel": ortho_init((units, 4 * units), 1.0, generator),
-        "lstm/bias": np.zeros(4 * units, np.float32),
+        f"{name}/input_kernel": ortho_init((inputs, 4 * units), 1.0, generator),
+        f"{name}/hidden_kernel": ortho_init((units, 4 * units), 1.0, generator),
+        f"{name}/bias": np.zeros(4 * units, np.float32),
     }
     if layer_norm:
         for part, width in (("input", 4 * units), ("hidden", 4 * units), ("cell", units)):
-            weights[f"lstm/{part}_gain"] = np.ones(width, np.float32)
-            weights[f"lstm/{part}_shift"] = np.zeros(width, np.float32)
+            weights[f"{name}/{part}_gain"] = np.ones(width, np.float32)
+            weights[f"{name}/{part}_shift"] = np.zeros(width, np.float32)
     return weights
 
 
-def lstm(inputs: Tensor, memory: Tensor, first: Tensor, weights: Weights) -> tuple[Tensor, Tensor]:
-    """Unroll over `inputs` [T, B, F]. `memory` [B, 2 units] is cleared wherever `first` [T, B].
-
-    Returns the outputs [T, B, units] and the memory afterwards.
-    """
-
-    def normalize(values: Tensor, part: str) -> Tensor:
-        if f"lstm/{part}_gain" not in weights:
-            return values
-        mean, variance = tf.nn.moments(values, [-1], keepdims=True)
-        scale = weights[f"lstm/{part}_gain"] * tf.math.rsqrt(variance + 1e-5)
-        return (values - mean) * scale + weights[f"lstm/{part}_shift"]
+def lstm(
+    inputs: Tensor, memory: Tensor, first: Tensor, weights: Weights, name: str = "lstm"
+) -> tuple[Tensor, Tensor]:
+    """`memory` is [B, 2 units]: the cell, then the output."""
 
     def step(memory: Tensor, now: tuple[Tensor, Tensor]) -> Tensor:
         drive, keep = now
-        cell, hidden = tf.split(memory * keep, 2, axis=-1)
-        gates = drive + normalize(hidden @ weights["lstm/hidden_kernel"], "hidden")
-        write, retain, read, candidate = tf.split(gates, 4, axis=-1)
-        cell = tf.sigmoid(retain) * cell + tf.sigmoid(write) * tf.tanh(candidate)
-        hidden = tf.sigmoid(read) * tf.tanh(normalize(cell, "cell"))
-        return tf.concat([cell, hidden], axis=-1)
+        return _cell(drive, memory * keep, weights, name)
 
-    drives = normalize(inputs @ weights["lstm/input_kernel"], "input") + weights["lstm/bias"]
-    memories = tf.scan(step, (drives, 1 - tf.cast(first, inputs.dtype)[..., None]), memory)
+    memories = scan(step, _drives(inputs, first, weights, name), memory)
     return tf.split(memories, 2, axis=-1)[1], memories[-1]
+
+
+def dilated_lstm(
+    inputs: Tensor, memory: Tensor, first: Tensor, weights: Weights, name: str
+) -> tuple[Tensor, Tensor]:
+    """`memory` is a queue [B, r, 2 units] of LSTM states, and each step updates only the oldest.
+
+    The output is the mean of the last r.
+    """
+
+    def step(queue: Tensor, now: tuple[Tensor, Tensor]) -> Tensor:
+        drive, keep = now
+        oldest, others = tf.split(queue * keep[:, None], [1, queue.shape[1] - 1], axis=1)
+        return tf.concat([others, _cell(drive, oldest[:, 0], weights, name)[:, None]], axis=1)
+
+    queues = scan(step, _drives(inputs, first, weights, name), memory)
+    return tf.reduce_mean(tf.split(queues, 2, axis=-1)[1], axis=2), queues[-1]
+
+
+def _drives(inputs: Tensor, first: Tensor, weights: Weights, name: str) -> tuple[Tensor, Tensor]:
+    """The inputs' part of the gates, for all steps at once; and 0 where the memory is cleared."""
+    drives = _normalize(inputs @ weights[f"{name}/input_kernel"], weights, f"{name}/input")
+    return drives + weights[f"{name}/bias"], 1 - tf.cast(first, inputs.dtype)[..., None]
+
+
+def _cell(drive: Tensor, memory: Tensor, weights: Weights, name: str) -> Tensor:
+    cell, hidden = tf.split(memory, 2, axis=-1)
+    gates = drive + _normalize(hidden @ weights[f"{name}/hidden_kernel"], weights, f"{name}/hidden")
+    write, retain, read, candidate = tf.split(gates, 4, axis=-1)
+    cell = tf.sigmoid(retain) * cell + tf.sigmoid(write) * tf.tanh(candidate)
+    hidden = tf.sigmoid(read) * tf.tanh(_normalize(cell, weights, f"{name}/cell"))
+    return tf.concat([cell, hidden], axis=-1)
+
+
+def _normalize(values: Tensor, weights: Weights, part: str) -> Tensor:
+    if f"{part}_gain" not in weights:
+        return values
+    mean, variance = tf.nn.moments(values, [-1], keepdims=True)
+    scale = weights[f"{part}_gain"] * tf.math.rsqrt(variance + 1e-5)
+    return (values - mean) * scale + weights[f"{part}_shift"]

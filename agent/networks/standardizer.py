@@ -13,18 +13,22 @@ class Standardizer(tf.Module):
 
     def __init__(self, spaces: Spaces) -> None:
         super().__init__()
-        self._shape, self._pixels = spaces.observation_shape, spaces.pixels
+        self._shape, self._spaces = spaces.observation_shape, spaces
         self._mean = tf.Variable(tf.zeros(self._shape), trainable=False)
         self._scale = tf.Variable(tf.ones(self._shape), trainable=False)
-        self._adopt(Moments.empty((*self._shape[:2], 1) if self._pixels else self._shape))
+        self._adopt(Moments.empty(spaces.frame_shape))
 
     def __call__(self, observations: Tensor) -> Tensor:
         scaled = (tf.cast(observations, tf.float32) - self._mean) * self._scale
         return tf.clip_by_value(scaled, -STANDARD_CLIP, STANDARD_CLIP)
 
+    def undo(self, frame: Tensor) -> Tensor:
+        """The pixels of one standardised frame [H, W, 1]."""
+        return frame / self._scale[..., -1:] + self._mean[..., -1:]
+
     def measure(self, observations: np.ndarray) -> Moments:
         """The moments of [T, N, ...]. Of a stack only the newest frame is new."""
-        newest = observations[..., -1:] if self._pixels else observations
+        newest = self._spaces.newest_frames(observations)
         return Moments.of(newest.reshape(-1, *self._moments.mean.shape))
 
     def absorb(self, moments: Moments) -> None:
@@ -32,7 +36,7 @@ class Standardizer(tf.Module):
 
     def _adopt(self, moments: Moments) -> None:
         self._moments = moments
-        scale = standard_scale(moments, self._pixels)
+        scale = standard_scale(moments, self._spaces.pixels)
         self._mean.assign(np.broadcast_to(moments.mean, self._shape).astype(np.float32))
         self._scale.assign(np.broadcast_to(scale, self._shape).astype(np.float32))
 

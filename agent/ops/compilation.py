@@ -24,6 +24,14 @@ def compiled(function: Callable[..., Any], *signature: Any, fuse: bool = False) 
     return call
 
 
+def scan(step: Callable[[Any, Any], Any], inputs: Any, initial: Any) -> Any:
+    """`tf.scan`, without the cost of a loop where the last of `inputs` is known to be one step."""
+    if tf.nest.flatten(inputs)[-1].shape[0] != 1:
+        return tf.scan(step, inputs, initial)
+    result = step(initial, tf.nest.map_structure(lambda each: each[0], inputs))
+    return tf.nest.map_structure(lambda each: each[None], result)
+
+
 def like(tensors: Any) -> Any:
     """The signature of a nest of tensors or variables."""
     return tf.nest.map_structure(lambda tensor: tf.TensorSpec(tensor.shape, tensor.dtype), tensors)

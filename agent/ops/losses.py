@@ -5,9 +5,9 @@ import tensorflow as tf
 from agent.interfaces import Tensor
 
 
-def log_probability(log_policy: Tensor, actions: Tensor) -> Tensor:
-    chosen = tf.one_hot(actions, log_policy.shape[-1], dtype=log_policy.dtype)
-    return tf.reduce_sum(chosen * log_policy, axis=-1)
+def pick(by_action: Tensor, actions: Tensor) -> Tensor:
+    chosen = tf.one_hot(actions, by_action.shape[-1], dtype=by_action.dtype)
+    return tf.reduce_sum(chosen * by_action, axis=-1)
 
 
 def entropy(log_policy: Tensor) -> Tensor:
@@ -17,6 +17,13 @@ def entropy(log_policy: Tensor) -> Tensor:
 def kl_divergence(log_p: Tensor, log_q: Tensor) -> Tensor:
     """KL(p || q)."""
     return tf.reduce_sum(tf.exp(log_p) * (log_p - log_q), axis=-1)
+
+
+def huber_loss(errors: Tensor, delta: float = 1.0) -> Tensor:
+    """Half the square up to `delta`, and linear beyond."""
+    size = tf.abs(errors)
+    quadratic = tf.minimum(size, delta)
+    return 0.5 * tf.square(quadratic) + delta * (size - quadratic)
 
 
 def clipped_surrogate_loss(ratios: Tensor, advantages: Tensor, cliprange: float) -> Tensor:

@@ -4,6 +4,23 @@ import numpy as np
 
 from envs.errors import NotFinite
 
+_NEVER = 1e-30  # a probability of 0 with a finite logarithm
+
+
+def log_policy_of(logits: np.ndarray, greedy_epsilon: float | None) -> np.ndarray:
+    """The softmax; or, given an epsilon, the best action but for that chance of a random one."""
+    log_policy = log_softmax(logits)
+    if greedy_epsilon is None:
+        return log_policy
+    best = np.arange(logits.shape[-1]) == logits.argmax(axis=-1)[..., None]
+    return log_mixture(best, greedy_epsilon)
+
+
+def log_mixture(probabilities: np.ndarray, epsilon: float) -> np.ndarray:
+    """With the uniform distribution, which gets the share `epsilon`."""
+    mixed = (1 - epsilon) * probabilities + epsilon / probabilities.shape[-1]
+    return np.log(np.maximum(mixed, _NEVER), dtype=np.float32)
+
 
 def log_softmax(logits: np.ndarray) -> np.ndarray:
     if not np.isfinite(logits).all():

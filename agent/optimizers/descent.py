@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from agent.interfaces import Metrics, State, Tensor, Weights
 from agent.ops.compilation import compiled, floats, like
-from agent.optimizers.first_order import Optimizer, clip_by_global_norm
+from agent.optimizers.first_order import Optimizer, clip_by_module
 from envs.errors import NotFinite
 
 
@@ -22,18 +22,34 @@ def assign(variables: Weights, values: Weights) -> None:
         variable.assign(values[name])
 
 
+def variables_of(values: Weights) -> Weights:
+    return {name: tf.Variable(value) for name, value in values.items()}
+
+
+def arrays_of(variables: Weights) -> State:
+    return {name: variable.numpy() for name, variable in variables.items()}
+
+
 class Descent:
-    """Adds up `shares` parts of a gradient, clips the sum and takes a step."""
+    """Adds up `shares` parts of a gradient, clips the sum and takes a step.
+
+    `modules` are clipped apart from each other and from the rest.
+    """
 
     def __init__(
-        self, weights: Weights, optimizer: Optimizer, max_grad_norm: float, shares: int
+        self,
+        weights: Weights,
+        optimizer: Optimizer,
+        max_grad_norm: float,
+        shares: int,
+        modules: Sequence[str] = (),
     ) -> None:
-        self._slots = {
-            name: tf.Variable(value) for name, value in optimizer.initial_slots(weights).items()
-        }
+        self._slots = variables_of(optimizer.initial_slots(weights))
 
         def step(parts: list[Weights], learning_rate: Tensor) -> Tensor:
-            gradients, norm = clip_by_global_norm(add_up(parts), max_grad_norm)
+            gradients = add_up(parts)
+            norm = tf.linalg.global_norm(tf.nest.flatten(gradients))
+            gradients = clip_by_module(gradients, max_grad_norm, modules)
             new_weights, new_slots = optimizer.step(weights, gradients, self._slots, learning_rate)
             assign(weights, new_weights)
             assign(self._slots, new_slots)
@@ -49,7 +65,7 @@ class Descent:
         return {"grad_norm": norm}
 
     def get_state(self) -> State:
-        return {name: slot.numpy() for name, slot in self._slots.items()}
+        return arrays_of(self._slots)
 
     def set_state(self, state: State) -> None:
         assign(self._slots, state)

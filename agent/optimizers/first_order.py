@@ -1,5 +1,6 @@
-"""Clipping, RMSProp and Adam as pure steps: weights and slots in, weights and slots out."""
+"""Clipping and RMSProp as pure steps: weights and slots in, weights and slots out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -13,6 +14,16 @@ def clip_by_global_norm(gradients: Tensor, limit: float) -> tuple[Tensor, Tensor
     norm = tf.linalg.global_norm(tf.nest.flatten(gradients))
     scale = limit / tf.maximum(norm, limit)
     return tf.nest.map_structure(lambda gradient: gradient * scale, gradients), norm
+
+
+def clip_by_module(gradients: Weights, limit: float, modules: Sequence[str]) -> Weights:
+    """Each module's gradients, named MODULE/..., on their own; all the others together."""
+    groups: dict[str, Weights] = {}
+    for name, gradient in gradients.items():
+        module = name.partition("/")[0]
+        groups.setdefault(module if module in modules else "", {})[name] = gradient
+    clipped = (clip_by_global_norm(group, limit)[0] for group in groups.values())
+    return {name: gradient for group in clipped for name, gradient in group.items()}
 
 
 class Optimizer(Protocol):
@@ -45,35 +56,4 @@ class RMSProp:
             direction = gradient * tf.math.rsqrt(square + self.epsilon)
             new_weights[name] = weights[name] - learning_rate * direction
             new_slots[f"square/{name}"] = square
-        return new_weights, new_slots
-
-
-@dataclass(frozen=True)
-class Adam:
-    """Kingma and Ba 2015, algorithm 1."""
-
-    epsilon: float = 1e-8
-    beta1: float = 0.9
-    beta2: float = 0.999
-
-    def initial_slots(self, weights: Weights) -> Weights:
-        moments = {
-            f"{moment}/{name}": tf.zeros_like(weight)
-            for moment in ("mean", "square")
-            for name, weight in weights.items()
-        }
-        return moments | {"count": tf.zeros((), next(iter(weights.values())).dtype)}
-
-    def step(
-        self, weights: Weights, gradients: Weights, slots: Weights, learning_rate: Tensor
-    ) -> tuple[Weights, Weights]:
-        count = slots["count"] + 1
-        unbias_mean, unbias_square = 1 / (1 - self.beta1**count), 1 / (1 - self.beta2**count)
-        new_weights, new_slots = {}, {"count": count}
-        for name, gradient in gradients.items():
-            mean = self.beta1 * slots[f"mean/{name}"] + (1 - self.beta1) * gradient
-            square = self.beta2 * slots[f"square/{name}"] + (1 - self.beta2) * tf.square(gradient)
-            direction = mean * unbias_mean / (tf.sqrt(square * unbias_square) + self.epsilon)
-            new_weights[name] = weights[name] - learning_rate * direction
-            new_slots[f"mean/{name}"], new_slots[f"square/{name}"] = mean, square
         return new_weights, new_slots

@@ -1,6 +1,7 @@
 """What a checkpoint holds, and finding one from a path that a user gave."""
 
 import contextlib
+import dataclasses
 import hashlib
 import re
 from collections.abc import Callable, Iterator
@@ -13,6 +14,7 @@ from agent.config.schema import keyword
 from agent.config.settings import Config
 from agent.interfaces import State
 from agent.runs.container import FORMAT_VERSION, UnreadableCheckpoint, read_tree, write_tree
+from agent.runs.segments import segments_needed, verify_segments
 from agent.runs.tally import Best
 from envs.errors import BadInput
 from envs.protocol import Spaces
@@ -56,6 +58,24 @@ class Checkpoint:
                 raise ValueError("weights must be float32")
             return cls(path, config, spaces, steps, policy, tree["training"], version)
 
+    @property
+    def segments(self) -> range:
+        """The numbers of those that resuming from it needs."""
+        with expecting_valid(self.path):
+            return segments_needed(self.training)
+
+    def member(self, number: int) -> "Checkpoint":
+        """The agent of one member of a population, in its leader's place."""
+        if not 0 <= number < self.config.population:
+            last = self.config.population - 1
+            held = f"members 0 to {last}" if last else "one agent, not a population"
+            raise BadInput(f"there is no member {number}: {self.path} holds {held}.")
+        if self.config.population == 1:
+            return self
+        with expecting_valid(self.path):
+            chosen = {"weights": self.policy["members"][str(number)], "leader": number}
+        return dataclasses.replace(self, policy=self.policy | chosen)
+
     def weights_sha256(self) -> str:
         digest = hashlib.sha256()
         for name, array in sorted(self.policy["weights"].items()):
@@ -84,12 +104,16 @@ def list_checkpoints(folder: Path) -> list[Path]:
     return [folder / name for _, name in numbered]
 
 
-def newest_checkpoint(folder: Path, warn: Callable[[str], None]) -> Checkpoint | None:
+def newest_checkpoint(
+    folder: Path, warn: Callable[[str], None], to_resume: bool = False
+) -> Checkpoint | None:
     """The newest that is whole; None if there are none, and an error if none is whole."""
     problems: list[str] = []
     for path in list_checkpoints(folder):
         try:
             checkpoint = Checkpoint.read(path)
+            if to_resume:
+                verify_segments(folder, checkpoint.segments)
         except UnreadableCheckpoint as error:
             problems.append(str(error))
             continue
@@ -135,8 +159,15 @@ def _pretrained(game: str) -> Path:
     return agents[keyword(game)]
 
 
-def choose_checkpoint(path: str, which: str, warn: Callable[[str], None]) -> tuple[Checkpoint, str]:
+def choose_checkpoint(
+    path: str, which: str, warn: Callable[[str], None], member: int | None = None
+) -> tuple[Checkpoint, str]:
     """The latest or the best checkpoint at `path`, and in words which one it is."""
+    checkpoint, words = _choose(path, which, warn)
+    return checkpoint if member is None else checkpoint.member(member), words
+
+
+def _choose(path: str, which: str, warn: Callable[[str], None]) -> tuple[Checkpoint, str]:
     if which not in WHICH:
         raise BadInput(f"which = {which!r}: expected one of {', '.join(WHICH)}.")
     checkpoint = find_checkpoint(Path(path), warn)

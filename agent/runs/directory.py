@@ -1,5 +1,6 @@
 """A run directory: owned by one process at a time, never overwritten, bounded in size."""
 
+import contextlib
 import errno
 import fcntl
 from collections.abc import Callable
@@ -18,6 +19,8 @@ from agent.runs.checkpoint import (
     list_checkpoints,
     newest_checkpoint,
 )
+from agent.runs.container import UnreadableCheckpoint
+from agent.runs.segments import stored_segments
 from envs.errors import BadInput
 from envs.protocol import Spaces
 
@@ -77,24 +80,34 @@ class RunDirectory:
             )
 
     def newest(self) -> Checkpoint | None:
-        return newest_checkpoint(self._checkpoints, self._warn)
+        return newest_checkpoint(self._checkpoints, self._warn, to_resume=True)
 
     def checkpoint_path(self, agent_steps: int) -> Path:
         return self._checkpoints / checkpoint_name(agent_steps)
 
-    def continue_from(self, checkpoint: Path) -> None:
-        """Clear away what came after: half-written files, and checkpoints found damaged."""
+    def continue_from(self, checkpoint: Checkpoint) -> None:
+        """Clear away what came after: half-written files, damaged checkpoints, later segments."""
         for folder in (self.path, self._checkpoints):
             for partial in folder.glob(f".*{PARTIAL_SUFFIX}"):
                 partial.unlink()
         newest_first = list_checkpoints(self._checkpoints)
-        for damaged in newest_first[: newest_first.index(checkpoint)]:
+        for damaged in newest_first[: newest_first.index(checkpoint.path)]:
             damaged.replace(self._checkpoints / "last.damaged")
+        for number, path in stored_segments(self._checkpoints).items():
+            if number >= checkpoint.segments.stop:
+                path.unlink()
 
     def prune(self, best_steps: int | None) -> None:
         for path in list_checkpoints(self._checkpoints)[KEPT_CHECKPOINTS:]:
             if best_steps is None or path != self.checkpoint_path(best_steps):
                 path.unlink(missing_ok=True)
+        unneeded = stored_segments(self._checkpoints)
+        for path in list_checkpoints(self._checkpoints) if unneeded else ():
+            with contextlib.suppress(UnreadableCheckpoint):
+                needed = Checkpoint.read(path).segments
+                unneeded = {n: file for n, file in unneeded.items() if n not in needed}
+        for path in unneeded.values():
+            path.unlink(missing_ok=True)
 
     def write_config(self, config: Config, spaces: Spaces, origin: str | None) -> None:
         heading = "# Repeat this run with: --config THIS_FILE --log_path ANOTHER_DIRECTORY\n"

@@ -1,14 +1,14 @@
 """Loading TensorFlow quietly, and setting it up for repeatable work in lanes."""
 
 import os
-from typing import TYPE_CHECKING
 
+from agent.algorithms import build_policy
+from agent.config.settings import Config
 from agent.display.terminal import hold_back_standard_error
+from agent.interfaces import TrainedPolicy
 from agent.runs.checkpoint import Checkpoint, expecting_valid
 from envs.errors import BadInput
-
-if TYPE_CHECKING:
-    from agent.networks.policy import NetworkPolicy
+from envs.protocol import Spaces
 
 _chosen_device: list[str] = []
 
@@ -46,12 +46,17 @@ def _set_up(device: str, threads: int, lanes: int) -> str:
     return "gpu" if gpus else "cpu"
 
 
-def load_policy(checkpoint: Checkpoint) -> "NetworkPolicy":
-    # One observation at a time is work for one CPU thread, whatever the agent was trained on.
-    start_tensorflow("cpu", threads=1, lanes=1)
-    from agent.networks.policy import NetworkPolicy
+def policy_for_acting(config: Config, spaces: Spaces) -> TrainedPolicy:
+    """In another process, a policy that rounds as the training's own does on a CPU."""
+    start_tensorflow("cpu", config.threads or 1, config.group_count)
+    return build_policy(config, spaces)
 
-    policy = NetworkPolicy(checkpoint.config, checkpoint.spaces)
+
+def load_policy(checkpoint: Checkpoint) -> TrainedPolicy:
+    if checkpoint.config.learner.unrolls:
+        # One observation at a time is work for one CPU thread, whatever the agent was trained on.
+        start_tensorflow("cpu", threads=1, lanes=1)
+    policy = build_policy(checkpoint.config, checkpoint.spaces)
     with expecting_valid(checkpoint.path):
         policy.set_state(checkpoint.policy)
     return policy

@@ -10,6 +10,12 @@ from agent.runs.directory import CONFIG
 from envs.errors import BadInput
 from envs.protocol import Spaces
 
+# The settings that decide what a network's weights are, and what they mean.
+_SHAPING = (
+    *("network", "ram", "frame_size", "frame_stack", "standardize_observations", "dueling"),
+    *("horizon", "latent_size", "goal_embedding", "decoder", "absolute_goals"),
+)
+
 
 def continue_config(config: Config, spaces: Spaces, checkpoint: Checkpoint) -> Config:
     """`config` with the run's own threads and device, provided that it is the same run."""
@@ -43,9 +49,14 @@ def continue_config(config: Config, spaces: Spaces, checkpoint: Checkpoint) -> C
 
 def check_loadable(config: Config, spaces: Spaces, checkpoint: Checkpoint) -> None:
     """Whether a new run can start from the agent of `checkpoint`."""
+    if config.learner.model != checkpoint.config.learner.model:
+        raise BadInput(
+            f"the agent in {checkpoint.path} was trained by {checkpoint.config.alg}, "
+            f"whose weights {config.alg} cannot use."
+        )
     needed = [
         f"--{name} {str(getattr(checkpoint.config, name)).lower()}"
-        for name in ("network", "frame_size", "frame_stack", "standardize_observations")
+        for name in _SHAPING
         if config.uses(name, spaces.pixels)
         and getattr(config, name) != getattr(checkpoint.config, name)
     ]

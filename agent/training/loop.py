@@ -2,11 +2,11 @@
 
 import enum
 import time
+from typing import Any
 
 from agent.config.settings import Config
 from agent.display.terminal import ProgressBar, warn
-from agent.experience.sampler import LocalSampler
-from agent.interfaces import Algorithm, Metrics
+from agent.interfaces import Algorithm, Counter, Metrics
 from agent.runs.tally import Tally
 from agent.training.examiner import Examiner, evaluation_due
 from agent.training.records import Records
@@ -34,8 +34,8 @@ def planned_ending(config: Config, tally: Tally) -> Ending | None:
 
 def run_loop(
     config: Config,
-    algorithm: Algorithm,
-    sampler: LocalSampler,
+    algorithm: Algorithm[Any],
+    sampler: Counter,
     records: Records,
     examiner: Examiner,
     signals: StopSignals,

@@ -1,11 +1,14 @@
 """Keeping a live run and its directory in step: saving it, and going back to a checkpoint."""
 
+from typing import Any
+
 from agent.config.settings import Config
 from agent.display.terminal import warn
 from agent.interfaces import Algorithm, Metrics, State, Stateful
 from agent.runs.checkpoint import Checkpoint, expecting_valid
 from agent.runs.directory import RunDirectory
 from agent.runs.logs import RunLogs
+from agent.runs.segments import attach_segments, store_segments
 from agent.runs.tally import Tally
 from agent.training.alarms import Alarms
 from envs.protocol import Spaces
@@ -21,7 +24,7 @@ class Records:
         config: Config,
         spaces: Spaces,
         directory: RunDirectory,
-        algorithm: Algorithm,
+        algorithm: Algorithm[Any],
         sampler: Stateful,
     ) -> None:
         self._config, self._spaces, self._directory = config, spaces, directory
@@ -43,7 +46,8 @@ class Records:
 
     def resume(self, checkpoint: Checkpoint) -> None:
         with expecting_valid(checkpoint.path):
-            saved = checkpoint.training or {}
+            saved = dict(checkpoint.training or {})
+            saved["algorithm"] = attach_segments(checkpoint.path.parent, saved["algorithm"])
             self._policy.set_state(checkpoint.policy)
             for name, part in self._parts.items():
                 part.set_state(saved[name])
@@ -51,7 +55,7 @@ class Records:
             self._origin = saved["origin"]
         if (best := self.tally.best) and not self._directory.checkpoint_path(best.steps).exists():
             self.tally.best = None  # pruned in favour of a later one that is now lost
-        self._directory.continue_from(checkpoint.path)
+        self._directory.continue_from(checkpoint)
         self._open_files(marks)
 
     def _open_files(self, marks: dict[str, int]) -> None:
@@ -75,6 +79,7 @@ class Records:
         training: State = {name: part.get_state() for name, part in self._parts.items()}
         training |= {"logs": marks, "origin": self._origin}
         path, policy = self._directory.checkpoint_path(steps), self._policy.get_state()
+        training["algorithm"] = store_segments(path.parent, training["algorithm"])
         Checkpoint(path, self._config, self._spaces, steps, policy, training).write()
 
     def close(self) -> None:

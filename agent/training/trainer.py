@@ -5,7 +5,7 @@ import dataclasses
 import os
 import re
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from agent.algorithms import build_algorithm
 from agent.config.feasibility import check_training
@@ -18,23 +18,24 @@ from agent.display.film import check_filming
 from agent.display.scene import SceneMaker
 from agent.display.terminal import ProgressBar, say, warn
 from agent.display.viewer import Viewer
+from agent.experience.cluster import check_cluster
 from agent.experience.lanes import Lanes
-from agent.experience.sampler import LocalSampler
-from agent.interfaces import Algorithm
-from agent.runs.atomic import check_output
+from agent.interfaces import Algorithm, State
 from agent.runs.checkpoint import Checkpoint, expecting_valid, find_checkpoint
-from agent.runs.directory import OWN_NAMES, RunDirectory
+from agent.runs.directory import RunDirectory
 from agent.runs.tally import Tally
 from agent.training.backend import start_tensorflow
 from agent.training.clips import Clips
 from agent.training.continuation import check_loadable, continue_config
+from agent.training.demonstration import Demonstration
 from agent.training.examiner import Examiner
 from agent.training.loop import Ending, planned_ending, run_loop
+from agent.training.products import check_products, read_objective, save_products
 from agent.training.records import Records
+from agent.training.samplers import SamplerMaker, games_are_watchable, start_games
 from agent.training.signals import StopSignals
-from envs.errors import BadInput, NotFinite, RunFailure, WorkerFailure
+from envs.errors import NotFinite, RunFailure, WorkerFailure
 from envs.protocol import Spaces
-from envs.vector import VectorGames
 
 MAX_RECOVERIES = 3
 _MOST_THREADS = 8  # by default; batches this small gain nothing from more
@@ -61,8 +62,7 @@ def train(config: Config, spaces: Spaces, signals: StopSignals) -> Result:
     check_training(config, spaces)
     if config.preset and (tuned_for := read_preset(config.preset)["alg"]) != config.alg:
         warn(f"preset {config.preset} is tuned for {tuned_for}; check its --lr for {config.alg}.")
-    if config.save_path:
-        _check_save_path(Path(config.save_path), run_path(config))
+    check_products(config, run_path(config))
     if config.save_video_interval:
         check_filming(Path("clip.mp4"))
     with contextlib.closing(RunDirectory(run_path(config), warn)) as directory:
@@ -82,8 +82,8 @@ def train(config: Config, spaces: Spaces, signals: StopSignals) -> Result:
             with contextlib.ExitStack() as resources:
                 trainer = _Trainer(config, spaces, directory, signals, resources)
                 ending, tally = trainer.run(checkpoint)
-        if config.save_path and ending is not Ending.SIGNALLED:
-            _save_agent(directory, Path(config.save_path))
+        if ending is not Ending.SIGNALLED:
+            save_products(config, directory.path)
     return Result(ending, tally, directory.path, trained)
 
 
@@ -96,58 +96,54 @@ class _Trainer:
         signals: StopSignals,
         resources: contextlib.ExitStack,
     ) -> None:
+        games_at_once = config.num_env if config.learner.unrolls else config.trial_count
         self._config = dataclasses.replace(
             config,
             threads=config.threads or min(usable_cores(), _MOST_THREADS),
-            workers=min(config.workers or usable_cores(), config.num_env),
+            workers=min(config.workers or usable_cores(), games_at_once),
         )
         self._spaces, self._directory, self._signals = spaces, directory, signals
         self._resources = resources
+        self._playing = resources.enter_context(contextlib.ExitStack())
         self._filming = resources.enter_context(contextlib.ExitStack())
         self._viewer: Viewer | None = None
 
     def run(self, checkpoint: Checkpoint | None) -> tuple[Ending, Tally]:
-        donor = None
-        if self._config.load_path and not checkpoint:
-            donor = find_checkpoint(Path(self._config.load_path), warn)
-            check_loadable(self._config, self._spaces, donor)
-        games = self._start_games()  # they load while TensorFlow does
-        algorithm = self._build_algorithm(donor)
+        config, donor, objective = self._config, None, None
+        if config.load_path and not checkpoint:
+            donor = find_checkpoint(Path(config.load_path), warn)
+            check_loadable(config, self._spaces, donor)
+        if config.objective and not checkpoint:
+            objective = read_objective(Path(config.objective))
+        if config.ray_address:
+            check_cluster(config.ray_address)
+        games = start_games(config, self._spaces, self._playing)
+        algorithm = self._build_algorithm(donor, objective)
         say(summaries.training_plan(self._config, self._spaces, self._directory.path))
         if self._config.view:
             self._viewer = Viewer(self._scenes())
             self._resources.callback(self._viewer.close)
+            if not games_are_watchable(config):
+                demonstration = Demonstration(config, self._spaces, algorithm.policy, self._viewer)
+                self._resources.callback(demonstration.close)
         recoveries = 0
         while True:
             try:
                 return self._attempt(algorithm, games, checkpoint)
             except WorkerFailure as failure:
-                games.close()
+                self._playing.close()
                 if (recoveries := recoveries + 1) > MAX_RECOVERIES:
                     raise RunFailure(
                         f"{failure}; giving up after {MAX_RECOVERIES} recoveries."
                     ) from None
                 warn(f"{failure}; recovering ({recoveries} of {MAX_RECOVERIES}).")
-                checkpoint, games = self._directory.newest(), self._start_games()
+                checkpoint = self._directory.newest()
+                games = start_games(config, self._spaces, self._playing)
 
-    def _start_games(self) -> VectorGames:
-        config = self._config
-        games = VectorGames(
-            config.game_spec(),
-            self._spaces,
-            count=config.num_env,
-            groups=config.num_groups,
-            workers=config.workers or 1,
-            seed=config.seed,
-            timeout=config.worker_timeout,
-            drawable=config.view or config.save_video_interval > 0,
-        )
-        self._resources.callback(games.close)
-        return games
-
-    def _build_algorithm(self, donor: Checkpoint | None) -> Algorithm:
-        config, threads = self._config, self._config.threads or 1
-        device = start_tensorflow(config.device, threads, config.group_count)
+    def _build_algorithm(self, donor: Checkpoint | None, objective: State | None) -> Algorithm[Any]:
+        config, threads, device = self._config, self._config.threads or 1, "cpu"
+        if config.learner.unrolls:
+            device = start_tensorflow(config.device, threads, config.group_count)
         self._config = dataclasses.replace(config, device=device)
         self._lanes = Lanes(min(threads, config.group_count))
         self._resources.callback(self._lanes.close)
@@ -155,6 +151,9 @@ class _Trainer:
         if donor:
             with expecting_valid(donor.path):
                 algorithm.policy.set_state(donor.policy)
+        if objective:
+            with expecting_valid(Path(config.objective or "")):
+                algorithm.set_state(algorithm.get_state() | {"objective": objective})
         return algorithm
 
     def _scenes(self) -> SceneMaker:
@@ -169,13 +168,11 @@ class _Trainer:
         return clips
 
     def _attempt(
-        self, algorithm: Algorithm, games: VectorGames, checkpoint: Checkpoint | None
+        self, algorithm: Algorithm[Any], games: SamplerMaker, checkpoint: Checkpoint | None
     ) -> tuple[Ending, Tally]:
         config = self._config
-        games.wait_until_ready()
-        memory = algorithm.policy.initial_memory(config.num_env)
         audience = Audience(self._viewer, self._clips(checkpoint.agent_steps if checkpoint else 0))
-        sampler = LocalSampler(games, self._lanes, config.seed, memory, audience)
+        sampler = games(algorithm.policy, self._lanes, audience)
         records = Records(config, self._spaces, self._directory, algorithm, sampler)
         if checkpoint:
             say(summaries.resuming(checkpoint.agent_steps, checkpoint.config, config))
@@ -197,24 +194,3 @@ class _Trainer:
                 f"training diverged at step {sampler.steps:,}: {error}. Try a lower --lr."
             ) from None
         return ending, records.tally
-
-
-def _check_save_path(path: Path, run: Path) -> None:
-    check_output(path)
-    real, run = path.resolve(), run.resolve()
-    if run.is_relative_to(real) or any(real.is_relative_to(run / name) for name in OWN_NAMES):
-        raise BadInput(f"save_path {path} is taken by the run directory: name another file.")
-    if path.exists():
-        try:
-            replaceable = Checkpoint.read(path).training is None
-        except BadInput:
-            replaceable = False
-        if not replaceable:
-            raise BadInput(f"save_path {path} exists and is not a saved agent: name a new file.")
-
-
-def _save_agent(directory: RunDirectory, path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    final = find_checkpoint(directory.path, warn)
-    dataclasses.replace(final, path=path, training=None).write()
-    say(f"Wrote the agent to {path}.")

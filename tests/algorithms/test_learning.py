@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from agent.config.settings import ALGORITHMS
+from agent.config.learners import ALGORITHMS, LEARNERS
 from agent.networks.policy import NetworkPolicy
 from tests.helpers import latest, rows, train_here
 
@@ -11,6 +11,11 @@ SMALL = {
     "a2c": {"lr": 0.003, "alpha": 0.9},
     "acktr": {"num_env": 16, "nsteps": 5, "kfac_clip": 0.01},
     "ppo": {"nsteps": 32, "lr": 0.002},
+    "dqn": {"num_env": 8, "train_freq": 16, "lr": 0.002, "learning_starts": 500}
+    | {"target_network_update_freq": 200, "exploration_fraction": 0.05},
+    "feudal": {"horizon": 2, "latent_size": 16, "nsteps": 10, "lr": 0.003},
+    "meta": {"nsteps": 5, "lr": 0.003},
+    "ars": {"noise_std": 0.1, "lr": 0.1},
 }
 
 
@@ -23,7 +28,7 @@ def test_corridor(alg, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("alg", ALGORITHMS)
+@pytest.mark.parametrize("alg", [alg for alg in ALGORITHMS if LEARNERS[alg].unrolls])
 def test_catch_from_pixels(alg, tmp_path):
     pixels = {"network": "cnn_compact", "frame_size": 24, "standardize_observations": True}
     result = train_here(
@@ -39,7 +44,7 @@ def test_catch_from_pixels(alg, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("alg", ALGORITHMS)
+@pytest.mark.parametrize("alg", ["a2c", "acktr", "ppo"])
 def test_cartpole(alg, tmp_path):
     """With the algorithm's published settings and nothing else."""
     result = train_here(tmp_path, alg=alg, env="CartPole-v1", num_timesteps=600_000, stop_score=195)

@@ -9,7 +9,8 @@ import tensorflow as tf
 
 from agent.algorithms import build_algorithm
 from agent.algorithms.a2c import a2c_loss
-from agent.algorithms.batches import Batch, Collector
+from agent.algorithms.batches import Batch
+from agent.algorithms.collector import Collector
 from agent.algorithms.gradients import SharedGradient
 from agent.algorithms.ppo import ppo_loss
 from agent.config.settings import Config

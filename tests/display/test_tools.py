@@ -33,7 +33,7 @@ def test_joystick(names, keys, action):
 class WatchesOnePixel(RandomPolicy):
     def act(self, observations, *arguments):
         logits = observations[:, 5, 30, -1:] * np.array([0.01, -0.01])
-        return super().act(observations, *arguments)._replace(log_policy=logits)
+        return super().act(observations, *arguments)._replace(logits=logits)
 
 
 def test_saliency_finds_what_the_policy_uses_and_not_what_is_merely_bright():

@@ -124,3 +124,21 @@ def test_noop_starts_cover_one_to_the_maximum():
         game.reset(seed)
         counts.add(len(recorder.actions))
     assert counts == {1, 2, 3}
+
+
+def test_flicker_blanks_frames_and_leaves_the_game_alone():
+    actions = random_actions(400, 6)
+    steady, flickering = (
+        play(*one_game(GameSpec("pong", flicker=chance))[:2], actions)["observations"][..., -1]
+        for chance in (0, 0.25)
+    )
+    blank = ~flickering.any(axis=(1, 2))
+    assert 0.2 < blank.mean() < 0.3
+    np.testing.assert_array_equal(flickering[~blank], steady[~blank])
+
+
+def test_ram_is_the_consoles_own():
+    ram = play(*one_game(GameSpec("pong", ram=True))[:2], [0] * 200)
+    assert ram["observations"].shape == (200, 128)
+    assert 255 * ram["observations"][-1, 13] == pytest.approx(-ram["scores"][-1])  # the opponent's
+    assert ram["scores"][-1] < -2

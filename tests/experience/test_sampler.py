@@ -14,7 +14,7 @@ from tests.envs.test_vector import vector
 class Counting(RandomPolicy):
     """Always goes right; its value is the position plus 10, and its memory counts the steps."""
 
-    def act(self, observations, memory, first, draws):
+    def act(self, observations, memory, first, draws, noise=None):
         decision = super().act(observations, memory + 1, first, draws)
         return decision._replace(
             actions=np.ones(len(first), int), values=observations.argmax(axis=1) + 10.0
@@ -32,7 +32,6 @@ def test_a_rollout_across_a_time_limit():
     assert rollout.truncated[:, 2].tolist() == [False, False, True, False]
     assert not rollout.terminated.any()
     assert rollout.final_values[:, 2].tolist() == [0, 0, 13, 0]
-    assert rollout.final_observations[2, 2].argmax() == 3
     assert later.initial_memory.tolist() == [[4]] * 3  # looking at values leaves no trace
     assert (sampler.steps, sampler.take_finished()) == (15, [(0, 3, True)] * 3)
     assert sampler.take_finished() == []

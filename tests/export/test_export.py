@@ -7,9 +7,11 @@ import onnxruntime
 import pytest
 import tensorflow as tf
 
+from agent.algorithms import build_policy
+from agent.config.learners import ALGORITHMS
 from agent.export.onnx_model import write_onnx
 from agent.export.saved_model import write_saved_model
-from agent.networks.policy import NetworkPolicy
+from agent.ops.statistics import Moments
 from agent.runs.checkpoint import Checkpoint
 from agent.training.backend import load_policy
 from tests.envs.playing import one_game, play, random_actions
@@ -24,7 +26,7 @@ def run_exports(checkpoint, folder, **inputs):
     metadata = {k: json.loads(v) for k, v in session.get_modelmeta().custom_metadata_map.items()}
     yield dict(zip(names, session.run(None, inputs), strict=True)), metadata
 
-    write_saved_model(checkpoint, load_policy(checkpoint).network, folder / "saved")
+    write_saved_model(checkpoint, folder / "saved")
     model = tf.saved_model.load(str(folder / "saved"))
     metadata = json.loads((folder / "saved/assets.extra/metadata.json").read_text())
     yield model.signatures["serving_default"](**inputs), metadata
@@ -37,22 +39,28 @@ def run_exports(checkpoint, folder, **inputs):
         {"network": "cnn_lnlstm", "frame_size": 44, "standardize_observations": True},
         {"env": "CartPole-v1", "standardize_observations": True},
         {"env": "CartPole-v1", "network": "lstm"},
+        {"env": "CartPole-v1", "alg": "dqn", "dueling": False},
+        {"alg": "ars", "network": "mlp", "population": 2},
+        {"preset": "feudal_compact", "decoder": True, "absolute_goals": True, "horizon": 2},
+        *({"alg": alg, "env": "Acrobot-v1"} for alg in ALGORITHMS),
     ],
 )
 def test_both_formats_equal_the_policy(settings, tmp_path):
     (config, spaces), random = configure(**settings), np.random.default_rng(0)
-    policy = NetworkPolicy(config, spaces)
+    policy = build_policy(config, spaces)
     shape = (5, *spaces.observation_shape)
     observations = (random.random(shape) * (255 if spaces.pixels else 1)).astype(
         spaces.observation_dtype
     )
-    if standardizer := policy.network.standardizer:
-        standardizer.absorb(standardizer.measure(observations[None, :2]))  # so that some clip
     state = policy.get_state()
+    if "statistics" in state:  # of only two, so that some clip
+        state["statistics"] = vars(Moments.of(spaces.newest_frames(observations[:2])))
     for weight in state["weights"].values():  # biases and gains too
         weight += random.normal(0, 0.05, weight.shape)
     policy.set_state(state)
-    memory = random.normal(size=policy.initial_memory(5).shape).astype(np.float32)
+    memory = policy.initial_memory(5)
+    for step in range(2):  # from a memory that the policy could have
+        memory = policy.act(observations[::-1], memory, np.arange(5) % 2 >= step, None).memory
     expected = policy.act(observations, memory, np.zeros(5, bool), None)
 
     inputs = {"observations": observations} | ({"memory": memory} if memory.size else {})

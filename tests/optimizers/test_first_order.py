@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from agent.optimizers.adam import Adam
 from agent.optimizers.descent import Descent
-from agent.optimizers.first_order import Adam, RMSProp, clip_by_global_norm
+from agent.optimizers.first_order import RMSProp, clip_by_global_norm, clip_by_module
 from envs.errors import NotFinite
 
 
@@ -30,12 +31,20 @@ def test_groups_clipped_jointly_each_get_their_own_back():
     assert tf.nest.map_structure(float, clipped) == [[0.5, 0.5], [0.5, 1, 1.5]]
 
 
+def test_modules_are_clipped_apart_and_the_rest_together():
+    gradients = {"a/w": 3.0, "b/w": 4.0, "manager/w": 10.0, "worker/w": 0.5}
+    clipped = clip_by_module(
+        tf.nest.map_structure(tf.constant, gradients), 1, ["manager", "worker"]
+    )
+    assert [float(clipped[name]) for name in gradients] == pytest.approx([0.6, 0.8, 1, 0.5])
+
+
 def test_rmsprop_starts_its_mean_square_at_one():
     assert first_move(RMSProp(0.99, 1e-5), 1.0, 0.1) == pytest.approx(0.0999995, abs=1e-9)
 
 
 def test_adam_keeps_epsilon_outside_the_root():
-    assert first_move(Adam(1e-8), 1e-5, 1e-3) == pytest.approx(1e-3 / 1.001)
+    assert first_move(Adam(tf, 1e-8), 1e-5, 1e-3) == pytest.approx(1e-3 / 1.001)
 
 
 def test_a_step_can_be_differentiated():
@@ -49,7 +58,7 @@ def test_a_step_can_be_differentiated():
 def test_compiled_descent_equals_adam_written_out():
     random = np.random.default_rng(0)
     weights = {"w": tf.Variable(tf.zeros(5))}
-    descent = Descent(weights, Adam(1e-5), max_grad_norm=1.0, shares=2)
+    descent = Descent(weights, Adam(tf, 1e-5), max_grad_norm=1.0, shares=2)
     expected, mean, square = np.zeros((3, 5))
     for count in range(1, 6):
         shares = random.normal(size=(2, 5)).astype(np.float32)

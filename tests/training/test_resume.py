@@ -4,14 +4,14 @@ import shutil
 
 import pytest
 
+from agent.config.learners import ALGORITHMS
 from agent.config.resolve import resolve
-from agent.config.settings import ALGORITHMS
 from agent.runs.checkpoint import list_checkpoints
 from agent.training.loop import Ending
 from agent.training.signals import StopSignals
 from agent.training.trainer import train
 from envs.errors import BadInput, RunFailure
-from tests.helpers import latest, outcome, rows, snapshot, train_here
+from tests.helpers import configure, latest, outcome, rows, snapshot, train_here
 
 # Sticky actions, lost lives, capped games and an emulator state that does not round-trip.
 QBERT = {
@@ -21,32 +21,56 @@ QBERT = {
     "max_frames": 900,
     "standardize_observations": True,
     "observation_warmup": 40,
+    "flicker": 0.1,
     "num_env": 4,
     "nsteps": 16,
     "num_timesteps": 1900,
     "log_interval": 4,
 }
+# So that every part of a learner's state is in use within those few steps.
+BUSY = {
+    "dqn": {
+        "buffer_size": 600,
+        "learning_starts": 200,
+        "train_freq": 32,
+        "return_steps": 3,
+        "target_network_update_freq": 300,
+    },
+    "feudal": {"horizon": 3, "latent_size": 16, "decoder": True, "goal_noise": 0.3},
+    "ars": {"network": "mlp", "directions": 1, "population": 2, "optimizer": "adam"}
+    | {"max_frames": 360, "log_interval": 1},
+}
 CARTPOLE = {"env": "CartPole-v1", "num_env": 4, "num_timesteps": 400, "log_interval": 3}
+
+
+def contract_settings(alg):
+    """As much of QBERT as applies to the learner."""
+    published, spaces = configure(alg=alg, env=QBERT["env"])
+    shared = {name: value for name, value in QBERT.items() if published.uses(name, spaces.pixels)}
+    return shared | BUSY.get(alg, {}) | {"alg": alg}
 
 
 @pytest.mark.parametrize("alg", ALGORITHMS)
 def test_the_resume_contract(alg, tmp_path):
     """Every learner in the name table: stopped twice, with other workers, it is the same run."""
-    train_here(tmp_path / "straight", alg=alg, workers=2, **QBERT)
-    broken = tmp_path / "broken"
-    assert train_here(broken, alg=alg, workers=1, stop_after=850, **QBERT).ending is Ending.PAUSED
-    train_here(broken, alg=alg, workers=3, stop_after=1500, **QBERT)
+    settings, broken = contract_settings(alg), tmp_path / "broken"
+    train_here(tmp_path / "straight", workers=2, **settings)
+    assert train_here(broken, workers=1, stop_after=850, **settings).ending is Ending.PAUSED
+    train_here(broken, workers=3, stop_after=1500, **settings)
     latest(broken).path.unlink()  # as if killed: the logs are now ahead of the last checkpoint
-    train_here(broken, alg=alg, workers=4, **QBERT)
+    train_here(broken, workers=4, **settings)
     expected = outcome(tmp_path / "straight")
     assert outcome(broken) == expected
     assert len(expected["0.monitor.csv"]) >= 8
 
 
-def test_recurrent_state_is_resumed(tmp_path):
-    train_here(tmp_path / "straight", network="lstm", **CARTPOLE)
+@pytest.mark.parametrize(
+    "settings", [{"network": "lstm"}, {"alg": "meta", "meta_tasks": "Toy/Corridor-v0", "nsteps": 5}]
+)
+def test_recurrent_state_and_companions_are_resumed(settings, tmp_path):
+    train_here(tmp_path / "straight", **settings, **CARTPOLE)
     for stop_after in (100, 400):
-        train_here(tmp_path / "broken", network="lstm", stop_after=stop_after, **CARTPOLE)
+        train_here(tmp_path / "broken", stop_after=stop_after, **settings, **CARTPOLE)
     assert outcome(tmp_path / "broken") == outcome(tmp_path / "straight")
 
 

@@ -1,0 +1,172 @@
+"""Samplers whose games are on other machines. Their results equal the local samplers'."""
+
+from array import array
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from agent.experience.lanes import Lanes
+from agent.experience.ray_pool import RayPool
+from agent.experience.sampler import GroupResults, RolloutSampler
+from agent.experience.trials import Candidates, Trial, TrialResult, TrialSampler
+from agent.experience.unrolling import Chances, Ending, empty_rollout, unroll_group
+from agent.interfaces import Rollout, State, TrainedPolicy
+from envs.inline import InlineGames
+from envs.preprocess import push_frames
+from envs.protocol import GameSpec, Spaces
+from envs.recordings import Recording, pack_games, unpack_games
+
+_SENT = (
+    "first",
+    "values",
+    "actions",
+    "log_policy",
+    "rewards",
+    "terminated",
+    "truncated",
+    "final_values",
+)
+
+
+class RemoteTrials(TrialSampler):
+    def __init__(self, pool: RayPool, noise: np.ndarray) -> None:
+        super().__init__(noise)
+        self._pool = pool
+
+    def _play(self, candidates: Candidates, trials: Sequence[Trial]) -> list[TrialResult]:
+        shared = self._pool.share(candidates)
+        return self._pool.map(
+            "play", len(trials), lambda job, _: (shared, trials[job]), owned=False
+        )
+
+
+class Report(NamedTuple):
+    """One group's share of a rollout."""
+
+    frames: np.ndarray  # [T, n, ...], each step's new frame alone
+    columns: dict[str, np.ndarray]
+    memory: np.ndarray
+    endings: list[Ending]
+    places: list[tuple[int, int, int]]  # each game's number, length so far and fingerprint
+
+
+class GroupPlayer:
+    """In an actor: whole groups of games, and a copy of the policy."""
+
+    def __init__(
+        self,
+        spec: GameSpec,
+        spaces: Spaces,
+        seed: int,
+        make_policy: Callable[[], TrainedPolicy],
+        on_step: Callable[[], None],
+    ) -> None:
+        self._spec, self._spaces, self._seed, self._on_step = spec, spaces, seed, on_step
+        self._policy = make_policy()
+        self._groups: dict[range, InlineGames] = {}
+
+    def load(self, slots: range, state: State | None) -> tuple[State, int]:
+        """Start or restore a group. Returns its state, and how many games could not be restored."""
+        games = InlineGames(self._spec, self._spaces, slots, self._seed, on_step=self._on_step)
+        self._groups[slots], failures = games, games.set_state(state) if state else 0
+        return games.get_state(), failures
+
+    def unroll(
+        self,
+        slots: range,
+        state: State | None,
+        weights: State,
+        memory: np.ndarray,
+        chances: Chances,
+    ) -> Report:
+        if state:
+            self.load(slots, state)
+        games = self._groups[slots]
+        self._policy.set_state(weights)
+        rollout = empty_rollout(self._spaces, len(chances.draws), memory, [games.games], False)
+        memory, endings = unroll_group(rollout, 0, games, self._policy, chances)
+        return Report(
+            np.ascontiguousarray(self._spaces.newest_frames(rollout.observations[1:])),
+            {name: getattr(rollout, name) for name in _SENT},
+            memory,
+            [(t, slots[row], game) for t, row, game in endings],
+            [(each.number, len(each.actions), each.fingerprint) for each in games.recordings()],
+        )
+
+
+class RemoteSampler(RolloutSampler):
+    """Keeps a recording of every game here, from which any actor can take a group over."""
+
+    def __init__(
+        self,
+        pool: RayPool,
+        lanes: Lanes,
+        spaces: Spaces,
+        groups: Sequence[slice],
+        seed: int,
+        initial_memory: np.ndarray,
+    ) -> None:
+        super().__init__(spaces, groups, seed, initial_memory)
+        self._pool, self._lanes = pool, lanes
+        self._slots = [range(games.start, games.stop) for games in groups]
+        self._load([None] * len(groups))
+
+    def _load(self, states: Sequence[State | None]) -> int:
+        loaded = self._pool.map("load", len(states), lambda g, _: (self._slots[g], states[g]), True)
+        self._adopt({name: np.concatenate([s[name] for s, _ in loaded]) for name in loaded[0][0]})
+        return sum(failures for _, failures in loaded)
+
+    def _adopt(self, state: State) -> None:
+        self._observations, self._first = state["observations"], state["first"]
+        self._recordings = unpack_games(state)
+
+    def _state_of(self, games: slice) -> State:
+        return pack_games(self._recordings[games], self._observations[games], self._first[games])
+
+    def _fill(self, rollout: Rollout, policy: TrainedPolicy, chances: Chances) -> GroupResults:
+        weights = self._pool.share(policy.get_state())
+
+        def arguments(index: int, moved: bool) -> tuple[Any, ...]:
+            games = self._groups[index]
+            state = self._state_of(games) if moved else None
+            return self._slots[index], state, weights, self._memory[games], chances.of(games)
+
+        reports: list[Report] = self._pool.map("unroll", len(self._groups), arguments, owned=True)
+
+        def take_in(index: int) -> None:
+            self._copy_in(rollout, self._groups[index], reports[index])
+            if rollout.activations:  # in the batches in which they were played, for the same bits
+                games = self._groups[index]
+                for frames, first in zip(rollout.observations[:-1], rollout.first, strict=False):
+                    decision = policy.act(frames[games], self._memory[games], first[games], None)
+                    rollout.activations[index].append(decision.activations)
+
+        self._lanes.map(take_in, range(len(reports)))
+        return [(report.memory, report.endings) for report in reports]
+
+    def _copy_in(self, rollout: Rollout, games: slice, report: Report) -> None:
+        for name, column in report.columns.items():
+            getattr(rollout, name)[:, games] = column
+        stacks = rollout.observations[0, games] = self._observations[games]
+        for t, frames in enumerate(report.frames, start=1):
+            if self._spaces.pixels:
+                stacks[rollout.first[t, games]] = 0
+                push_frames(stacks, frames[..., 0])
+            else:
+                stacks[:] = frames
+            rollout.observations[t, games] = stacks
+        self._first[games] = rollout.first[-1, games]
+        for game, (number, length, fingerprint) in enumerate(report.places, start=games.start):
+            actions = array("H", self._recordings[game].actions)
+            actions.extend(rollout.actions[:, game].tolist())
+            self._recordings[game] = Recording(
+                number, actions[len(actions) - length :], fingerprint
+            )
+
+    def _save_games(self) -> State:
+        return self._state_of(slice(None))
+
+    def _restore_games(self, state: State) -> int:
+        self._adopt(state)
+        return self._load([self._state_of(games) for games in self._groups])

@@ -1,0 +1,125 @@
+"""A replay memory that stores each frame once, and rebuilds stacks and n-step returns."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from agent.interfaces import Rollout, Segments, State
+from envs.protocol import Spaces
+
+_SEGMENT_BYTES = 1 << 23
+_LEAST_SEGMENTS = 16
+
+
+class Transitions(NamedTuple):
+    """The target of Q(observation, action) is reward + discount V(next observation)."""
+
+    observations: np.ndarray  # [B, ...]
+    actions: np.ndarray  # [B]
+    rewards: np.ndarray  # [B], discounted and summed over up to n steps
+    discounts: np.ndarray  # [B]; 0 where the episode terminated
+    next_observations: np.ndarray  # [B, ...]
+    valid: np.ndarray  # [B]; false for the step at which an episode was cut off
+
+
+class Replay:
+    """A ring of rows, each one step of every game. A row's number counts all rows ever added.
+
+    The last observation of an episode that was cut off is not stored. Returns stop short of it,
+    and the step that led to it is not learned from.
+    """
+
+    def __init__(self, spaces: Spaces, games: int, capacity: int, steps: int, gamma: float) -> None:
+        self._spaces, self._games, self._steps, self._gamma = spaces, games, steps, gamma
+        self._depth = spaces.observation_shape[-1] if spaces.pixels else 1
+        self._capacity, self._added = capacity // games, 0
+        row_bytes = games * math.prod(spaces.frame_shape) * spaces.observation_dtype.itemsize
+        self._segment = max(1, min(_SEGMENT_BYTES // row_bytes, self._capacity // _LEAST_SEGMENTS))
+        # With a spare segment, every one that holds a live row is still whole when it is saved.
+        self._size = (math.ceil(self._capacity / self._segment) + 1) * self._segment
+        columns = {
+            "actions": "i4",
+            "rewards": "f4",
+            "first": "?",
+            "terminated": "?",
+            "truncated": "?",
+        }
+        self._ring = {name: np.zeros((self._size, games), kind) for name, kind in columns.items()}
+        self._ring["frames"] = np.zeros(
+            (self._size, games, *spaces.frame_shape), spaces.observation_dtype
+        )
+
+    def add(self, rollout: Rollout) -> None:
+        frames = self._spaces.newest_frames(rollout.observations)
+        for t in range(len(rollout.actions)):
+            for name, column in self._ring.items():
+                source = frames if name == "frames" else getattr(rollout, name)
+                column[self._added % self._size] = source[t]
+            self._added += 1
+
+    @property
+    def _oldest(self) -> int:
+        return max(0, self._added - self._capacity)
+
+    @property
+    def usable_rows(self) -> range:
+        """Those whose whole stack, and whose next n steps, are here."""
+        return range(self._oldest + self._depth - 1, self._added - self._steps)
+
+    def sample(self, count: int, random: np.random.Generator) -> Transitions:
+        rows = random.integers(self.usable_rows.start, self.usable_rows.stop, count)
+        return self.gather(rows, random.integers(self._games, size=count))
+
+    def gather(self, rows: np.ndarray, games: np.ndarray) -> Transitions:
+        window = (rows[:, None] + np.arange(self._steps)) % self._size, games[:, None]
+        terminated, truncated = self._ring["terminated"][window], self._ring["truncated"][window]
+        # A step counts unless the episode terminated before it, or is cut off by it or before.
+        counted = (terminated.cumsum(axis=1) - terminated + truncated.cumsum(axis=1)) == 0
+        lengths, ended = counted.sum(axis=1), (terminated & counted).any(axis=1)
+        weights = counted * self._gamma ** np.arange(self._steps)
+        return Transitions(
+            self._observations(rows, games),
+            self._ring["actions"][rows % self._size, games],
+            (weights * self._ring["rewards"][window]).sum(axis=1).astype(np.float32),
+            (~ended * self._gamma**lengths).astype(np.float32),
+            self._observations(rows + lengths, games),
+            lengths > 0,
+        )
+
+    def _observations(self, rows: np.ndarray, games: np.ndarray) -> np.ndarray:
+        frames = self._ring["frames"]
+        if not self._spaces.pixels:
+            return frames[rows % self._size, games]
+        stacks = np.empty((len(rows), *self._spaces.observation_shape), frames.dtype)
+        began = np.zeros(len(rows), bool)  # frames from before an episode's first are blank
+        for age in range(self._depth):
+            where = (rows - age) % self._size, games
+            layer = frames[where]
+            layer[began] = 0
+            stacks[..., -1 - age] = layer[..., 0]
+            began |= self._ring["first"][where]
+        return stacks
+
+    def _rows_of(self, segment: int, count: int) -> State:
+        start = segment * self._segment % self._size
+        return {name: column[start : start + count] for name, column in self._ring.items()}
+
+    def get_state(self) -> State:
+        """Views, valid until the next `add`. Only the unfinished segment is in the state itself."""
+        whole, rest = divmod(self._added, self._segment)
+        numbers = range(self._oldest // self._segment, whole)
+        return {
+            "added": self._added,
+            "unfinished": self._rows_of(whole, rest),
+            "segments": Segments(numbers, lambda number: self._rows_of(number, self._segment)),
+        }
+
+    def set_state(self, state: State) -> None:
+        self._added, segments = state["added"], state["segments"]
+        whole, rest = divmod(self._added, self._segment)
+        for number in (*segments.numbers, whole):
+            saved = state["unfinished"] if number == whole else segments.read(number)
+            views = self._rows_of(number, rest if number == whole else self._segment)
+            for name, view in views.items():
+                view[:] = saved[name]

@@ -1,0 +1,99 @@
+"""Trials on this machine: the parent's side, and the worker process that plays them."""
+
+import contextlib
+import dataclasses
+import mmap
+import queue
+import subprocess
+from collections.abc import Sequence
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection
+from typing import Any
+
+import numpy as np
+
+from agent.experience.lanes import Lanes
+from agent.experience.trials import Candidates, Trial, TrialPlayer, TrialResult, TrialSampler
+from agent.interfaces import FinishedGame
+from agent.ops.perceptron import Shapes, Whitening
+from agent.ops.statistics import Moments
+from envs.links import Link, nameless_file, pulse
+from envs.processes import enter_child, reap, receive, send, spawn
+from envs.protocol import GameSpec
+
+_STARTUP_SECONDS = 10
+
+
+class LocalTrials(TrialSampler):
+    """Each worker takes the next trial when it is free; results keep the trials' order."""
+
+    def __init__(
+        self, spec: GameSpec, shapes: Shapes, noise: np.ndarray, workers: int, timeout: float
+    ) -> None:
+        super().__init__(noise)
+        self._lanes = Lanes(workers)
+        self._links: list[Link] = []
+        self._processes: list[subprocess.Popen[bytes]] = []
+        with nameless_file() as memory:
+            memory.write(noise.data)
+            memory.flush()
+            setup = {"spec": dataclasses.asdict(spec), "shapes": shapes, "noise": memory.fileno()}
+            for _ in range(workers):
+                ours, theirs = Pipe()
+                with theirs:
+                    own = setup | {"channel": theirs.fileno()}
+                    self._processes.append(spawn(__name__, [memory.fileno(), theirs.fileno()], own))
+                self._links.append(Link(ours, self._processes[-1], timeout))
+
+    def _play(self, candidates: Candidates, trials: Sequence[Trial]) -> list[TrialResult]:
+        waiting: queue.SimpleQueue[int] = queue.SimpleQueue()
+        results: dict[int, TrialResult] = {}
+        for index in range(len(trials)):
+            waiting.put(index)
+
+        def work(link: Link) -> None:
+            link.ask("candidates", arrays=[candidates.members, *(candidates.whitening or ())])
+            link.answer(_STARTUP_SECONDS)
+            with contextlib.suppress(queue.Empty):
+                while True:
+                    index = waiting.get_nowait()
+                    link.ask("play", trials[index])
+                    reply, (mean, variance, witness) = link.answer()
+                    game = FinishedGame(*reply["game"])
+                    moments = Moments(game.length, mean, variance)
+                    results[index] = TrialResult(reply["fitness"], game, moments, witness)
+
+        self._lanes.map(work, self._links)
+        return [results[index] for index in range(len(trials))]
+
+    def close(self) -> None:
+        self._lanes.close()
+        for link in self._links:
+            link.channel.close()
+        for process in self._processes:
+            reap(process)
+
+
+def serve(setup: dict[str, Any]) -> None:
+    channel = Connection(setup["channel"])
+    try:
+        noise = np.frombuffer(mmap.mmap(setup["noise"], 0, prot=mmap.PROT_READ), np.float32)
+        spec, beat = GameSpec(**setup["spec"]), pulse(channel, [channel])
+        player = TrialPlayer(spec, setup["shapes"], noise, beat)
+        while True:
+            match receive(channel):
+                case ["candidates"], [members, *whitening]:
+                    whitening = [array.copy() for array in whitening]  # aligned, for speed
+                    candidates = Candidates(members, Whitening(*whitening) if whitening else None)
+                    send(channel, {})
+                case ["play", trial], _:
+                    fitness, game, moments, witness = player.play(candidates, Trial(*trial))
+                    reply = {"fitness": fitness, "game": game}
+                    send(channel, reply, moments.mean, moments.variance, witness)
+    except Exception as error:  # a game's own, or a closed channel: then nobody is listening
+        with contextlib.suppress(OSError):
+            send(channel, {"error": f"{type(error).__name__}: {error}"})
+
+
+if __name__ == "__main__":
+    serve(enter_child())

@@ -1,0 +1,143 @@
+"""A manager that sets goals in a latent space, and a worker that acts (Vezhnevets et al. 2017)."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from agent.config.architectures import feudal_memory
+from agent.config.settings import Config
+from agent.interfaces import Tensor
+from agent.networks.decoder import decode, decoder_weights
+from agent.networks.layers import ortho_init
+from agent.networks.network import Network, dense, initial_weights
+from agent.networks.recurrent import dilated_lstm, lstm, lstm_weights
+from agent.ops.compilation import compiled, floats, scan
+from agent.ops.geometry import length, unit
+from envs.protocol import Spaces
+
+_GOAL_REACH = 0.5  # how far a direction is followed for its picture, as a share of |state|
+
+
+class FeudalOutput(NamedTuple):
+    logits: Tensor  # [T, B, A]
+    values: Tensor  # [T, B], the manager's
+    memory: Tensor  # [B, M]
+    worker_values: Tensor  # [T, B]
+    states: Tensor  # [T, B, D]
+    proposals: Tensor  # [T, B, D], the manager's goals
+    own: Tensor  # [T, B], whether its proposal became the goal
+    goals: Tensor  # [T, B, D], those in force; no gradient passes through them
+    inputs: Tensor  # [T B, ...], the scaled observations
+    activations: tuple[Tensor, ...] = ()
+
+
+class FeudalNetwork(Network):
+    """Weights belong to a module by name: manager/..., worker/..., decoder/..., or the torso."""
+
+    def __init__(self, config: Config, spaces: Spaces, generator: np.random.Generator) -> None:
+        super().__init__(config.architecture, spaces, config.standardize_observations)
+        self._config, latent = config, config.latent_size
+        self._parts = feudal_memory(
+            config.horizon, latent, spaces.num_actions, config.goal_embedding
+        )
+        self.memory_size, self.noise_size = sum(self._parts), latent
+        width, worker = config.architecture.torso_width(spaces), self._parts.worker // 2
+        layers = self._torso_layers() | {
+            "manager/state": ((width, latent), math.sqrt(2)),
+            "manager/goal": ((latent, latent), 1.0),
+            "manager/value": ((latent, 1), 1.0),
+            "worker/value": ((worker + config.goal_embedding, 1), 0.1),
+        }
+        initial = initial_weights(layers, generator)
+        initial |= lstm_weights(latent, latent, False, generator, "manager/lstm")
+        initial |= lstm_weights(width, worker, False, generator, "worker/lstm")
+        initial["worker/embedding"] = ortho_init((latent, config.goal_embedding), 1.0, generator)
+        decodes = config.decoder and spaces.pixels
+        self._create(initial | (decoder_weights(latent, spaces, generator) if decodes else {}))
+        if decodes:
+            draw = compiled(self._draw, self.observation_spec(), floats(self.memory_size))
+            self.draw_goal = lambda observation, memory: draw(observation, memory).numpy()
+
+    def __call__(
+        self, observations: Tensor, memory: Tensor, first: Tensor, noise: Tensor = None
+    ) -> FeudalOutput:
+        """Where `noise` [T, B, D] is not zero, it is the goal in place of the manager's."""
+        config, weights, shape = self._config, self.weights, tf.shape(first)
+        manager, past_goals, age, worker = tf.split(memory, list(self._parts), axis=1)
+        inputs = self._scale(observations)
+        features, states = self._perceive(inputs, shape)
+
+        manager = tf.reshape(manager, [-1, config.horizon, 2 * config.latent_size])
+        plans, manager = dilated_lstm(states, manager, first, weights, "manager/lstm")
+        proposals = dense(plans, weights, "manager/goal")
+        if not config.absolute_goals:
+            proposals = unit(proposals)
+        noise = tf.zeros_like(proposals) if noise is None else noise
+        imposed = tf.reduce_any(noise != 0, axis=-1)
+        offered = tf.stop_gradient(
+            tf.where(imposed[..., None], self._as_goal(noise, states), proposals)
+        )
+
+        past_goals = tf.reshape(past_goals, [-1, config.horizon, config.latent_size])
+        queues, ages = scan(self._keep_goal, (offered, first), (past_goals, age))
+        goals = queues[:, :, -1]
+        if config.absolute_goals:
+            heading = config.horizon * unit(goals - tf.stop_gradient(states))
+        else:
+            heading = tf.reduce_sum(queues, axis=2)
+        embedded = heading @ weights["worker/embedding"]
+
+        outputs, worker = lstm(features, worker, first, weights, "worker/lstm")
+        by_action = [shape[0], shape[1], self.spaces.num_actions, config.goal_embedding]
+        logits = tf.reduce_sum(tf.reshape(outputs, by_action) * embedded[:, :, None], axis=-1)
+        parts = zip((manager, queues[-1], ages[-1], worker), self._parts, strict=True)
+        return FeudalOutput(
+            logits=logits,
+            values=dense(plans, weights, "manager/value")[..., 0],
+            memory=tf.concat([tf.reshape(part, [-1, width]) for part, width in parts], axis=1),
+            worker_values=dense(tf.concat([outputs, embedded], -1), weights, "worker/value")[
+                ..., 0
+            ],
+            states=states,
+            proposals=proposals,
+            own=~imposed & (ages[..., 0] == 1),
+            goals=goals,
+            inputs=inputs,
+        )
+
+    def _perceive(self, inputs: Tensor, shape: Tensor) -> tuple[Tensor, Tensor]:
+        """The torso's features and the manager's states, [T, B, ...]."""
+        features, _, _ = self._run_torso(inputs, self.weights)
+        width = self._architecture.torso_width(self.spaces)
+        features = tf.reshape(features, [shape[0], shape[1], width])
+        return features, tf.nn.relu(dense(features, self.weights, "manager/state"))
+
+    def _as_goal(self, noise: Tensor, states: Tensor) -> Tensor:
+        if self._config.absolute_goals:
+            return _follow(states, unit(noise))
+        return unit(noise)
+
+    def _keep_goal(
+        self, kept: tuple[Tensor, Tensor], now: tuple[Tensor, Tensor]
+    ) -> tuple[Tensor, Tensor]:
+        """The last goals [B, horizon, D], and the newest's age [B, 1]. A point is held a while."""
+        (queue, age), (offered, first) = kept, now
+        keep = 1 - tf.cast(first, tf.float32)[:, None]
+        queue, age = queue * keep[:, None], (age * keep) % self._config.goal_lifetime
+        goal = tf.where(age == 0, offered, queue[:, -1])
+        return tf.ensure_shape(tf.concat([queue[:, 1:], goal[:, None]], 1), queue.shape), age + 1
+
+    def _draw(self, observation: Tensor, memory: Tensor) -> Tensor:
+        goal = tf.split(memory, list(self._parts))[1][-self._config.latent_size :][None]
+        if not self._config.absolute_goals:
+            pair = self._scale(tf.stack([observation] * 2))  # oneDNN is slow on a batch of one
+            goal = _follow(self._perceive(pair, [1, 2])[1][0, :1], goal)
+        frame = decode(tf.tile(goal, [2, 1]), self.weights, self.spaces)[0]
+        pixels = self.standardizer.undo(frame) if self.standardizer else 255 * frame
+        return tf.saturate_cast(pixels[..., 0], tf.uint8)
+
+
+def _follow(states: Tensor, directions: Tensor) -> Tensor:
+    return states + _GOAL_REACH * length(states)[..., None] * directions

@@ -1,0 +1,36 @@
+"""Diversity via Determinants (Parker-Holder et al. 2020)."""
+
+import numpy as np
+
+from agent.interfaces import State
+
+
+def rbf_kernel(points: np.ndarray, sigma: float = 1.0) -> np.ndarray:
+    """[N, N] from [N, F]."""
+    points = points.astype(np.float64)
+    return np.exp(-np.square(points[:, None] - points).sum(axis=-1) / (2 * sigma**2))
+
+
+def diversity(behaviours: np.ndarray) -> float:
+    """Of action probabilities [members, states, actions]: 0 if two are alike, and at most 1."""
+    members, states, _ = behaviours.shape
+    return max(0.0, float(np.linalg.det(rbf_kernel(behaviours.reshape(members, -1), states**0.5))))
+
+
+class Bandit:
+    """Thompson sampling between two arms, each of which succeeds or fails."""
+
+    def __init__(self) -> None:
+        self._counts = np.ones((2, 2))  # by arm: successes and failures, from a uniform prior
+
+    def choose(self, random: np.random.Generator) -> int:
+        return int(np.argmax(random.beta(*self._counts.T)))
+
+    def record(self, arm: int, success: bool) -> None:
+        self._counts[arm, 0 if success else 1] += 1
+
+    def get_state(self) -> State:
+        return {"counts": self._counts.copy()}
+
+    def set_state(self, state: State) -> None:
+        self._counts = state["counts"].copy()

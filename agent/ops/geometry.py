@@ -1,0 +1,36 @@
+"""Lengths, angles and likeness along the last axis, with finite gradients at zero."""
+
+import tensorflow as tf
+
+from agent.interfaces import Tensor
+
+ARRIVAL = 0.9  # the closeness at which a goal counts as reached
+_TINY = 1e-12
+
+
+def length(vectors: Tensor) -> Tensor:
+    return tf.sqrt(tf.maximum(tf.reduce_sum(tf.square(vectors), axis=-1), _TINY))
+
+
+def unit(vectors: Tensor) -> Tensor:
+    """Zero stays zero."""
+    return vectors / length(vectors)[..., None]
+
+
+def cosine(a: Tensor, b: Tensor) -> Tensor:
+    return tf.reduce_sum(unit(a) * unit(b), axis=-1)
+
+
+def correlation(a: Tensor, b: Tensor) -> Tensor:
+    return cosine(*(each - tf.reduce_mean(each, axis=-1, keepdims=True) for each in (a, b)))
+
+
+def closeness(states: Tensor, goals: Tensor) -> Tensor:
+    """1 - |s - g| / (|s| + |g|): from 0 for opposites to 1 at the goal, on any scale."""
+    return 1 - length(states - goals) / tf.maximum(length(states) + length(goals), 0.1)
+
+
+def reward_for_closeness(states: Tensor, goals: Tensor) -> Tensor:
+    """The closeness, and 1 more on arrival."""
+    near = closeness(states, goals)
+    return near + tf.cast(near >= ARRIVAL, near.dtype)

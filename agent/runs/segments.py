@@ -1,0 +1,49 @@
+"""Bulky state in files beside the checkpoints: each written once, kept while one needs it."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from agent.interfaces import Segments, State
+from agent.runs.container import read_tree, write_tree
+
+_KEY = "segments"
+_NAME = re.compile(r"segment-(\d+)\.safetensors")
+
+
+def _path(folder: Path, number: int) -> Path:
+    return folder / f"segment-{number:012d}.safetensors"
+
+
+def stored_segments(folder: Path) -> dict[int, Path]:
+    matches = (_NAME.fullmatch(path.name) for path in folder.glob("segment-*"))
+    return {int(match[1]): folder / match[0] for match in matches if match}
+
+
+def segments_needed(training: State | None) -> range:
+    """By the training state of a checkpoint as it is in its file."""
+    return range(*(training or {}).get("algorithm", {}).get(_KEY, [0]))
+
+
+def store_segments(folder: Path, algorithm: State) -> State:
+    """Write those that are new. Returns the state with only their numbers."""
+    if _KEY not in algorithm:
+        return algorithm
+    numbers, read = algorithm[_KEY]
+    for number in numbers:
+        if not _path(folder, number).exists():
+            write_tree(_path(folder, number), read(number))
+    return algorithm | {_KEY: [numbers.start, numbers.stop]}
+
+
+def attach_segments(folder: Path, algorithm: State) -> State:
+    """The reverse of `store_segments`. They are read one at a time, when asked for."""
+    if _KEY not in algorithm:
+        return algorithm
+    segments = Segments(range(*algorithm[_KEY]), lambda n: read_tree(_path(folder, n))[0])
+    return algorithm | {_KEY: segments}
+
+
+def verify_segments(folder: Path, numbers: Iterable[int]) -> None:
+    for number in numbers:
+        read_tree(_path(folder, number))

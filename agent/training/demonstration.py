@@ -1,0 +1,39 @@
+"""A game for the window alone, when the training's own are played out of reach."""
+
+import contextlib
+import threading
+
+from agent.config.settings import Config
+from agent.experience.watching import offer
+from agent.interfaces import Policy, Spectator
+from envs.errors import NotFinite
+from envs.inline import InlineGames
+from envs.protocol import Spaces
+from envs.seeds import Stream, derive_seed, generator
+
+
+class Demonstration:
+    """Plays the current policy at the game's speed, on a thread. It changes no result."""
+
+    def __init__(self, config: Config, spaces: Spaces, policy: Policy, viewer: Spectator) -> None:
+        self._stop = threading.Event()
+        self._thread = threading.Thread(
+            target=self._play, args=(config, spaces, policy, viewer), daemon=True
+        )
+        self._thread.start()
+
+    def _play(self, config: Config, spaces: Spaces, policy: Policy, viewer: Spectator) -> None:
+        seed = derive_seed(config.seed, Stream.DEMONSTRATION)
+        game = InlineGames(config.game_spec(), spaces, range(1), seed, drawable=True)
+        now, memory = game.buffers, policy.initial_memory(1)
+        random = generator(seed, Stream.DEMONSTRATION)
+        with contextlib.suppress(NotFinite):  # the training reports it
+            while not self._stop.wait(config.step_seconds):
+                decision = policy.act(now.observations, memory, now.first, random.random(1))
+                offer(viewer, game, memory, decision)
+                game.step(decision.actions)
+                memory = decision.memory
+
+    def close(self) -> None:
+        self._stop.set()
+        self._thread.join()

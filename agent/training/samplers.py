@@ -1,0 +1,86 @@
+"""Where a run's games are played: the choice among the samplers, and their processes."""
+
+import contextlib
+import functools
+from collections.abc import Callable
+
+from agent.config.machine import usable_cores
+from agent.config.settings import Config
+from agent.experience.lanes import Lanes
+from agent.experience.noise_table import make_noise
+from agent.experience.ray_pool import RayPool
+from agent.experience.remote import GroupPlayer, RemoteSampler, RemoteTrials
+from agent.experience.sampler import LocalSampler
+from agent.experience.trial_workers import LocalTrials
+from agent.experience.trials import TrialPlayer
+from agent.interfaces import Counter, Policy, Spectator
+from agent.training.backend import policy_for_acting
+from envs.protocol import Spaces
+from envs.vector import VectorGames, split_evenly
+
+_ACTORS_A_CORE = 4  # the most, when Ray is started here
+
+SamplerMaker = Callable[[Policy, Lanes, Spectator], Counter]
+
+
+def games_are_watchable(config: Config) -> bool:
+    return config.learner.unrolls and not config.ray_address
+
+
+def start_games(config: Config, spaces: Spaces, resources: contextlib.ExitStack) -> SamplerMaker:
+    """In two stages, so that local workers load while TensorFlow does."""
+    start = _start_rollouts if config.learner.unrolls else _start_trials
+    if not config.ray_address:
+        return start(config, spaces, resources, None)
+    cores = usable_cores()
+    local_cpus = min(config.ray_workers or cores, config.parallel_jobs, _ACTORS_A_CORE * cores)
+    pool = RayPool(config.ray_address, local_cpus, config.worker_timeout)
+    resources.callback(pool.close)
+    return start(config, spaces, resources, pool)
+
+
+def _actor_count(config: Config, pool: RayPool) -> int:
+    return min(config.ray_workers or pool.cpus, config.parallel_jobs)
+
+
+def _start_rollouts(
+    config: Config, spaces: Spaces, resources: contextlib.ExitStack, pool: RayPool | None
+) -> SamplerMaker:
+    spec, seed, count = config.game_spec(), config.seed, config.num_env
+    if pool:
+        make_policy = functools.partial(policy_for_acting, config, spaces)
+        pool.start(_actor_count(config, pool), GroupPlayer, spec, spaces, seed, make_policy)
+        groups = split_evenly(count, config.num_groups)
+        return lambda policy, lanes, _: RemoteSampler(
+            pool, lanes, spaces, groups, seed, policy.initial_memory(count)
+        )
+    games = VectorGames(
+        spec,
+        spaces,
+        count=count,
+        groups=config.num_groups,
+        workers=config.workers or 1,
+        seed=seed,
+        timeout=config.worker_timeout,
+        drawable=config.view or config.save_video_interval > 0,
+    )
+    resources.callback(games.close)
+
+    def make_sampler(policy: Policy, lanes: Lanes, spectator: Spectator) -> Counter:
+        games.wait_until_ready()
+        return LocalSampler(games, lanes, seed, policy.initial_memory(count), spectator)
+
+    return make_sampler
+
+
+def _start_trials(
+    config: Config, spaces: Spaces, resources: contextlib.ExitStack, pool: RayPool | None
+) -> SamplerMaker:
+    spec, noise = config.game_spec(), make_noise(config.seed)
+    shapes = config.architecture.policy_shapes(spaces)
+    if pool:
+        pool.start(_actor_count(config, pool), TrialPlayer, spec, shapes, pool.share(noise))
+        return lambda *_: RemoteTrials(pool, noise)
+    trials = LocalTrials(spec, shapes, noise, config.workers or 1, config.worker_timeout)
+    resources.callback(trials.close)
+    return lambda *_: trials

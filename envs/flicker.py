@@ -1,0 +1,34 @@
+"""A game whose frames go blank at random, so that it takes memory (Hausknecht and Stone 2015)."""
+
+import numpy as np
+
+from envs.protocol import Game, Outcome
+from envs.seeds import Stream, generator
+
+
+class Flickering:
+    """Which frames are blank depends on the game's seed and the step, so it can be replayed."""
+
+    def __init__(self, game: Game, chance: float) -> None:
+        self._game, self._chance = game, chance
+        self.action_names, self.frame_shape = game.action_names, game.frame_shape
+        self.render, self.close = game.render, game.close
+
+    @property
+    def score(self) -> float:
+        return self._game.score
+
+    def reset(self, seed: int) -> None:
+        self._game.reset(seed)
+        self._random = generator(seed, Stream.FLICKER)
+        self._blank = self._random.random() < self._chance
+
+    def step(self, action: int) -> Outcome:
+        self._blank = self._random.random() < self._chance
+        return self._game.step(action)
+
+    def observe(self, out: np.ndarray) -> None:
+        if self._blank:
+            out[:] = 0
+        else:
+            self._game.observe(out)

@@ -1,0 +1,164 @@
+import json
+
+import numpy as np
+import pytest
+
+from agent.algorithms.ars import ascent
+from agent.experience.noise_table import NoiseTable
+from agent.experience.trials import Candidates, Trial, TrialPlayer
+from agent.ops.diversity import Bandit, diversity, rbf_kernel
+from agent.ops.perceptron import flatten, unflatten
+from agent.training.backend import load_policy
+from envs.protocol import GameSpec
+from tests.envs.playing import one_game
+from tests.helpers import command, latest, rows, train_here
+
+TABLE = NoiseTable(np.arange(10, dtype=np.float32))
+CORNERS = {"alg": "ars", "env": "Toy/Corners-v0", "population": 4, "directions": 8}
+
+
+def test_weights_make_a_round_trip_with_zeros_for_a_missing_one():
+    shapes = {"a": (1, 2), "b": (2,), "c": (1,)}
+    back = unflatten(flatten({"c": [3], "a": [[1, 2]]}, shapes), shapes)
+    assert {name: each.tolist() for name, each in back.items()} == {
+        "a": [[1, 2]],
+        "b": [0, 0],
+        "c": [3],
+    }
+
+
+def test_a_direction_is_read_only_and_whole():
+    assert TABLE.direction(7, 3).tolist() == [7, 8, 9]
+    assert set(TABLE.draw_offsets((200,), 3, np.random.default_rng(0))) == set(range(8))
+    with pytest.raises(ValueError, match="read-only"):
+        TABLE.direction(0, 3)[0] = 1
+    for offset in (-1, 8):
+        with pytest.raises(IndexError):
+            TABLE.direction(offset, 3)
+
+
+def test_a_weighted_sum_needs_a_weight_for_each_direction():
+    with pytest.raises(ValueError, match="longer"):
+        TABLE.weighted_sum([1, 2], [0, 1, 2], 3)
+
+
+def test_the_step_keeps_the_best_pairs():
+    returns, offsets = np.array([[1.0, 0], [6, 2], [2, 6]]), np.array([0, 5, 2])
+    assert ascent(returns, offsets, TABLE, 2, 2).tolist() == [
+        3,
+        3,
+    ]  # 4 (5, 6) - 4 (2, 3), over 2 x 2
+
+
+def test_equal_returns_give_no_step():
+    assert ascent(np.full((3, 2), 0.1), np.arange(3), TABLE, 2, 3).tolist() == [0, 0]
+
+
+def test_the_rbf_kernel_and_its_slope():
+    def k(y):
+        return rbf_kernel(np.array([[0.0], [y]]))[0, 1]
+
+    assert k(1) == pytest.approx(0.60653, abs=1e-5)
+    assert (k(2 + 1e-6) - k(2 - 1e-6)) / 2e-6 == pytest.approx(-2 * k(2))
+
+
+def test_diversity_is_a_determinant():
+    left, right = [[1, 0]] * 5, [[0, 1]] * 5
+    assert diversity(np.array([left, right])) == pytest.approx(1 - np.exp(-2))
+    assert diversity(np.array([left, right, right])) == pytest.approx(0)
+
+
+def test_the_bandit_comes_to_prefer_the_arm_that_succeeds():
+    bandit, random, chosen = Bandit(), np.random.default_rng(0), []
+    for _ in range(100):
+        chosen.append(bandit.choose(random))
+        bandit.record(chosen[-1], random.random() < (0.2, 0.8)[chosen[-1]])
+    assert sum(chosen[50:]) > 45
+
+
+def test_a_trial_is_the_game_that_a_plain_loop_plays():
+    spec = GameSpec("seaquest", ram=True, sticky=0.25, max_frames=5000, clip_rewards=False)
+    shapes, noise = (
+        {"k": (128, 18), "b": (18,)},
+        np.random.default_rng(0).standard_normal(4000, "f4"),
+    )
+    members = np.zeros((2, 129 * 18), np.float32)
+    members[1, -17] = 99  # always FIRE, if nothing else
+    for member in range(2):
+        result = TrialPlayer(spec, shapes, noise, lambda: None).play(
+            Candidates(members, None), Trial(member, 5, -2.0, 7)
+        )
+        weights = unflatten(members[member] - 2 * noise[5 : 5 + 129 * 18], shapes)
+        (batch, now, _), seen = one_game(spec), []
+        batch.start(0, 7)
+        while not now.game_ended[0]:
+            seen.append(now.observations[0].copy())
+            now.actions[0] = (seen[-1] @ weights["k"] + weights["b"]).argmax()
+            batch.step()
+        assert result.game == (now.scores[0], len(seen), now.capped[0])
+        np.testing.assert_allclose(result.moments.variance, np.var(seen, 0, np.float64), atol=1e-9)
+        assert any(np.array_equal(result.witness, each) for each in seen)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"standardize_observations": False},
+        {"top_directions": 4},
+        {"network": "mlp", "optimizer": "adam"},
+    ],
+)
+def test_it_solves_cartpole(settings, tmp_path):
+    result = train_here(
+        tmp_path, alg="ars", env="CartPole-v1", num_timesteps=400_000, stop_score=475, **settings
+    )
+    assert result.tally.reached(475)
+
+
+def corners_found(run):
+    found = set()
+    for member in range(4):
+        policy, (batch, now, _) = (
+            load_policy(latest(run).member(member)),
+            one_game(latest(run).config.game_spec()),
+        )
+        while not now.game_ended[0]:
+            now.actions[:] = policy.act(now.observations, None, None, None).actions
+            batch.step()
+        found |= {tuple(now.final_observations[0])} if now.scores[0] == 1 else set()
+    return len(found)
+
+
+@pytest.mark.slow
+def test_diversity_finds_more_of_the_good_solutions(tmp_path):
+    found = {0: [], 0.5: []}
+    for weight, counts in found.items():
+        for seed in range(5):
+            run = tmp_path / f"{weight}-{seed}"
+            train_here(run, diversity=weight, seed=seed, num_timesteps=20_000, **CORNERS)
+            counts.append(corners_found(run))
+    assert sum(found[0.5]) >= sum(found[0]) + 3, found
+
+
+def test_it_trains_and_each_member_is_evaluated_without_tensorflow(tmp_path):
+    (tmp_path / "tensorflow.py").write_text("raise SystemExit('not to be used')")
+    options, run = {"cwd": tmp_path}, tmp_path / "run"
+    flags = [f"--{name}={value}" for name, value in CORNERS.items()]
+    done = command(
+        "train",
+        *flags,
+        "--num_timesteps=2000",
+        "--eval_interval=1000",
+        "--log_path",
+        run,
+        **options,
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    assert 0 < float(rows(run / "progress.csv")[-1]["diversity"]) < 1
+    report = json.loads(
+        command("evaluate", "--checkpoint", run, "--member=2", "--json", **options).stdout
+    )
+    assert (report["member"], report["protocol"]["greedy"]) == (2, True)
+    refused = command("evaluate", "--checkpoint", run, "--member=4", **options)
+    assert (refused.returncode, "holds members 0 to 3" in refused.stderr) == (2, True)
+    assert len({latest(run).member(number).weights_sha256() for number in range(4)}) == 4

@@ -1,0 +1,99 @@
+import os
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from agent.algorithms.dqn import Replayed, move_towards, q_loss
+from agent.config.feasibility import check_training
+from agent.runs.checkpoint import Checkpoint, list_checkpoints
+from agent.runs.segments import stored_segments
+from agent.training.backend import load_policy
+from envs.errors import BadInput
+from tests.helpers import configure, latest, outcome, rows, train_here
+
+QUICK = {
+    "alg": "dqn",
+    "num_env": 8,
+    "train_freq": 8,
+    "learning_starts": 200,
+    "target_network_update_freq": 200,
+    "lr": 0.003,
+    "lrschedule": "linear",
+    "log_interval": 10,
+}
+SAVING = QUICK | {
+    "env": "CartPole-v1",
+    "buffer_size": 640,
+    "save_interval": 5,
+    "num_timesteps": 2400,
+}
+
+
+def test_double_q_lets_one_network_choose_and_the_other_judge():
+    values, choosers, judges = (tf.constant([[row]]) for row in ([0.0, 2], [1.0, 0], [3.0, 9]))
+    batch = Replayed(None, [[1]], tf.constant([[1.0]]), tf.constant([[0.5]]), None, [[True]])
+    assert float(q_loss(values, choosers, judges, batch)["loss"]) == 0.125  # the target is 2.5
+    assert float(q_loss(values, judges, judges, batch)["loss"]) == 3  # and here 5.5
+    assert float(q_loss(values, judges, judges, batch._replace(valid=[[False]]))["loss"]) == 0
+
+
+def test_soft_target_updates():
+    target, seen = {"w": tf.Variable(0.0)}, []
+    for _ in range(2):
+        move_towards(target, {"w": tf.constant(1.0)}, 0.1)
+        seen.append(float(target["w"]))
+    assert seen == pytest.approx([0.1, 0.19])
+
+
+@pytest.mark.parametrize(
+    ("settings", "learns"),
+    [
+        ({}, True),
+        ({"dueling": False, "double_q": False, "target_tau": 0.5}, True),
+        ({"target_tau": 0}, False),  # the control: with a frozen target no value travels back
+    ],
+)
+def test_values_reach_the_known_q_of_a_chain(settings, learns, tmp_path):
+    chain = {"env": "Toy/Corridor-v0", "gamma": 0.8, "exploration_fraction": 1}
+    train_here(tmp_path, num_timesteps=10_000, **QUICK, **chain, **settings)
+    q = load_policy(latest(tmp_path)).act(np.eye(5, dtype="f4")[:4], None, None, None).logits
+    known = [[0.1, 0.512], [0.1, 0.64], [0.1, 0.8], [0.1, 1]]
+    assert np.allclose(q, known, atol=0.03) == learns, q
+
+
+def test_epsilon_falls_and_is_really_played(tmp_path):
+    settings = {"exploration_fraction": 0.5, "exploration_final_eps": 0.1, "log_interval": 50}
+    train_here(tmp_path, env="Toy/Corridor-v0", num_timesteps=6400, **QUICK | settings)
+    logged = rows(tmp_path / "progress.csv")
+    assert [float(row["exploration"]) for row in logged] == pytest.approx(
+        [1, 0.559, 0.109, 0.1, 0.1]
+    )
+    assert float(logged[-1]["eprewmean"]) == pytest.approx(0.1 + 0.9 * 0.95**4, abs=0.1)
+
+
+def test_a_replay_that_cannot_fit_is_refused():
+    with pytest.raises(BadInput, match=r"need about 7\d{3}\.\d GB.*Lower buffer_size"):
+        check_training(*configure(alg="dqn", buffer_size=10**9))
+
+
+def test_segments_are_written_once_and_kept_only_while_needed(tmp_path):
+    folder = tmp_path / "checkpoints"
+    train_here(tmp_path, stop_after=2200, **SAVING)
+    before = {number: path.stat().st_ino for number, path in stored_segments(folder).items()}
+    train_here(tmp_path, **SAVING)
+    after = {number: path.stat().st_ino for number, path in stored_segments(folder).items()}
+    needed = {n for path in list_checkpoints(folder) for n in Checkpoint.read(path).segments}
+    assert set(after) == needed
+    assert latest(tmp_path).segments == range(44, 60)  # of 5 rows; 80 of 300 are live
+    assert all(before[number] == after[number] for number in range(44, 55))
+
+
+def test_a_damaged_segment_sends_the_run_back_to_a_checkpoint_without_it(tmp_path, capsys):
+    for run in ("calm", "harmed"):
+        train_here(tmp_path / run, **SAVING)
+    os.truncate(stored_segments(tmp_path / "harmed/checkpoints")[59], 100)
+    train_here(tmp_path / "harmed", **SAVING)
+    assert "segment-000000000059.safetensors" in capsys.readouterr().err
+    assert outcome(tmp_path / "harmed") == outcome(tmp_path / "calm")
+    assert stored_segments(tmp_path / "harmed/checkpoints")[59].stat().st_size > 100

@@ -1,0 +1,111 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from agent.algorithms import build_algorithm
+from agent.algorithms.batches import Trajectory
+from agent.algorithms.meta import step_and_judge
+from agent.algorithms.objectives import LearnedAdvantages, TunedSettings
+from agent.experience.lanes import Lanes
+from agent.networks.policy import NetworkPolicy
+from agent.optimizers.first_order import RMSProp
+from agent.training.products import read_objective
+from envs.errors import BadInput
+from tests.algorithms.test_updates import sampler_for
+from tests.helpers import configure, latest, rows, train_here
+
+CARTPOLE = {"alg": "meta", "env": "CartPole-v1", "num_env": 4, "max_frames": 14}
+
+
+def doubled(nest):
+    arrays = tf.nest.map_structure(np.asarray, nest)
+    return tf.nest.map_structure(
+        lambda each: tf.constant(each, tf.float64 if each.dtype.kind == "f" else None), arrays
+    )
+
+
+@pytest.mark.parametrize("kind", [TunedSettings, LearnedAdvantages])
+def test_meta_gradients_match_finite_differences(kind):
+    config, spaces = configure(**CARTPOLE, gamma=0.8, lam=0.7)
+    policy, objective, random = (
+        NetworkPolicy(config, spaces),
+        kind(config),
+        np.random.default_rng(0),
+    )
+    with sampler_for(config, policy) as sampler:
+        played = doubled(Trajectory.of(sampler.unroll(policy, 20)))
+    assert np.any(played.terminated)
+    assert np.any(played.truncated)
+    weights = doubled(policy.network.weights)
+    before = weights, {name: 1e-3 * slot for name, slot in RMSProp().initial_slots(weights).items()}
+    meta = doubled({k: v + random.normal(0, 0.1, v.shape) for k, v in objective.initial().items()})
+
+    def outer(meta):
+        stepped = step_and_judge(config, policy.network, objective, before, meta, played, 0.01)
+        return stepped.terms["outer_loss"]
+
+    with tf.GradientTape() as tape:
+        tape.watch(meta)
+        loss = outer(meta)
+    for name, gradient in tape.gradient(loss, meta).items():
+        way = random.normal(size=gradient.shape)
+        up, down = (float(outer(meta | {name: meta[name] + h * way})) for h in (1e-4, -1e-4))
+        assert abs(up - down) > 1e-13, name
+        assert np.sum(gradient * way) == pytest.approx((up - down) / 2e-4, rel=1e-4), name
+
+
+def test_the_step_taken_is_a2cs():
+    common, weights = {"env": "CartPole-v1", "nsteps": 8, "lam": 0.9, "alpha": 0.9}, []
+    for own in ({"alg": "a2c"}, {"alg": "meta", "meta_lr": 0}):
+        config, spaces = configure(**common, **own, lr=0.05)
+        algorithm = build_algorithm(config, spaces, Lanes(2))
+        with sampler_for(config, algorithm.policy) as sampler:
+            for _ in range(3):
+                algorithm.iterate(sampler, 0)
+        weights.append(algorithm.policy.get_state()["weights"])
+    assert np.abs(weights[0]["value/bias"]) > 1e-3
+    for name, weight in weights[0].items():
+        np.testing.assert_allclose(weights[1][name], weight, atol=1e-6)
+
+
+def test_it_raises_a_discount_with_which_a2c_fails(tmp_path):
+    settings = {"env": "Toy/Corridor-v0", "gamma": 0.2, "lr": 0.003, "num_timesteps": 32_000}
+    settings |= {"nsteps": 10, "lam": 0.95, "alpha": 0.9}
+    assert train_here(tmp_path / "fixed", alg="a2c", **settings).tally.mean_score < 0.2
+    tuned = train_here(tmp_path / "tuned", alg="meta", meta_lr=0.1, **settings)
+    gammas = [float(row["gamma"]) for row in rows(tmp_path / "tuned/progress.csv")]
+    assert gammas[0] == pytest.approx(0.2)
+    assert gammas[-1] > 0.7
+    assert tuned.tally.mean_score > 0.95
+
+
+def test_an_objective_is_learned_saved_and_used_frozen(tmp_path):
+    file, common = tmp_path / "out/objective", {"alg": "meta", "num_timesteps": 3200, "nsteps": 10}
+    train_here(
+        tmp_path / "teach",
+        env="CartPole-v1",
+        meta_tasks="Toy/Corridor-v0, Toy/Corners-v0",
+        meta_lr=0.03,
+        save_objective=str(file),
+        **common,
+    )
+    likeness = [float(r["advantage_correlation"]) for r in rows(tmp_path / "teach/progress.csv")]
+    assert likeness[0] == pytest.approx(1)
+    assert likeness[-1] < 0.999
+
+    for stop_after in (800, 3200):
+        train_here(
+            tmp_path / "use", env="Acrobot-v1", objective=str(file), stop_after=stop_after, **common
+        )
+    kept = latest(tmp_path / "use").training["algorithm"]["objective"]
+    assert all(np.array_equal(kept[name], value) for name, value in read_objective(file).items())
+    assert float(rows(tmp_path / "use/progress.csv")[0]["advantage_correlation"]) < 0.999
+
+    with pytest.raises(BadInput, match="holds no objective"):
+        train_here(
+            tmp_path / "bad",
+            env="Acrobot-v1",
+            objective=str(latest(tmp_path / "use").path),
+            **common,
+        )
+    assert not (tmp_path / "bad").exists()

@@ -1,0 +1,70 @@
+import types
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from agent.experience.replay import Replay
+from envs.protocol import Spaces
+
+GAMES, GAMMA = 2, 0.5
+
+
+def history(steps, depth, seed):
+    """Whole stacks, as a naive replay would keep them."""
+    random = np.random.default_rng(seed)
+    ends = random.choice(3, (steps, GAMES), p=[0.7, 0.15, 0.15])
+    first = np.vstack([np.ones((1, GAMES), bool), ends > 0])
+    observations = np.zeros((steps + 1, GAMES, 2, 2, depth), np.uint8)
+    for t in range(steps + 1):
+        observations[t, ~first[t], ..., :-1] = observations[t - 1, ~first[t], ..., 1:]
+        observations[t, ..., -1] = random.integers(1, 256, (GAMES, 2, 2))
+    return types.SimpleNamespace(
+        observations=observations,
+        first=first,
+        actions=random.integers(9, size=(steps, GAMES)),
+        rewards=random.integers(-8, 9, (steps, GAMES)),
+        terminated=ends == 1,
+        truncated=ends == 2,
+    )
+
+
+def naive(played, t, game, steps):
+    reward, discount, end = 0, 1, t
+    while end < t + steps and discount and not played.truncated[end, game]:
+        reward += discount * played.rewards[end, game]
+        discount *= 0 if played.terminated[end, game] else GAMMA
+        end += 1
+    stacks = played.observations[:, game]
+    return stacks[t], played.actions[t, game], reward, discount, stacks[end], end > t
+
+
+@given(
+    length=st.integers(10, 150),
+    rows=st.integers(10, 70),
+    depth=st.integers(1, 4),
+    steps=st.integers(1, 5),
+    cut=st.integers(0, 10),
+    seed=st.integers(0, 99),
+)
+def test_replay_equals_the_naive_one_also_across_saving(length, rows, depth, steps, cut, seed):
+    played, spaces = history(length, depth, seed), Spaces((2, 2, depth), ())
+    saved, replay = (Replay(spaces, GAMES, rows * GAMES, steps, GAMMA) for _ in range(2))
+    cut = length - cut
+    saved.add(types.SimpleNamespace(**{k: v[:cut] for k, v in vars(played).items()}))
+    replay.set_state(saved.get_state())
+    replay.add(types.SimpleNamespace(**{k: v[cut:] for k, v in vars(played).items()}))
+
+    assert replay.usable_rows == range(max(0, length - rows) + depth - 1, length - steps)
+    places = [(t, game) for t in replay.usable_rows for game in range(GAMES)]
+    found = replay.gather(*np.array(places).T)
+    expected = zip(*(naive(played, t, game, steps) for t, game in places), strict=True)
+    for column, wanted in zip(found, expected, strict=True):
+        np.testing.assert_array_equal(column, wanted)
+
+
+def test_samples_reach_every_usable_transition_and_no_other():
+    played, replay = history(30, 1, 0), Replay(Spaces((2, 2, 1), ()), GAMES, 20, 2, GAMMA)
+    played.actions = np.arange(60).reshape(30, GAMES)
+    replay.add(played)
+    assert set(replay.sample(500, np.random.default_rng(0)).actions) == set(range(40, 56))
