@@ -7,6 +7,7 @@ import os
 import platform
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator, Sequence
 from importlib import metadata
 from pathlib import Path
@@ -18,6 +19,7 @@ from agent.config.machine import usable_cores
 from agent.runs.logs import steps_logged
 
 ROOT = Path(__file__).parent.parent
+_RESULTS = ROOT / "benchmarks" / "results"
 _LIBRARIES = ("tensorflow", "ale-py", "numpy", "scipy")
 
 
@@ -64,6 +66,24 @@ def read_rows(path: Path) -> list[dict[str, float]]:
     return [{column: float(cell) for column, cell in row.items()} for row in rows]
 
 
+def rate(flags: Sequence[str], warmup: int, steps: int) -> tuple[float, float]:
+    """Steps per second over about `steps` after a warm-up, and the most memory seen in MB."""
+    with tempfile.TemporaryDirectory() as run:
+        readings = train(Path(run), [*flags, f"--stop_after={warmup + steps}", "--log_interval=1"])
+        rows = [
+            row for row in read_rows(Path(run, "progress.csv")) if row["total_timesteps"] >= warmup
+        ]
+    done, seconds = (rows[-1][name] - rows[0][name] for name in ("total_timesteps", "time_elapsed"))
+    return round(done / seconds, 1), max(megabytes for _, megabytes in readings)
+
+
+def load_results(name: str) -> dict[str, Any]:
+    path = _RESULTS / f"{name}.json"
+    results: dict[str, Any] = json.loads(path.read_text()) if path.exists() else {}
+    results.pop("machine", None)
+    return results
+
+
 def save_results(name: str, results: dict[str, Any]) -> None:
     cpu = Path("/proc/cpuinfo").read_text().partition("model name")[2].split("\n")[0].strip("\t: ")
     machine = {"cpu": cpu, "cores": usable_cores(), "python": platform.python_version()}
@@ -71,7 +91,6 @@ def save_results(name: str, results: dict[str, Any]) -> None:
     entries = (
         f" {json.dumps(k)}: {json.dumps(v)}" for k, v in ({"machine": machine} | results).items()
     )
-    path = ROOT / "benchmarks" / "results" / f"{name}.json"
-    path.parent.mkdir(exist_ok=True)
+    path = _RESULTS / f"{name}.json"
     path.write_text("{\n" + ",\n".join(entries) + "\n}\n")
     print(f"Wrote {path.relative_to(ROOT)}")

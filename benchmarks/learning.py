@@ -1,30 +1,61 @@
 """Training scores on real games. Runs go to --runs, and the same command resumes them."""
 
 import argparse
+import json
+import subprocess
+import sys
 from pathlib import Path
+from typing import Any
 
-from benchmarks.harness import read_rows, save_results, train
+from benchmarks.harness import ROOT, load_results, read_rows, save_results, train
 
+_COMPACT = "--env Seaquest --num_timesteps 150000"
 RUNS = {
     "a2c-seaquest": "--alg a2c --env Seaquest --num_timesteps 1e7 --stop_after 500000",
     "acktr-breakout": "--alg acktr --env Breakout --num_timesteps 1e7 --stop_after 1000000",
     "ppo-breakout": "--alg ppo --env Breakout --num_timesteps 1e7 --stop_after 500000",
+    "fast-pong": "--preset fast --env Pong",
+    "fast-breakout": "--preset fast --env Breakout",
+    **{
+        f"{name}_compact-seaquest": f"--preset {name}_compact {_COMPACT}"
+        for name in ("a2c", "lstm", "dqn", "feudal", "meta")
+    },
+    "dqn_compact-pong": "--preset dqn_compact --env Pong --num_timesteps 300000",
+    "ars-seaquest": "--alg ars --env Seaquest --num_timesteps 500000",
+    "ars-spaceinvaders": "--alg ars --env SpaceInvaders --num_timesteps 500000",
 }
 CURVE_POINTS = 10
 
 
+def evaluate(*flags: str) -> dict[str, Any]:
+    command = [sys.executable, str(ROOT / "evaluate.py"), "--json", *flags]
+    report = json.loads(subprocess.check_output(command, stderr=subprocess.DEVNULL))
+    return {"game": report["game"], "mean": report["mean"], "ci95": report["ci95"]}
+
+
+def measure(run: Path, flags: str) -> dict[str, Any]:
+    train(run, flags.split())
+    rows = read_rows(run / "progress.csv")
+    points = [rows[len(rows) * (n + 1) // CURVE_POINTS - 1] for n in range(CURVE_POINTS)]
+    curve = {int(row["total_timesteps"]): row["eprewmean"] for row in points}
+    result = {"flags": flags, "eprewmean": curve}
+    if "--alg ars" not in flags:
+        return result
+    # Its training scores are those of perturbed policies.
+    agent = evaluate("--checkpoint", str(run), "--sticky=0.25")
+    random = evaluate("--random", "--env", agent["game"], "--sticky=0.25", "--max_frames=18000")
+    return result | {"evaluation_sticky": agent, "random_sticky": random}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"default all: {', '.join(RUNS)}")
     parser.add_argument("--runs", type=Path, default=Path("runs/benchmarks"))
-    folder, results = parser.parse_args().runs, {}
-    for name, flags in RUNS.items():
-        train(folder / name, flags.split())
-        rows = read_rows(folder / name / "progress.csv")
-        points = [rows[len(rows) * (n + 1) // CURVE_POINTS - 1] for n in range(CURVE_POINTS)]
-        curve = {int(row["total_timesteps"]): row["eprewmean"] for row in points}
-        results[name] = {"flags": flags, "eprewmean": curve}
-        print(f"{name}: {curve}", flush=True)
-    save_results("learning", results)
+    options = parser.parse_args()
+    for name in options.names or RUNS:
+        result = measure(options.runs / name, RUNS[name])
+        print(f"{name}: {result}", flush=True)
+        save_results("learning", load_results("learning") | {name: result})
 
 
 if __name__ == "__main__":

@@ -8,27 +8,14 @@ import argparse
 import itertools
 import statistics
 import subprocess
-import tempfile
-from pathlib import Path
 
 from agent.config.machine import usable_cores
-from benchmarks.harness import ROOT, read_rows, save_results, train
+from benchmarks.harness import ROOT, rate, save_results
 
 # Steps of warm-up, and steps timed. ACKTR's span one whole period between decompositions.
 WORK = {"a2c": (800, 8000), "acktr": (10_880, 12_800), "ppo": (1024, 3072)}
 TRIAL = {"a2c": (160, 2400), "ppo": (1024, 1024)}
 RATIOS = (("a2c", "peer a2c"), ("ppo", "peer ppo"), ("acktr", "a2c"))
-
-
-def time_ours(algorithm: str) -> tuple[float, float]:
-    """Steps per second, and the most memory seen in MB."""
-    warmup, steps = WORK[algorithm]
-    flags = ["--env=Pong", f"--alg={algorithm}", f"--stop_after={warmup + steps}"]
-    with tempfile.TemporaryDirectory() as run:
-        readings = train(Path(run), [*flags, "--log_interval=1"])
-        rows = read_rows(Path(run, "progress.csv"))
-    seconds = {row["total_timesteps"]: row["time_elapsed"] for row in rows}
-    return steps / (seconds[warmup + steps] - seconds[warmup]), max(mb for _, mb in readings)
 
 
 def time_peer(python: str, algorithm: str, setting: str, work: tuple[int, int]) -> float:
@@ -63,12 +50,11 @@ def main() -> None:
     memory = dict.fromkeys(WORK, 0.0)
     for _, algorithm in itertools.product(range(options.repeats), WORK):
         if trial := trials.get(algorithm):
-            rate = time_peer(
-                options.peer, algorithm, max(trial, key=trial.__getitem__), WORK[algorithm]
-            )
-            rates.setdefault(f"peer {algorithm}", []).append(rate)
-        rate, megabytes = time_ours(algorithm)
-        rates.setdefault(algorithm, []).append(round(rate, 1))
+            best = max(trial, key=trial.__getitem__)
+            theirs = time_peer(options.peer, algorithm, best, WORK[algorithm])
+            rates.setdefault(f"peer {algorithm}", []).append(theirs)
+        ours, megabytes = rate(["--env=Pong", f"--alg={algorithm}"], *WORK[algorithm])
+        rates.setdefault(algorithm, []).append(ours)
         memory[algorithm] = max(memory[algorithm], megabytes)
         print(f"steps/s: {rates}", flush=True)
 

@@ -1,0 +1,118 @@
+"""What an iteration costs each learner on two Ray actors, and a projection to many more.
+
+The projection keeps each actor's share as measured. All else grows with the number of actors: the
+training process's own time, and the bytes through its one network link.
+"""
+
+import contextlib
+import dataclasses
+import os
+import time
+from typing import Any
+from unittest import mock
+
+import numpy as np
+
+from agent.algorithms import build_algorithm
+from agent.config.resolve import resolve
+from agent.display.audience import Audience
+from agent.experience.lanes import Lanes
+from agent.experience.ray_pool import RayPool
+from agent.training.backend import start_tensorflow
+from agent.training.samplers import start_games
+from benchmarks.cluster import ON_LOOPBACK, free_address, ray_node
+from benchmarks.harness import save_results
+
+ACTORS, SECONDS = 2, 6
+CORES, LINK_BYTES_A_SECOND = (16, 256, 4096), 10e9 / 8
+METHODS: dict[str, dict[str, Any]] = {
+    **{alg: {"alg": alg} for alg in ("a2c", "acktr", "ppo", "feudal", "meta", "ars")},
+    "dqn": {"preset": "dqn_compact", "learning_starts": 0},  # the published one has one game
+    "fast": {"preset": "fast"},
+}
+
+
+def payload(value: Any) -> int:
+    """Bytes of arrays and numbers, without Ray's own framing."""
+    if dataclasses.is_dataclass(value):
+        value = vars(value)
+    if isinstance(value, dict | list | tuple):
+        return sum(map(payload, value.values() if isinstance(value, dict) else value))
+    return value.nbytes if isinstance(value, np.ndarray) else 8 * isinstance(value, int | float)
+
+
+class Meter:
+    """Counts what passes through a `RayPool`, and how long the training process waits for it."""
+
+    def __init__(self) -> None:
+        self.shared = self.sent = self.received = 0
+        self.playing = self.dispatching = 0.0
+
+    @contextlib.contextmanager
+    def attached(self) -> Any:
+        real_share, real_map = RayPool.share, RayPool.map
+
+        def share(pool: RayPool, value: Any) -> Any:
+            self.shared += payload(value)
+            return real_share(pool, value)
+
+        def timed_map(pool: RayPool, method: str, jobs: int, arguments: Any, owned: bool) -> Any:
+            wall, cpu = time.perf_counter(), time.process_time()
+            results = real_map(pool, method, jobs, arguments, owned)
+            self.playing += time.perf_counter() - wall
+            self.dispatching += time.process_time() - cpu
+            self.sent += payload([arguments(job, False) for job in range(jobs)])
+            self.received += payload(results)
+            return results
+
+        with mock.patch.multiple(RayPool, share=share, map=timed_map):
+            yield
+
+
+def measure(flags: dict[str, Any]) -> dict[str, float]:
+    config, spaces = resolve(flags)
+    meter, iterations, lanes = Meter(), 0, Lanes(ACTORS)
+    with contextlib.ExitStack() as resources:
+        make_sampler = start_games(config, spaces, resources)
+        algorithm = build_algorithm(config, spaces, lanes)
+        sampler = make_sampler(algorithm.policy, lanes, Audience())
+        for _ in range(20 if config.alg == "acktr" else 1):  # past its early decompositions
+            algorithm.iterate(sampler, 0)
+        steps, started = sampler.steps, time.perf_counter()
+        least = config.kfac_inverse_interval if config.alg == "acktr" else 2
+        with meter.attached():
+            while iterations < least or time.perf_counter() - started < SECONDS:
+                algorithm.iterate(sampler, 0)
+                iterations += 1
+        seconds = time.perf_counter() - started
+    totals = vars(meter) | {"steps": sampler.steps - steps, "learning": seconds - meter.playing}
+    return {name: round(total / iterations, 4) for name, total in totals.items()}
+
+
+def project(each: dict[str, float], cores: int) -> int:
+    """Steps per second. Nodes pass shared values on among themselves, so those count once."""
+    growth = cores / ACTORS
+    serial = (
+        each["learning"]
+        + each["dispatching"]
+        + (each["sent"] + each["received"]) / LINK_BYTES_A_SECOND
+    )
+    seconds = each["playing"] + each["shared"] / LINK_BYTES_A_SECOND + growth * serial
+    return round(growth * each["steps"] / seconds)
+
+
+def main() -> None:
+    os.environ |= ON_LOOPBACK
+    start_tensorflow("cpu", ACTORS, ACTORS)
+    address, results = free_address(), {}
+    with ray_node(address, head=True, cpus=ACTORS):
+        for name, flags in METHODS.items():
+            each = measure(flags | {"ray_address": address, "threads": ACTORS})
+            projected = {cores: project(each, cores) for cores in CORES}
+            results[name] = {"each_iteration": each, "projected_steps_per_second": projected}
+            print(name, results[name], flush=True)
+    save_results("scaling", results)
+
+
+if __name__ == "__main__":
+    main()
