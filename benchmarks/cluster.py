@@ -12,6 +12,7 @@ from pathlib import Path
 
 import psutil
 
+from agent.experience.cluster import private_cluster_variables
 from agent.runs.checkpoint import find_checkpoint
 from agent.runs.logs import steps_logged
 from benchmarks.harness import ROOT, save_results, train, training
@@ -23,7 +24,7 @@ FLAGS = [
     f"--num_timesteps={STEPS}",
     "--log_interval=1",
 ]
-ON_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+ON_LOOPBACK = private_cluster_variables()
 _START_SECONDS = 120
 
 

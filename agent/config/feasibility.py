@@ -41,6 +41,8 @@ def check_training(config: Config, spaces: Spaces) -> None:
         )
     if not config.learner.unrolls and spaces.pixels:
         raise BadInput(f"{config.alg} needs a vector observation: on Atari, --ram.")
+    if config.learner.model == "feudal" and config.decoder and not spaces.pixels:
+        raise BadInput(f"the decoder draws frames, and {config.game_title} gives a vector.")
     check_network(config, spaces)
     _check_combinations(config, spaces)
     for companion in companions(config):

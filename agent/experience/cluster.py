@@ -3,6 +3,8 @@
 import functools
 import hashlib
 import importlib.util
+import os
+import secrets
 import socket
 from collections.abc import Callable
 from importlib import metadata
@@ -15,6 +17,21 @@ LOCAL = "local"
 PROBE_SECONDS, CONNECT_SECONDS, START_SECONDS = 10, 60, 120
 _ROOT = Path(__file__).parents[2]
 _LIBRARIES = ("ale-py", "gymnasium", "numpy", "tensorflow")
+
+
+def private_cluster_variables() -> dict[str, str]:
+    """The environment of a Ray that no other machine or user can reach."""
+    return {
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name: listen on loopback alone
+        "RAY_USAGE_STATS_ENABLED": "0",
+        # Even so, Ray would report that it is off, and ask the clouds' metadata services where it
+        # runs. With an address and a proxy that are not valid, neither request can be made.
+        "RAY_USAGE_STATS_REPORT_URL": "off:",
+        "http_proxy": "off://",
+        "no_proxy": "127.0.0.1,localhost",
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32),
+    }
 
 
 def check_cluster(address: str) -> None:

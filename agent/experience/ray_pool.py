@@ -4,6 +4,7 @@ import contextlib
 import logging
 import os
 import queue
+import signal
 import threading
 import time
 from collections import deque
@@ -18,12 +19,10 @@ from agent.experience.cluster import (
     Host,
     build_identity,
     check_identity,
+    private_cluster_variables,
 )
 from envs.errors import BadInput, NotFinite, WorkerFailure
-
-# Ray reads these when it is imported or started.
-os.environ |= {"RAY_USAGE_STATS_ENABLED": "0"}
-os.environ.setdefault("RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO", "0")
+from envs.processes import STOP_SIGNALS
 
 MAX_LOSSES_A_JOB = 3
 _POLL_SECONDS = 0.25
@@ -31,7 +30,7 @@ _POLL_SECONDS = 0.25
 
 def _import_ray(address: str) -> Any:
     if address == LOCAL:
-        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # despite its name: loopback only
+        os.environ |= private_cluster_variables()  # some are read on import
     import ray
 
     return ray
@@ -47,6 +46,8 @@ def _connection(ray: Any, address: str, cpus: int) -> Iterator[None]:
     finished = threading.Event()
 
     def hold() -> None:
+        # Ray's processes inherit this, so a signal to the whole group leaves time to save.
+        signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
         try:
             ray.init(address, **options)
         except BaseException as error:

@@ -84,7 +84,7 @@ def _feudal(graph: Graph) -> _Step:
         return add("Div", vectors, add("Max", add("ReduceL2", vectors, axes=[1]), 1e-6))
 
     features = graph.torso(graph.scaled_observations())
-    state = add("Relu", graph.dense(features, "manager/state"))
+    state = add("Identity" if config.decoder else "Relu", graph.dense(features, "manager/state"))
     oldest, others = graph.columns(manager, 2 * latent, parts.manager - 2 * latent)
     manager = graph.join(others, graph.lstm_step(state, oldest, "manager/lstm")[1])
     plan = add("Mean", *graph.columns(manager, *[latent] * (2 * horizon))[1::2])

@@ -33,7 +33,7 @@ def decode(states: Tensor, weights: Weights, spaces: Spaces) -> Tensor:
         side *= 2
         kernel = tf.transpose(weights[f"{layer}/kernel"], [0, 1, 3, 2])
         shape = [tf.shape(states)[0], side, side, channels]
-        hidden = tf.nn.conv2d_transpose(tf.nn.relu(hidden), kernel, shape, 2)
+        hidden = tf.nn.conv2d_transpose(tf.nn.leaky_relu(hidden), kernel, shape, 2)
         hidden += weights[f"{layer}/bias"]
     return hidden[:, : spaces.frame_shape[0], : spaces.frame_shape[1]]
 

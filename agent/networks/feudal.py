@@ -54,9 +54,10 @@ class FeudalNetwork(Network):
         initial |= lstm_weights(latent, latent, False, generator, "manager/lstm")
         initial |= lstm_weights(width, worker, False, generator, "worker/lstm")
         initial["worker/embedding"] = ortho_init((latent, config.goal_embedding), 1.0, generator)
-        decodes = config.decoder and spaces.pixels
-        self._create(initial | (decoder_weights(latent, spaces, generator) if decodes else {}))
-        if decodes:
+        if config.decoder:
+            initial |= decoder_weights(latent, spaces, generator)
+        self._create(initial)
+        if config.decoder:
             draw = compiled(self._draw, self.observation_spec(), floats(self.memory_size))
             self.draw_goal = lambda observation, memory: draw(observation, memory).numpy()
 
@@ -112,7 +113,9 @@ class FeudalNetwork(Network):
         features, _, _ = self._run_torso(inputs, self.weights)
         width = self._architecture.torso_width(self.spaces)
         features = tf.reshape(features, [shape[0], shape[1], width])
-        return features, tf.nn.relu(dense(features, self.weights, "manager/state"))
+        states = dense(features, self.weights, "manager/state")
+        # The decoder's prior pulls states to zero, where a ReLU would die.
+        return features, states if self._config.decoder else tf.nn.relu(states)
 
     def _as_goal(self, noise: Tensor, states: Tensor) -> Tensor:
         if self._config.absolute_goals:

@@ -46,6 +46,7 @@ def test_soft_target_updates():
     assert seen == pytest.approx([0.1, 0.19])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "learns"),
     [

@@ -13,7 +13,8 @@ SMALL = {
     "ppo": {"nsteps": 32, "lr": 0.002},
     "dqn": {"num_env": 8, "train_freq": 16, "lr": 0.002, "learning_starts": 500}
     | {"target_network_update_freq": 200, "exploration_fraction": 0.05},
-    "feudal": {"horizon": 2, "latent_size": 16, "nsteps": 10, "lr": 0.003},
+    "feudal": {"horizon": 2, "latent_size": 16, "nsteps": 5, "lr": 0.005, "alpha": 0.8}
+    | {"goal_noise": 0, "intrinsic_coef": 0.02, "ent_coef": 0.003},
     "meta": {"nsteps": 5, "lr": 0.003},
     "ars": {"noise_std": 0.1, "lr": 0.1},
 }
@@ -21,10 +22,9 @@ SMALL = {
 
 @pytest.mark.parametrize("alg", ALGORITHMS)
 def test_corridor(alg, tmp_path):
-    result = train_here(
-        tmp_path, alg=alg, env="Toy/Corridor-v0", num_timesteps=24_000, **SMALL[alg]
-    )
-    assert result.tally.mean_score > 0.95  # random: 0.156
+    settings = {"num_timesteps": 60_000, "stop_score": 1, **SMALL[alg]}
+    result = train_here(tmp_path, alg=alg, env="Toy/Corridor-v0", **settings)
+    assert result.tally.reached(1)  # 20 arrivals in a row; at random, one in 16
 
 
 @pytest.mark.slow

@@ -45,7 +45,7 @@ def test_an_algorithm_alone_gives_its_published_settings(alg, published):
 def test_every_preset_is_possible(preset, env):
     config, spaces = configure(preset=preset, env=env)
     check_training(config, spaces)
-    assert (config.network == "mlp") == (env != "Pong")
+    assert bool(config.architecture.convolutions) == spaces.pixels
 
 
 def test_order_is_preset_then_file_then_flags(tmp_path):
@@ -67,7 +67,7 @@ def test_order_is_preset_then_file_then_flags(tmp_path):
     ],
 )
 def test_the_protocol_flags_override_what_the_id_implies(text, flags, sticky, tmp_path):
-    (tmp_path / "c.toml").write_text(text)
+    (tmp_path / "c.toml").write_text(text or "seed = 1")
     assert resolve(flags, tmp_path / "c.toml")[0].sticky == sticky
 
 

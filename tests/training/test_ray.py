@@ -1,6 +1,7 @@
 """Against real Ray, with real processes."""
 
 import ipaddress
+import os
 import shutil
 import signal
 import socket
@@ -75,18 +76,39 @@ def test_a_lost_node_changes_nothing(tmp_path):
 @pytest.mark.slow
 def test_local_ray_listens_on_loopback_alone_and_ends_with_the_run(tmp_path):
     process = start(
-        "train", *flags(**LONG | {"num_timesteps": 10**9}, log_path=tmp_path, ray_address="local")
+        "train",
+        *flags(**LONG | {"num_timesteps": 10**9}, log_path=tmp_path, ray_address="local"),
+        start_new_session=True,
     )
     wait_for(lambda: steps_logged(tmp_path) or process.poll() is not None)
     family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
     hosts = {c.laddr.ip for p in family for c in p.net_connections() if c.status == "LISTEN"}
-    process.terminate()
+    os.killpg(process.pid, signal.SIGTERM)
     result = finish(process)
     assert (result.returncode, result.stderr) == (143, "")
     assert "and saved at step" in result.stdout
     assert hosts
     assert all(ipaddress.ip_address(host.removeprefix("::ffff:")).is_loopback for host in hosts)
     wait_for(lambda: not [p for p in family if p.is_running() and p.status() != "zombie"], 60)
+
+
+def test_a_private_ray_opens_no_connection_to_find_its_cloud(monkeypatch):
+    from ray._common.usage.usage_lib import get_cloud_from_metadata_requests
+
+    attempts = []
+
+    def refuse(host, *_, **__):
+        attempts.append(host)
+        raise OSError
+
+    monkeypatch.setattr(socket, "getaddrinfo", refuse)
+    monkeypatch.setenv("no_proxy", "*")
+    get_cloud_from_metadata_requests()
+    assert attempts  # as it is, Ray does try
+    attempts.clear()
+    for name, value in ON_LOOPBACK.items():
+        monkeypatch.setenv(name, value)
+    assert (get_cloud_from_metadata_requests(), attempts) == ("unknown", [])
 
 
 def assert_refused(result, words, run):

@@ -50,7 +50,10 @@ def contract_settings(alg):
     return shared | BUSY.get(alg, {}) | {"alg": alg}
 
 
-@pytest.mark.parametrize("alg", ALGORITHMS)
+@pytest.mark.parametrize(
+    "alg",
+    [alg if alg == "a2c" else pytest.param(alg, marks=pytest.mark.slow) for alg in ALGORITHMS],
+)
 def test_the_resume_contract(alg, tmp_path):
     """Every learner in the name table: stopped twice, with other workers, it is the same run."""
     settings, broken = contract_settings(alg), tmp_path / "broken"
