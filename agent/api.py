@@ -83,6 +83,7 @@ class Agent:
         self.action_names = found.spaces.action_names
         self.observation_shape = found.spaces.observation_shape
         self._dtype, self._random = found.spaces.observation_dtype, np.random.default_rng(seed)
+        self._ram = found.config.game_spec().ram
         with hold_back_standard_error():
             self._policy = build_policy(found.config, found.spaces)
         with expecting_valid(found.path):
@@ -100,6 +101,8 @@ class Agent:
                 f"expected a {self._dtype} batch of shape {('N', *self.observation_shape)}, "
                 f"not {batch.dtype} {batch.shape}."
             )
+        if self._ram and batch.max(initial=0) > 1:
+            raise BadInput("expected the RAM's bytes divided by 255.")
         decision = self._policy.act(
             batch.astype(self._dtype, copy=False),
             self._policy.initial_memory(len(batch)) if memory is None else memory,

@@ -26,6 +26,14 @@ FLAGS = [
 ]
 ON_LOOPBACK = private_cluster_variables()
 _START_SECONDS = 120
+# Ray's own command. It lets no node join on loopback, as that makes no sense between machines.
+_RAY_COMMAND = """
+from ray._private import ray_constants, services
+from ray.scripts import scripts
+ray_constants.ENABLE_RAY_CLUSTER = True
+services.get_node_ip_address = lambda address=None: "127.0.0.1"
+scripts.main()
+"""
 
 
 def free_address() -> str:
@@ -38,8 +46,8 @@ def ray_node(address: str, head: bool, cpus: int = 1) -> Iterator[psutil.Process
     """`ray start`. Afterwards only its own processes are ended, as `ray stop` would end all."""
     command = [
         sys.executable,
-        "-m",
-        "ray.scripts.scripts",
+        "-c",
+        _RAY_COMMAND,
         "start",
         "--block",
         f"--num-cpus={cpus}",
@@ -50,7 +58,7 @@ def ray_node(address: str, head: bool, cpus: int = 1) -> Iterator[psutil.Process
         command += [f"--address={address}"] * (not head)
         command += [
             *("--head", f"--port={address.partition(':')[2]}", "--include-dashboard=false"),
-            *(f"--temp-dir={folder}", "--ray-client-server-port=0"),
+            f"--temp-dir={folder}",
         ] * head
         variables = os.environ | ON_LOOPBACK | {"PYTHONPATH": str(ROOT), "PYTHONUNBUFFERED": "1"}
         node = psutil.Popen(command, stdout=log, stderr=log, env=variables)

@@ -4,6 +4,7 @@ import functools
 import math
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from agent.config.settings import Config
 from agent.experience.lanes import Lanes
@@ -11,7 +12,7 @@ from agent.experience.noise_table import NoiseTable
 from agent.experience.trials import Candidates, Trial, TrialSampler
 from agent.interfaces import Metrics, State
 from agent.networks.population import Population
-from agent.ops.diversity import Bandit, diversity
+from agent.ops.diversity import Bandit, log_diversity
 from agent.ops.perceptron import Perceptron
 from agent.ops.sampling import log_softmax
 from agent.ops.schedules import schedule
@@ -36,7 +37,6 @@ def ascent(
 
 
 def z_scores(values: np.ndarray) -> np.ndarray:
-    """No floor under the deviation, since a determinant may be tiny and still tell."""
     return (values - values.mean()) / values.std() if np.ptp(values) else np.zeros(values.shape)
 
 
@@ -59,11 +59,16 @@ class ARS:
         )
         trials = [  # both of a pair play the same game
             Trial(pair[0], int(offsets[pair]), sign * config.noise_std, int(seeds[pair]))
-            for pair in np.ndindex(pairs)
+            # Members take turns, so that the latest games logged are of all of them.
+            for pair in sorted(np.ndindex(pairs), key=lambda pair: pair[1])
             for sign in _SIGNS
         ]
         results = sampler.episodes(Candidates(policy.members, policy.whitening), trials)
-        scores = returns = np.reshape([result.fitness for result in results], (*pairs, 2))
+
+        def by_member(values: ArrayLike) -> np.ndarray:
+            return np.reshape(values, (config.directions, config.population, 2)).swapaxes(0, 1)
+
+        scores = returns = by_member([result.fitness for result in results])
         metrics = {
             "return_mean": returns.mean(),
             "return_max": returns.max(),
@@ -75,9 +80,15 @@ class ARS:
             states = np.stack([results[index].witness for index in chosen])
             current, varied = self._diversities(states, trials, sampler.table)
             weight = config.diversity * self._choose_arm(returns.mean(axis=(1, 2)), random)
-            both = zip(returns, varied.reshape(returns.shape), strict=True)
+            varied = by_member(varied)
+            varied = np.exp(varied - varied.max(axis=(1, 2), keepdims=True))  # any scale will do
+            both = zip(returns, varied, strict=True)
             scores = np.stack([(1 - weight) * z_scores(r) + weight * z_scores(d) for r, d in both])
-            metrics |= {"diversity": current, "diversity_weight": weight, "leader": policy.leader}
+            metrics |= {
+                "log_diversity": current,
+                "diversity_weight": weight,
+                "leader": policy.leader,
+            }
 
         top = config.top_directions or config.directions
         each = zip(scores, offsets, strict=True)
@@ -95,7 +106,7 @@ class ARS:
     def _diversities(
         self, states: np.ndarray, trials: list[Trial], table: NoiseTable
     ) -> tuple[float, np.ndarray]:
-        """The population's, and what it would be with each trial's policy in its member's place."""
+        """In logarithms: the population's, and what each trial's policy would make it."""
         members, shapes, whitening = self.policy.members, self.policy.shapes, self.policy.whitening
 
         def behaviour(vector: np.ndarray) -> np.ndarray:
@@ -105,8 +116,8 @@ class ARS:
         for member, offset, scale, _ in trials:
             changed = current.copy()
             changed[member] = behaviour(table.perturbed(members[member], offset, scale))
-            varied.append(diversity(changed))
-        return diversity(current), np.array(varied)
+            varied.append(log_diversity(changed))
+        return log_diversity(current), np.array(varied)
 
     def _choose_arm(self, returns: np.ndarray, random: np.random.Generator) -> int:
         """The last choice succeeded if the best member has improved since."""

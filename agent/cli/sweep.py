@@ -50,7 +50,7 @@ def run(arguments: Sequence[str]) -> int:
     signals.install()
     folder, at_once = Path(flags.pop("log_path", "runs/sweep")), flags.pop("jobs", usable_cores())
     check_writable(folder)
-    jobs = _plan(flags, folder)
+    jobs, caps = _plan(flags, folder)
     at_once = min(at_once, len(jobs))
     say(f"{count(len(jobs), 'run')}, {at_once} at a time, in {folder}")
     with signals.deferred():
@@ -64,12 +64,16 @@ def run(arguments: Sequence[str]) -> int:
         raise RunFailure(f"{len(failed)} of {count(len(jobs), 'run')} failed; see {logs}.")
     paused = any(job.pauses for job in jobs)
     say(f"The sweep is {'paused by --stop_after' if paused else 'done'}.")
-    say(f"For its table:\n  atari-agent report {shlex.quote(str(folder))}")
+    mixing = " --mix_protocols  # the frame caps differ" * (len(caps) > 1)
+    say(f"For its table:\n  atari-agent report {shlex.quote(str(folder))}{mixing}")
     return 0
 
 
-def _plan(flags: dict[str, Any], folder: Path) -> list[Job]:
-    """Every run's settings are checked before any starts. Seeds vary slowest."""
+def _plan(flags: dict[str, Any], folder: Path) -> tuple[list[Job], set[int]]:
+    """Every run's settings are checked before any starts. Seeds vary slowest.
+
+    Also returns the frame caps, the one part of the protocol that a method brings with it.
+    """
     lists = {name: _parse_list(name, flags.pop(name)) for name in _LISTS if name in flags}
     if "env" not in lists:
         raise BadInput("give the games: --env Pong,Breakout or --env atari57.")
@@ -95,7 +99,7 @@ def _plan(flags: dict[str, Any], folder: Path) -> list[Job]:
         jobs[name] = Job(
             folder / name, words, config.last_step, config.last_step < config.num_timesteps
         )
-    return list(jobs.values())
+    return list(jobs.values()), {config.max_frames for config, _ in cells}
 
 
 def _parse_list(name: str, text: str) -> list[Any]:

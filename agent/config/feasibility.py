@@ -45,8 +45,14 @@ def check_training(config: Config, spaces: Spaces) -> None:
         raise BadInput(f"the decoder draws frames, and {config.game_title} gives a vector.")
     check_network(config, spaces)
     _check_combinations(config, spaces)
-    for companion in companions(config):
-        check_training(*companion)
+    others = companions(config)
+    for other, its_spaces in others:
+        if its_spaces.pixels and not spaces.pixels:
+            raise BadInput(
+                f"{other.game_title} has frames, and the network is chosen for --env: "
+                f"make that the --env, and {config.game_title} one of meta_tasks."
+            )
+        check_training(other, its_spaces)
     batch = config.num_env * config.nsteps
     if batch > MAX_ROLLOUT_STEPS:
         raise BadInput(f"num_env x nsteps is {batch:,}; the limit is {MAX_ROLLOUT_STEPS:,}.")
@@ -60,7 +66,8 @@ def check_training(config: Config, spaces: Spaces) -> None:
             f"factor {width:,} wide; the limit is {MAX_FACTOR_WIDTH:,}. "
             "Lower --frame_size, or use a smaller network or --alg ppo."
         )
-    needed, usable = _memory_bytes(config, spaces), usable_memory()
+    needed = sum(_memory_bytes(*each) for each in [(config, spaces), *others])
+    usable = usable_memory()
     sizes = ("buffer_size", "batch_size", "num_env", "nsteps", "frame_size", "directions")
     if needed > usable:
         raise BadInput(

@@ -15,6 +15,8 @@ from typing import TextIO
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
+from envs.errors import BadInput
+
 _PLAIN_SECONDS = 10.0
 _BAR_SECONDS = 0.25
 _RATE_READINGS = 120
@@ -28,6 +30,8 @@ def hold_back_standard_error() -> Iterator[None]:
         os.dup2(held.fileno(), 2)
         try:
             yield
+        except BadInput:
+            raise  # it says all that there is to say
         except Exception:
             held.seek(0)
             original.write(held.read())

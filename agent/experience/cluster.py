@@ -29,6 +29,7 @@ def private_cluster_variables() -> dict[str, str]:
         "RAY_USAGE_STATS_REPORT_URL": "off:",
         "http_proxy": "off://",
         "no_proxy": "127.0.0.1,localhost",
+        "RAY_worker_niceness": "0",  # at Ray's 15, any other busy process starves the actors
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32),
     }

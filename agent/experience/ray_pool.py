@@ -31,6 +31,7 @@ _POLL_SECONDS = 0.25
 def _import_ray(address: str) -> Any:
     if address == LOCAL:
         os.environ |= private_cluster_variables()  # some are read on import
+    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")  # its C++ reports every retry
     import ray
 
     return ray
@@ -38,7 +39,7 @@ def _import_ray(address: str) -> Any:
 
 @contextlib.contextmanager
 def _connection(ray: Any, address: str, cpus: int) -> Iterator[None]:
-    """On a thread of its own: `ray.init` can retry for minutes, and would take over SIGTERM."""
+    """On a thread of its own: `ray.init` can retry for minutes."""
     options: dict[str, Any] = {"logging_level": logging.CRITICAL, "log_to_driver": False}
     if address == LOCAL:
         options |= {"num_cpus": cpus, "include_dashboard": False, "_node_ip_address": "127.0.0.1"}
@@ -63,6 +64,8 @@ def _connection(ray: Any, address: str, cpus: int) -> Iterator[None]:
         problem = outcome.get(timeout=CONNECT_SECONDS)
     except queue.Empty:
         problem = TimeoutError(f"no answer in {CONNECT_SECONDS} s")
+    for number in STOP_SIGNALS:  # Ray's C++ has put a handler of its own in place of Python's
+        signal.signal(number, signal.getsignal(number))
     if problem:
         finished.set()
         raise BadInput(f"cannot join Ray at {address}: {' '.join(str(problem).split())[:300]}")

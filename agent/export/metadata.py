@@ -26,11 +26,12 @@ def describe_policy(checkpoint: Checkpoint) -> dict[str, str]:
         "action_names": spaces.action_names,
         "observation_shape": spaces.observation_shape,
         "preprocessing": config.protocol_settings(spaces.pixels)
-        | (_PIXELS if spaces.pixels else {}),
+        | (_PIXELS if spaces.pixels else _RAM if config.game_spec().ram else {}),
     }
     return {name: json.dumps(value) for name, value in facts.items()}
 
 
+_RAM = {"scale": "each byte divided by 255"}
 _PIXELS = {
     "color": "grey",
     "resize": "area",

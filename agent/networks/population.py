@@ -62,15 +62,12 @@ class Population:
         return state | ({"statistics": dict(vars(self.moments))} if self.moments else {})
 
     def set_state(self, state: State) -> None:
-        """From a lone policy's state, every member becomes that one."""
-        saved = state.get("members", {})
-        each = (saved.get(str(number), state["weights"]) for number in range(len(self.members)))
+        """From a lone policy, or a population of another size, every member becomes the leader."""
+        saved, count = state.get("members", {}), len(self.members)
+        each = [saved[str(n)] if len(saved) == count else state["weights"] for n in range(count)]
         self.members = np.stack(
-            [
-                flatten({name: weights[name] for name in self.shapes}, self.shapes)
-                for weights in each
-            ]
+            [flatten({name: own[name] for name in self.shapes}, self.shapes) for own in each]
         )
-        self.leader = min(state.get("leader", 0), len(self.members) - 1)
+        self.leader = state["leader"] if len(saved) == count else 0
         if self.moments:
             self.moments = Moments(**state["statistics"])

@@ -4,6 +4,8 @@ import numpy as np
 
 from agent.interfaces import State
 
+_RIDGE = 1e-9  # keeps the logarithm finite when two members are alike
+
 
 def rbf_kernel(points: np.ndarray, sigma: float = 1.0) -> np.ndarray:
     """[N, N] from [N, F]."""
@@ -11,10 +13,14 @@ def rbf_kernel(points: np.ndarray, sigma: float = 1.0) -> np.ndarray:
     return np.exp(-np.square(points[:, None] - points).sum(axis=-1) / (2 * sigma**2))
 
 
-def diversity(behaviours: np.ndarray) -> float:
-    """Of action probabilities [members, states, actions]: 0 if two are alike, and at most 1."""
+def log_diversity(behaviours: np.ndarray) -> float:
+    """The log of the kernel's determinant, of action probabilities [members, states, actions].
+
+    A large population's determinant itself is too small for a float.
+    """
     members, states, _ = behaviours.shape
-    return max(0.0, float(np.linalg.det(rbf_kernel(behaviours.reshape(members, -1), states**0.5))))
+    kernel = rbf_kernel(behaviours.reshape(members, -1), states**0.5)
+    return float(np.linalg.slogdet(kernel + _RIDGE * np.eye(members)).logabsdet)
 
 
 class Bandit:

@@ -109,13 +109,20 @@ def newest_checkpoint(
 ) -> Checkpoint | None:
     """The newest that is whole; None if there are none, and an error if none is whole."""
     problems: list[str] = []
+    lacking = 0  # whole checkpoints whose segments are not
     for path in list_checkpoints(folder):
+        checkpoint = None
         try:
             checkpoint = Checkpoint.read(path)
             if to_resume:
                 verify_segments(folder, checkpoint.segments)
         except UnreadableCheckpoint as error:
             problems.append(str(error))
+            if (lacking := lacking + bool(checkpoint)) > 1:  # going further back would cost much
+                raise BadInput(
+                    f"{error} The run cannot be resumed without it, but its agent is intact: "
+                    "start from that with --load_path and another --log_path."
+                ) from None
             continue
         for problem in problems:
             warn(f"{problem} Using {path.name} instead.")

@@ -91,7 +91,7 @@ class RunDirectory:
             for partial in folder.glob(f".*{PARTIAL_SUFFIX}"):
                 partial.unlink()
         newest_first = list_checkpoints(self._checkpoints)
-        for damaged in newest_first[: newest_first.index(checkpoint.path)]:
+        for damaged in reversed(newest_first[: newest_first.index(checkpoint.path)]):
             damaged.replace(self._checkpoints / "last.damaged")
         for number, path in stored_segments(self._checkpoints).items():
             if number >= checkpoint.segments.stop:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from agent.config.machine import usable_cores
 from agent.config.settings import Config
+from agent.display.terminal import hold_back_standard_error
 from agent.experience.lanes import Lanes
 from agent.experience.noise_table import make_noise
 from agent.experience.ray_pool import RayPool
@@ -34,7 +35,8 @@ def start_games(config: Config, spaces: Spaces, resources: contextlib.ExitStack)
         return start(config, spaces, resources, None)
     cores = usable_cores()
     local_cpus = min(config.ray_workers or cores, config.parallel_jobs, _ACTORS_A_CORE * cores)
-    pool = RayPool(config.ray_address, local_cpus, config.worker_timeout)
+    with hold_back_standard_error():
+        pool = RayPool(config.ray_address, local_cpus, config.worker_timeout)
     resources.callback(pool.close)
     return start(config, spaces, resources, pool)
 

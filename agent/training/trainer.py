@@ -138,7 +138,8 @@ class _Trainer:
                     ) from None
                 warn(f"{failure}; recovering ({recoveries} of {MAX_RECOVERIES}).")
                 checkpoint = self._directory.newest()
-                games = start_games(config, self._spaces, self._playing)
+                shrunk = dataclasses.replace(config, ray_workers=None)  # the cluster may have
+                games = start_games(shrunk, self._spaces, self._playing)
 
     def _build_algorithm(self, donor: Checkpoint | None, objective: State | None) -> Algorithm[Any]:
         config, threads, device = self._config, self._config.threads or 1, "cpu"

@@ -6,7 +6,7 @@ import pytest
 from agent.algorithms.ars import ascent
 from agent.experience.noise_table import NoiseTable
 from agent.experience.trials import Candidates, Trial, TrialPlayer
-from agent.ops.diversity import Bandit, diversity, rbf_kernel
+from agent.ops.diversity import Bandit, log_diversity, rbf_kernel
 from agent.ops.perceptron import flatten, unflatten
 from agent.training.backend import load_policy
 from envs.protocol import GameSpec
@@ -64,8 +64,20 @@ def test_the_rbf_kernel_and_its_slope():
 
 def test_diversity_is_a_determinant():
     left, right = [[1, 0]] * 5, [[0, 1]] * 5
-    assert diversity(np.array([left, right])) == pytest.approx(1 - np.exp(-2))
-    assert diversity(np.array([left, right, right])) == pytest.approx(0)
+    assert np.exp(log_diversity(np.array([left, right]))) == pytest.approx(1 - np.exp(-2))
+    assert 0 < np.exp(log_diversity(np.array([left, right, right]))) < 1e-8
+
+
+def test_a_large_population_has_a_diversity_and_a_lone_policy_starts_from_its_leader(tmp_path):
+    common = {"alg": "ars", "env": "CartPole-v1", "directions": 2}
+    train_here(tmp_path / "many", population=48, num_timesteps=12_000, **common)
+    logged = [float(row["log_diversity"]) for row in rows(tmp_path / "many/progress.csv")]
+    assert all(-1000 < value < -100 for value in logged)
+    assert len(set(logged)) == len(logged) > 1
+    many = latest(tmp_path / "many")
+    train_here(tmp_path / "one", load_path=str(many.path), lr=0, num_timesteps=1, **common)
+    assert many.policy["leader"] > 0
+    assert latest(tmp_path / "one").weights_sha256() == many.weights_sha256()
 
 
 def test_the_bandit_comes_to_prefer_the_arm_that_succeeds():
@@ -154,7 +166,7 @@ def test_it_trains_and_each_member_is_evaluated_without_tensorflow(tmp_path):
         **options,
     )
     assert (done.returncode, done.stderr) == (0, "")
-    assert 0 < float(rows(run / "progress.csv")[-1]["diversity"]) < 1
+    assert -80 < float(rows(run / "progress.csv")[-1]["log_diversity"]) < 0
     report = json.loads(
         command("evaluate", "--checkpoint", run, "--member=2", "--json", **options).stdout
     )

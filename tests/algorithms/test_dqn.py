@@ -10,7 +10,7 @@ from agent.runs.checkpoint import Checkpoint, list_checkpoints
 from agent.runs.segments import stored_segments
 from agent.training.backend import load_policy
 from envs.errors import BadInput
-from tests.helpers import configure, latest, outcome, rows, train_here
+from tests.helpers import configure, latest, outcome, rows, snapshot, train_here
 
 QUICK = {
     "alg": "dqn",
@@ -98,3 +98,12 @@ def test_a_damaged_segment_sends_the_run_back_to_a_checkpoint_without_it(tmp_pat
     assert "segment-000000000059.safetensors" in capsys.readouterr().err
     assert outcome(tmp_path / "harmed") == outcome(tmp_path / "calm")
     assert stored_segments(tmp_path / "harmed/checkpoints")[59].stat().st_size > 100
+
+
+def test_a_segment_that_several_checkpoints_need_costs_none_of_them(tmp_path):
+    train_here(tmp_path, stop_after=480, **SAVING)
+    stored_segments(tmp_path / "checkpoints")[1].unlink()
+    before = snapshot(tmp_path)
+    with pytest.raises(BadInput, match=r"01\.safetensors is missing.*--load_path"):
+        train_here(tmp_path, **SAVING)
+    assert snapshot(tmp_path) == before

@@ -99,6 +99,7 @@ def test_outside_atari_rewards_are_not_clipped():
         ({"alg": "meta", "meta_tasks": "Pong,Brekaout"}, "Did you mean Breakout"),
         ({"alg": "meta", "meta_tasks": " , "}, "must list 1 to 64"),
         ({"alg": "meta", "meta_tasks": "Pong", "objective": "o"}, "one of the two"),
+        ({"alg": "meta", "env": "CartPole-v1", "meta_tasks": "Pong"}, "make that the --env"),
         ({"alg": "meta", "save_objective": "o"}, "needs --meta_tasks"),
         ({"alg": "ars", "ram": False}, "needs a vector"),
         ({"alg": "ars", "frame_size": 42}, "not to Pong from RAM"),

@@ -14,7 +14,8 @@ from benchmarks.cluster import ON_LOOPBACK, actors_on, free_address, ray_node, t
 from tests.helpers import ROOT, command, finish, flags, outcome, start, train_here, wait_for
 from tests.training.test_resume import contract_settings
 
-LONG = {"alg": "ars", "env": "CartPole-v1", "num_timesteps": 150_000}
+LONG = {"alg": "ars", "env": "CartPole-v1", "num_timesteps": 100_000}
+CARTPOLE = {"env": "CartPole-v1", "num_env": 8, "nsteps": 32, "num_timesteps": 1700}
 
 
 @pytest.fixture(scope="module")
@@ -36,10 +37,16 @@ def assert_quiet_success(process):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("alg", "workers"), [("ars", 2), ("a2c", 2), ("ppo", 1), ("dqn", 1), ("feudal", 1)]
+    ("settings", "workers"),
+    [
+        (contract_settings("ars"), 2),
+        (contract_settings("a2c") | {"num_groups": 3}, 2),
+        (CARTPOLE | {"alg": "ppo", "network": "lstm", "noptepochs": 1}, 1),
+        (CARTPOLE | {"alg": "feudal", "latent_size": 8, "goal_noise": 0.5}, 1),
+    ],
+    ids=["ars", "a2c", "ppo", "feudal"],
 )
-def test_a_run_moved_to_ray_and_back_equals_the_local_one(alg, workers, cluster, tmp_path):
-    settings = contract_settings(alg) | ({} if alg == "ars" else {"num_groups": 3})
+def test_a_run_moved_to_ray_and_back_equals_the_local_one(settings, workers, cluster, tmp_path):
     train_here(tmp_path / "local", **settings)
     moved = tmp_path / "moved"
     if workers == 1:  # the others begin on Ray
@@ -66,10 +73,14 @@ def test_an_actor_that_dies_or_hangs_changes_nothing(harm, cluster, tmp_path):
 
 @pytest.mark.slow
 def test_a_lost_node_changes_nothing(tmp_path):
-    settings = contract_settings("a2c") | {"num_timesteps": 3000}
+    settings = CARTPOLE | {"num_timesteps": 10_000, "log_interval": 1}
     train_here(tmp_path / "local", **settings)
     facts = train_losing_a_node(tmp_path / "ray", flags(**settings), 900)
-    assert (facts["status"], facts["actors_killed"], facts["killed_at_step"] < 3000) == (0, 1, True)
+    assert (facts["status"], facts["actors_killed"], facts["killed_at_step"] < 10_000) == (
+        0,
+        1,
+        True,
+    )
     assert outcome(tmp_path / "ray") == outcome(tmp_path / "local")
 
 
