@@ -41,3 +41,16 @@ def test_saliency_tints_only_where_it_is():
     image = draw_game(Scene(None, np.zeros((210, 160, 3), np.uint8), None, None, None, heat), 2)
     assert image[10, 10, 1] > 100
     assert not image[100:].any()
+
+
+def test_a_goal_is_drawn_beside_the_unchanged_panel():
+    picture, frames = np.zeros((210, 160, 3), np.uint8), np.zeros((42, 42, 4), np.uint8)
+    scene = Scene(
+        Caption("Game", ["a"], 0, 0), picture, frames, np.ones(1), np.ones(1), np.empty(0)
+    )
+    plain, with_goal = (
+        draw_panel(scene),
+        draw_panel(scene._replace(goal=np.full((42, 42), 77, "u1"))),
+    )
+    np.testing.assert_array_equal(with_goal[:, -plain.shape[1] :], plain)
+    assert area(with_goal[:, : -plain.shape[1]], (77, 77, 77)) == 320 * 420

@@ -148,3 +148,20 @@ def test_a_person_can_take_the_joystick_and_the_report_says_so(screen):
         process.kill()
     assert report["human_steps"] > 100
     assert report["mean"] >= 1  # the random policy never gets across
+
+
+@pytest.mark.slow
+def test_random_search_is_watched_on_a_game_of_its_own(screen, tmp_path):
+    settings = {"env": "Pong", "alg": "ars", "directions": 2, "num_timesteps": 15_000}
+    arguments = flags(log_path=tmp_path / "watched", **settings)
+    process = start("train", "--view", *arguments, environment=screen.environment)
+    try:
+        wait_for(screen.shows_pong)
+        result = finish(process)
+    finally:
+        process.kill()
+    assert (result.returncode, result.stderr) == (0, "")
+    train_here(tmp_path / "alone", **settings)
+    assert (
+        latest(tmp_path / "watched").weights_sha256() == latest(tmp_path / "alone").weights_sha256()
+    )

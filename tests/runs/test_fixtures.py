@@ -2,6 +2,8 @@
 
 import shutil
 
+import pytest
+
 from agent.config.resolve import resolve
 from agent.training.signals import StopSignals
 from agent.training.trainer import train
@@ -18,3 +20,17 @@ def test_format_version_1_opens_and_resumes(tmp_path, capsys):
     assert (result.tally.steps, result.tally.updates) == (800, 19)
     assert rows(run / "0.monitor.csv")[: len(earlier_games)] == earlier_games != []
     assert capsys.readouterr().err == ""  # every game was restored, and no row was missing
+
+
+@pytest.mark.parametrize(
+    ("name", "steps", "weights"),
+    [("run_v1_dqn", 104, "8b41b66a528411af"), ("run_v1_ars", 64, "d3da05ee58cf34e7")],
+)
+def test_replay_segments_and_populations_of_version_1(name, steps, weights, tmp_path, capsys):
+    run = shutil.copytree(ROOT / "tests/fixtures" / name, tmp_path / "run")
+    assert (latest(run).agent_steps, latest(run).weights_sha256()[:16]) == (steps, weights)
+    assert (
+        train(*resolve({"log_path": str(run)}, run / "config.toml"), StopSignals()).tally.steps
+        >= 400
+    )
+    assert capsys.readouterr().err == ""
