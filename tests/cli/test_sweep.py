@@ -10,7 +10,7 @@ from tests.helpers import command, finish, latest, outcome, start, train_here, w
 
 def test_the_plan_is_every_game_seed_and_method(tmp_path):
     lists = {"env": "pong, CartPole-v1", "seed": "0-1,7", "alg": "a2c", "preset": "fast"}
-    jobs = _plan(lists | {"stop_after": 50}, tmp_path)
+    jobs, _ = _plan(lists | {"stop_after": 50}, tmp_path)
     assert len(jobs) == 12
     assert [job.directory.name for job in jobs[-2:]] == ["CartPole-v1-a2c-7", "CartPole-v1-fast-7"]
     assert set(jobs[-1].flags) == {
