@@ -18,8 +18,9 @@ RUNS = {
     "fast-breakout": "--preset fast --env Breakout",
     **{
         f"{name}_compact-seaquest": f"--preset {name}_compact {_COMPACT}"
-        for name in ("a2c", "lstm", "dqn", "feudal", "meta")
+        for name in ("a2c", "lstm", "feudal", "meta")
     },
+    "a2c_compact-pong": "--preset a2c_compact --env Pong --num_timesteps 300000",
     "dqn_compact-pong": "--preset dqn_compact --env Pong --num_timesteps 300000",
     "ars-seaquest": "--alg ars --env Seaquest --num_timesteps 500000",
     "ars-spaceinvaders": "--alg ars --env SpaceInvaders --num_timesteps 500000",

@@ -143,6 +143,15 @@ class Corners(Field):
         return float(np.abs(self._place).sum() / self.STEPS)
 
 
+class Crossroads(Field):
+    """Three steps, paid for distance along one axis. Each of the four roads earns 1."""
+
+    STEPS = REACH = 3
+
+    def _prize(self) -> float:
+        return float(np.abs(self._place).max() / self.STEPS)
+
+
 class Trek(Field):
     """The only reward, 1, comes after 24 steps, for being in the far east. Random play: 0.03."""
 
@@ -154,5 +163,5 @@ class Trek(Field):
 
 TOY_TASKS: dict[str, type[_Toy]] = {
     f"Toy/{task.__name__}-v0": task
-    for task in (Catch, Corridor, Recall, Endless, Field, Corners, Trek)
+    for task in (Catch, Corridor, Recall, Endless, Field, Corners, Crossroads, Trek)
 }

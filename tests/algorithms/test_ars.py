@@ -14,7 +14,7 @@ from tests.envs.playing import one_game
 from tests.helpers import command, latest, rows, train_here
 
 TABLE = NoiseTable(np.arange(10, dtype=np.float32))
-CORNERS = {"alg": "ars", "env": "Toy/Corners-v0", "population": 4, "directions": 8}
+ROADS = {"alg": "ars", "env": "Toy/Crossroads-v0", "population": 4, "directions": 8}
 
 
 def test_weights_make_a_round_trip_with_zeros_for_a_missing_one():
@@ -127,7 +127,7 @@ def test_it_solves_cartpole(settings, tmp_path):
     assert result.tally.reached(475)
 
 
-def corners_found(run):
+def roads_found(run):
     found = set()
     for member in range(4):
         policy, (batch, now, _) = (
@@ -147,15 +147,16 @@ def test_diversity_finds_more_of_the_good_solutions(tmp_path):
     for weight, counts in found.items():
         for seed in range(5):
             run = tmp_path / f"{weight}-{seed}"
-            train_here(run, diversity=weight, seed=seed, num_timesteps=20_000, **CORNERS)
-            counts.append(corners_found(run))
-    assert sum(found[0.5]) >= sum(found[0]) + 3, found
+            train_here(run, diversity=weight, seed=seed, num_timesteps=6000, workers=1, **ROADS)
+            counts.append(roads_found(run))
+    print(found)
+    assert sum(found[0.5]) >= sum(found[0]) + 3
 
 
 def test_it_trains_and_each_member_is_evaluated_without_tensorflow(tmp_path):
     (tmp_path / "tensorflow.py").write_text("raise SystemExit('not to be used')")
     options, run = {"cwd": tmp_path}, tmp_path / "run"
-    flags = [f"--{name}={value}" for name, value in CORNERS.items()]
+    flags = [f"--{name}={value}" for name, value in ROADS.items()]
     done = command(
         "train",
         *flags,

@@ -10,7 +10,7 @@ from agent.runs.checkpoint import Checkpoint, list_checkpoints
 from agent.runs.segments import stored_segments
 from agent.training.backend import load_policy
 from envs.errors import BadInput
-from tests.helpers import configure, latest, outcome, rows, snapshot, train_here
+from tests.helpers import ONE_LANE, configure, latest, outcome, rows, snapshot, train_here
 
 QUICK = {
     "alg": "dqn",
@@ -21,6 +21,7 @@ QUICK = {
     "lr": 0.003,
     "lrschedule": "linear",
     "log_interval": 10,
+    **ONE_LANE,
 }
 SAVING = QUICK | {
     "env": "CartPole-v1",

@@ -10,11 +10,11 @@ from agent.experience.lanes import Lanes
 from agent.interfaces import Exploration
 from agent.networks.policy import NetworkPolicy
 from tests.algorithms.test_updates import sampler_for
-from tests.helpers import configure, rows, train_here
+from tests.helpers import ONE_LANE, configure, rows, train_here
 
-SMALL = {"alg": "feudal", "horizon": 4, "latent_size": 8, "goal_embedding": 4}
+SMALL = {"alg": "feudal", "horizon": 4, "latent_size": 8, "goal_embedding": 4, **ONE_LANE}
 PIXELS = {"env": "Toy/Catch-v0", "network": "cnn_compact", "frame_size": 26, "decoder": True}
-BRIEF = SMALL | PIXELS | {"horizon": 2, "num_env": 4, "nsteps": 12}
+BRIEF = SMALL | PIXELS | {"horizon": 2, "num_env": 4, "nsteps": 12, "num_groups": 2}
 
 
 def played_with_noise(settings, chance):

@@ -5,7 +5,7 @@ import pytest
 
 from agent.config.learners import ALGORITHMS, LEARNERS
 from agent.networks.policy import NetworkPolicy
-from tests.helpers import latest, rows, train_here
+from tests.helpers import ONE_LANE, latest, rows, train_here
 
 SMALL = {
     "a2c": {"lr": 0.003, "alpha": 0.9},
@@ -31,14 +31,14 @@ def test_corridor(alg, tmp_path):
 @pytest.mark.parametrize("alg", [alg for alg in ALGORITHMS if LEARNERS[alg].unrolls])
 def test_catch_from_pixels(alg, tmp_path):
     pixels = {"network": "cnn_compact", "frame_size": 24, "standardize_observations": True}
+    settings = SMALL[alg] | pixels | ONE_LANE | ({"lr": 0.001} if alg == "feudal" else {})
     result = train_here(
         tmp_path,
         alg=alg,
         env="Toy/Catch-v0",
         num_timesteps=200_000,
         stop_score=1,
-        **pixels,
-        **SMALL[alg],
+        **settings,
     )
     assert result.tally.reached(1)  # 20 catches in a row; at random, one in six
 
@@ -47,16 +47,27 @@ def test_catch_from_pixels(alg, tmp_path):
 @pytest.mark.parametrize("alg", ["a2c", "acktr", "ppo"])
 def test_cartpole(alg, tmp_path):
     """With the algorithm's published settings and nothing else."""
-    result = train_here(tmp_path, alg=alg, env="CartPole-v1", num_timesteps=600_000, stop_score=195)
+    result = train_here(
+        tmp_path, alg=alg, env="CartPole-v1", num_timesteps=600_000, stop_score=195, workers=1
+    )
     assert result.tally.reached(195)  # random: 22
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("alg", ["a2c", "ppo"])
-@pytest.mark.parametrize(("network", "low", "high"), [("lstm", 0.9, 1), ("mlp", -0.4, 0.4)])
-def test_recall_needs_memory(alg, network, low, high, tmp_path):
-    settings = {"alg": alg, "network": network, "num_timesteps": 30_000, **SMALL[alg]}
-    assert low <= train_here(tmp_path, env="Toy/Recall-v0", **settings).tally.mean_score <= high
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"alg": "a2c", "lr": 0.01, "alpha": 0.9, "nsteps": 4, "num_timesteps": 100_000},
+        {"alg": "ppo", "lr": 0.004, "nsteps": 8, "num_timesteps": 40_000},
+    ],
+    ids=["a2c", "ppo"],
+)
+@pytest.mark.parametrize("network", ["lstm", "mlp"])
+def test_recall_needs_memory(settings, network, tmp_path):
+    """Without memory, 20 right answers in a row are one chance in a million."""
+    common = {"env": "Toy/Recall-v0", "num_env": 32, "stop_score": 1, **ONE_LANE}
+    result = train_here(tmp_path, network=network, **common, **settings)
+    assert result.tally.reached(1) == (network == "lstm")
 
 
 def test_a_time_limit_is_not_learned_as_a_death(tmp_path):

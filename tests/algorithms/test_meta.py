@@ -12,7 +12,7 @@ from agent.optimizers.first_order import RMSProp
 from agent.training.products import read_objective
 from envs.errors import BadInput
 from tests.algorithms.test_updates import sampler_for
-from tests.helpers import configure, latest, rows, train_here
+from tests.helpers import ONE_LANE, configure, latest, rows, train_here
 
 CARTPOLE = {"alg": "meta", "env": "CartPole-v1", "num_env": 4, "max_frames": 14}
 
@@ -71,7 +71,7 @@ def test_the_step_taken_is_a2cs():
 @pytest.mark.slow
 def test_it_raises_a_discount_with_which_a2c_fails(tmp_path):
     settings = {"env": "Toy/Corridor-v0", "gamma": 0.2, "lr": 0.003, "num_timesteps": 32_000}
-    settings |= {"nsteps": 10, "lam": 0.95, "alpha": 0.9}
+    settings |= {"nsteps": 10, "lam": 0.95, "alpha": 0.9, **ONE_LANE}
     assert train_here(tmp_path / "fixed", alg="a2c", **settings).tally.mean_score < 0.2
     tuned = train_here(tmp_path / "tuned", alg="meta", meta_lr=0.1, **settings)
     gammas = [float(row["gamma"]) for row in rows(tmp_path / "tuned/progress.csv")]

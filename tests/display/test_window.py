@@ -1,5 +1,6 @@
 """The real window, on a virtual screen."""
 
+import contextlib
 import json
 import os
 import re
@@ -66,6 +67,20 @@ def unwatched(tmp_path_factory):
     return latest(path).weights_sha256()
 
 
+@contextlib.contextmanager
+def held_back(process):
+    """Keeps a short training from ending before its window has opened, by pausing a worker."""
+    children = psutil.Process(process.pid).children
+    worker = wait_for(
+        lambda: [child for child in children() if "worker" in str(child.cmdline()[:4])]
+    )[0]
+    worker.suspend()
+    try:
+        yield
+    finally:
+        worker.resume()
+
+
 def test_evaluation_can_be_paused_stepped_and_quit(screen):
     process = start("evaluate", "--env=Pong", "--random", "--view", environment=screen.environment)
     try:
@@ -99,9 +114,11 @@ def test_training_outlives_its_window_unchanged(fate, screen, unwatched, tmp_pat
     arguments = flags(log_path=tmp_path / "run", **SHORT)
     process = start("train", "--view", *arguments, environment=screen.environment)
     try:
+        with held_back(process):
+            wait_for(screen.window)
+            children = psutil.Process(process.pid).children()
+            (window,) = (child for child in children if "agent.display.window" in child.cmdline())
         wait_for(screen.shows_pong)
-        children = psutil.Process(process.pid).children()
-        (window,) = (child for child in children if "agent.display.window" in child.cmdline())
         screen.press("q") if fate == "closed" else window.suspend()
         result = finish(process)
     finally:
@@ -152,11 +169,12 @@ def test_a_person_can_take_the_joystick_and_the_report_says_so(screen):
 
 @pytest.mark.slow
 def test_random_search_is_watched_on_a_game_of_its_own(screen, tmp_path):
-    settings = {"env": "Pong", "alg": "ars", "directions": 2, "num_timesteps": 15_000}
+    settings = {"env": "Pong", "alg": "ars", "directions": 2, "num_timesteps": 6000}
     arguments = flags(log_path=tmp_path / "watched", **settings)
     process = start("train", "--view", *arguments, environment=screen.environment)
     try:
-        wait_for(screen.shows_pong)
+        with held_back(process):
+            wait_for(screen.shows_pong)
         result = finish(process)
     finally:
         process.kill()

@@ -12,18 +12,26 @@ import time
 import psutil
 import pytest
 
+from agent.runs.logs import steps_logged
+from envs.errors import RunFailure
+from envs.processes import STOP_SIGNALS
 from tests.helpers import command, finish, flags, latest, outcome, start, train_here, wait_for
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="uses prlimit")]
 
-SETTINGS = {"env": "CartPole-v1", "num_timesteps": 16_000, "log_interval": 1, "workers": 2}
+SETTINGS = {"env": "CartPole-v1", "num_timesteps": 8000, "log_interval": 1, "workers": 2}
+# Its workers are another kind, and without TensorFlow it starts in a fraction of the time.
+SEARCH = SETTINGS | {"alg": "ars", "directions": 2, "max_frames": 100, "num_timesteps": 40_000}
 
 
 @pytest.fixture(scope="module")
 def undisturbed(tmp_path_factory):
-    path = tmp_path_factory.mktemp("undisturbed")
-    train_here(path, **SETTINGS)
-    return outcome(path)
+    return resumed(tmp_path_factory.mktemp("undisturbed"))
+
+
+@pytest.fixture(scope="module")
+def undisturbed_search(tmp_path_factory):
+    return resumed(tmp_path_factory.mktemp("search"), SEARCH)
 
 
 @contextlib.contextmanager
@@ -55,24 +63,31 @@ def gone(processes):
     return not any(map(alive, processes))
 
 
-def resumed(run):
-    train_here(run, **SETTINGS)
+def resumed(run, settings=SETTINGS):
+    train_here(run, **settings)
     return outcome(run)
 
 
-@pytest.mark.parametrize("send", [os.kill, os.killpg])
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1])
-def test_a_signal_saves_and_exits_with_one_message(number, send, tmp_path, undisturbed):
-    with training(tmp_path) as process:
+@pytest.mark.parametrize(
+    ("number", "send", "settings"),
+    [
+        (signal.SIGINT, os.killpg, SETTINGS),
+        (signal.SIGTERM, os.kill, SETTINGS),
+        *((number, send, SEARCH) for number in STOP_SIGNALS for send in (os.kill, os.killpg)),
+    ],
+)
+def test_a_signal_saves_and_exits_with_one_message(number, send, settings, tmp_path, request):
+    undisturbed = request.getfixturevalue("undisturbed" + "_search" * (settings is SEARCH))
+    with training(tmp_path, **settings) as process:
         children = workers(process)
         send(process.pid, number)
         result = finish(process)
     steps = latest(tmp_path).agent_steps
     assert (result.returncode, result.stderr) == (128 + number, "")
     assert result.stdout.count(f"Stopped by {number.name} and saved at step {steps:,}") == 1
-    assert steps == 80 * (logged(tmp_path) - 1)
+    assert steps == steps_logged(tmp_path)
     assert gone(children)
-    assert resumed(tmp_path) == undisturbed
+    assert resumed(tmp_path, settings) == undisturbed
 
 
 def test_a_second_ctrl_c_leaves_at_once(tmp_path):
@@ -118,9 +133,9 @@ def test_sigkill_in_mid_write(tmp_path, undisturbed):
 
 
 def test_a_second_process_is_refused(tmp_path):
-    with training(tmp_path) as process:
+    with training(tmp_path, **SEARCH) as process:
         process.send_signal(signal.SIGSTOP)
-        result = command("train", *flags(log_path=tmp_path, **SETTINGS))
+        result = command("train", *flags(log_path=tmp_path, **SEARCH))
     assert result.returncode == 2
     assert "in use by another running process" in result.stderr
 
@@ -129,8 +144,8 @@ def test_a_second_process_is_refused(tmp_path):
 def test_a_full_disk(victim, tmp_path, undisturbed):
     if victim == "checkpoint":
         (tmp_path / "checkpoints").mkdir()
-        (tmp_path / "checkpoints/.step-000000008000.safetensors.partial").symlink_to("/dev/full")
-    with training(tmp_path, save_interval=100) as process:
+        (tmp_path / "checkpoints/.step-000000004000.safetensors.partial").symlink_to("/dev/full")
+    with training(tmp_path, save_interval=50) as process:
         if victim == "log":
             resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (1000, 1000))
         result = finish(process)
@@ -141,13 +156,13 @@ def test_a_full_disk(victim, tmp_path, undisturbed):
 
 
 @pytest.mark.parametrize("open_pair", [os.pipe, pty.openpty])
-def test_a_closed_pipe_or_terminal_does_not_cost_the_run(open_pair, tmp_path, undisturbed):
+def test_a_closed_pipe_or_terminal_does_not_cost_the_run(open_pair, tmp_path, undisturbed_search):
     ours, theirs = open_pair()
-    with training(tmp_path, {"stdout": theirs, "stderr": theirs}) as process:
+    with training(tmp_path, {"stdout": theirs, "stderr": theirs}, **SEARCH) as process:
         os.close(ours)
         os.close(theirs)
         assert process.wait(240) == 0
-    assert outcome(tmp_path) == undisturbed
+    assert outcome(tmp_path) == undisturbed_search
 
 
 @pytest.mark.parametrize(
@@ -164,8 +179,16 @@ def test_a_dead_or_hung_worker_is_recovered_from(number, message, tmp_path, undi
     assert outcome(tmp_path) == undisturbed
 
 
+def test_a_dead_worker_of_random_search_is_recovered_from(tmp_path, undisturbed_search):
+    with training(tmp_path, save_interval=4, **SEARCH) as process:
+        workers(process)[1].kill()
+        result = finish(process)
+    assert (result.returncode, "died (signal 9)" in result.stderr) == (0, True)
+    assert outcome(tmp_path) == undisturbed_search
+
+
 def test_a_suspended_job_is_not_a_hang(tmp_path):
-    with training(tmp_path, worker_timeout=2) as process:
+    with training(tmp_path, worker_timeout=2, **SEARCH) as process:
         os.killpg(process.pid, signal.SIGSTOP)
         time.sleep(4)
         os.killpg(process.pid, signal.SIGCONT)
@@ -183,9 +206,8 @@ def test_recoveries_are_bounded(tmp_path):
 @pytest.mark.parametrize("alg", ["a2c", "acktr", "ppo"])
 def test_a_loss_that_is_not_finite_stops_the_run_and_names_the_step(alg, tmp_path):
     settings = {"env": "tests.odd_envs:LateNan-v0", "num_env": 4, "nsteps": 5, "save_interval": 1}
-    result = command("train", *flags(log_path=tmp_path, alg=alg, **settings))
-    assert result.returncode == 1
-    assert result.stderr.startswith("error: training diverged at step 220: the loss is not finite")
+    with pytest.raises(RunFailure, match="training diverged at step 220: the loss is not finite"):
+        train_here(tmp_path, alg=alg, **settings)
     assert latest(tmp_path).agent_steps == 200
 
 

@@ -39,7 +39,7 @@ def assert_quiet_success(process):
 @pytest.mark.parametrize(
     ("settings", "workers"),
     [
-        (contract_settings("ars"), 2),
+        (contract_settings("ars") | {"max_frames": 4000}, 2),
         (contract_settings("a2c") | {"num_groups": 3}, 2),
         (CARTPOLE | {"alg": "ppo", "network": "lstm", "noptepochs": 1}, 1),
         (CARTPOLE | {"alg": "feudal", "latent_size": 8, "goal_noise": 0.5}, 1),
