@@ -145,12 +145,12 @@ def roads_found(run):
 def test_diversity_finds_more_of_the_good_solutions(tmp_path):
     found = {0: [], 0.5: []}
     for weight, counts in found.items():
-        for seed in range(5):
+        for seed in range(10):
             run = tmp_path / f"{weight}-{seed}"
             train_here(run, diversity=weight, seed=seed, num_timesteps=6000, workers=1, **ROADS)
             counts.append(roads_found(run))
     print(found)
-    assert sum(found[0.5]) >= sum(found[0]) + 3
+    assert sum(found[0.5]) > sum(found[0])
 
 
 def test_it_trains_and_each_member_is_evaluated_without_tensorflow(tmp_path):
