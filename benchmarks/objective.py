@@ -9,10 +9,11 @@ from agent.training.signals import StopSignals
 from agent.training.trainer import train
 from benchmarks.harness import read_rows, save_results
 
-COMMON = {"nsteps": 20, "lam": 0.95, "alpha": 0.9, "lr": 0.002, "log_interval": 5}
+COMMON = {"nsteps": 10, "gamma": 0.95, "lam": 0.95, "alpha": 0.9, "lr": 0.005}
+COMMON |= {"num_groups": 1, "workers": 1, "log_interval": 5}
 TEACHING = {"env": "Toy/Trek-v0", "meta_tasks": "Toy/Corridor-v0,Toy/Corners-v0", "meta_lr": 0.003}
-TEACHING |= {"alg": "meta", "num_timesteps": 64_000, "seed": 100}
-HELD_OUT, SEEDS = {"env": "CartPole-v1", "num_timesteps": 48_000}, range(5)
+TEACHING |= {"alg": "meta", "num_timesteps": 48_000, "seed": 100}
+HELD_OUT, SEEDS = {"env": "CartPole-v1", "num_timesteps": 48_000}, range(1, 6)  # tuned on seed 0
 
 
 def run(path: Path, **flags: object) -> dict[str, float]:
