@@ -21,7 +21,6 @@ QUICK = {
     "lr": 0.003,
     "lrschedule": "linear",
     "log_interval": 10,
-    **ONE_LANE,
 }
 SAVING = QUICK | {
     "env": "CartPole-v1",
@@ -57,7 +56,7 @@ def test_soft_target_updates():
     ],
 )
 def test_values_reach_the_known_q_of_a_chain(settings, learns, tmp_path):
-    chain = {"env": "Toy/Corridor-v0", "gamma": 0.8, "exploration_fraction": 1}
+    chain = {"env": "Toy/Corridor-v0", "gamma": 0.8, "exploration_fraction": 1, **ONE_LANE}
     train_here(tmp_path, num_timesteps=10_000, **QUICK, **chain, **settings)
     q = load_policy(latest(tmp_path)).act(np.eye(5, dtype="f4")[:4], None, None, None).logits
     known = [[0.1, 0.512], [0.1, 0.64], [0.1, 0.8], [0.1, 1]]

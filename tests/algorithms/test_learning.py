@@ -31,7 +31,7 @@ def test_corridor(alg, tmp_path):
 @pytest.mark.parametrize("alg", [alg for alg in ALGORITHMS if LEARNERS[alg].unrolls])
 def test_catch_from_pixels(alg, tmp_path):
     pixels = {"network": "cnn_compact", "frame_size": 24, "standardize_observations": True}
-    settings = SMALL[alg] | pixels | ONE_LANE | ({"lr": 0.001} if alg == "feudal" else {})
+    settings = SMALL[alg] | pixels | ({"lr": 0.001, **ONE_LANE} if alg == "feudal" else {})
     result = train_here(
         tmp_path,
         alg=alg,
