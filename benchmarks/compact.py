@@ -1,8 +1,8 @@
-"""Steps per second and memory of the compact presets and `fast` on Seaquest, in turn."""
+"""Steps per second and memory of the compact presets on Seaquest, in turn."""
 
 from benchmarks.harness import rate, save_results
 
-PRESETS = [f"{name}_compact" for name in ("a2c", "lstm", "dqn", "feudal", "meta")] + ["fast"]
+PRESETS = [f"{name}_compact" for name in ("a2c", "lstm", "dqn", "feudal", "meta")]
 WARMUP, STEPS = 3200, 6400
 
 

@@ -15,6 +15,7 @@ from agent.networks.actor_critic import ActorCritic
 from agent.networks.policy import NetworkPolicy
 from agent.ops.compilation import compiled
 from agent.ops.losses import kl_divergence
+from agent.ops.stopwatch import Phase, timed
 from agent.optimizers.curvature import (
     measure_factors,
     sampled_categorical_loss,
@@ -46,6 +47,7 @@ class NaturalGradient:
         self._factors = compiled(self._measure_factors, batch, tf.TensorSpec([3, 2], tf.int32))
         self._divergence = compiled(self._measure_divergence, batch)
 
+    @timed(Phase.CURVATURE)
     def step(self, gradients: list[Weights], learning_rate: float, batch: Batch) -> Metrics:
         started = time.perf_counter()
         steps = batch.as_single_steps()

@@ -12,6 +12,7 @@ from agent.interfaces import NO_EXPLORATION, Exploration, Rollout, Sampler, Tens
 from agent.networks.policy import NetworkPolicy
 from agent.ops.compilation import compiled
 from agent.ops.statistics import Moments
+from agent.ops.stopwatch import Phase, timed
 
 
 class Collector:
@@ -55,6 +56,7 @@ class Collector:
             length = min(config.nsteps, steps - start)
             self._observe(sampler.unroll(self._policy, length, exploration=random))
 
+    @timed(Phase.STATISTICS)
     def _observe(self, rollout: Rollout) -> None:
         if standardizer := self._standardizer:
             parts = [rollout.observations[:-1, games] for games in rollout.groups]

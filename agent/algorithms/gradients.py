@@ -12,6 +12,7 @@ from agent.experience.lanes import Lanes
 from agent.interfaces import Metrics, Tensor, Weights
 from agent.networks.network import Network
 from agent.ops.compilation import compiled, floats
+from agent.ops.stopwatch import Phase, timed
 from envs.errors import NotFinite
 
 # From a network's output and its batch to means over the batch; "loss" is the one to descend.
@@ -47,6 +48,7 @@ class SharedGradient:
         kept = [floats(None, *shape) for shape in network.activation_shapes if remembering]
         self._gradient = compiled(gradient, kind.signature(network), floats(), kept)
 
+    @timed(Phase.GRADIENTS)
     def __call__(
         self,
         batch: Any,

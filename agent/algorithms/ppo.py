@@ -1,6 +1,7 @@
 """Proximal policy optimisation (Schulman et al. 2017), as in baselines' ppo2."""
 
 import functools
+import math
 import statistics
 
 import numpy as np
@@ -11,7 +12,7 @@ from agent.algorithms.collector import Collector
 from agent.algorithms.gradients import SharedGradient
 from agent.config.settings import Config
 from agent.experience.lanes import Lanes
-from agent.interfaces import Metrics, Sampler, State, Tensor
+from agent.interfaces import Metrics, Sampler, State, Tensor, Weights
 from agent.networks.actor_critic import Output
 from agent.networks.policy import NetworkPolicy
 from agent.ops import losses
@@ -19,11 +20,19 @@ from agent.ops.schedules import schedule
 from agent.ops.statistics import explained_variance, standardize
 from agent.optimizers.adam import Adam
 from agent.optimizers.descent import Descent
+from agent.optimizers.soap import Soap
 from envs.protocol import Spaces
 from envs.seeds import Stream, generator
 
+_SMALLEST_VALUE_UNIT = 0.03  # rollouts without a reward must not blow small errors up
 
-def ppo_loss(config: Config, output: Output, batch: Batch) -> dict[str, Tensor]:
+
+def value_unit(advantages: np.ndarray) -> float:
+    """The size of the critic's errors. In this unit, `vf_coef` means the same in every game."""
+    return math.sqrt(np.mean(np.square(advantages, dtype=float)) + _SMALLEST_VALUE_UNIT**2)
+
+
+def ppo_loss(config: Config, output: Output, batch: Batch, unit: Tensor = 1.0) -> dict[str, Tensor]:
     clip = config.cliprange
     log_policy = tf.nn.log_softmax(output.logits)
     log_ratios = losses.pick(log_policy - batch.old_log_policy, batch.actions)
@@ -35,14 +44,21 @@ def ppo_loss(config: Config, output: Output, batch: Batch) -> dict[str, Tensor]:
         errors = tf.square(batch.returns - output.values)
     value_loss = 0.5 * tf.reduce_mean(errors)
     policy_entropy = tf.reduce_mean(losses.entropy(log_policy))
+    value_weight = config.vf_coef / unit**2
     return {
-        "loss": policy_loss + config.vf_coef * value_loss - config.ent_coef * policy_entropy,
+        "loss": policy_loss + value_weight * value_loss - config.ent_coef * policy_entropy,
         "policy_loss": policy_loss,
         "value_loss": value_loss,
         "policy_entropy": policy_entropy,
         "approxkl": 0.5 * tf.reduce_mean(tf.square(log_ratios)),
         "clipfrac": tf.reduce_mean(tf.cast(tf.abs(ratios - 1) > clip, tf.float32)),
     }
+
+
+def _descent(config: Config, weights: Weights, shares: int) -> Descent:
+    if config.soap:
+        return Soap(weights, config.epsilon, config.max_grad_norm, shares, config.soap_interval)
+    return Descent(weights, Adam(tf, config.epsilon), config.max_grad_norm, shares)
 
 
 class PPO:
@@ -52,15 +68,18 @@ class PPO:
         sequences = config.num_env * (1 if network.memory_size else config.nsteps)
         self._shares = min(config.group_count, sequences // config.nminibatches)
         self._collector = Collector(self.policy, config, lanes)
-        self._gradient = SharedGradient(network, functools.partial(ppo_loss, config), lanes)
-        optimizer = Adam(tf, config.epsilon)
-        self._descent = Descent(network.weights, optimizer, config.max_grad_norm, self._shares)
+        self._value_unit = tf.Variable(1.0)  # set from each rollout, so it needs no saving
+        loss = functools.partial(ppo_loss, config, unit=self._value_unit)
+        self._gradient = SharedGradient(network, loss, lanes)
+        self._descent = _descent(config, network.weights, self._shares)
         self._learning_rate = schedule(config.lrschedule, config.lr)
 
     def iterate(self, sampler: Sampler, progress: float) -> Metrics:
         config, learning_rate, history = self._config, self._learning_rate(progress), []
         random = generator(config.seed, Stream.MINIBATCHES, sampler.steps)
         with self._collector.collect(sampler) as (_, batch):
+            if config.standardize_values:
+                self._value_unit.assign(value_unit(batch.advantages))
             if not self.policy.network.memory_size:  # with memory, a minibatch is whole sequences
                 batch = batch.as_single_steps()
             for _ in range(config.noptepochs):

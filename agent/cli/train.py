@@ -7,6 +7,7 @@ The defaults shown are A2C's.
 import os
 import shlex
 import sys
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,8 +16,9 @@ from agent.cli.flags import Parser, parse_flags
 from agent.config.resolve import resolve
 from agent.config.schema import Setting
 from agent.config.settings import SETTINGS, Config
-from agent.display.summaries import count
+from agent.display.summaries import count, profile
 from agent.display.terminal import say
+from agent.ops.stopwatch import timed
 from agent.training.loop import Ending
 from agent.training.signals import StopSignals
 from agent.training.trainer import Result, train
@@ -26,6 +28,7 @@ CONFIG_FILE = Setting("a TOML file whose keys are these flags' names", name="con
 
 
 def run(arguments: Sequence[str]) -> int:
+    started = time.perf_counter()
     declared = {"config": CONFIG_FILE, **SETTINGS, **baselines.FLAGS}
     flags = baselines.absorb(parse_flags(Parser("train", __doc__), declared, arguments))
     forgive_closed_streams()
@@ -37,6 +40,8 @@ def run(arguments: Sequence[str]) -> int:
         return evaluate.run([*_evaluation_flags(config, config.load_path), "--view"])
 
     result = train(config, spaces, signals)
+    if config.profile and result.trained:
+        say(profile(timed, time.perf_counter() - started))
     if signals.received and result.ending is Ending.SIGNALLED:
         say(
             f"Stopped by {signals.received.name} and saved at step {result.tally.steps:,}. "

@@ -14,11 +14,12 @@ class Convolution(NamedTuple):
     filters: int
     kernel: int
     stride: int
+    pool: int = 1  # afterwards, the maximum of each square of this side
 
 
 class LayerSize(NamedTuple):
     kernel_shape: tuple[int, ...]
-    output_shape: tuple[int, ...]
+    output_shape: tuple[int, ...]  # before any pooling
 
     @property
     def fan_in(self) -> int:
@@ -34,6 +35,8 @@ class Architecture:
     convolutions: tuple[Convolution, ...] = ()
     dense: tuple[int, ...] = ()
     activation: str = "relu"
+    dense_norm: bool = False  # layer normalisation, without weights, before dense activations
+    value_gain: float = 1.0  # of the value head's first weights
     towers: int = 1  # with 2, the value has a copy of the torso to itself
     lstm_units: int = 0
     layer_norm: bool = False  # inside the LSTM
@@ -45,9 +48,9 @@ class Architecture:
             raise BadInput(
                 "this network needs frames, but the game gives a vector: use --network mlp."
             )
-        for number, (filters, kernel, stride) in enumerate(self.convolutions, start=1):
+        for number, (filters, kernel, stride, pool) in enumerate(self.convolutions, start=1):
             side = (shape[0] - kernel) // stride + 1
-            if side < 1:
+            if side < pool:
                 raise BadInput(
                     f"frame_size {spaces.observation_shape[0]} is too small for this network: "
                     "raise it, or use --network cnn_compact."
@@ -55,7 +58,7 @@ class Architecture:
             sizes[f"conv{number}"] = LayerSize(
                 (kernel, kernel, shape[2], filters), (side, side, filters)
             )
-            shape = (side, side, filters)
+            shape = (side // pool, side // pool, filters)
         for number, units in enumerate(self.dense, start=1):
             sizes[f"fc{number}"] = LayerSize((math.prod(shape), units), (units,))
             shape = (units,)
@@ -90,12 +93,14 @@ def feudal_memory(horizon: int, latent: int, num_actions: int, embedding: int) -
 
 _NATURE = (Convolution(32, 8, 4), Convolution(64, 4, 2), Convolution(64, 3, 1))
 _COMPACT = (Convolution(16, 4, 2), Convolution(32, 4, 2), Convolution(32, 3, 1))  # for 42x42 frames
+_POOLED = (Convolution(16, 4, 2, pool=2), Convolution(32, 4, 2))  # likewise
 
 NETWORKS = {
     "cnn": Architecture(_NATURE, (512,)),  # Mnih et al. 2015
     "cnn_acktr": Architecture((*_NATURE[:2], Convolution(32, 3, 1)), (512,)),  # Wu et al. 2017
     "cnn_small": Architecture((Convolution(16, 8, 4), Convolution(32, 4, 2)), (256,)),
     "cnn_compact": Architecture(_COMPACT, (256,)),
+    "cnn_fast": Architecture(_POOLED, (256,), dense_norm=True, value_gain=0.01),
     "cnn_lstm": Architecture(_NATURE, (512,), lstm_units=128),
     "cnn_lnlstm": Architecture(_NATURE, (512,), lstm_units=128, layer_norm=True),
     "cnn_compact_lstm": Architecture(_COMPACT, (256,), lstm_units=128),

@@ -79,6 +79,9 @@ class Config:
     clip_value: bool = setting(True, "clip the value's move as well", only=_PPO)
     nminibatches: int = setting(4, "minibatches in an epoch", 1, 4096, only=_PPO)
     noptepochs: int = setting(4, "passes over a rollout", 1, 1000, only=_PPO)
+    standardize_values: bool = setting(False, "measure the value's error in units of each rollout's own", only=_PPO)
+    soap: bool = setting(False, "run Adam in the eigenbasis of each layer's gradients", only=_PPO)
+    soap_interval: int = setting(48, "optimiser steps between renewals of those bases", 1, 10**6, only=_PPO)
 
     kfac_clip: float = setting(0.001, "trust region: twice the KL divergence allowed to a step", 1e-12, 100, only=_ACKTR)
     kfac_damping: float = setting(0.01, "added to the curvature", 1e-12, 1e6, only=_ACKTR)
@@ -145,6 +148,7 @@ class Config:
     worker_timeout: float = setting(60.0, "seconds of silence after which a worker counts as hung", 1, 86_400, scope=_INVOCATION)
     ray_address: str | None = setting(None, "sample on Ray: local starts it here, HOST:PORT joins a cluster; never changes results", scope=_INVOCATION)
     ray_workers: int | None = setting(None, "Ray actors; default one for each CPU of the cluster that can be kept busy", 1, 65_536, scope=_INVOCATION)
+    profile: bool = setting(False, "at the end, show where the time went", scope=_INVOCATION)
     view: bool = setting(False, "watch one of the games in a window", scope=_INVOCATION)
     save_video_interval: int = setting(0, "film one game every this many of its steps, into videos/; 0 for never", 0, 10**12, only=_ROLLOUTS, scope=_INVOCATION)
     save_video_length: int = setting(200, "steps in each of those films", 1, MAX_FRAMES, only=_ROLLOUTS, scope=_INVOCATION)

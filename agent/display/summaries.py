@@ -5,6 +5,7 @@ from typing import Any
 
 from agent.config.feasibility import factor_bytes, replay_bytes
 from agent.config.settings import Config
+from agent.ops.stopwatch import Stopwatch
 from envs.protocol import GameSpec, Spaces
 
 
@@ -93,6 +94,19 @@ def evaluation(report: dict[str, Any], spec: GameSpec) -> str:
             "human-normalised": "no reference" if normalized is None else f"{normalized:.3f}",
         }
     )
+
+
+def profile(stopwatch: Stopwatch, command_seconds: float) -> str:
+    seconds, steps = stopwatch.seconds, stopwatch.steps
+    if not steps:
+        return "There is no profile: it starts after the first iteration, and there was no other."
+    phases = sorted(seconds, key=seconds.__getitem__, reverse=True)
+    training = sum(seconds.values())
+    rows = {"phase": f"{'seconds':>9}  {'share':>6}  {'ms a step':>9}"}
+    for label, spent in [*((each.value, seconds[each]) for each in phases), ("training", training)]:
+        rows[label] = f"{spent:9,.1f}  {spent / training:6.1%}  {1000 * spent / steps:9,.3f}"
+    rows["start-up and the first iteration"] = f"{command_seconds - training:9,.1f}"
+    return _table(**rows)
 
 
 def count(number: int | None, noun: str) -> str:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TypeVar
 
+from agent.ops.stopwatch import Phase, timed
+
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
@@ -25,7 +27,8 @@ class Lanes:
         try:
             results = [run(0)]
         finally:
-            wait(others)  # no job is still running when an error reaches the caller
+            with timed(Phase.WAITING):
+                wait(others)  # no job is still running when an error reaches the caller
         results += [future.result() for future in others]
         return [results[job % self._count][job // self._count] for job in range(len(jobs))]
 

@@ -12,6 +12,7 @@ from agent.experience.sampler import GroupResults, RolloutSampler
 from agent.experience.trials import Candidates, Trial, TrialResult, TrialSampler
 from agent.experience.unrolling import Chances, Ending, empty_rollout, unroll_group
 from agent.interfaces import Rollout, State, TrainedPolicy
+from agent.ops.stopwatch import Phase, timed
 from envs.inline import InlineGames
 from envs.preprocess import push_frames
 from envs.protocol import GameSpec, Spaces
@@ -124,6 +125,7 @@ class RemoteSampler(RolloutSampler):
     def _state_of(self, games: slice) -> State:
         return pack_games(self._recordings[games], self._observations[games], self._first[games])
 
+    @timed(Phase.GAMES)
     def _fill(self, rollout: Rollout, policy: TrainedPolicy, chances: Chances) -> GroupResults:
         weights = self._pool.share(policy.get_state())
 

@@ -11,6 +11,7 @@ from agent.experience.sampler import Ledger
 from agent.interfaces import FinishedGame, State
 from agent.ops.perceptron import Perceptron, Shapes, Whitening
 from agent.ops.statistics import Moments
+from agent.ops.stopwatch import Phase, timed
 from envs.games import make_game
 from envs.protocol import GameSpec
 
@@ -75,6 +76,7 @@ class TrialSampler(Ledger, abc.ABC):
         super().__init__()
         self.table = NoiseTable(noise)
 
+    @timed(Phase.GAMES)
     def episodes(self, candidates: Candidates, trials: Sequence[Trial]) -> list[TrialResult]:
         results = self._play(candidates, trials)
         self._finished += [result.game for result in results]

@@ -8,6 +8,7 @@ import numpy as np
 from agent.experience.watching import offer
 from agent.interfaces import Exploration, FinishedGame, Policy, Rollout, Spectator
 from agent.ops.sampling import choose_actions, log_mixture
+from agent.ops.stopwatch import Phase, timed
 from envs.buffers import Group
 from envs.protocol import Spaces
 
@@ -69,7 +70,8 @@ def unroll_group(
             decision = decision._replace(log_policy=mixed, actions=choose_actions(mixed, draws))
         offer(spectator, group, memory, decision)
         memory = decision.memory
-        group.step(decision.actions)
+        with timed(Phase.GAMES):
+            group.step(decision.actions)
 
         rollout.actions[t, games], rollout.rewards[t, games] = decision.actions, now.rewards
         rollout.log_policy[t, games] = decision.log_policy

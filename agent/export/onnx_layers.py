@@ -63,10 +63,16 @@ class Graph:
                     "Conv", hidden, kernel, self.weights[f"{layer}/bias"], strides=strides
                 )
                 hidden = self.add(activation, hidden)
+                if convolution.pool > 1:
+                    window = [convolution.pool] * 2
+                    hidden = self.add("MaxPool", hidden, kernel_shape=window, strides=window)
             hidden = self.add("Transpose", hidden, perm=[0, 2, 3, 1])
         hidden = self.add("Flatten", hidden)
-        for number in range(1, len(architecture.dense) + 1):
-            hidden = self.add(activation, self.dense(hidden, f"{prefix}fc{number}"))
+        for number, units in enumerate(architecture.dense, start=1):
+            hidden = self.dense(hidden, f"{prefix}fc{number}")
+            if architecture.dense_norm:
+                hidden = self.add("LayerNormalization", hidden, np.ones(units), epsilon=1e-5)
+            hidden = self.add(activation, hidden)
         return hidden
 
     def dense(self, inputs: str, layer: str) -> str:

@@ -41,7 +41,8 @@ class ActorCritic(Network):
         layers: Layers = {}
         for prefix in ("", VALUE_TOWER)[: architecture.towers]:
             layers |= self._torso_layers(prefix)
-        layers |= {"policy": ((width, spaces.num_actions), 0.01), "value": ((width, 1), 1.0)}
+        layers["policy"] = ((width, spaces.num_actions), 0.01)
+        layers["value"] = ((width, 1), architecture.value_gain)
         initial = initial_weights(layers, generator)
         if self.memory_size:
             initial |= lstm_weights(torso_width, width, architecture.layer_norm, generator)

@@ -42,6 +42,21 @@ def fc(
     return activation(preactivations), LayerTrace(inputs, preactivations, (1, 1))
 
 
+def layer_norm(values: Tensor) -> Tensor:
+    """To mean 0 and variance 1 along the last axis (Ba et al. 2016)."""
+    centred = values - tf.reduce_mean(values, axis=-1, keepdims=True)
+    variance = tf.reduce_mean(tf.square(centred), axis=-1, keepdims=True)
+    return centred * tf.math.rsqrt(variance + 1e-5)
+
+
+def normalized(activation: Activation) -> Activation:
+    return lambda preactivations: activation(layer_norm(preactivations))
+
+
+def max_pool(images: Tensor, side: int) -> Tensor:
+    return images if side == 1 else tf.nn.max_pool2d(images, side, side, "VALID")
+
+
 def remembered_relu(outputs: Tensor) -> Activation:
     """A ReLU that is told its `outputs`, from an earlier pass with the same weights.
 

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from agent.config.architectures import Architecture
 from agent.interfaces import LayerTrace, State, Tensor, Weights
-from agent.networks.layers import conv, fc, ortho_init, remembered_relu
+from agent.networks.layers import conv, fc, max_pool, normalized, ortho_init, remembered_relu
 from agent.networks.standardizer import Standardizer
 from envs.protocol import Spaces
 
@@ -70,18 +70,22 @@ class Network(tf.Module):
         self, hidden: Tensor, weights: Weights, prefix: str = "", remembered: Sequence[Tensor] = ()
     ) -> tuple[Tensor, list[Tensor], dict[str, LayerTrace]]:
         """Its output, every layer's, and their traces."""
-        strides = [convolution.stride for convolution in self._architecture.convolutions]
+        convolutions, dense_norm = self._architecture.convolutions, self._architecture.dense_norm
         activation = getattr(tf.nn, self._architecture.activation)
         activations, traces = [], {}
         for index, name in enumerate(prefix + layer for layer in self._torso):
             if remembered:
                 activation = remembered_relu(remembered[index])
             kernel, bias = weights[f"{name}/kernel"], weights[f"{name}/bias"]
-            if index < len(strides):
-                hidden, traces[name] = conv(hidden, kernel, bias, strides[index], activation)
+            if index < len(convolutions):
+                *_, stride, pool = convolutions[index]
+                output, traces[name] = conv(hidden, kernel, bias, stride, activation)
+                hidden = max_pool(output, pool)
             else:
-                hidden, traces[name] = fc(hidden, kernel, bias, activation)
-            activations.append(hidden)
+                finish = normalized(activation) if dense_norm else activation
+                output, traces[name] = fc(hidden, kernel, bias, finish)
+                hidden = output
+            activations.append(output)
         return hidden, activations, traces
 
     def observation_spec(self, *leading: int | None) -> tf.TensorSpec:

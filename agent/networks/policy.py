@@ -12,8 +12,10 @@ from agent.networks.actor_critic import ActorCritic, QNetwork
 from agent.networks.feudal import FeudalNetwork
 from agent.ops.compilation import compiled, floats
 from agent.ops.sampling import choose_actions, log_policy_of
+from agent.ops.stopwatch import Phase, timed
 from envs.protocol import Spaces
 from envs.seeds import Stream, generator
+from envs.vector import split_evenly
 
 
 def build_network(config: Config, spaces: Spaces) -> Any:
@@ -38,6 +40,13 @@ class NetworkPolicy:
         if network.noise_size:
             signature.append(floats(None, network.noise_size))
         self._forward = compiled(self._step, signature)
+        # XLA runs a small batch of frames faster, but is slow to compile for each new size.
+        sizes = {
+            group.stop - group.start for group in split_evenly(config.num_env, config.num_groups)
+        }
+        self._fused_sizes = sizes - {1} if config.architecture.convolutions else set()
+        if self._fused_sizes:
+            self._fused = compiled(self._step, signature, fuse=True)
 
     def _step(self, inputs: list[Tensor]) -> list[Tensor]:
         """Acting is an unroll of length one."""
@@ -54,6 +63,7 @@ class NetworkPolicy:
     def initial_memory(self, count: int) -> np.ndarray:
         return np.zeros((count, self.network.memory_size), np.float32)
 
+    @timed(Phase.ACTING)
     def act(
         self,
         observations: np.ndarray,
@@ -70,7 +80,8 @@ class NetworkPolicy:
             packed, *doubled = self._forward([np.repeat(each, 2, axis=0) for each in inputs])
             activations = [layer.numpy()[:1] for layer in doubled]
         else:
-            packed, *activations = self._forward(inputs)
+            forward = self._fused if count in self._fused_sizes else self._forward
+            packed, *activations = forward(inputs)
         columns, width = packed.numpy()[:count], network.spaces.num_actions
         logits, values, memory = columns[:, :width], columns[:, width], columns[:, width + 1 :]
         log_policy = log_policy_of(logits, self._greedy_epsilon)

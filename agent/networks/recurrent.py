@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from agent.interfaces import Tensor, Weights
-from agent.networks.layers import ortho_init
+from agent.networks.layers import layer_norm, ortho_init
 from agent.ops.compilation import scan
 
 
@@ -75,6 +75,4 @@ def _cell(drive: Tensor, memory: Tensor, weights: Weights, name: str) -> Tensor:
 def _normalize(values: Tensor, weights: Weights, part: str) -> Tensor:
     if f"{part}_gain" not in weights:
         return values
-    mean, variance = tf.nn.moments(values, [-1], keepdims=True)
-    scale = weights[f"{part}_gain"] * tf.math.rsqrt(variance + 1e-5)
-    return (values - mean) * scale + weights[f"{part}_shift"]
+    return layer_norm(values) * weights[f"{part}_gain"] + weights[f"{part}_shift"]

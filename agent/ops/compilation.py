@@ -9,17 +9,23 @@ import tensorflow as tf
 def compiled(function: Callable[..., Any], *signature: Any, fuse: bool = False) -> Any:
     """Trace now, for a nest of `tf.TensorSpec`s. The result cannot retrace, and is thread-safe.
 
-    `fuse` asks for XLA, which on a CPU speeds up element-wise work and slows convolutions down.
+    `fuse` asks for XLA, which compiles anew for each batch size. On a CPU it speeds up small and
+    element-wise work, and slows large products down.
     """
     # On a CPU a call keeps to one thread: the other cores are busy with other lanes.
     executor = "" if tf.config.get_visible_devices("GPU") else "SINGLE_THREADED_EXECUTOR"
     with tf.experimental.function_executor_type(executor):
         traceable = tf.function(function, autograph=False, jit_compile=fuse or None)
         graph = traceable.get_concrete_function(*signature)
+    specs, layout = tf.nest.flatten(signature), graph.structured_outputs
 
     def call(*arguments: Any) -> Any:
+        # Calling `graph` itself binds and checks each argument in Python, and holds up other lanes.
+        pairs = zip(tf.nest.flatten(arguments), specs, strict=True)
+        inputs = [tf.convert_to_tensor(value, spec.dtype) for value, spec in pairs if spec]
         with tf.experimental.function_executor_type(executor):
-            return graph(*arguments)
+            outputs = graph.inference_fn.call_flat(*inputs, *graph.captured_inputs)
+        return None if layout is None else tf.nest.pack_sequence_as(layout, outputs)
 
     return call
 

@@ -15,6 +15,11 @@ class Eigen(NamedTuple):
     vectors: np.ndarray  # [n, n], in columns
 
 
+def refresh_due(updates: int, interval: int) -> bool:
+    """The first factors rest on few samples and age fast: updates 1, 2, 4, 8, ... are due too."""
+    return updates % interval == 0 or (updates < interval and updates.bit_count() == 1)
+
+
 def decompose(factor: np.ndarray) -> tuple[Eigen | None, int]:
     """The decomposition, or None if every attempt failed; and the number that failed."""
     for failures, (dtype, shift) in enumerate(_ATTEMPTS):

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from agent.interfaces import Metrics, State, Tensor, Weights
 from agent.ops.compilation import compiled, floats, like
+from agent.ops.stopwatch import Phase, timed
 from agent.optimizers.first_order import Optimizer, clip_by_module
 from envs.errors import NotFinite
 
@@ -36,6 +37,8 @@ class Descent:
     `modules` are clipped apart from each other and from the rest.
     """
 
+    _ELEMENTWISE = True  # which is where XLA helps
+
     def __init__(
         self,
         weights: Weights,
@@ -52,11 +55,12 @@ class Descent:
             gradients = clip_by_module(gradients, max_grad_norm, modules)
             new_weights, new_slots = optimizer.step(weights, gradients, self._slots, learning_rate)
             assign(weights, new_weights)
-            assign(self._slots, new_slots)
+            assign({name: self._slots[name] for name in new_slots}, new_slots)
             return norm
 
-        self._step = compiled(step, [like(weights)] * shares, floats(), fuse=True)
+        self._step = compiled(step, [like(weights)] * shares, floats(), fuse=self._ELEMENTWISE)
 
+    @timed(Phase.OPTIMIZER)
     def step(self, gradients: list[Weights], learning_rate: float, batch: object = None) -> Metrics:
         """`batch` is for steppers that measure curvature; a first-order step has no use for it."""
         norm = float(self._step(gradients, np.float32(learning_rate)))

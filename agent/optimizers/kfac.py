@@ -8,7 +8,8 @@ import tensorflow as tf
 
 from agent.interfaces import Metrics, State, Tensor, Weights
 from agent.ops.compilation import compiled, floats, like
-from agent.optimizers.decomposition import decompose
+from agent.ops.stopwatch import Phase, timed
+from agent.optimizers.decomposition import decompose, refresh_due
 from agent.optimizers.descent import add_up, assign
 
 
@@ -72,12 +73,7 @@ class KFAC:
 
     @property
     def wants_factors(self) -> bool:
-        return self._due(self._settings.stats_interval)
-
-    def _due(self, interval: int) -> bool:
-        # The first factors rest on few samples and age fast: updates 1, 2, 4, 8, ... are due too.
-        early = self.updates < interval and self.updates.bit_count() == 1
-        return early or self.updates % interval == 0
+        return refresh_due(self.updates, self._settings.stats_interval)
 
     def absorb(self, factors: Sequence[Weights]) -> None:
         """Blend the mean of `factors` into the moving averages, unless it is not finite."""
@@ -95,14 +91,16 @@ class KFAC:
             old.assign(tf.where(finite, old + rate * (total / len(shares) - old), old))
         return finite
 
+    @timed(Phase.OPTIMIZER)
     def step(self, gradients: Sequence[Weights], learning_rate: float) -> Metrics:
-        if self._due(self._settings.inverse_interval):
+        if refresh_due(self.updates, self._settings.inverse_interval):
             self._decompose()
         self._counts["updates"] += 1
         scale, norm = map(float, self._step(list(gradients), np.float32(learning_rate)))
         self._counts["failures"] += scale == 0
         return {"trust_scale": scale, "grad_norm": norm, "kfac_failures": self._counts["failures"]}
 
+    @timed(Phase.DECOMPOSITION)
     def _decompose(self) -> None:
         for name, factor in self._factors.items():
             eigen, failures = decompose(factor.numpy())

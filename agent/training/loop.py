@@ -7,6 +7,7 @@ from typing import Any
 from agent.config.settings import Config
 from agent.display.terminal import ProgressBar, warn
 from agent.interfaces import Algorithm, Counter, Metrics
+from agent.ops.stopwatch import Phase, timed
 from agent.runs.tally import Tally
 from agent.training.examiner import Examiner, evaluation_due
 from agent.training.records import Records
@@ -32,6 +33,7 @@ def planned_ending(config: Config, tally: Tally) -> Ending | None:
     return None
 
 
+@timed(Phase.RECORDS)
 def run_loop(
     config: Config,
     algorithm: Algorithm[Any],
@@ -45,7 +47,9 @@ def run_loop(
     clock = last_save = time.monotonic()
     while True:
         if not evaluation_due(config, tally):  # it is due already if a signal cut it short
-            metrics = algorithm.iterate(sampler, sampler.steps / config.num_timesteps)
+            with timed(Phase.LEARNER):
+                metrics = algorithm.iterate(sampler, sampler.steps / config.num_timesteps)
+            timed.count_iteration(sampler.steps - tally.steps)
             games, previous, clock = sampler.take_finished(), clock, time.monotonic()
             tally.count_update(sampler.steps, clock - previous, games, metrics)
             records.logs.write_games(games, tally.steps, tally.seconds)
@@ -55,7 +59,8 @@ def run_loop(
                 warn(message)
             bar.update(tally.steps, tally.mean_score)
         if evaluating := evaluation_due(config, tally):
-            examiner.evaluate()
+            with timed(Phase.EVALUATION):
+                examiner.evaluate()
             clock = time.monotonic()  # evaluating is not training time
 
         if ending := planned_ending(config, tally):

@@ -12,7 +12,7 @@ from agent.algorithms.a2c import a2c_loss
 from agent.algorithms.batches import Batch
 from agent.algorithms.collector import Collector
 from agent.algorithms.gradients import SharedGradient
-from agent.algorithms.ppo import ppo_loss
+from agent.algorithms.ppo import ppo_loss, value_unit
 from agent.config.settings import Config
 from agent.experience.lanes import Lanes
 from agent.experience.sampler import LocalSampler
@@ -50,11 +50,19 @@ def test_ppo_loss():
     assert floats(ppo_loss(Config(), OUTPUT, BATCH)) == pytest.approx(expected, abs=1e-5)
 
 
+def test_the_value_is_judged_in_its_unit_and_logged_as_it_is():
+    terms = floats(ppo_loss(Config(), OUTPUT, BATCH, unit=0.5))
+    assert (terms["loss"], terms["value_loss"]) == pytest.approx((6.204377, 4.205), abs=1e-5)
+    assert value_unit(np.array([0.04, -0.04])) == pytest.approx(0.05)
+    assert value_unit(np.zeros(2)) == pytest.approx(0.03)
+
+
 @pytest.mark.parametrize(
     "settings",
     [
         CATCH,
         CATCH | {"num_env": 3, "standardize_observations": True, "observation_warmup": 30},
+        CATCH | {"network": "cnn_fast"},
         CATCH | {"network": "cnn_lstm", "nsteps": 7},
     ],
 )

@@ -36,6 +36,7 @@ def run_exports(checkpoint, folder, **inputs):
     "settings",
     [
         {"network": "cnn_small"},
+        {"preset": "fast", "frame_size": 45},  # an odd side, of which pooling drops a row
         {"network": "cnn_lnlstm", "frame_size": 44, "standardize_observations": True},
         {"env": "CartPole-v1", "standardize_observations": True},
         {"env": "CartPole-v1", "network": "lstm"},

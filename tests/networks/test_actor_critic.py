@@ -23,6 +23,7 @@ def build(architecture, shape):
         ("cnn_acktr", 84, 1568, 866_439),
         ("cnn_small", 84, 2592, 677_943),
         ("cnn_compact", 42, 1568, 421_975),
+        ("cnn_fast", 42, 512, 142_391),
     ],
 )
 def test_sizes(name, side, dense_inputs, count):
@@ -82,6 +83,21 @@ def test_one_observation_gets_the_answer_that_it_gets_in_a_batch():
     np.testing.assert_allclose(alone.values, batch.values[:1], atol=1e-5)
     for mine, all_three in zip(alone.activations, batch.activations, strict=True):
         np.testing.assert_allclose(mine, all_three[:1], atol=1e-5)
+
+
+@pytest.mark.parametrize("network", ["cnn_fast", "cnn_compact_lstm"])
+def test_a_group_under_xla_gets_the_answers_of_any_other_batch(network):
+    policy = NetworkPolicy(Config(network=network, num_env=4), Spaces((42, 42, 4), SIX))
+    frames = np.random.default_rng(0).integers(256, size=(3, 42, 42, 4), dtype=np.uint8)
+    group, plain = (
+        policy.act(frames[:n], policy.initial_memory(n), np.zeros(n, bool), None) for n in (2, 3)
+    )
+    for fused, expected in zip(
+        [group.logits, group.values, group.memory, *group.activations],
+        [plain.logits, plain.values, plain.memory, *plain.activations],
+        strict=True,
+    ):
+        np.testing.assert_allclose(fused, expected[:2], atol=1e-5, rtol=1e-4)
 
 
 def test_standardizer_uses_the_newest_frames_and_keeps_constants_finite_across_saving():

@@ -29,6 +29,7 @@ QBERT = {
 }
 # So that every part of a learner's state is in use within those few steps.
 BUSY = {
+    "ppo": {"network": "cnn_fast", "soap": True, "soap_interval": 20, "standardize_values": True},
     "dqn": {
         "buffer_size": 600,
         "learning_starts": 200,
