@@ -16,7 +16,6 @@ RUNS = {
     "ppo-breakout": "--alg ppo --env Breakout --num_timesteps 1e7 --stop_after 500000",
     "fast-pong": "--preset fast --env Pong",
     "fast-breakout": "--preset fast --env Breakout",
-    "fast_acktr-pong": "--preset fast_acktr --env Pong --stop_after 300000",
     **{
         f"{name}_compact-seaquest": f"--preset {name}_compact {_COMPACT}"
         for name in ("a2c", "lstm", "feudal", "meta")
