@@ -34,6 +34,7 @@ bench: $(VENV)/.dev $(PEER_VENV)/.installed
 	$(BIN)/python -m benchmarks.speed --peer $(PEER_VENV)/bin/python $(ARGS)
 	$(BIN)/python -m benchmarks.memory
 	$(BIN)/python -m benchmarks.search
+	$(BIN)/python -m benchmarks.fast_rate
 
 $(BIN)/python:
 	@$(PYTHON) -c "import sys; sys.exit('Python 3.11 or later is needed: make PYTHON=python3.11' if sys.version_info < (3, 11) else 0)"

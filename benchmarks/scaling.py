@@ -28,7 +28,6 @@ CORES, LINK_BYTES_A_SECOND = (16, 256, 4096), 10e9 / 8
 METHODS: dict[str, dict[str, Any]] = {
     **{alg: {"alg": alg} for alg in ("a2c", "acktr", "ppo", "feudal", "meta", "ars")},
     "dqn": {"preset": "dqn_compact", "learning_starts": 0},  # the published one has one game
-    "fast": {"preset": "fast"},
 }
 
 
