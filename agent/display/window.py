@@ -1,6 +1,7 @@
 """The window's process: draws the frames that it is sent and sends back the keys."""
 
 import contextlib
+import ctypes
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -15,9 +16,20 @@ _KEYS |= {"\uff52": "UP", "\uff51": "LEFT", "\uff54": "DOWN", "\uff53": "RIGHT"}
 _KEYS |= {"\uf700": "UP", "\uf702": "LEFT", "\uf701": "DOWN", "\uf703": "RIGHT"}  # macOS's
 
 
+def prefer_system_x11() -> None:
+    """Call before OpenCV loads, or one window in ten stays black and keys go missing.
+
+    Its Linux wheel pairs an old libX11-xcb with the system's libX11, whose layout has changed.
+    Qt's claim to the event queue then lands in the wrong field, and Xlib swallows events.
+    """
+    with contextlib.suppress(OSError):  # there is no X11 here
+        ctypes.CDLL("libX11-xcb.so.1", ctypes.RTLD_GLOBAL)
+
+
 def serve(setup: dict[str, Any]) -> None:
     """The first message is the reason why there can be no window, or "" once there is one."""
     channel, name = Connection(setup["channel"]), f"atari-agent: {setup['title']}"
+    prefer_system_x11()
     try:
         import cv2
 

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import time
 
 import cv2
@@ -33,6 +34,15 @@ class Screen:
 
     def press(self, key):
         self.xdotool("windowfocus", "--sync", self.window(), "key", key)
+
+    def press_until(self, key, effect):
+        """Of keys that arrive together OpenCV keeps only the last, so each must be seen out."""
+        self.press(key)
+        wait_for(effect, 30)
+
+    def press_for_change(self, key):
+        before = self.pixels()
+        self.press_until(key, lambda: not np.array_equal(before, self.pixels()))
 
     def pixels(self):
         return np.fromfile(self._framebuffer, np.uint8)[-1024 * 768 * 4 :].reshape(768, 1024, 4)
@@ -85,19 +95,30 @@ def test_evaluation_can_be_paused_stepped_and_quit(screen):
     process = start("evaluate", "--env=Pong", "--random", "--view", environment=screen.environment)
     try:
         wait_for(screen.shows_pong)
-        assert not screen.still()
-        screen.press("space")
-        wait_for(screen.still, 20)
+        wait_for(lambda: not screen.still(), 20)
+        screen.press_until("space", screen.still)
         for key in ("n", "plus"):
-            paused = screen.pixels()
-            screen.press(key)
-            wait_for(lambda: not np.array_equal(paused, screen.pixels()), 20)  # noqa: B023
+            screen.press_for_change(key)
             wait_for(screen.still, 20)
-        screen.press("q")
+        screen.press_until("q", lambda: not screen.window())
         result = finish(process)
     finally:
         process.kill()
     assert (result.returncode, result.stderr) == (0, "warning: stopped after 0 of 30 games.\n")
+
+
+def test_qt_claims_its_events_through_the_systems_library(screen):
+    # The dynamic linker logs which library answers each symbol.
+    script = (
+        "from agent.display.window import prefer_system_x11; prefer_system_x11();"
+        "import cv2; cv2.namedWindow('a')"
+    )
+    environment = os.environ | screen.environment | {"LD_DEBUG": "bindings"}
+    log = subprocess.run(
+        [sys.executable, "-c", script], env=environment, cwd=ROOT, capture_output=True, timeout=120
+    ).stderr.decode()
+    libraries = re.findall(r" to \S*/(\S+) .*`XSetEventQueueOwner'", log)
+    assert set(libraries) == {"libX11-xcb.so.1"}
 
 
 @pytest.mark.slow
@@ -154,12 +175,15 @@ def test_training_goes_on_without_a_window(problem, unwatched, tmp_path):
 
 @pytest.mark.slow
 def test_a_person_can_take_the_joystick_and_the_report_says_so(screen):
-    line = ["evaluate", "--env=Freeway", "--random", "--episodes=1", "--max_frames=1200", "--json"]
+    line = ["evaluate", "--env=Freeway", "--random", "--episodes=1", "--max_frames=2400", "--json"]
     process = start(*line, "--view", environment=screen.environment)
     try:
-        wait_for(screen.window)
-        for key in ("space", "h", "Up", "plus", "plus", "space"):
-            screen.press(key)
+        wait_for(lambda: (screen.pixels()[..., :3] > 0).mean() > 0.5)
+        screen.press_until("space", screen.still)
+        for key in ("h", "Up", "plus", "plus"):
+            screen.press_for_change(key)
+            wait_for(screen.still, 20)
+        screen.press_for_change("space")
         report = json.loads(finish(process).stdout)
     finally:
         process.kill()
