@@ -4,6 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.python.eager import context, execute
+from tensorflow.python.framework.constant_op import convert_to_eager_tensor
 
 
 def compiled(function: Callable[..., Any], *signature: Any, fuse: bool = False) -> Any:
@@ -17,17 +19,38 @@ def compiled(function: Callable[..., Any], *signature: Any, fuse: bool = False) 
     with tf.experimental.function_executor_type(executor):
         traceable = tf.function(function, autograph=False, jit_compile=fuse or None)
         graph = traceable.get_concrete_function(*signature)
-    specs, layout = tf.nest.flatten(signature), graph.structured_outputs
+        return _Call(graph, tf.nest.flatten(signature))
 
-    def call(*arguments: Any) -> Any:
-        # Calling `graph` itself binds and checks each argument in Python, and holds up other lanes.
-        pairs = zip(tf.nest.flatten(arguments), specs, strict=True)
-        inputs = [tf.convert_to_tensor(value, spec.dtype) for value, spec in pairs if spec]
-        with tf.experimental.function_executor_type(executor):
-            outputs = graph.inference_fn.call_flat(*inputs, *graph.captured_inputs)
-        return None if layout is None else tf.nest.pack_sequence_as(layout, outputs)
 
-    return call
+class _Call:
+    """Hands a graph straight to TensorFlow's runtime: the one use of its internals here.
+
+    The public way to call spends longer in Python than a small network does in arithmetic, and
+    holds up the other lanes meanwhile. No gradient tape sees these calls.
+    """
+
+    def __init__(self, graph: Any, specs: list[Any]) -> None:
+        self._graph = graph  # the runtime forgets a graph that nothing holds
+        self._name, self._captures = graph.name.decode(), list(graph.captured_inputs)
+        self._dtypes = [spec and spec.dtype for spec in specs]
+        self._layout, self._output_count = graph.structured_outputs, len(graph.outputs)
+        self._flat = isinstance(self._layout, list) and all(map(tf.is_tensor, self._layout))
+        self._runtime = context.context()
+        self._options = sum(self._runtime.function_call_options.as_attrs().items(), ())
+
+    def __call__(self, *arguments: Any) -> Any:
+        runtime = self._runtime
+        inputs = [
+            convert_to_eager_tensor(value, runtime, dtype)
+            for value, dtype in zip(tf.nest.flatten(arguments), self._dtypes, strict=True)
+            if dtype is not None
+        ]
+        outputs = execute.quick_execute(
+            self._name, self._output_count, inputs + self._captures, self._options, runtime
+        )
+        if self._layout is None:
+            return None
+        return outputs if self._flat else tf.nest.pack_sequence_as(self._layout, outputs)
 
 
 def scan(step: Callable[[Any, Any], Any], inputs: Any, initial: Any) -> Any:
