@@ -16,11 +16,12 @@ from agent.interfaces import Metrics, Sampler, State, Tensor, Weights
 from agent.networks.actor_critic import Output
 from agent.networks.policy import NetworkPolicy
 from agent.ops import losses
-from agent.ops.schedules import schedule
+from agent.ops.schedules import InverseLinearTimeDecay, schedule
 from agent.ops.statistics import explained_variance, standardize
 from agent.optimizers.adam import Adam
 from agent.optimizers.descent import Descent
-from agent.optimizers.soap import Soap
+from agent.optimizers.first_order import HastenedLayer
+from agent.optimizers.soap import RotatedAdam, Soap
 from envs.protocol import Spaces
 from envs.seeds import Stream, generator
 
@@ -32,7 +33,9 @@ def value_unit(advantages: np.ndarray) -> float:
     return math.sqrt(np.mean(np.square(advantages, dtype=float)) + _SMALLEST_VALUE_UNIT**2)
 
 
-def ppo_loss(config: Config, output: Output, batch: Batch, unit: Tensor = 1.0) -> dict[str, Tensor]:
+def ppo_loss(
+    config: Config, output: Output, batch: Batch, unit: Tensor = 1.0, ent_share: Tensor = 1.0
+) -> dict[str, Tensor]:
     clip = config.cliprange
     log_policy = tf.nn.log_softmax(output.logits)
     log_ratios = losses.pick(log_policy - batch.old_log_policy, batch.actions)
@@ -44,9 +47,9 @@ def ppo_loss(config: Config, output: Output, batch: Batch, unit: Tensor = 1.0) -
         errors = tf.square(batch.returns - output.values)
     value_loss = 0.5 * tf.reduce_mean(errors)
     policy_entropy = tf.reduce_mean(losses.entropy(log_policy))
-    value_weight = config.vf_coef / unit**2
+    value_weight, entropy_weight = config.vf_coef / unit**2, config.ent_coef * ent_share
     return {
-        "loss": policy_loss + value_weight * value_loss - config.ent_coef * policy_entropy,
+        "loss": policy_loss + value_weight * value_loss - entropy_weight * policy_entropy,
         "policy_loss": policy_loss,
         "value_loss": value_loss,
         "policy_entropy": policy_entropy,
@@ -56,9 +59,11 @@ def ppo_loss(config: Config, output: Output, batch: Batch, unit: Tensor = 1.0) -
 
 
 def _descent(config: Config, weights: Weights, shares: int) -> Descent:
+    adam = RotatedAdam.of(config.epsilon) if config.soap else Adam(tf, config.epsilon)
+    optimizer = HastenedLayer(adam, "policy", config.policy_lr_factor)
     if config.soap:
-        return Soap(weights, config.epsilon, config.max_grad_norm, shares, config.soap_interval)
-    return Descent(weights, Adam(tf, config.epsilon), config.max_grad_norm, shares)
+        return Soap(weights, optimizer, config.max_grad_norm, shares, config.soap_interval)
+    return Descent(weights, optimizer, config.max_grad_norm, shares)
 
 
 class PPO:
@@ -68,8 +73,9 @@ class PPO:
         sequences = config.num_env * (1 if network.memory_size else config.nsteps)
         self._shares = min(config.group_count, sequences // config.nminibatches)
         self._collector = Collector(self.policy, config, lanes)
-        self._value_unit = tf.Variable(1.0)  # set from each rollout, so it needs no saving
-        loss = functools.partial(ppo_loss, config, unit=self._value_unit)
+        # These two are set in each iteration, so they need no saving.
+        self._value_unit, self._ent_share = tf.Variable(1.0), tf.Variable(1.0)
+        loss = functools.partial(ppo_loss, config, unit=self._value_unit, ent_share=self._ent_share)
         self._gradient = SharedGradient(network, loss, lanes)
         self._descent = _descent(config, network.weights, self._shares)
         self._learning_rate = schedule(config.lrschedule, config.lr)
@@ -77,6 +83,8 @@ class PPO:
     def iterate(self, sampler: Sampler, progress: float) -> Metrics:
         config, learning_rate, history = self._config, self._learning_rate(progress), []
         random = generator(config.seed, Stream.MINIBATCHES, sampler.steps)
+        if config.anneal_entropy:
+            self._ent_share.assign(InverseLinearTimeDecay(1.0)(progress))
         with self._collector.collect(sampler) as (_, batch):
             if config.standardize_values:
                 self._value_unit.assign(value_unit(batch.advantages))

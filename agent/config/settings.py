@@ -80,6 +80,8 @@ class Config:
     nminibatches: int = setting(4, "minibatches in an epoch", 1, 4096, only=_PPO)
     noptepochs: int = setting(4, "passes over a rollout", 1, 1000, only=_PPO)
     standardize_values: bool = setting(False, "measure the value's error in units of each rollout's own", only=_PPO)
+    anneal_entropy: bool = setting(False, "ent_coef falls to 0 at the end of the budget", only=_PPO)
+    policy_lr_factor: float = setting(1.0, "the policy's head learns at this multiple of lr", 0, 1000, only=_PPO)
     soap: bool = setting(False, "run Adam in the eigenbasis of each layer's gradients", only=_PPO)
     soap_interval: int = setting(48, "optimiser steps between renewals of those bases", 1, 10**6, only=_PPO)
 

@@ -35,6 +35,26 @@ class Optimizer(Protocol):
 
 
 @dataclass(frozen=True)
+class HastenedLayer:
+    """Another optimiser, with one layer's learning rate multiplied by `factor`."""
+
+    optimizer: Optimizer
+    layer: str
+    factor: float
+
+    def initial_slots(self, weights: Weights) -> Weights:
+        return self.optimizer.initial_slots(weights)
+
+    def step(
+        self, weights: Weights, gradients: Weights, slots: Weights, learning_rate: Tensor
+    ) -> tuple[Weights, Weights]:
+        moved, new_slots = self.optimizer.step(weights, gradients, slots, learning_rate)
+        for name in (f"{self.layer}/kernel", f"{self.layer}/bias"):
+            moved[name] += (self.factor - 1) * (moved[name] - weights[name])
+        return moved, new_slots
+
+
+@dataclass(frozen=True)
 class RMSProp:
     """TensorFlow 1's form, which the published A2C scores rest on.
 

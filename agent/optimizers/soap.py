@@ -17,7 +17,7 @@ from agent.ops.stopwatch import Phase, timed
 from agent.optimizers.adam import Adam
 from agent.optimizers.decomposition import decompose, refresh_due
 from agent.optimizers.descent import Descent, add_up
-from agent.optimizers.first_order import clip_by_global_norm
+from agent.optimizers.first_order import Optimizer, clip_by_global_norm
 
 MAX_INPUTS = 2048  # a wider kernel would take seconds to decompose, so it gets plain Adam
 _DECAY = 0.99  # a step, of G G' and of Adam's mean square
@@ -29,6 +29,10 @@ class RotatedAdam:
     """The pure step. Adam's slots are in the bases. It changes neither those nor the factors."""
 
     adam: Adam
+
+    @classmethod
+    def of(cls, epsilon: float) -> "RotatedAdam":
+        return cls(Adam(tf, epsilon, beta2=_DECAY))
 
     def initial_slots(self, weights: Weights) -> Weights:
         slots = self.adam.initial_slots(weights)
@@ -52,14 +56,18 @@ class RotatedAdam:
 
 
 class Soap(Descent):
-    """Renews the bases every `interval` steps."""
+    """Steps by a `RotatedAdam`, and renews its bases every `interval` steps."""
 
     _ELEMENTWISE = False
 
     def __init__(
-        self, weights: Weights, epsilon: float, max_grad_norm: float, shares: int, interval: int
+        self,
+        weights: Weights,
+        optimizer: Optimizer,
+        max_grad_norm: float,
+        shares: int,
+        interval: int,
     ) -> None:
-        optimizer = RotatedAdam(Adam(tf, epsilon, beta2=_DECAY))
         super().__init__(weights, optimizer, max_grad_norm, shares)
         self._turned = [name for name in weights if f"basis/{name}" in self._slots]
         self._interval, self._max_grad_norm = interval, max_grad_norm

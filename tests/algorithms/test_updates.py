@@ -57,6 +57,35 @@ def test_the_value_is_judged_in_its_unit_and_logged_as_it_is():
     assert value_unit(np.zeros(2)) == pytest.approx(0.03)
 
 
+def ppo_moves(progress=0.0, **settings):
+    """How far one gradient step moves each weight."""
+    shape = {"env": "CartPole-v1", "num_env": 2, "nsteps": 8, "noptepochs": 1, "nminibatches": 1}
+    config, spaces = configure(alg="ppo", lrschedule="constant", lr=0.01, **shape | settings)
+    algorithm = build_algorithm(config, spaces, Lanes(2))
+    before = algorithm.policy.get_state()["weights"]
+    with sampler_for(config, algorithm.policy) as sampler:
+        algorithm.iterate(sampler, progress)
+    return {n: w - before[n] for n, w in algorithm.policy.get_state()["weights"].items()}
+
+
+@pytest.mark.parametrize("soap", [False, True])
+def test_only_the_policys_head_is_hastened(soap):
+    plain, hastened = ppo_moves(soap=soap), ppo_moves(soap=soap, policy_lr_factor=3)
+    assert np.abs(hastened["policy/kernel"]).max() == pytest.approx(0.03, rel=0.01)
+    for name, move in plain.items():
+        factor = 3 if name in ("policy/kernel", "policy/bias") else 1
+        np.testing.assert_allclose(hastened[name], factor * move, atol=1e-6)
+
+
+def test_an_annealed_entropy_bonus_is_a_quarter_after_three_quarters_of_the_budget():
+    def head(**settings):  # a large epsilon keeps Adam's first step from being a mere sign
+        return ppo_moves(0.75, epsilon=1, **settings)["policy/kernel"]
+
+    quarter = head(ent_coef=25)
+    np.testing.assert_array_equal(head(ent_coef=100, anneal_entropy=True), quarter)
+    assert not np.allclose(head(ent_coef=100), quarter)
+
+
 @pytest.mark.parametrize(
     "settings",
     [

@@ -9,6 +9,7 @@ from agent.optimizers.soap import RotatedAdam, Soap
 from envs.errors import NotFinite
 
 NO_CLIP = 1e12
+ROTATED = RotatedAdam.of(1e-8)
 
 
 def test_it_is_adam_on_the_turned_problem():
@@ -27,7 +28,7 @@ def test_it_is_adam_on_the_turned_problem():
 
 def test_a_new_basis_diagonalises_the_factor_and_keeps_the_momentum():
     gradients = np.random.default_rng(0).normal(size=(2, 3, 8)).astype(np.float32)
-    optimizer = Soap({"w": tf.Variable(tf.zeros((3, 8)))}, 1e-8, NO_CLIP, 1, interval=2)
+    optimizer = Soap({"w": tf.Variable(tf.zeros((3, 8)))}, ROTATED, NO_CLIP, 1, interval=2)
     for gradient in gradients:
         optimizer.step([{"w": gradient}], 0.1)
     slots, (first, second) = optimizer.get_state(), gradients
@@ -52,7 +53,7 @@ def test_it_finds_the_faint_direction_that_adam_misses():
             optimizer.step([{"w": np.float32(inputs.T @ errors / 64)}], 0.01)
         return np.linalg.norm(weights["w"] - best)
 
-    assert distance(lambda weights: Soap(weights, 1e-8, NO_CLIP, 1, interval=10)) < 0.5
+    assert distance(lambda weights: Soap(weights, ROTATED, NO_CLIP, 1, interval=10)) < 0.5
     assert distance(lambda weights: Descent(weights, Adam(tf), NO_CLIP, 1)) > 0.8
 
 
@@ -66,7 +67,7 @@ def test_biases_and_very_wide_kernels_get_plain_adam():
 
 def test_a_failed_decomposition_keeps_the_basis_and_a_bad_gradient_stops(monkeypatch):
     monkeypatch.setattr(soap, "decompose", lambda _: (None, 3))
-    optimizer = Soap({"w": tf.Variable(tf.zeros((2, 1)))}, 1e-8, NO_CLIP, 1, interval=1)
+    optimizer = Soap({"w": tf.Variable(tf.zeros((2, 1)))}, ROTATED, NO_CLIP, 1, interval=1)
     optimizer.step([{"w": np.ones((2, 1), np.float32)}], 0.1)
     assert optimizer.get_state()["basis/w"].tolist() == [[1, 0], [0, 1]]
     with pytest.raises(NotFinite):

@@ -29,7 +29,13 @@ QBERT = {
 }
 # So that every part of a learner's state is in use within those few steps.
 BUSY = {
-    "ppo": {"network": "cnn_fast", "soap": True, "soap_interval": 20, "standardize_values": True},
+    "ppo": {
+        "network": "cnn_fast",
+        "soap": True,
+        "soap_interval": 20,
+        "standardize_values": True,
+        "anneal_entropy": True,
+    },
     "dqn": {
         "buffer_size": 600,
         "learning_starts": 200,
