@@ -1,4 +1,4 @@
-"""What `fast` learns on the games that it was tuned on, with seeds that it was not.
+"""What the fast presets learn on the games that they were tuned on, with other seeds.
 
 Each run has one core, which changes no result. The same command resumes the runs in --runs.
 """
@@ -15,12 +15,19 @@ SEEDS = (1, 2)
 TASKS = {
     "sticky-pong": "--env ALE/Pong-v5",
     **{
-        game.lower(): f"--env {game} --stop_after 500000"
+        game.lower(): f"--env {game} --num_timesteps 500000"
         for game in ("Breakout", "Qbert", "Seaquest", "SpaceInvaders")
     },
 }
-RUNS = {"breakout-long-3": "--env Breakout --num_timesteps 2e6 --seed 3"} | {
-    f"{task}-{seed}": f"{flags} --seed {seed}" for task, flags in TASKS.items() for seed in SEEDS
+RUNS = {
+    "breakout-long-3": "--preset fast --env Breakout --num_timesteps 2e6 --seed 3",
+    **{
+        f"{task}-{seed}": f"--preset fast {flags} --seed {seed}"
+        for task, flags in TASKS.items()
+        for seed in SEEDS
+    },
+    "acktr-pong-1": "--preset fast_acktr --env Pong --seed 1",
+    "acktr-breakout-1": f"--preset fast_acktr {TASKS['breakout']} --seed 1",
 }
 
 
@@ -31,7 +38,7 @@ def main() -> None:
     options = parser.parse_args()
     names = options.names or list(RUNS)
     paths = [options.runs / name for name in names]
-    flags = [f"--preset fast {RUNS[name]} --threads 1 --workers 1" for name in names]
+    flags = [f"{RUNS[name]} --threads 1 --workers 1" for name in names]
     with ThreadPoolExecutor(usable_cores()) as pool:
         for name, result in zip(names, pool.map(measure, paths, flags), strict=True):
             print(f"{name}: {result}", flush=True)

@@ -14,8 +14,6 @@ RUNS = {
     "a2c-seaquest": "--alg a2c --env Seaquest --num_timesteps 1e7 --stop_after 500000",
     "acktr-breakout": "--alg acktr --env Breakout --num_timesteps 1e7 --stop_after 1000000",
     "ppo-breakout": "--alg ppo --env Breakout --num_timesteps 1e7 --stop_after 500000",
-    "fast-pong": "--preset fast --env Pong",
-    "fast-breakout": "--preset fast --env Breakout",
     **{
         f"{name}_compact-seaquest": f"--preset {name}_compact {_COMPACT}"
         for name in ("a2c", "lstm", "feudal", "meta")

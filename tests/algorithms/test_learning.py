@@ -44,9 +44,10 @@ def test_catch_from_pixels(alg, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_fast_preset_learns_catch(tmp_path):
+@pytest.mark.parametrize("preset", ["fast", "fast_acktr"])
+def test_the_fast_presets_learn_catch(preset, tmp_path):
     settings = {"env": "Toy/Catch-v0", "num_timesteps": 100_000, "stop_score": 1}
-    assert train_here(tmp_path, preset="fast", **settings).tally.reached(1)
+    assert train_here(tmp_path, preset=preset, **settings).tally.reached(1)
 
 
 @pytest.mark.slow
