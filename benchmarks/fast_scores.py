@@ -4,11 +4,13 @@ Each run has one core, which changes no result. The same command resumes the run
 """
 
 import argparse
+import statistics
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 from agent.config.machine import usable_cores
-from benchmarks.harness import load_results, save_results
+from benchmarks.harness import load_results, read_rows, save_results
 from benchmarks.learning import measure
 
 SEEDS = (1, 2)
@@ -31,6 +33,13 @@ RUNS = {
 }
 
 
+def scores(run: Path, flags: str) -> dict[str, Any]:
+    """With the last 20 games beside `eprewmean`, whose 100 span almost half of a run on Pong."""
+    result = measure(run, flags)
+    games = read_rows(run / "0.monitor.csv")[-20:]
+    return result | {"last_20_games": round(statistics.fmean(game["r"] for game in games), 2)}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"default all: {', '.join(RUNS)}")
@@ -40,7 +49,7 @@ def main() -> None:
     paths = [options.runs / name for name in names]
     flags = [f"{RUNS[name]} --threads 1 --workers 1" for name in names]
     with ThreadPoolExecutor(usable_cores()) as pool:
-        for name, result in zip(names, pool.map(measure, paths, flags), strict=True):
+        for name, result in zip(names, pool.map(scores, paths, flags), strict=True):
             print(f"{name}: {result}", flush=True)
             save_results("fast_scores", load_results("fast_scores") | {name: result})
 
