@@ -5,7 +5,7 @@ Each run has one core, which changes no result. The same command resumes the run
 
 import argparse
 import statistics
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any
 
@@ -45,11 +45,13 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help=f"default all: {', '.join(RUNS)}")
     parser.add_argument("--runs", type=Path, default=Path("runs/benchmarks/fast"))
     options = parser.parse_args()
-    names = options.names or list(RUNS)
-    paths = [options.runs / name for name in names]
-    flags = [f"{RUNS[name]} --threads 1 --workers 1" for name in names]
     with ThreadPoolExecutor(usable_cores()) as pool:
-        for name, result in zip(names, pool.map(scores, paths, flags), strict=True):
+        names = {
+            pool.submit(scores, options.runs / name, f"{RUNS[name]} --threads 1 --workers 1"): name
+            for name in options.names or RUNS
+        }
+        for finished in as_completed(names):
+            name, result = names[finished], finished.result()
             print(f"{name}: {result}", flush=True)
             save_results("fast_scores", load_results("fast_scores") | {name: result})
 
