@@ -148,6 +148,26 @@ def test_training_outlives_its_window_unchanged(fate, screen, unwatched, tmp_pat
     assert latest(tmp_path / "run").weights_sha256() == unwatched
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("agent", ["trained", "loaded"])
+def test_play_shows_the_agent(agent, screen, tmp_path):
+    run = tmp_path / "run"
+    settings = {
+        "trained": SHORT | {"num_timesteps": 100},
+        "loaded": {"env": "Pong", "num_timesteps": 0, "load_path": "pretrained:pong"},
+    }[agent]
+    arguments = flags(log_path=run, **settings)
+    process = start("train", "--play", *arguments, environment=screen.environment)
+    try:
+        wait_for(screen.shows_pong)
+        screen.press_until("q", lambda: not screen.window())
+        result = finish(process)
+    finally:
+        process.kill()
+    assert (result.returncode, result.stderr) == (0, "warning: stopped after 0 of 30 games.\n")
+    assert run.exists() == (agent == "trained")
+
+
 FAKE_OPENCV = {
     "no display": None,
     "libGL": "raise ImportError('libGL.so.1: cannot open shared object file')",
