@@ -40,21 +40,21 @@ def scores(run: Path, flags: str) -> dict[str, Any]:
     return result | {"last_20_games": round(statistics.fmean(game["r"] for game in games), 2)}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help=f"default all: {', '.join(RUNS)}")
+def run_all(benchmark: str, description: str | None, runs: dict[str, str]) -> None:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("names", nargs="*", help=f"default all: {', '.join(runs)}")
     parser.add_argument("--runs", type=Path, default=Path("runs/benchmarks/fast"))
     options = parser.parse_args()
     with ThreadPoolExecutor(usable_cores()) as pool:
         names = {
-            pool.submit(scores, options.runs / name, f"{RUNS[name]} --threads 1 --workers 1"): name
-            for name in options.names or RUNS
+            pool.submit(scores, options.runs / name, f"{runs[name]} --threads 1 --workers 1"): name
+            for name in options.names or runs
         }
         for finished in as_completed(names):
             name, result = names[finished], finished.result()
             print(f"{name}: {result}", flush=True)
-            save_results("fast_scores", load_results("fast_scores") | {name: result})
+            save_results(benchmark, load_results(benchmark) | {name: result})
 
 
 if __name__ == "__main__":
-    main()
+    run_all("fast_scores", __doc__, RUNS)

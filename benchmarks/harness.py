@@ -89,7 +89,8 @@ def save_results(name: str, results: dict[str, Any]) -> None:
     machine = {"cpu": cpu, "cores": usable_cores(), "python": platform.python_version()}
     machine |= {library: metadata.version(library) for library in _LIBRARIES}
     entries = (
-        f" {json.dumps(k)}: {json.dumps(v)}" for k, v in ({"machine": machine} | results).items()
+        f" {json.dumps(k)}: {json.dumps(v, allow_nan=False)}"
+        for k, v in ({"machine": machine} | results).items()
     )
     path = _RESULTS / f"{name}.json"
     path.write_text("{\n" + ",\n".join(entries) + "\n}\n")

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 import subprocess
 import sys
 from pathlib import Path
@@ -36,7 +37,8 @@ def measure(run: Path, flags: str) -> dict[str, Any]:
     train(run, flags.split())
     rows = read_rows(run / "progress.csv")
     points = [rows[len(rows) * (n + 1) // CURVE_POINTS - 1] for n in range(CURVE_POINTS)]
-    curve = {int(row["total_timesteps"]): row["eprewmean"] for row in points}
+    scored = [row for row in points if not math.isnan(row["eprewmean"])]  # a game has ended
+    curve = {int(row["total_timesteps"]): row["eprewmean"] for row in scored}
     result = {"flags": flags, "eprewmean": curve}
     if "--alg ars" not in flags:
         return result
