@@ -47,7 +47,7 @@ $(VENV)/.runtime: requirements.txt | $(BIN)/python
 	@touch $@
 
 $(VENV)/.dev: pyproject.toml $(VENV)/.runtime
-	$(BIN)/python -m pip install -q -e ".[dev,export,ray]"
+	$(BIN)/python -m pip install -q -e ".[dev,export,mlflow,ray,tune,wandb]"
 	@$(WORKING_OPENCV)
 	@touch $@
 
