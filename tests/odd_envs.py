@@ -68,6 +68,13 @@ class Grey(Plain):
         return np.full((48, 64, 1), 76, np.uint8)
 
 
+class Small(Plain):
+    observation_space = spaces.Box(0, 255, (1, 16, 16), np.uint8)
+
+    def observe(self):
+        return self.np_random.integers(256, size=(1, 16, 16), dtype=np.uint8)
+
+
 class Slow(Plain):
     def reward(self, action):
         time.sleep(0.4)
@@ -80,5 +87,5 @@ class Chatty(Plain):
         return 0.0
 
 
-for env in (Grey, Slow, Chatty, Unrepeatable, LateNan, Raising, Structured, Red):
+for env in (Grey, Small, Slow, Chatty, Unrepeatable, LateNan, Raising, Structured, Red):
     gymnasium.register(f"{env.__name__}-v0", env)
