@@ -102,7 +102,12 @@ class Counter(Stateful, Protocol):
     steps: int  # agent steps so far, over all games
     games_not_restored: int  # by the last `set_state`
 
+    on_replay: Callable[[int, int], None]  # told by `set_state` the steps replayed, and of how many
+
     def take_finished(self) -> list[FinishedGame]: ...
+
+    def take_info(self) -> Metrics:
+        """The means of `log_info`'s numbers since the last call."""
 
 
 class Sampler(Counter, Protocol):
@@ -125,6 +130,9 @@ class Algorithm(Stateful, Protocol[Source]):
 
     def iterate(self, sampler: Source, progress: float) -> Metrics:
         """Collect and learn once. `progress` is the share of the step budget already spent."""
+
+    def schedules(self, progress: float) -> Metrics:
+        """By name, all that is a function of `progress`, such as the learning rate."""
 
 
 class LayerTrace(NamedTuple):

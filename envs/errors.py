@@ -2,8 +2,10 @@
 
 import difflib
 import errno
+import traceback
 from collections.abc import Iterable
 
+_HIDDEN_PACKAGES = ("agent", "envs", "contextlib", "importlib", "tensorflow")
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -28,3 +30,14 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     by_lower_case = {candidate.lower(): candidate for candidate in known}
     nearest = difflib.get_close_matches(word.lower()[:100], by_lower_case, n=1)
     return f" Did you mean {by_lower_case[nearest[0]]}?" if nearest else ""
+
+
+def user_traceback(error: BaseException) -> str:
+    """The traceback of `error` without our own frames, which tell a user nothing."""
+    frames = [
+        (frame, line)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in _HIDDEN_PACKAGES
+    ]
+    lines = traceback.StackSummary.extract(frames).format() + traceback.format_exception_only(error)
+    return "".join(["Traceback (most recent call last):\n"] * bool(frames) + lines).rstrip()

@@ -53,6 +53,12 @@ class Spaces:
     def num_actions(self) -> int:
         return len(self.action_names)
 
+    @property
+    def first_action(self) -> int:
+        """The environment's number for our action 0. Outside Atari, actions are named by number."""
+        name = self.action_names[0]
+        return int(name) if name.removeprefix("-").isdecimal() else 0
+
 
 class Outcome(NamedTuple):
     reward: float  # raw

@@ -70,6 +70,9 @@ class A2C:
             "learning_rate": learning_rate,
         }
 
+    def schedules(self, progress: float) -> Metrics:
+        return {"learning_rate": self._learning_rate(progress)}
+
     def get_state(self) -> State:
         return {"optimizer": self._stepper.get_state()}
 

@@ -137,6 +137,9 @@ class ARS:
         )
         self.policy.members = weights["members"]
 
+    def schedules(self, progress: float) -> Metrics:
+        return {"learning_rate": self._learning_rate(progress)}
+
     def get_state(self) -> State:
         return {
             "optimizer": dict(self._slots),

@@ -107,6 +107,11 @@ class DQN:
         gradients, metrics = self._gradient(batch, self._shares)
         return metrics | self._descent.step(gradients, learning_rate)
 
+    def schedules(self, progress: float) -> Metrics:
+        extra = self._extra_epsilon(progress)
+        epsilon = extra + (1 - extra) * self._config.exploration_final_eps
+        return {"learning_rate": self._learning_rate(progress), "exploration": epsilon}
+
     def get_state(self) -> State:
         own = {"optimizer": self._descent.get_state(), "target": arrays_of(self._target)}
         return own | self._replay.get_state()

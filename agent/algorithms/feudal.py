@@ -156,6 +156,9 @@ class Feudal:
         goals = goals.repeat(config.horizon, axis=0)[: config.nsteps + 1]
         return goals, random.standard_normal(goals.shape, np.float32) if config.decoder else goals
 
+    def schedules(self, progress: float) -> Metrics:
+        return {"learning_rate": self._learning_rate(progress)}
+
     def get_state(self) -> State:
         return {"optimizer": self._descent.get_state()}
 

@@ -128,6 +128,9 @@ class Meta:
             self._descent.step(shares, self._config.meta_lr)
         return metrics | {"learning_rate": learning_rate}
 
+    def schedules(self, progress: float) -> Metrics:
+        return {"learning_rate": self._learning_rate(progress)}
+
     def get_state(self) -> State:
         others = {
             str(index): {

@@ -106,6 +106,13 @@ class PPO:
         gradients, metrics = self._gradient(batch, np.array_split(chosen, self._shares))
         return metrics | self._descent.step(gradients, learning_rate)
 
+    def schedules(self, progress: float) -> Metrics:
+        share = InverseLinearTimeDecay(1.0)(progress) if self._config.anneal_entropy else 1.0
+        return {
+            "learning_rate": self._learning_rate(progress),
+            "ent_coef": share * self._config.ent_coef,
+        }
+
     def get_state(self) -> State:
         return {"optimizer": self._descent.get_state()}
 

@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from agent.cli.flags import Parser, parse_flags
+from agent.config.game import MAX_FRAMES
 from agent.config.machine import usable_cores
 from agent.config.resolve import resolve
 from agent.config.schema import setting, settings_of
-from agent.config.settings import MAX_FRAMES, MAX_SEED, Config
+from agent.config.settings import MAX_SEED, Config
 from agent.display import summaries
 from agent.display.audience import Audience
 from agent.display.film import Film, check_filming

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 
+from agent import __version__
 from envs.errors import DISK_FULL, BadInput, RunFailure, suggestion
 
 COMMANDS = {
@@ -17,13 +18,21 @@ COMMANDS = {
     "inspect": "describe a checkpoint as JSON",
     "games": "list the Atari games",
 }
+_FOR_LESS_MEMORY = {
+    "train": " Lower --num_env, --nsteps or --frame_size.",
+    "evaluate": " Lower --num_env.",
+    "sweep": " Lower --jobs.",
+    "plot": " Name fewer runs.",
+    "report": " Name fewer runs.",
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command line, such as ["train", "--env", "Pong"], and return its exit status."""
     _fill_closed_descriptors()
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
     try:
-        status = _dispatch(list(sys.argv[1:] if arguments is None else arguments))
+        status = _dispatch(arguments)
         if sys.stdout:
             sys.stdout.flush()
         return status
@@ -32,7 +41,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except RunFailure as error:
         return _fail(1, str(error))
     except MemoryError:
-        return _fail(1, "out of memory. Lower --num_env, --nsteps or --frame_size.")
+        return _fail(1, f"out of memory.{_FOR_LESS_MEMORY.get(arguments[0], '')}")
     except BrokenPipeError:  # as in `atari-agent games | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         return 141
@@ -46,6 +55,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _dispatch(arguments: list[str]) -> int:
     command = arguments[0] if arguments else ""
+    if "--version" in arguments:
+        print(f"atari-agent {__version__}")
+        return 0
     if command in ("-h", "--help", "help"):
         print("usage: atari-agent COMMAND [--help]\n")
         print("\n".join(f"  {name:<10}{purpose}" for name, purpose in COMMANDS.items()))

@@ -66,7 +66,7 @@ def check_training(config: Config, spaces: Spaces) -> None:
             f"factor {width:,} wide; the limit is {MAX_FACTOR_WIDTH:,}. "
             "Lower --frame_size, or use a smaller network or --alg ppo."
         )
-    needed = sum(_memory_bytes(*each) for each in [(config, spaces), *others])
+    needed = sum(memory_bytes(*each) for each in [(config, spaces), *others])
     usable = usable_memory()
     sizes = ("buffer_size", "batch_size", "num_env", "nsteps", "frame_size", "directions")
     if needed > usable:
@@ -140,7 +140,7 @@ def _weight_count(config: Config, spaces: Spaces) -> int:
     return count + config.decoder * latent * math.prod(spaces.frame_shape)
 
 
-def _memory_bytes(config: Config, spaces: Spaces) -> int:
+def memory_bytes(config: Config, spaces: Spaces) -> int:
     """A rough estimate of what grows with the settings."""
     observation = math.prod(spaces.observation_shape)
     if not config.learner.unrolls:

@@ -1,13 +1,14 @@
 """From what the user gave to one checked `Config`: defaults, then preset, then file, then flags."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from agent.config.files import parse_settings, read_preset, read_settings
+from agent.config.game import implied_settings, migrate_saved
 from agent.config.learners import ALGORITHM_ALIASES, ALGORITHMS, GAME_TRAITS, learners_using
-from agent.config.schema import keyword
+from agent.config.schema import Setting, keyword
 from agent.config.settings import SETTINGS, Config
 from envs import names
 from envs.errors import BadInput
@@ -16,26 +17,34 @@ from envs.protocol import Spaces
 from envs.seeds import Stream, derive_seed
 
 MAX_COMPANIONS = 64
+_ALWAYS_SAVED = {
+    "env",
+    "alg",
+    "seed",
+    "network",
+    "lr",
+    "lrschedule",
+    "save_seconds",
+    "eval_episodes",
+}
 
 
 def resolve(flags: Mapping[str, Any], config_file: Path | None = None) -> tuple[Config, Spaces]:
     """`flags` are parsed values. Loads the game once, since defaults depend on what it shows."""
     file = read_settings(config_file) if config_file else {}
-    typed = {**file, **flags}
-    preset = {}
+    # A run's own file says everything, so a preset that has changed since must add nothing to it.
+    whole = file.keys() >= _ALWAYS_SAVED
+    file = migrate_saved(file) if whole else file
+    typed, preset = {**file, **flags}, {}
     if "preset" in typed:
         typed["preset"] = keyword(typed["preset"])
-        preset = read_preset(typed["preset"])
+        if not whole or typed["preset"] != file.get("preset"):
+            preset = read_preset(typed["preset"])
     alg = (preset | typed).get("alg", Config.alg)
     alg = ALGORITHM_ALIASES.get(alg, alg)
-    name = names.resolve(typed.get("env", Config.env))
-    identity: dict[str, Any] = {"alg": alg, "env": name.game}
-    # An id's stickiness counts as set where the id was; a bare name says nothing about it.
-    if name.sticky is not None and "sticky" not in (flags if "env" in flags else typed):
-        typed["sticky"] = name.sticky
-
-    inherited: dict[str, Any] = {"clip_rewards": name.atari} | read_preset(alg) | preset
-    config = Config(**inherited | typed | identity)
+    defaults, implied = implied_settings(flags, file)
+    values = defaults | read_preset(alg) | preset | typed | implied | {"alg": alg}
+    config = Config(**values, given=frozenset(typed))
     spaces = describe(config.game_spec())
     if "network" not in typed:
         config = _fit_network(config, spaces)
@@ -46,6 +55,11 @@ def resolve(flags: Mapping[str, Any], config_file: Path | None = None) -> tuple[
         if not config.uses(key, spaces.pixels):
             raise BadInput(f"{key} {_why_unused(key, config)}: leave it out.")
     return config, spaces
+
+
+def settings_for(algs: Iterable[str] = ()) -> dict[str, Setting]:
+    """Every built-in setting, and those that these learners bring."""
+    return SETTINGS
 
 
 def _why_unused(key: str, config: Config) -> str:
@@ -84,7 +98,7 @@ def _fit_network(config: Config, spaces: Spaces) -> Config:
 
 def saved_config(values: Mapping[str, object], source: str) -> Config:
     """The `Config` of a checkpoint, checked as strictly as one that was typed."""
-    config = Config(**parse_settings(values, source))
+    config = Config(**migrate_saved(parse_settings(values, source)))
     if config.alg not in ALGORITHMS:
         raise BadInput(f"{source}: {config.alg} is not an algorithm's own name.")
     return config

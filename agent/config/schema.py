@@ -47,6 +47,8 @@ class Setting:
         """Text from a command line, or a value from a file, as this setting's type."""
         if isinstance(value, int) and value.bit_length() > 1000:  # Python refuses to print it
             raise BadInput(f"{self.name} is far out of range.")
+        if isinstance(value, list):
+            raise BadInput(f"{self.name} is a list, and one run takes one value: use `sweep`.")
         shown = f"{self.name} = {str(value)[:60]!r}"
         if not isinstance(value, str | int | float | Decimal) or len(str(value)) > _LONGEST_TEXT:
             raise BadInput(f"{shown}: expected a single short value.")
@@ -106,6 +108,8 @@ def setting(default: Any, help: str, *limits: float, **details: Any) -> Any:
 def settings_of(config_class: Any) -> dict[str, Setting]:
     declared = {}
     for field in dataclasses.fields(config_class):
+        if Setting not in field.metadata:
+            continue
         optional = isinstance(field.type, types.UnionType)
         kind = typing.get_args(field.type)[0] if optional else field.type
         declared[field.name] = dataclasses.replace(

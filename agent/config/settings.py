@@ -8,16 +8,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from agent.config.architectures import NETWORKS, Architecture
+from agent.config.game import MAX_FRAMES, GameSettings
 from agent.config.learners import ALGORITHM_ALIASES, ALGORITHMS, LEARNERS, Learner, traits_of
 from agent.config.schema import Scope, setting, settings_of
-from envs.names import atari_games, title
 from envs.protocol import GameSpec
 
 MAX_SEED = 2**63 - 1024  # TOML's integers have 64 bits
-MAX_FRAMES = 10_000_000
 DEVICES = ("auto", "cpu", "gpu")
 
-_ATARI, _PIXELS = ("atari",), ("pixels",)
+_PIXELS = ("pixels",)
 _ROLLOUTS, _ADVANTAGES, _FIRST_ORDER, _RMSPROP = (
     ("rollouts",),
     ("advantages",),
@@ -36,26 +35,12 @@ _RUN, _INVOCATION = Scope.RUN, Scope.INVOCATION
 
 
 @dataclass(frozen=True)
-class Config:
+class Config(GameSettings):
     # fmt: off
-    env: str = setting("pong", "an Atari game in any usual spelling, or a Gymnasium id")
     alg: str = setting("a2c", "the learner; alone, it gives its published settings", choices=(*ALGORITHMS, *ALGORITHM_ALIASES))
     preset: str | None = setting(None, "a named file of settings, such as fast", scope=_RUN)
     num_timesteps: int = setting(10_000_000, "the budget in agent steps", 0, 10**12)
     seed: int = setting(0, "seeds the games, the weights and every draw", 0, MAX_SEED)
-
-    sticky: float = setting(GameSpec.sticky, "chance that a frame repeats the last action; v0 and v5 ids give 0.25", 0, 1, only=_ATARI)
-    noop_max: int = setting(GameSpec.noop_max, "a game starts with 1 to this many no-op frames", 0, 1000, only=_ATARI)
-    fire_reset: bool = setting(GameSpec.fire_reset, "press FIRE at the start and after a lost life", only=_ATARI)
-    terminal_on_life_loss: bool = setting(GameSpec.terminal_on_life_loss, "a lost life ends the learner's episode", only=_ATARI + _ROLLOUTS)
-    full_action_space: bool = setting(GameSpec.full_action_space, "all 18 actions instead of the game's own", only=_ATARI)
-    frame_skip: int = setting(GameSpec.frame_skip, "frames that an action lasts", 1, 60, only=_ATARI)
-    max_frames: int = setting(GameSpec.max_frames, "a game is cut off after this many frames (outside Atari: steps)", 1, MAX_FRAMES)
-    ram: bool = setting(GameSpec.ram, "observe the console's 128 bytes of RAM instead of its screen", only=_ATARI)
-    flicker: float = setting(GameSpec.flicker, "chance that a frame is blanked before the agent sees it", 0, 1, only=_PIXELS)
-    frame_size: int = setting(GameSpec.frame_size, "side of the square that frames are resized to", 8, 256, only=_PIXELS)
-    frame_stack: int = setting(GameSpec.frame_stack, "frames in an observation", 1, 16, only=_PIXELS)
-    clip_rewards: bool = setting(GameSpec.clip_rewards, "learn from the reward's sign (off outside Atari); scores stay raw")
 
     network: str = setting("cnn", "the network (mlp for vector observations)", choices=NETWORKS)
     standardize_observations: bool = setting(False, "standardise each pixel or feature by running statistics")
@@ -150,6 +135,7 @@ class Config:
     worker_timeout: float = setting(60.0, "seconds of silence after which a worker counts as hung", 1, 86_400, scope=_INVOCATION)
     ray_address: str | None = setting(None, "sample on Ray: local starts it here, HOST:PORT joins a cluster; never changes results", scope=_INVOCATION)
     ray_workers: int | None = setting(None, "Ray actors; default one for each CPU of the cluster that can be kept busy", 1, 65_536, scope=_INVOCATION)
+    callback: str | None = setting(None, "callbacks of your own, as module:name, with commas between", scope=_INVOCATION)
     profile: bool = setting(False, "at the end, show where the time went", scope=_INVOCATION)
     view: bool = setting(False, "watch one of the games in a window", scope=_INVOCATION)
     save_video_interval: int = setting(0, "film one game every this many of its steps, into videos/; 0 for never", 0, 10**12, only=_ROLLOUTS, scope=_INVOCATION)
@@ -157,26 +143,12 @@ class Config:
     play: bool = setting(False, "watch the agent after training", scope=_INVOCATION)
     # fmt: on
 
-    @property
-    def atari(self) -> bool:
-        return self.env in atari_games()
+    # The settings that were typed or stood in a file, rather than coming from a preset or a default.
+    given: frozenset[str] = dataclasses.field(default=frozenset(), compare=False)
 
     @property
     def learner(self) -> Learner:
         return LEARNERS[self.alg]
-
-    @property
-    def game_title(self) -> str:
-        return title(self.env) if self.atari else self.env
-
-    @property
-    def frames_per_step(self) -> int:
-        return self.frame_skip if self.atari else 1
-
-    @property
-    def step_seconds(self) -> float:
-        """At the game's own speed."""
-        return self.frame_skip / 60 if self.atari else 1 / 30
 
     @property
     def last_step(self) -> int:
@@ -212,11 +184,6 @@ class Config:
     def greedy_epsilon(self) -> float | None:
         """For a policy that takes its best action, the chance of a random one; else None."""
         return {"q_network": self.exploration_final_eps, "perceptron": 0.0}.get(self.learner.model)
-
-    def game_spec(self) -> GameSpec:
-        shared = (field.name for field in dataclasses.fields(GameSpec) if field.name != "game")
-        spec = GameSpec(self.env, **{name: getattr(self, name) for name in shared})
-        return dataclasses.replace(spec, ram=self.ram and self.atari)
 
     def protocol_settings(self, pixels: bool) -> dict[str, Any]:
         """Those that say how the game is played and shown to the agent."""

@@ -5,7 +5,7 @@ in the network another is in the emulator, and all act on the same weights.
 """
 
 import abc
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -34,6 +34,10 @@ class Ledger:
     def __init__(self) -> None:
         self.steps = self.games_not_restored = 0
         self._finished: list[FinishedGame] = []
+        self.on_replay: Callable[[int, int], None] = lambda done, total: None
+
+    def take_info(self) -> dict[str, float]:
+        return {}
 
     def take_finished(self) -> list[FinishedGame]:
         """The games that ended since the last call, in an order that no worker decides."""

@@ -1,0 +1,96 @@
+"""A user's own parts, such as a network or a wrapper, named as module:name."""
+
+import contextlib
+import functools
+import importlib
+import os
+import re
+import sys
+from collections.abc import Iterator
+
+from envs.errors import BadInput, suggestion, user_traceback
+
+_NAME = re.compile(r"\w+(\.\w+)*:\w+(\.\w+)*")
+_MAIN = "__main__"
+_registered: dict[str, object] = {}  # what no other process could import, such as a notebook's
+
+
+def is_plugin(name: str) -> bool:
+    return ":" in name
+
+
+def is_importable(name: str) -> bool:
+    """Whether another process would find it under this name."""
+    return not name.startswith(f"{_MAIN}:")
+
+
+def name_of(part: object) -> str:
+    """A name under which `load` finds `part`: in any process if it can be, or else in this one."""
+    if isinstance(part, str):
+        return part
+    named = part.func if isinstance(part, functools.partial) else part
+    module, own = getattr(named, "__module__", ""), getattr(named, "__name__", type(part).__name__)
+    if module != _MAIN and getattr(sys.modules.get(module), own, None) is part:
+        return f"{module}:{own}"
+    name = f"{_MAIN}:" + re.sub(r"\W", "", own)
+    # A cell that is run again defines its function anew, and the newest is the one that is meant.
+    _registered[name] = part
+    return name
+
+
+def names_of(parts: list[object]) -> list[str]:
+    """`name_of` each, keeping apart those that would share a name, as two lambdas do."""
+    names: list[str] = []
+    for part in parts:
+        if (name := name_of(part)) in names and name in _registered:
+            _registered[name] = parts[names.index(name)]
+            name = f"{name}_{len(names) + 1}"
+            _registered[name] = part
+        names.append(name)
+    return names
+
+
+def load(name: str) -> object:
+    """Import it, from any importable module or one in the working directory."""
+    if name in _registered:
+        return _registered[name]
+    if not _NAME.fullmatch(name) or name.partition(":")[0].endswith(".py"):
+        raise BadInput(f"{name[:80]!r}: expected module:name, as mine:net for `net` in mine.py.")
+    if not is_importable(name):
+        raise BadInput(
+            f"{name} was defined in a notebook or a script, where this process cannot find it. "
+            "Pass it again from Python, or move it to a module."
+        )
+    module_name, _, path = name.partition(":")
+    part: object = import_module(module_name)
+    for attribute in path.split("."):
+        if not hasattr(part, attribute):
+            hint = suggestion(attribute, (each for each in dir(part) if each[0] != "_"))
+            raise BadInput(f"{name}: the module {module_name} has no {path}.{hint}")
+        part = getattr(part, attribute)
+    return part
+
+
+def import_module(name: str) -> object:
+    if os.getcwd() not in sys.path:  # last, so that a user's file hides no library
+        sys.path.append(os.getcwd())
+    with blaming(name):
+        try:
+            return importlib.import_module(name)
+        except ModuleNotFoundError as error:
+            if not f"{name}.".startswith(f"{error.name}."):
+                raise  # one that the user's module imports
+            raise BadInput(
+                f"there is no module {name}, in the working directory or on PYTHONPATH."
+            ) from None
+
+
+@contextlib.contextmanager
+def blaming(name: str) -> Iterator[None]:
+    """An error in the block is bad input, told with the plug-in's name and its own traceback."""
+    try:
+        yield
+    except BadInput:
+        raise
+    except Exception as error:
+        raise BadInput(f"{name} failed:\n{user_traceback(error)}") from error
