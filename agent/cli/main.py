@@ -3,7 +3,7 @@
 import importlib
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from agent import __version__
 from envs.errors import DISK_FULL, BadInput, RunFailure, suggestion
@@ -30,25 +30,40 @@ _FOR_LESS_MEMORY = {
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command line, such as ["train", "--env", "Pong"], and return its exit status."""
     _fill_closed_descriptors()
-    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    advice = _FOR_LESS_MEMORY.get(words[0], "") if words else ""
+    return guarded(lambda: _dispatch(words), for_less_memory=advice)
+
+
+def _fail(status: int, message: str) -> int:
+    print(f"error: {message}", file=sys.stderr, flush=True)
+    return status
+
+
+def guarded(
+    command: Callable[[], int],
+    fail: Callable[[int, str], int] = _fail,
+    for_less_memory: str = _FOR_LESS_MEMORY["train"],
+) -> int:
+    """The exit status of `command`. A failure that users are told about goes to `fail`."""
     try:
-        status = _dispatch(arguments)
+        status = command()
         if sys.stdout:
             sys.stdout.flush()
         return status
     except BadInput as error:
-        return _fail(2, str(error))
+        return fail(2, str(error))
     except RunFailure as error:
-        return _fail(1, str(error))
+        return fail(1, str(error))
     except MemoryError:
-        return _fail(1, f"out of memory.{_FOR_LESS_MEMORY.get(arguments[0], '')}")
+        return fail(1, f"out of memory.{for_less_memory}")
     except BrokenPipeError:  # as in `atari-agent games | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         return 141
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         cure = " The disk or quota is full: make room and run the same command again."
-        return _fail(1, f"{place}{error.strerror or error}.{cure * (error.errno in DISK_FULL)}")
+        return fail(1, f"{place}{error.strerror or error}.{cure * (error.errno in DISK_FULL)}")
     except KeyboardInterrupt:
         return 130
 
@@ -73,8 +88,3 @@ def _fill_closed_descriptors() -> None:
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(descriptor, True)
     os.close(descriptor)
-
-
-def _fail(status: int, message: str) -> int:
-    print(f"error: {message}", file=sys.stderr, flush=True)
-    return status
