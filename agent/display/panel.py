@@ -1,4 +1,4 @@
-"""Drawing one moment of play as an RGB image."""
+"""Drawing one step of play as an RGB image."""
 
 import cv2
 import numpy as np
@@ -7,12 +7,12 @@ from agent.display.scene import Scene
 
 Color = tuple[int, int, int]
 
-_BACKGROUND, _TROUGH = (22, 24, 29), (44, 48, 57)
+_BACKGROUND, _TRACK = (22, 24, 29), (44, 48, 57)
 _TEXT, _DIM, _BAR, _CHOSEN = (235, 237, 240), (150, 157, 168), (88, 140, 215), (250, 184, 64)
-_HEAT = (0, 255, 255)
+_SALIENCY = (0, 255, 255)
 _HEIGHT, _GAME_WIDTH, _COLUMN, _MARGIN = 630, 480, 360, 20
 _LEFT = _GAME_WIDTH + _MARGIN
-_MOST_ACTIONS, _MOST_FRAMES, _MOST_FEATURES = 18, 4, 12
+_MAX_ACTIONS, _MAX_FRAMES, _MAX_FEATURES = 18, 4, 12
 
 
 def draw_panel(scene: Scene) -> np.ndarray:
@@ -25,17 +25,17 @@ def draw_panel(scene: Scene) -> np.ndarray:
         top, left = (_HEIGHT - game.shape[0]) // 2, (_GAME_WIDTH - game.shape[1]) // 2
         canvas[top : top + game.shape[0], left : left + game.shape[1]] = game
     else:
-        _write(canvas, "this environment draws no picture", 120, _HEIGHT // 2)
-    _write(canvas, f"score {caption.score:,.10g}", _LEFT, 36, _TEXT, 0.8)
-    _write(canvas, ", ".join(filter(None, [caption.title, caption.status])), _LEFT, 60)
-    _write(canvas, "what the agent sees", _LEFT, 90)
+        _draw_text(canvas, "this environment draws no picture", 120, _HEIGHT // 2)
+    _draw_text(canvas, f"score {caption.score:,.10g}", _LEFT, 36, _TEXT, 0.8)
+    _draw_text(canvas, ", ".join(filter(None, [caption.title, caption.status])), _LEFT, 60)
+    _draw_text(canvas, "what the agent sees", _LEFT, 90)
     _draw_observation(canvas, scene.observation, top=98)
-    _write(canvas, f"value {scene.values[-1]:.2f}", _LEFT, 210)
+    _draw_text(canvas, f"value {scene.values[-1]:.2f}", _LEFT, 210)
     _draw_curve(canvas, scene.values, top=218, height=48)
-    _write(canvas, "action probabilities", _LEFT, 290)
+    _draw_text(canvas, "action probabilities", _LEFT, 290)
     _draw_actions(canvas, scene, top=298, height=290)
     for line, text in enumerate(reversed(caption.keys)):
-        _write(canvas, text, _LEFT, _HEIGHT - 9 - 17 * line)
+        _draw_text(canvas, text, _LEFT, _HEIGHT - 9 - 17 * line)
     return np.hstack([_draw_goal(scene.goal), canvas]) if scene.goal.size else canvas
 
 
@@ -43,7 +43,7 @@ def _draw_goal(goal: np.ndarray) -> np.ndarray:
     """A column to stand beside the game, with the goal in the game's proportions."""
     width, height, top = _GAME_WIDTH * 2 // 3, _HEIGHT * 2 // 3, _HEIGHT // 6
     canvas = np.full((_HEIGHT, width + 2 * _MARGIN, 3), _BACKGROUND, np.uint8)
-    _write(canvas, "the manager's goal", _MARGIN, top - 8)
+    _draw_text(canvas, "the manager's goal", _MARGIN, top - 8)
     picture = cv2.resize(goal.copy(), (width, height), interpolation=cv2.INTER_NEAREST)
     canvas[top : top + height, _MARGIN : _MARGIN + width] = picture[..., None]
     return canvas
@@ -57,17 +57,17 @@ def draw_game(scene: Scene, scale: float) -> np.ndarray:
     if not scene.saliency.size:
         return picture
     heat = cv2.resize(scene.saliency.astype(np.float32), size, interpolation=cv2.INTER_CUBIC)
-    share = 0.6 * heat.clip(0, 1)
-    return cv2.blendLinear(np.full_like(picture, _HEAT), picture, share, 1 - share)
+    opacity = 0.6 * heat.clip(0, 1)
+    return cv2.blendLinear(np.full_like(picture, _SALIENCY), picture, opacity, 1 - opacity)
 
 
 def _draw_observation(canvas: np.ndarray, observation: np.ndarray, top: int) -> None:
     if observation.ndim == 1:
-        for index, feature in enumerate(observation[:_MOST_FEATURES]):
+        for index, feature in enumerate(observation[:_MAX_FEATURES]):
             row, column = divmod(index, 4)
-            _write(canvas, f"{feature:+.3g}", _LEFT + 92 * column, top + 20 + 24 * row, _TEXT)
+            _draw_text(canvas, f"{feature:+.3g}", _LEFT + 92 * column, top + 20 + 24 * row, _TEXT)
         return
-    side, frames = 84, np.moveaxis(observation, -1, 0)[-_MOST_FRAMES:]
+    side, frames = 84, np.moveaxis(observation, -1, 0)[-_MAX_FRAMES:]
     for index, frame in enumerate(frames):
         left = _LEFT + index * (side + 8)
         resized = cv2.resize(frame.copy(), (side, side), interpolation=cv2.INTER_NEAREST)
@@ -75,36 +75,40 @@ def _draw_observation(canvas: np.ndarray, observation: np.ndarray, top: int) -> 
 
 
 def _draw_curve(canvas: np.ndarray, values: np.ndarray, top: int, height: int) -> None:
-    _fill(canvas, _LEFT, top, _COLUMN, height, _TROUGH)
+    _draw_box(canvas, _LEFT, top, _COLUMN, height, _TRACK)
     levels = (values - (values.max() + values.min()) / 2) / max(np.ptp(values), 1e-3)
-    across = np.linspace(_LEFT, _LEFT + _COLUMN - 1, len(values))
-    points = np.stack([across, top + height / 2 - levels * (height - 8)], axis=1)
+    xs = np.linspace(_LEFT, _LEFT + _COLUMN - 1, len(values))
+    points = np.stack([xs, top + height / 2 - levels * (height - 8)], axis=1)
     cv2.polylines(canvas, [points.round().astype(np.int32)], False, _BAR, 1, cv2.LINE_AA)
 
 
 def _draw_actions(canvas: np.ndarray, scene: Scene, top: int, height: int) -> None:
-    shown = np.sort(np.argsort(-scene.probabilities, kind="stable")[:_MOST_ACTIONS])
-    pitch, left, width = min(26, height // len(shown)), _LEFT + 130, _COLUMN - 175
+    shown = np.sort(np.argsort(-scene.probabilities, kind="stable")[:_MAX_ACTIONS])
+    row_height, left, width = min(26, height // len(shown)), _LEFT + 130, _COLUMN - 175
     for row, action in enumerate(shown):
-        y, probability = top + row * pitch, float(scene.probabilities[action])
-        chosen, baseline = action == scene.caption.action, y + pitch // 2 + 3
-        _write(
+        y, probability = top + row * row_height, float(scene.probabilities[action])
+        chosen, baseline = action == scene.caption.action, y + row_height // 2 + 3
+        _draw_text(
             canvas,
             scene.caption.action_names[action],
             _LEFT,
             baseline,
             _CHOSEN if chosen else _TEXT,
         )
-        _fill(canvas, left, y, width, pitch - 4, _TROUGH)
-        _fill(canvas, left, y, round(width * probability), pitch - 4, _CHOSEN if chosen else _BAR)
-        _write(canvas, f"{probability:.0%}", left + width + 8, baseline)
+        _draw_box(canvas, left, y, width, row_height - 4, _TRACK)
+        _draw_box(
+            canvas, left, y, round(width * probability), row_height - 4, _CHOSEN if chosen else _BAR
+        )
+        _draw_text(canvas, f"{probability:.0%}", left + width + 8, baseline)
 
 
-def _fill(canvas: np.ndarray, left: int, top: int, width: int, height: int, color: Color) -> None:
+def _draw_box(
+    canvas: np.ndarray, left: int, top: int, width: int, height: int, color: Color
+) -> None:
     canvas[top : top + height, left : left + width] = color
 
 
-def _write(
+def _draw_text(
     canvas: np.ndarray, text: str, left: int, baseline: int, color: Color = _DIM, size: float = 0.45
 ) -> None:
     cv2.putText(

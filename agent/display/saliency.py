@@ -13,11 +13,13 @@ def saliency(policy: Policy, observation: np.ndarray, memory: np.ndarray) -> np.
 
     side, frames = len(observation), observation.astype(np.float32)
     cell = side / GRID
-    blurring = gaussian_filter(frames, (cell / 2, cell / 2, 0)) - frames
+    blur_change = gaussian_filter(frames, (cell / 2, cell / 2, 0)) - frames
     distances = np.arange(side) + 0.5 - (np.arange(GRID)[:, None] + 0.5) * cell
-    bumps = np.exp(-0.5 * (distances / (0.7 * cell)) ** 2, dtype=np.float32)
-    masks = np.einsum("iy,jx->ijyx", bumps, bumps).reshape(-1, side, side, 1)
-    batch = np.concatenate([observation[None], (frames + 0.5 + masks * blurring).astype(np.uint8)])
+    gaussians = np.exp(-0.5 * (distances / (0.7 * cell)) ** 2, dtype=np.float32)
+    masks = np.einsum("iy,jx->ijyx", gaussians, gaussians).reshape(-1, side, side, 1)
+    batch = np.concatenate(
+        [observation[None], (frames + 0.5 + masks * blur_change).astype(np.uint8)]
+    )
 
     memories, first = np.tile(memory, (len(batch), 1)), np.zeros(len(batch), bool)
     logits = policy.act(batch, memories, first, None).logits

@@ -1,4 +1,4 @@
-"""What the panel shows of one moment, in a form that can be sent to the window's process."""
+"""What the panel shows of one step, in a form that can be sent to the window's process."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -32,7 +32,7 @@ class Scene(NamedTuple):
 
 
 class SceneMaker:
-    """Remembers the recent values. Saliency needs the `policy`."""
+    """Builds scenes, and keeps the recent value estimates. Saliency needs the `policy`."""
 
     def __init__(
         self, title: str, action_names: Sequence[str], policy: Policy | None = None

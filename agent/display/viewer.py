@@ -1,4 +1,4 @@
-"""The live window, seen from the process that plays.
+"""The live window's interface, for the process that plays the games.
 
 The window has a process of its own, because OpenCV aborts the whole process when it finds no
 display, and a thread talks to it, so that a slow or dead window holds nothing up.
@@ -26,24 +26,26 @@ _JOYSTICK_HELP = "arrows: move   x: centre   f: fire   h: hand back"
 
 
 class Quit(Exception):
-    """The person watching has seen enough."""
+    """The user closed the window or pressed q."""
 
 
 class Viewer:
-    """A `Spectator` that shows what it can and never makes the player wait."""
+    """A `Spectator` for training: it skips frames rather than delay the learner."""
 
     def __init__(self, scenes: SceneMaker) -> None:
         self._scenes = scenes
-        self._channel, theirs = Pipe()
-        setup = {"channel": theirs.fileno(), "title": scenes.title}
-        self._process = spawn("agent.display.window", [theirs.fileno()], setup, subprocess.DEVNULL)
-        theirs.close()
+        self._channel, window_end = Pipe()
+        setup = {"channel": window_end.fileno(), "title": scenes.title}
+        self._process = spawn(
+            "agent.display.window", [window_end.fileno()], setup, subprocess.DEVNULL
+        )
+        window_end.close()
         self._frames: queue.Queue[Scene] = queue.Queue(1)
         self._keys: queue.Queue[str] = queue.Queue()
-        self._settled = threading.Event()  # the window has opened, or never will
+        self._startup_over = threading.Event()  # the window has opened, or never will
         self._open = self._closing = False
         self._last_shown = 0.0
-        self._thread = threading.Thread(target=self._converse, daemon=True)
+        self._thread = threading.Thread(target=self._exchange_messages, daemon=True)
         self._thread.start()
 
     def wants_frame(self) -> bool:
@@ -52,22 +54,22 @@ class Viewer:
 
     def show(self, moment: Moment) -> int | None:
         self._scenes.note(moment)
-        self._post(self._scenes.scene(moment, "training", ["q: close the window"]))
+        self._queue_scene(self._scenes.scene(moment, "training", ["q: close the window"]))
         self._last_shown = time.monotonic()
         return None
 
-    def _post(self, scene: Scene) -> None:
+    def _queue_scene(self, scene: Scene) -> None:
         with contextlib.suppress(queue.Empty):
             self._frames.get_nowait()  # the newest frame replaces one that is still waiting
         self._frames.put_nowait(scene)
 
-    def _converse(self) -> None:
+    def _exchange_messages(self) -> None:
         problem = "no display could be opened"
         try:
             if problem := receive(self._channel)[0]:
                 return
             self._open = True
-            self._settled.set()
+            self._startup_over.set()
             while not self._closing:
                 while self._channel.poll():
                     self._keys.put(receive(self._channel)[0])
@@ -80,10 +82,10 @@ class Viewer:
                 warn(f"going on without the window: {problem}.")
             self._open = False
             self._keys.put("quit")
-            self._settled.set()
+            self._startup_over.set()
 
     def close(self) -> None:
-        self._settled.wait(_OPENING_SECONDS / 10)  # a very short run still hears of a problem
+        self._startup_over.wait(_OPENING_SECONDS / 10)  # a very short run still hears of a problem
         self._closing = True
         self._process.kill()
         self._process.wait()
@@ -96,13 +98,13 @@ class PacedViewer(Viewer):
 
     def __init__(self, scenes: SceneMaker, step_seconds: float, overlay: bool = False) -> None:
         super().__init__(scenes)
-        self._step_seconds, self._speed = step_seconds, _SPEEDS.index(1)
-        self._on = {"pause": False, "overlay": overlay, "human": False}
+        self._step_seconds, self._speed_index = step_seconds, _SPEEDS.index(1)
+        self._toggles = {"pause": False, "overlay": overlay, "human": False}
         self._joystick = Joystick(scenes.action_names)
         self.human_steps = 0
 
     def wait_until_open(self) -> bool:
-        self._settled.wait(_OPENING_SECONDS)
+        self._startup_over.wait(_OPENING_SECONDS)
         return self._open
 
     def wants_frame(self) -> bool:
@@ -111,18 +113,18 @@ class PacedViewer(Viewer):
     def show(self, moment: Moment) -> int | None:
         self._scenes.note(moment)
         while True:
-            self._post(self._scene(moment))
-            due = self._last_shown + self._step_seconds / _SPEEDS[self._speed]
-            wait = None if self._on["pause"] else max(0, due - time.monotonic())
+            self._queue_scene(self._scene(moment))
+            due = self._last_shown + self._step_seconds / _SPEEDS[self._speed_index]
+            wait = None if self._toggles["pause"] else max(0, due - time.monotonic())
             try:
                 key = self._keys.get(timeout=wait)
             except queue.Empty:
                 break
-            if key == "step" and self._on["pause"]:
+            if key == "step" and self._toggles["pause"]:
                 break
-            self._obey(key)
+            self._handle_key(key)
         self._last_shown = time.monotonic()
-        if not self._on["human"]:
+        if not self._toggles["human"]:
             return None
         action = self._joystick.action
         self._joystick.step()
@@ -130,23 +132,29 @@ class PacedViewer(Viewer):
         return action
 
     def _scene(self, moment: Moment) -> Scene:
-        state = "paused" if self._on["pause"] else "you play" if self._on["human"] else "playing"
-        keys = [_PLAYBACK_HELP, _JOYSTICK_HELP if self._on["human"] else _TOOLS_HELP]
-        if self._on["human"]:
+        state = (
+            "paused"
+            if self._toggles["pause"]
+            else "you play"
+            if self._toggles["human"]
+            else "playing"
+        )
+        keys = [_PLAYBACK_HELP, _JOYSTICK_HELP if self._toggles["human"] else _TOOLS_HELP]
+        if self._toggles["human"]:
             moment = moment._replace(action=self._joystick.action)
-        status = f"{state}, speed {_SPEEDS[self._speed]:g}x"
-        return self._scenes.scene(moment, status, keys, self._on["overlay"])
+        status = f"{state}, speed {_SPEEDS[self._speed_index]:g}x"
+        return self._scenes.scene(moment, status, keys, self._toggles["overlay"])
 
-    def _obey(self, key: str) -> None:
+    def _handle_key(self, key: str) -> None:
         if key == "quit":
             raise Quit
         if key == "step":
-            self._on["pause"] = True
-        elif key in self._on:
-            self._on[key] = not self._on[key]
+            self._toggles["pause"] = True
+        elif key in self._toggles:
+            self._toggles[key] = not self._toggles[key]
         elif key in ("faster", "slower"):
-            self._speed = min(
-                max(self._speed + (1 if key == "faster" else -1), 0), len(_SPEEDS) - 1
+            self._speed_index = min(
+                max(self._speed_index + (1 if key == "faster" else -1), 0), len(_SPEEDS) - 1
             )
         else:
             self._joystick.press(key)

@@ -61,5 +61,5 @@ def serve(setup: dict[str, Any]) -> None:
 
 
 if __name__ == "__main__":
-    with contextlib.suppress(EOFError, OSError):  # the player has gone
+    with contextlib.suppress(EOFError, OSError):  # the parent process has ended
         serve(enter_child())

@@ -1,14 +1,22 @@
 import json
+import os
+import resource
+import signal
 
 import cv2
+import imageio_ffmpeg
 import numpy as np
+import psutil
 import pytest
 from PIL import Image, ImageSequence
 
 from agent.display.film import Film
 from agent.display.scene import SceneMaker
 from agent.interfaces import Moment
+from envs.processes import STOP_SIGNALS
 from tests.helpers import command, finish, start, wait_for
+
+SUFFIXES = [".mp4", ".webm", ".gif"]
 
 
 def frames_of(path):
@@ -21,35 +29,111 @@ def frames_of(path):
     return frames
 
 
-@pytest.mark.parametrize(("suffix", "tolerance"), [(".gif", 0), (".mp4", 5), (".webm", 5)])
-def test_a_film_holds_every_frame_in_its_colours(suffix, tolerance, tmp_path, capfd):
-    pictures = np.full((6, 210, 160, 3), (200, 60, 10), np.uint8)
-    for picture, top in zip(pictures, (0, 40, 40, 80, 120, 160), strict=True):
-        picture[top : top + 40, 20:100] = (0, top, 250)
-    film = Film(tmp_path / f"f{suffix}", SceneMaker("Game", ["A"]), 1 / 15, False, False)
+def description_of(path):
+    reader = imageio_ffmpeg.read_frames(str(path))
+    description = next(reader)
+    reader.close()
+    return description
+
+
+def record(path, pictures, fps=15):
+    film = Film(path, SceneMaker("Game", ["A"]), 1 / fps, False, False)
     for picture in pictures:
         film.show(Moment(picture, np.zeros(1), np.zeros(0), 0, np.zeros(1), 0.0, 0.0))
     film.close()
-    error = np.array(frames_of(tmp_path / f"f{suffix}"), int)[:, ::2, ::2] - pictures
+    return path
+
+
+def greys(count, shape=(16, 320, 3)):
+    return [np.full(shape, 4 * index, np.uint8) for index in range(count)]
+
+
+@pytest.mark.parametrize(("suffix", "tolerance"), [(".gif", 0.1), (".mp4", 3), (".webm", 3)])
+def test_a_video_holds_every_frame_in_its_colours(suffix, tolerance, tmp_path, capfd):
+    pictures = np.full((6, 210, 160, 3), (200, 60, 10), np.uint8)
+    for picture, top in zip(pictures, (0, 40, 40, 80, 120, 160), strict=True):
+        picture[top : top + 40, 20:100] = (0, top, 250)
+    path = record(tmp_path / f"f{suffix}", pictures)
+    error = np.array(frames_of(path), int)[:, ::2, ::2] - pictures
     assert np.abs(error).mean(axis=(1, 2, 3)).max() <= tolerance
     assert capfd.readouterr().err == ""
 
 
-def test_filming_the_panel_needs_no_display_and_changes_no_score(assault_run, tmp_path):
-    line = ["evaluate", "--checkpoint", assault_run, "--json"]
-    filming = ["--video", tmp_path / "é.mp4", "--video_style=panel", "--saliency"]
-    report = json.loads(command(*line, *filming, environment={"DISPLAY": ""}).stdout)
+@pytest.mark.parametrize(("suffix", "codec"), [(".mp4", "h264"), (".webm", "vp8")])
+def test_a_video_is_in_a_format_that_browsers_play(suffix, codec, tmp_path):
+    video = description_of(record(tmp_path / f"f{suffix}", greys(30, (15, 321, 3))))
+    assert (video["codec"].rstrip(","), video["size"], video["duration"]) == (codec, (322, 16), 2)
+    assert video["pix_fmt"].startswith("yuv420p(")
+
+
+@pytest.mark.parametrize("fps", [15, 60])
+def test_a_gif_loops_at_the_games_speed(fps, tmp_path):
+    with Image.open(record(tmp_path / "f.gif", greys(60), fps)) as gif:
+        assert gif.info["loop"] == 0
+        milliseconds = [frame.info["duration"] for frame in ImageSequence.Iterator(gif)]
+    assert sum(milliseconds) == pytest.approx(60_000 / fps, abs=10)
+    assert min(milliseconds) >= 20  # browsers slow shorter frames down
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_a_name_means_nothing_to_ffmpeg(suffix, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    name = f"-pipe:%03d é{suffix.upper()}"
+    record((tmp_path / name).relative_to(tmp_path), greys(3))
+    assert len(frames_of((tmp_path / name).rename(tmp_path / f"f{suffix}"))) == 3
+
+
+def test_a_picture_that_changes_size_is_fitted_to_the_first(tmp_path):
+    pictures = [np.full((side, 320, 3), side, np.uint8) for side in (20, 50, 10)]
+    frames = frames_of(record(tmp_path / "f.gif", pictures))
+    assert [(len(frame), frame.mean()) for frame in frames] == [(20, 20), (20, 50), (20, 10)]
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_ffmpeg_outlasts_stop_signals(suffix, tmp_path):
+    def pictures():
+        yield from greys(30)  # more than a pipe holds, so FFmpeg is at work
+        (ffmpeg,) = (child for child in psutil.Process().children() if "ffmpeg" in child.name())
+        for number in STOP_SIGNALS:
+            ffmpeg.send_signal(number)
+        yield from greys(30)
+
+    assert len(frames_of(record(tmp_path / f"f{suffix}", pictures()))) == 60
+
+
+@pytest.mark.slow
+def test_recording_the_panel_needs_no_display_and_changes_no_score(assault_run, tmp_path):
+    line = ["evaluate", "--checkpoint", assault_run, "--max_frames=120", "--json"]
+    recording = ["--video", tmp_path / "é.mp4", "--video_style=panel", "--saliency"]
+    report = json.loads(command(*line, *recording, environment={"DISPLAY": ""}).stdout)
     frames = frames_of(tmp_path / "é.mp4")
     assert ([len(frames)], frames[0].shape) == (report["lengths"], (630, 880, 3))
     assert report == json.loads(command(*line, "--episodes=1").stdout)
 
 
-def test_an_interrupted_film_is_kept_and_plays(tmp_path):
-    process = start(
-        "evaluate", "--env=Pong", "--random", "--episodes=99", "--video", tmp_path / "f.gif"
-    )
-    wait_for(lambda: any(path.stat().st_size for path in tmp_path.iterdir()))
-    process.terminate()
-    assert finish(process).returncode == 143
-    assert [path.name for path in tmp_path.iterdir()] == ["f.gif"]
-    assert frames_of(tmp_path / "f.gif")
+@pytest.mark.slow
+@pytest.mark.parametrize(("suffix", "number"), [(".mp4", signal.SIGINT), (".gif", signal.SIGTERM)])
+def test_a_signal_to_the_process_group_leaves_a_whole_video(suffix, number, tmp_path):
+    path = tmp_path / f"f{suffix}"
+    line = ["evaluate", "--env=Pong", "--random", "--episodes=99", "--video", path]
+    process = start(*line, start_new_session=True)
+    wait_for(lambda: any(tmp_path.iterdir()))
+    os.killpg(process.pid, number)
+    assert finish(process).returncode == 128 + number
+    assert list(tmp_path.iterdir()) == [path]
+    assert frames_of(path)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs prlimit")
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_a_video_that_does_not_fit_is_a_failure_and_leaves_no_file(suffix, tmp_path):
+    line = ["evaluate", "--env=Pong", "--random", "--max_frames=1200", "--video"]
+    process = start(*line, tmp_path / f"f{suffix}")
+    children = psutil.Process(process.pid).children
+    (ffmpeg,) = wait_for(lambda: [child for child in children() if "rawvideo" in child.cmdline()])
+    resource.prlimit(ffmpeg.pid, resource.RLIMIT_FSIZE, (5000, 5000))
+    result = finish(process)
+    assert result.returncode == 1
+    assert result.stderr == "error: the video could not be written in full. Is the disk full?\n"
+    assert list(tmp_path.iterdir()) == []
