@@ -1,4 +1,4 @@
-"""What this process may really use: affinity and container limits included."""
+"""The cores and memory that this process may use, within a container's or a scheduler's limits."""
 
 import math
 import os
@@ -10,36 +10,46 @@ _MEMBERSHIP = Path("/proc/self/cgroup")
 
 
 def usable_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    quotas = [*_limits("cpu.max")]
-    quotas += [  # cgroup v1 keeps the two numbers in two files
-        quota + period
-        for quota, period in zip(
-            _limits("cpu/cpu.cfs_quota_us"), _limits("cpu/cpu.cfs_period_us"), strict=False
-        )
+    from joblib import cpu_count  # here, so that --help does not wait for it
+
+    # joblib reads the affinity and the root group's quota, but not a nested group's.
+    quotas = [
+        *_limits("", "cpu.max"),
+        *_limits("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us"),
     ]
-    return min([cores or 1, *(math.ceil(quota / period) for quota, period in quotas)])
+    return min([cpu_count(), *(math.ceil(quota / period) for quota, period in quotas)])
 
 
 def usable_memory() -> int:
     """In bytes."""
     physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    limits = [*_limits("memory.max"), *_limits("memory/memory.limit_in_bytes")]
-    return min([physical, *(limit for limit, *_ in limits)])
+    limits = [*_limits("", "memory.max"), *_limits("memory", "memory.limit_in_bytes")]
+    return min([physical, *(limit for (limit,) in limits)])
 
 
-def _limits(filename: str) -> Iterator[list[int]]:
-    """The numbers in a control file, for this process's group and each above it that sets one."""
-    own = next((line[3:] for line in _read(_MEMBERSHIP).splitlines() if line[:3] == "0::"), "")
-    group = Path(own.lstrip("/"))
+def _limits(controller: str, *filenames: str) -> Iterator[list[int]]:
+    """The numbers in these files, for this process's cgroup and each above it that sets a limit.
+
+    cgroup v1 has a tree for each `controller`. The single tree of v2 has the empty name.
+    """
+    group = _own_group(controller)
     for directory in (group, *group.parents):
-        words = _read(_CGROUPS / directory / filename).split()
+        folder = _CGROUPS / controller / directory
+        words = [word for name in filenames for word in _read(folder / name).split()]
         if words and all(word.isdigit() for word in words):  # no limit is "max" or "-1"
             yield [int(word) for word in words]
 
 
+def _own_group(controller: str) -> Path:
+    for line in _read(_MEMBERSHIP).splitlines():
+        _, controllers, path = line.split(":", 2)  # as in "4:cpu,cpuacct:/slurm/uid_7/job_42"
+        if controller in controllers.split(","):
+            return Path(path.lstrip("/"))
+    return Path()
+
+
 def _read(path: Path) -> str:
     try:
-        return path.read_text()
+        return os.fsdecode(path.read_bytes())
     except OSError:
         return ""
