@@ -11,12 +11,12 @@ import numpy as np
 
 Scores = Sequence[np.ndarray]
 RESAMPLES = 10_000
-_AT_ONCE = 100  # resamples; bounds the memory
+_AT_ONCE = 1_000_000  # resampled scores; bounds the memory
 
 
 class Estimate(TypedDict):
     value: float
-    ci95: list[float] | None  # None if there is just one run to a game: resampling shows nothing
+    ci95: list[float] | None  # None if any game has just one run: resampling shows nothing
 
 
 def median(scores: Scores) -> np.ndarray:
@@ -37,25 +37,41 @@ def interquartile_mean(scores: Scores) -> np.ndarray:
 
 def probability_of_improvement(ours: Scores, theirs: Scores) -> np.ndarray:
     """That a random run of `ours` beats one of `theirs` on a random game. A tie counts half."""
-    from scipy.stats import rankdata
 
     def on_game(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        n, m = x.shape[-1], y.shape[-1]
-        ranks = rankdata(np.concatenate([x, y], axis=-1), axis=-1)[..., :n]
-        return (ranks.sum(axis=-1) - n * (n + 1) / 2) / (n * m)  # Mann and Whitney's U
+        leads = sum(np.sign(x[..., [run]] - y).sum(axis=-1) for run in range(x.shape[-1]))
+        return np.asarray(leads / (x.shape[-1] * y.shape[-1]) + 1) / 2
 
     return np.mean([on_game(x, y) for x, y in zip(ours, theirs, strict=True)], axis=0)
 
 
+def performance_profile(scores: Scores, thresholds: np.ndarray) -> np.ndarray:
+    """For each threshold, the share of runs that score above it. Each game weighs the same."""
+    shares = ((game[..., None] > thresholds).mean(axis=-2) for game in scores)
+    return np.asarray(sum(shares)) / len(scores)
+
+
 def estimate(statistic: Callable[..., np.ndarray], *methods: Scores) -> Estimate:
-    """A percentile interval, resampling the runs within each game of each method."""
-    value = float(statistic(*methods))
-    if any(all(len(game) == 1 for game in scores) for scores in methods):
-        return {"value": value, "ci95": None}
-    random = np.random.default_rng(0)
+    bounds = interval(statistic, *methods)
+    return {
+        "value": float(statistic(*methods)),
+        "ci95": None if bounds is None else bounds.tolist(),
+    }
 
-    def resampled(scores: Scores) -> Scores:
-        return [random.choice(np.sort(game), (_AT_ONCE, len(game))) for game in scores]
 
-    draws = [statistic(*map(resampled, methods)) for _ in range(RESAMPLES // _AT_ONCE)]
-    return {"value": value, "ci95": np.percentile(draws, [2.5, 97.5]).tolist()}
+def interval(
+    statistic: Callable[..., np.ndarray], *methods: Scores, resamples: int = RESAMPLES
+) -> np.ndarray | None:
+    """The 2.5th and 97.5th percentiles, resampling the runs within each game of each method."""
+    counts = [len(game) for scores in methods for game in scores]
+    if min(counts) == 1:  # that game's spread is unknown, and would be taken as zero
+        return None
+    random, at_once = np.random.default_rng(0), max(1, _AT_ONCE // sum(counts))
+
+    def draw(size: int) -> np.ndarray:
+        return statistic(
+            *([random.choice(np.sort(game), (size, len(game))) for game in s] for s in methods)
+        )
+
+    draws = [draw(min(at_once, resamples - done)) for done in range(0, resamples, at_once)]
+    return np.percentile(np.concatenate(draws), [2.5, 97.5], axis=0)

@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agent.analysis.logs import FINAL_GAMES, Run, read_metric
+from agent.analysis.logs import FINAL_GAMES, GAMES, Run
+from agent.analysis.readers.metrics import EVALUATION_MEANS
 from agent.analysis.units import agent_steps, detect_unit
 from envs.errors import BadInput
 
@@ -33,7 +34,7 @@ class Curve(NamedTuple):
 @dataclass(frozen=True)
 class Axes:
     x: str = "steps"  # or "frames" or "time"
-    y: str = SCORE  # or a column of progress.csv
+    y: str = SCORE  # or a column of progress.csv, or a TensorBoard tag
     window: int = FINAL_GAMES
     length_unit: str | None = None
 
@@ -41,29 +42,36 @@ class Axes:
 def run_curve(run: Run, axes: Axes, note: Callable[[str], None]) -> Curve | None:
     """None if the run has not logged that column."""
     if axes.y != SCORE:
-        if (metric := read_metric(run, axes.y)) is None:
+        names = EVALUATION_MEANS if axes.y.lower() in EVALUATION_MEANS else (axes.y,)
+        if (series := run.metrics.series(*names)) is None:
             return None
-        steps, seconds, values = metric
+        steps, seconds, values, _ = series
+    elif len(values := run.games.scores) == 0:
+        return None
     else:
-        steps = seconds = run.games.seconds
-        values = trailing_mean(run.games.scores, axes.window)
+        steps, seconds = np.empty(0), run.games.seconds
+        if run.kind == GAMES:  # the other kinds are means already
+            values = trailing_mean(values, axes.window)
         if axes.x != "time":
             unit = detect_unit(run, axes.length_unit)
             if unit.evidence:
                 note(f"{run.path}: taking l as {unit.name}, {unit.evidence}.")
             steps = agent_steps(run, unit)
     if axes.x != "time":
-        return Curve(steps * (run.config.frames_per_step if axes.x == "frames" else 1), values)
+        return Curve(steps * run.config.frames_per_step if axes.x == "frames" else steps, values)
     if seconds is None:
         raise BadInput(f"{run.path} has not logged the time beside {axes.y}: use --x steps.")
     return Curve(seconds, values)
 
 
 def trailing_mean(values: np.ndarray, window: int) -> np.ndarray:
-    sums = np.concatenate([[0], values.cumsum()])
-    ends = np.arange(1, len(sums))
-    starts = np.maximum(ends - window, 0)
-    return (sums[ends] - sums[starts]) / (ends - starts)
+    """Of the last `window` values, or of all so far while there are fewer."""
+    sums = values.cumsum()
+    means = np.empty_like(sums)
+    means[:window] = sums[:window] / np.arange(1, len(sums[:window]) + 1)
+    np.subtract(sums[window:], sums[:-window], out=means[window:])
+    means[window:] /= window
+    return means
 
 
 def band(curves: Sequence[Curve]) -> tuple[Curve, np.ndarray, np.ndarray] | None:

@@ -1,6 +1,5 @@
 """Writing a report. Names come from users' files, so every format escapes every cell."""
 
-import base64
 import csv
 import html
 import io
@@ -8,7 +7,8 @@ import json
 import re
 from typing import Any
 
-from agent.analysis.layout import Section, notes, sections
+from agent.analysis.caveats import caveats
+from agent.analysis.layout import Section, sections
 
 Report = dict[str, Any]
 
@@ -24,19 +24,6 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "±": r"$\pm$",
     "\ufffd": "?",
 }
-_STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; color: #1c2128; background: #fff;
-       max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
-h2 { font-size: 1.1rem; margin-top: 2rem }
-div { overflow-x: auto }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums }
-th, td { padding: .3rem .9rem; border-bottom: 1px solid #d8dee4;
-         text-align: right; white-space: nowrap }
-th { border-bottom: 2px solid #1c2128 }
-.name { text-align: left }
-img { max-width: 100% }
-li { color: #57606a }
-"""
 
 
 def as_json(report: Report) -> str:
@@ -44,7 +31,8 @@ def as_json(report: Report) -> str:
 
 
 def as_text(report: Report) -> str:
-    lines = []
+    lines = [report["title"], ""] if report["title"] else []
+    lines += [report["verdict"], ""]
     for section in sections(report):
         rows = [section.header, *section.rows]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -56,7 +44,7 @@ def as_text(report: Report) -> str:
             )
             lines.append("  " + "   ".join(cells))
         lines.append("")
-    return "\n".join([*lines, *notes(report), ""])
+    return "\n".join([*lines, *caveats(report), ""])
 
 
 def as_csv(report: Report) -> str:
@@ -83,6 +71,7 @@ def as_csv(report: Report) -> str:
         [name, "", m, over, e["value"], *(e["ci95"] or [None] * 2)]
         for name, m, over, e in estimates
     ]
+    rows += [["rank", "", e["method"], "", e["rank"], None, None] for e in report["ranking"]]
     out = io.StringIO()
     writer = csv.writer(out, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(["measure", "game", "method", "over", "value", "low", "high", "protocol"])
@@ -99,12 +88,13 @@ def as_markdown(report: Report) -> str:
     def line(cells: list[str]) -> str:
         return f"| {' | '.join(cells)} |"
 
-    lines = []
+    lines = [f"## {escape(report['title'])}", ""] if report["title"] else []
+    lines += [f"Result: {escape(report['verdict'])}", ""]  # a name alone might begin a list
     for section in sections(report):
         alignment = [{"l": "---", "r": "--:"}[side] for side in _sides(section)]
         header, *rows = (list(map(escape, row)) for row in (section.header, *section.rows))
         lines += [f"### {section.title}", "", *map(line, [header, alignment, *rows]), ""]
-    return "\n".join([*lines, *(f"- {escape(note)}" for note in notes(report)), ""])
+    return "\n".join([*lines, *(f"- {escape(note)}" for note in caveats(report)), ""])
 
 
 def as_latex(report: Report) -> str:
@@ -116,34 +106,12 @@ def as_latex(report: Report) -> str:
         header, *rows = (
             " & ".join(map(escape, r)) + r" \\" for r in (section.header, *section.rows)
         )
-        caption = " ".join([f"{section.title}.", *(notes(report) if number == 0 else ())])
+        remarks = [report["verdict"], *caveats(report)] if number == 0 else []
+        caption = " ".join([f"{section.title}.", *remarks])
         lines += [r"\begin{table}", r"\centering", rf"\caption{{{escape(caption)}}}"]
         lines += [rf"\begin{{tabular}}{{{_sides(section)}}}", r"\toprule", header, r"\midrule"]
         lines += [*rows, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""]
     return "\n".join(lines)
-
-
-def as_html(report: Report, curves_svg: bytes) -> str:
-    """One page that needs no other file and runs no script."""
-
-    def row(tag: str, cells: list[str], names: int) -> str:
-        opened = [f'<{tag} class="name">'] * names + [f"<{tag}>"] * len(cells)
-        inner = (
-            f"{start}{html.escape(cell)}</{tag}>"
-            for start, cell in zip(opened, cells, strict=False)
-        )
-        return f"<tr>{''.join(inner)}</tr>"
-
-    lines = ['<!doctype html><html lang="en"><meta charset="utf-8">']
-    lines += ['<meta name="viewport" content="width=device-width, initial-scale=1">']
-    lines += [f"<title>atari-agent report</title><style>{_STYLE}</style><h1>Results</h1><ul>"]
-    lines += [*(f"<li>{html.escape(note)}</li>" for note in notes(report)), "</ul>"]
-    for title, header, rows, names in sections(report):
-        lines += [f"<h2>{html.escape(title)}</h2><div><table>", row("th", header, names)]
-        lines += [*(row("td", cells, names) for cells in rows), "</table></div>"]
-    source = f"data:image/svg+xml;base64,{base64.b64encode(curves_svg).decode()}"
-    lines += [f'<h2>Learning curves</h2><img alt="Score against steps, by game" src="{source}">']
-    return "\n".join([*lines, "</html>\n"])
 
 
 def _sides(section: Section) -> str:

@@ -1,70 +1,86 @@
-"""Which runs are seeds of one method on one game, and whether their protocols may be pooled."""
+"""Which runs are of one method on one game, and what that method is called."""
 
+import difflib
+import fnmatch
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 
-from agent.analysis.logs import Run
-from agent.config.schema import Scope
-from agent.config.settings import SETTINGS
-from agent.display import summaries
+from agent.analysis.logs import EVALUATIONS, Run
+from agent.analysis.readers.configs import RULES, VARIANT
+from agent.analysis.words import listing, printable
 from envs.errors import BadInput
 
 Groups = dict[str, dict[str, list[Run]]]  # by game, then by method
 
-_PROTOCOL = (
-    "sticky",
-    "noop_max",
-    "fire_reset",
-    "terminal_on_life_loss",
-    "flicker",
-    "full_action_space",
-    "frame_skip",
-    "max_frames",
-)
-_SAME_METHOD = ("env", "seed", "threads", "device", "num_groups", *_PROTOCOL)
-
 
 def group_runs(runs: Sequence[Run]) -> Groups:
-    """Runs of one name whose settings differ on a game are different methods, and are named so."""
+    """Runs of one name that differ in settings or in kind are different methods, and named so."""
     namesakes = defaultdict(list)
     for run in runs:
-        if run.ours and not run.label:
-            namesakes[_base_name(run), run.config.env].append(run.config)
-    telling: dict[str, set[str]] = defaultdict(set)
-    for (name, _), configs in namesakes.items():
-        telling[name] |= {
-            key
-            for key, declared in SETTINGS.items()
-            if declared.scope is Scope.LEARNING
-            and key not in _SAME_METHOD
-            and len({getattr(config, key) for config in configs}) > 1
-        }
+        namesakes[run.label or run.name or run.config.method or _folder_name(run)].append(run)
+    named = [pair for name, each in namesakes.items() for pair in _tell_apart(name, each)]
     groups: Groups = {}
-    for run in sorted(runs, key=lambda run: run.config.game_title):
-        name = run.label or _base_name(run)
-        if not run.ours and not run.label and name in telling:
-            name += " (other trainer)"
-        if run.ours and not run.label:
-            name += "".join(f" {key}={getattr(run.config, key)}" for key in sorted(telling[name]))
-        groups.setdefault(printable(run.config.game_title), {}).setdefault(
-            printable(name), []
-        ).append(run)
+    for name, run in sorted(named, key=lambda pair: pair[1].config.game_title):
+        methods = groups.setdefault(printable(run.config.game_title), {})
+        methods.setdefault(printable(name), []).append(run)
     return groups
+
+
+def cells_of(groups: Groups) -> Iterator[tuple[str, str, list[Run]]]:
+    """Each game and method, with its runs."""
+    for game, methods in groups.items():
+        for method in sorted(methods):
+            yield game, method, methods[method]
+
+
+def runs_of(groups: Groups) -> list[Run]:
+    return [run for *_, runs in cells_of(groups) for run in runs]
 
 
 def methods_of(groups: Groups) -> list[str]:
     return sorted({method for methods in groups.values() for method in methods})
 
 
-def printable(name: str) -> str:
-    return "".join(letter if letter.isprintable() else "\ufffd" for letter in name)
+def differing_settings(runs: Sequence[Run]) -> set[str]:
+    """Among runs of one trainer on one game. The protocol that is scored has its own check."""
+    alike = defaultdict(list)
+    for run in runs:
+        if run.config.settings:
+            alike[run.ours, run.config.env].append(run.config)
+    checked = set() if any(run.evaluation for run in runs) else {*RULES, *VARIANT}
+    return {
+        name
+        for configs in alike.values()
+        for name in {name for config in configs for name in config.settings} - checked
+        if len({config.setting(name) for config in configs}) > 1
+    }
 
 
-def _base_name(run: Run) -> str:
-    """For a foreign run, its folder's name without the game and the seed; or else its parent's."""
-    if run.ours:
-        return run.config.preset or run.config.alg
+def _tell_apart(name: str, runs: Sequence[Run]) -> Iterator[tuple[str, Run]]:
+    telling = {
+        ours: sorted(differing_settings([r for r in runs if r.ours == ours and not r.label]))
+        for ours in (True, False)
+    }
+    shared = set.intersection(*(set(_marks(run)) for run in runs))
+    for run in runs:
+        keys = telling[run.ours] if run.config.settings and not run.label else []
+        words = [f"{key}={run.config.setting(key)}" for key in keys]
+        words += [f"({mark})" for mark in _marks(run) if mark not in shared]
+        yield " ".join([name, *words]), run
+
+
+def _marks(run: Run) -> list[str]:
+    marks = {
+        "other trainer": not run.ours and not run.label,
+        "fine-tuned": run.config.origin is not None,
+        "evaluated": run.kind == EVALUATIONS and not run.evaluation,
+    }
+    return [mark for mark, holds in marks.items() if holds]
+
+
+def _folder_name(run: Run) -> str:
+    """The folder's name without the game and the seed; or else its parent's."""
     title = "[-_ ]?".join(map(re.escape, run.config.env.split("_")))
     game = rf"(?<![a-z])(ale.)?{title}(noframeskip|deterministic)?(-v\d+)?(?![a-z])"
     folder = run.path.absolute()
@@ -75,21 +91,19 @@ def _base_name(run: Run) -> str:
     return folder.name
 
 
-def protocols_of(runs: Sequence[Run], mixing_allowed: bool) -> list[str]:
-    """The protocols in words. Several for Atari, or for any one other game, need permission."""
-    examples: dict[str, dict[str, Run]] = defaultdict(dict)
-    for run in runs:
-        words = summaries.protocol(run.config.game_spec())
-        if run.config.atari:
-            words += f", episodes of {'a life' if run.config.terminal_on_life_loss else 'a game'}"
-        examples["Atari" if run.config.atari else run.config.env].setdefault(words, run)
-    for kinds in examples.values():
-        if len(kinds) > 1 and not mixing_allowed:
-            one, other = list(kinds.values())[:2]
-            key = next(k for k in _PROTOCOL if getattr(one.config, k) != getattr(other.config, k))
-            raise BadInput(
-                f"these runs have different protocols: {key} is {getattr(one.config, key)} in "
-                f"{one.path} and {getattr(other.config, key)} in {other.path}.\n"
-                "Take them separately, or give --mix_protocols."
-            )
-    return list(dict.fromkeys(words for kinds in examples.values() for words in kinds))
+def keep_methods(groups: Groups, patterns: Sequence[str]) -> Groups:
+    methods = methods_of(groups)
+    kept = {method for pattern in patterns for method in _matching(pattern, methods)}
+    rows = {game: {m: row[m] for m in row if m in kept} for game, row in groups.items()}
+    return {game: row for game, row in rows.items() if row}
+
+
+def _matching(pattern: str, methods: Collection[str]) -> list[str]:
+    """The method of that name; or else those whose name, or one word of it, fits the pattern."""
+    if pattern in methods:
+        return [pattern]
+    found = [m for m in methods if fnmatch.filter([m.lower(), *m.lower().split()], pattern.lower())]
+    if not found:
+        nearest = difflib.get_close_matches(pattern[:100], methods, n=len(methods), cutoff=0)
+        raise BadInput(f"no method matches {pattern[:60]!r}: there are {listing(nearest, 10)}.")
+    return found

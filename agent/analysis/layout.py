@@ -1,13 +1,14 @@
-"""A report as titled tables of plain text and some notes, ready for any format to escape."""
+"""A report as titled tables of plain text, ready for any format to escape."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from agent.analysis.aggregates import RESAMPLES
-from agent.analysis.logs import FINAL_GAMES
+from agent.analysis.ranking import HUMAN, RAW
+from agent.analysis.report import MOST_PAIRED
+from agent.analysis.words import MISSING, fixed
 from agent.display.summaries import count
 
-MISSING = "n/a"
+_MOST_COLUMNS = 5  # of methods; more go down the page
 
 
 class Section(NamedTuple):
@@ -20,73 +21,57 @@ class Section(NamedTuple):
 def sections(report: dict[str, Any]) -> list[Section]:
     def by_game(title: str, show: Callable[[dict[str, Any]], str]) -> Section:
         cells = {(cell["game"], cell["method"]): show(cell) for cell in report["table"]}
-        games, methods = dict.fromkeys(game for game, _ in cells), report["methods"]
-        rows = [[game, *(cells.get((game, m), MISSING) for m in methods)] for game in games]
-        return Section(title, ["Game", *methods], rows)
+        return _by_method(title, "Game", cells, report["methods"])
 
-    aggregates = [
-        [method, *map(_interval, each.values())] for method, each in report["aggregates"].items()
-    ]
-    comparisons = [
-        [each["method"], each["over"], str(each["games"]), _interval(each)]
-        for each in report["probability_of_improvement"]
-    ]
+    settings = {(k, m): value for k, row in report["settings"].items() for m, value in row.items()}
     every = [
         by_game("Score: mean ± standard deviation (runs)", _raw),
-        by_game("Human-normalised score", lambda cell: _fixed(cell["human_normalized"])),
-        Section(
-            f"Human-normalised, over {count(len(report['aggregated_games']), 'game')}",
-            ["Method", "Median", "Interquartile mean", "Mean"],
-            aggregates,
-        ),
-        Section(
-            "Probability of improvement", ["Method", "Over", "Games", "Probability"], comparisons, 2
-        ),
+        by_game("Human-normalised score", lambda cell: fixed(cell["human_normalized"])),
+        _ranking(report),
+        _comparisons(report),
+        _by_method("Settings that differ", "Setting", settings, report["methods"]),
     ]
-    return [section for section in every if section.rows]
+    return [s for s in every if any(cell != MISSING for row in s.rows for cell in row[1:])]
 
 
-def notes(report: dict[str, Any]) -> list[str]:
-    label = "Protocol" if len(report["protocols"]) == 1 else "Pooled over different protocols"
-    lines = [f"{label}: {'; '.join(report['protocols'])}."]
-    if report["protocol_assumed"]:
-        lines.append("For another trainer's logs, that is assumed from the game's id.")
-    steps = [run["agent_steps"] for run in report["runs"]]
-    lines.append(f"A run's score is the mean raw score of its last {FINAL_GAMES} training games.")
-    if known := list(filter(None, steps)):
-        span = " to ".join(f"{n:,}" for n in sorted({min(known), max(known)}))
-        which = "" if all(steps) else " that log their steps"
-        lines.append(f"The runs{which} end at {span} agent steps.")
-    uneven = [
-        f"{cell['method']} on {cell['game']}"
-        for cell in report["table"]
-        if cell["fewest_steps"] and cell["fewest_steps"] < 0.9 * cell["most_steps"]
-    ]
-    if uneven:
-        lines.append(
-            f"Runs of unequal length, perhaps unfinished, are averaged: {', '.join(uneven)}."
-        )
-    if fewer := sum(run["games_played"] < FINAL_GAMES for run in report["runs"]):
-        lines.append(f"{fewer} of {count(len(steps), 'run')} had fewer games; all of theirs count.")
-    lines.append(
-        f"Brackets hold 95% stratified bootstrap intervals ({RESAMPLES:,} resamples). They need "
-        "several runs to a game, and are too narrow with fewer than five."
-    )
-    games = {cell["game"] for cell in report["table"]}
-    if left_out := sorted(games - set(report["aggregated_games"])):
-        lines.append(f"Not aggregated, for want of a method or a reference: {', '.join(left_out)}.")
-    return lines
+def _by_method(
+    title: str, kind: str, cells: Mapping[tuple[str, str], str], methods: Sequence[str]
+) -> Section:
+    names = list(dict.fromkeys(name for name, _ in cells))
+    grid = [[name, *(cells.get((name, method), MISSING) for method in methods)] for name in names]
+    if len(methods) <= max(_MOST_COLUMNS, len(names)):
+        return Section(title, [kind, *methods], grid)
+    header, *rows = map(list, zip(["Method", *methods], *grid, strict=True))
+    return Section(title, header, rows)
+
+
+def _ranking(report: dict[str, Any]) -> Section:
+    games, scale = count(len(report["ranked_games"]), "game"), report["ranked_by"]
+    title = f"{'Human-normalised' if scale == HUMAN else scale.capitalize()}, over {games}"
+    figures = ["Median", "Interquartile mean", "Mean"] if scale == HUMAN else ["Interquartile mean"]
+    rows = []
+    for place in report["ranking"]:
+        estimates = report["aggregates"].get(place["method"], {"iqm": place}).values()
+        shown = (_interval(each, 2 if scale == RAW else 3) for each in estimates)
+        rows.append([place["method"], str(place["rank"]), *shown])
+    return Section(f"{title}, ranked by interquartile mean", ["Method", "Rank", *figures], rows)
+
+
+def _comparisons(report: dict[str, Any]) -> Section:
+    pairs = report["probability_of_improvement"]
+    if len(report["methods"]) > MOST_PAIRED:
+        leaders = {place["method"] for place in report["ranking"][:1]}
+        pairs = [pair for pair in pairs if leaders & {pair["method"], pair["over"]}]
+    rows = [[pair["method"], pair["over"], str(pair["games"]), _interval(pair)] for pair in pairs]
+    header = ["Method", "Over", "Games", "Probability"]
+    return Section("Probability of improvement", header, rows, 2)
 
 
 def _raw(cell: dict[str, Any]) -> str:
-    spread = "" if cell["std"] is None else f" ± {cell['std']:,.2f}"
-    return f"{cell['mean']:,.2f}{spread} ({cell['runs']})"
+    spread = "" if cell["std"] is None else f" ± {fixed(cell['std'], 2)}"
+    return f"{fixed(cell['mean'], 2)}{spread} ({cell['runs']})"
 
 
-def _fixed(value: float | None) -> str:
-    return MISSING if value is None else f"{value:.3f}"
-
-
-def _interval(estimate: dict[str, Any]) -> str:
-    bounds = f" [{', '.join(map(_fixed, estimate['ci95']))}]" if estimate["ci95"] else ""
-    return _fixed(estimate["value"]) + bounds
+def _interval(estimate: dict[str, Any], decimals: int = 3) -> str:
+    bounds = ", ".join(fixed(bound, decimals) for bound in estimate["ci95"] or ())
+    return fixed(estimate["value"], decimals) + (f" [{bounds}]" if bounds else "")

@@ -1,80 +1,78 @@
 """The figures of a report, as the JSON object from which every format is made."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from agent.analysis import aggregates
-from agent.analysis.grouping import Groups, methods_of
-from agent.analysis.logs import Run
-from envs.scores import reference_scores
+from agent.analysis.grouping import Groups, cells_of, methods_of, runs_of
+from agent.analysis.logs import GAMES, Run
+from agent.analysis.ranking import HUMAN, Ranking, final_scores, human_normalized, verdict
+from agent.analysis.readers.evaluations import EVALUATION
+from agent.analysis.selection import Selection
+from agent.analysis.words import listing, printable
 
-AGGREGATES = {
-    "median": aggregates.median,
-    "iqm": aggregates.interquartile_mean,
-    "mean": aggregates.mean,
-}
+MOST_PAIRED = 20  # with more methods, only the pairs with the first in rank get an interval
 
 
-def build_report(groups: Groups, protocols: list[str]) -> dict[str, Any]:
-    methods = methods_of(groups)
-    cells = [(game, *cell) for game, row in groups.items() for cell in sorted(row.items())]
-    rated = [
-        g
-        for g, row in groups.items()
-        if len(row) == len(methods) and _normalized(row[methods[0]]) is not None
-    ]
-    normalized = {
-        method: [_normalized(groups[game][method]) for game in rated] for method in methods
-    }
+def build_report(selection: Selection, ranking: Ranking, title: str | None) -> dict[str, Any]:
+    groups, cells = selection.groups, list(cells_of(selection.groups))
+    sentence, winner = verdict(ranking, groups, selection.doubted)
+    aggregated = ranking.scores if ranking.scale == HUMAN else {}
     return {
-        "protocols": protocols,
-        "protocol_assumed": any(not run.ours for *_, runs in cells for run in runs),
-        "methods": methods,
+        "title": title and printable(title),
+        "verdict": sentence,
+        "winner": winner,
+        "ranking": [{"rank": ranking.place(m), "method": m, **e} for m, e in ranking.iqm.items()],
+        "ranked_by": ranking.scale,
+        "ranked_games": ranking.games,
+        "score": "evaluation" if runs_of(groups)[0].evaluation else "training",
+        "protocols": selection.protocols,
+        "protocol_assumed": any(not run.ours for run in runs_of(groups)),
+        "methods": methods_of(groups),
         "runs": [_describe_run(game, method, run) for game, method, runs in cells for run in runs],
         "table": [_describe_cell(*cell) for cell in cells],
-        "aggregated_games": rated,
+        "aggregated_games": ranking.games if aggregated else [],
         "aggregates": {
             method: {
-                name: aggregates.estimate(f, normalized[method]) for name, f in AGGREGATES.items()
+                "median": aggregates.estimate(aggregates.median, scores),
+                "iqm": ranking.iqm[method],
+                "mean": aggregates.estimate(aggregates.mean, scores),
             }
-            for method in (methods if rated else ())
+            for method, scores in aggregated.items()
         },
-        "probability_of_improvement": [
-            comparison
-            for pair in itertools.combinations(methods, 2)
-            if (comparison := _compare(groups, *pair))
-        ],
+        "probability_of_improvement": _comparisons(groups, next(iter(ranking.iqm), None)),
+        "settings": _differing_settings(groups),
+        "warnings": selection.warnings,
     }
-
-
-def _scores(runs: Sequence[Run]) -> np.ndarray:
-    return np.array([run.final_score for run in runs])
-
-
-def _normalized(runs: Sequence[Run]) -> Any:
-    """An array, or None for a game without reference scores."""
-    reference = reference_scores().get(runs[0].config.env)
-    return reference and np.array([reference.normalize(run.final_score) for run in runs])
 
 
 def _describe_run(game: str, method: str, run: Run) -> dict[str, Any]:
-    return {
+    described = {
         "path": str(run.path),
         "game": game,
         "method": method,
-        "seed": run.config.seed if run.ours else None,
-        "agent_steps": run.logged_steps,
-        "games_played": len(run.games.scores),
+        "seed": run.config.seed,
+        "agent_steps": run.scored_steps,
+        "games_played": len(run.games.scores) if run.kind == GAMES else None,
         "final_score": run.final_score,
+        "source": run.source,
+        "scored_on": run.kind,
+        "fine_tuned": run.config.origin is not None,
     }
+    if evaluation := run.evaluation:
+        described |= {
+            "source": EVALUATION if run.ours else run.source,
+            "scored_on": "evaluations",
+            "evaluation": {k: getattr(evaluation, k) for k in ("games", "greedy", "of_best")},
+        }
+    return described
 
 
 def _describe_cell(game: str, method: str, runs: Sequence[Run]) -> dict[str, Any]:
-    scores, normalized = _scores(runs), _normalized(runs)
-    steps = [run.logged_steps for run in runs if run.logged_steps]
+    scores, normalized = final_scores(runs), human_normalized(runs)
+    steps = [run.scored_steps for run in runs if run.scored_steps]
     return {
         "game": game,
         "method": method,
@@ -87,10 +85,37 @@ def _describe_cell(game: str, method: str, runs: Sequence[Run]) -> dict[str, Any
     }
 
 
-def _compare(groups: Groups, method: str, other: str) -> dict[str, Any] | None:
-    shared = [row for row in groups.values() if method in row and other in row]
-    if not shared:
-        return None
-    ours, theirs = ([_scores(row[name]) for row in shared] for name in (method, other))
-    chance = aggregates.estimate(aggregates.probability_of_improvement, ours, theirs)
-    return {"method": method, "over": other, "games": len(shared), **chance}
+def _comparisons(groups: Groups, leader: str | None) -> list[dict[str, Any]]:
+    """Of each pair of methods, on the games that both played."""
+    rows = [{method: final_scores(runs) for method, runs in row.items()} for row in groups.values()]
+    methods, statistic, found = methods_of(groups), aggregates.probability_of_improvement, []
+    for pair in itertools.combinations(methods, 2):
+        if not (shared := [row for row in rows if pair[0] in row and pair[1] in row]):
+            continue
+        scores = [[row[method] for row in shared] for method in pair]
+        if len(methods) <= MOST_PAIRED or leader in pair:
+            chance = aggregates.estimate(statistic, *scores)
+        else:
+            chance = {"value": float(statistic(*scores)), "ci95": None}
+        found.append({"method": pair[0], "over": pair[1], "games": len(shared), **chance})
+    return found
+
+
+def _differing_settings(groups: Groups) -> dict[str, dict[str, str]]:
+    """By setting, then by method. A method that has no such setting is not a difference."""
+    configs = defaultdict(list)
+    for _, method, runs in cells_of(groups):
+        configs[method] += [run.config for run in runs]
+    names = {name for each in configs.values() for config in each for name in config.settings}
+    table = {}
+    for name in sorted(names):
+        users = {
+            (c.ours, c.method) for each in configs.values() for c in each if name in c.settings
+        }
+        values = {
+            method: dict.fromkeys(c.setting(name) for c in each if (c.ours, c.method) in users)
+            for method, each in sorted(configs.items())
+        }
+        if len({frozenset(each) for each in values.values() if each}) > 1:
+            table[printable(name)] = {m: listing(each) for m, each in values.items() if each}
+    return table

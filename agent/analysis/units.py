@@ -1,7 +1,8 @@
-"""Whether a monitor's `l` counts agent steps (baselines) or frames (Stable-Baselines3)."""
+"""What another trainer's lengths count: agent steps or frames, and games or single lives."""
 
 import contextlib
 import functools
+import math
 import re
 from typing import NamedTuple
 
@@ -11,9 +12,10 @@ from agent.analysis.logs import Run
 from envs.errors import BadInput
 from envs.games import make_game
 from envs.protocol import GameSpec
-from envs.scores import reference_scores
 
 _RANDOM_GAMES = 5
+_FIRST_GAMES = 20
+_LONGEST_SUSPECT = 400  # lengths above this are not checked, since that means playing as long
 _UNTRAINED = 0.15  # the highest human-normalised score of an agent that has not yet learned
 
 
@@ -26,7 +28,9 @@ def agent_steps(run: Run, unit: Unit) -> np.ndarray:
     """The run's step count at the end of each game."""
     if run.games.steps is not None:
         return run.games.steps
-    return run.games.lengths.cumsum() / (run.config.frames_per_step if unit.name == "frames" else 1)
+    steps = run.games.lengths.cumsum()
+    steps /= run.config.frames_per_step if unit.name == "frames" else 1
+    return steps
 
 
 def detect_unit(run: Run, stated: str | None) -> Unit:
@@ -55,24 +59,34 @@ def _by_ratio(logged_over_steps: float) -> str | None:
 
 def _by_first_games(run: Run) -> str | None:
     """An untrained agent's games last about as long as the random policy's."""
-    count = max(1, _RANDOM_GAMES // len(run.monitors))
-    scores = np.concatenate([monitor.scores[:count] for monitor in run.monitors])
-    lengths = np.concatenate([monitor.lengths[:count] for monitor in run.monitors])
-    reference = reference_scores().get(run.config.env)
+    scores, lengths = run.games.scores[:_RANDOM_GAMES], run.games.lengths[:_RANDOM_GAMES]
+    reference = run.config.reference
     if not reference or reference.normalize(float(np.median(scores))) > _UNTRAINED:
         return None
     return _by_ratio(float(np.median(lengths)) / _random_length(run.config.game_spec()))
 
 
+def logs_lives(run: Run) -> str | None:
+    """The evidence, if a log's first episodes are under half as long as a random policy's games."""
+    if run.ours or not run.config.atari or not len(run.games.lengths):
+        return None
+    length = float(np.median(run.games.lengths[:_FIRST_GAMES]))
+    if length > _LONGEST_SUSPECT:
+        return None
+    if 2 * length >= _random_length(run.config.game_spec(), 2 * _LONGEST_SUSPECT + 1):
+        return None
+    return f"its first episodes last {length:g} steps, under half a random game"
+
+
 @functools.cache
-def _random_length(spec: GameSpec) -> float:
+def _random_length(spec: GameSpec, most: float = math.inf) -> float:
     random, lengths = np.random.default_rng(0), []
     with contextlib.closing(make_game(spec)) as game:
         for seed in range(_RANDOM_GAMES):
             game.reset(seed)
             lengths.append(0)
             ended = False
-            while not ended:
+            while not ended and lengths[-1] < most:
                 outcome = game.step(int(random.integers(len(game.action_names))))
                 ended = outcome.game_over or outcome.capped
                 lengths[-1] += 1

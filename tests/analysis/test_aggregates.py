@@ -38,5 +38,16 @@ def test_resampling_stays_within_each_game():
     assert aggregates.estimate(aggregates.mean, np.array([[0, 0], [8, 8]]))["ci95"] == [4, 4]
 
 
-def test_single_runs_get_no_interval():
-    assert aggregates.estimate(aggregates.mean, np.array([[0], [8]]))["ci95"] is None
+@pytest.mark.parametrize("games", [[[0], [8]], [[0, 1], [5], [8]]])
+def test_a_single_run_on_any_game_means_no_interval(games):
+    scores, plenty = list(map(np.array, games)), [np.arange(5)] * len(games)
+    assert aggregates.estimate(aggregates.median, scores)["ci95"] is None
+    assert (
+        aggregates.estimate(aggregates.probability_of_improvement, plenty, scores)["ci95"] is None
+    )
+
+
+def test_a_performance_profile_weighs_games_equally():
+    scores = [np.array([0.0, 1, 2, 3]), np.array([2.0])]
+    profile = aggregates.performance_profile(scores, np.array([-1, 0, 1.5, 2, 3]))
+    assert profile.tolist() == [1, 0.875, 0.75, 0.125, 0]

@@ -1,13 +1,15 @@
 import re
+import tracemalloc
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent.analysis.logs import load_runs, read_metric
+from agent.analysis.logs import load_runs
+from agent.analysis.readers import tables
 from agent.analysis.units import agent_steps, detect_unit
 from envs.errors import BadInput
-from tests.analysis.folders import SB3, load, write_monitor, write_scores
+from tests.analysis.folders import SB3, load, write_monitor, write_run, write_scores
 from tests.helpers import rows
 
 HEADING = '# {"t_start": 1000.5, "env_id": "QbertNoFrameskip-v4"}\n'
@@ -46,7 +48,11 @@ def read(tmp_path, content):
     ],
     ids=range(15),
 )
-def test_a_monitor_as_people_save_it_reads_like_the_clean_one(content, tmp_path):
+@pytest.mark.parametrize("block", [7, 1 << 20])
+def test_a_monitor_as_people_save_it_reads_like_the_clean_one(
+    content, block, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(tables, "BLOCK", block)
     assert read(tmp_path, content) == GAMES
 
 
@@ -95,7 +101,7 @@ def test_a_log_that_names_no_game_needs_env(tmp_path):
     write_scores(tmp_path, 1, heading='#{{"t_start": 1, "env_id": null}}\n')
     with pytest.raises(BadInput, match="give --env"):
         load(tmp_path)
-    assert load(tmp_path, env="ALE/Pong-v5")[0].config.sticky == 0.25
+    assert load(tmp_path, env="ALE/Pong-v5")[0].config.protocol["sticky"] == 0.25
 
 
 def test_our_own_runs(assault_run):
@@ -103,7 +109,7 @@ def test_our_own_runs(assault_run):
     assert run.ours
     assert run.final_score == float(rows(assault_run / "progress.csv")[-1]["eprewmean"])
     assert agent_steps(run, detect_unit(run, "frames"))[-1] <= 400
-    assert read_metric(run, "Frames")[2].tolist()[-1] == 1600
+    assert run.metrics.series("Frames").values.tolist()[-1] == 1600
 
 
 @pytest.mark.parametrize(
@@ -164,8 +170,38 @@ def test_training_and_evaluation_monitors_are_not_merged(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("progress", "steps"), [("x,misc/total_timesteps\n1,500\n2,10", 500), ("a,b\n1,2\n", None)]
+    ("progress", "steps"),
+    [
+        ("x,misc/total_timesteps\n1,500\n2,10", 500),  # cut inside the step count
+        ("steps,x,y\n500,1,1\n1000,2", 500),  # cut before the last column
+        ("x,misc/total_timesteps\n1,500\n2,1000", 1000),  # whole, but for its line end
+        ("Total Timesteps,x\n500,1\n1000,", 1000),
+        ("a,b\n1,2\n", None),
+    ],
 )
 def test_a_cut_or_unfamiliar_progress_file_does_not_mislead(progress, steps, tmp_path):
     (write_scores(tmp_path, 1) / "progress.csv").write_text(progress)
     assert load(tmp_path)[0].logged_steps == steps
+
+
+def test_our_own_progress_file_is_read_or_refused(tmp_path):
+    (write_run(tmp_path, 1) / "progress.csv").write_text("total_timesteps\nabout 5\n6\n")
+    with pytest.raises(BadInput, match="'about5' in column 'total_timesteps'"):
+        _ = load(tmp_path)[0].logged_steps
+
+
+def test_reading_holds_numbers_and_not_text(tmp_path, monkeypatch):
+    monkeypatch.setattr(tables, "BLOCK", 1 << 12)
+    load(write_scores(tmp_path / "warm_up", 1))
+    write_scores(tmp_path / "large", *range(20_000))
+    tracemalloc.start()
+    (run,) = load(tmp_path / "large")
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert run.final_score == 19_949.5
+    assert peak / 20_000 < 60  # bytes a game, of which its three numbers take 24
+
+
+def test_a_label_and_its_folder_may_both_hold_an_equals_sign(tmp_path):
+    (run,) = load(f"a2c lr=1={write_scores(tmp_path / 'a2c-lr=1', 1)}")
+    assert run.label == "a2c lr=1"

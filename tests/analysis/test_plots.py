@@ -1,15 +1,19 @@
 import numpy as np
 import pytest
 
-from agent.analysis.curves import Axes, trailing_mean
-from agent.analysis.grouping import group_runs
-from agent.analysis.plots import draw_curves, render_curves
+from agent.analysis.curves import trailing_mean
+from agent.analysis.drawing import looks_of
+from agent.analysis.results import plot
 from envs.errors import BadInput
-from tests.analysis.folders import load, write_monitor, write_scores
+from tests.analysis.folders import write_monitor, write_run, write_scores, write_seeds
 
 
 def panels(*folders, **axes):
-    return draw_curves(group_runs(load(*folders)), Axes(**axes), lambda _: None).axes
+    return plot(*folders, **axes).axes
+
+
+def legend(figure):
+    return [text.get_text() for text in figure.legends[0].texts]
 
 
 def test_trailing_mean():
@@ -48,5 +52,53 @@ def test_any_column(assault_run):
     ("kind", "magic"), [("png", b"\x89PNG"), ("pdf", b"%PDF"), ("svg", b"<?xml")]
 )
 def test_formats_with_a_name_that_is_not_valid_mathematics(kind, magic, tmp_path):
-    groups = group_runs(load(rf"_$\oops$={write_scores(tmp_path, 1, 2)}"))
-    assert render_curves(groups, Axes(), kind, lambda _: None).startswith(magic)
+    out = tmp_path / f"curves.{kind}"
+    figure = plot(rf"_$\oops$={write_scores(tmp_path, 1, 2)}", title=r"$\oops$", out=out)
+    assert out.read_bytes().startswith(magic)
+    assert (figure.get_suptitle(), legend(figure)) == (r"$\oops$", [r"_$\oops$"])
+
+
+@pytest.mark.parametrize(
+    ("window", "label"),
+    [(100, "mean of all games so far"), (10, "mean of up to 10 games"), (1, "game by game")],
+)
+def test_the_score_is_labelled_as_what_it_is(window, label, tmp_path):
+    (panel,) = panels(write_scores(tmp_path, *range(15)), window=window)
+    assert panel.get_ylabel() == f"score, {label}"
+
+
+@pytest.mark.parametrize(
+    ("methods", "kept"),
+    [
+        ("a2c", ["a2c"]),  # a whole name selects that method alone
+        ("ACKTR", ["acktr lr=0.1", "acktr lr=0.2"]),
+        ("a2c*, lr=0.2", ["a2c", "a2c hiddens=8,8", "acktr lr=0.2"]),
+        (["hiddens=8,8", "acktr lr=0.1"], ["a2c hiddens=8,8", "acktr lr=0.1"]),
+    ],
+)
+def test_methods_are_filtered_before_protocols_are_compared(methods, kept, tmp_path):
+    for method in ("a2c", "a2c hiddens=8,8", "acktr lr=0.1", "acktr lr=0.2"):
+        write_seeds(tmp_path, method, "pong", [1])
+    write_run(tmp_path / "other", 1, alg="ppo", sticky=0.25)
+    assert legend(plot(tmp_path, methods=methods)) == kept
+
+
+def test_a_filter_or_a_keyword_that_fits_nothing_is_refused(tmp_path):
+    with pytest.raises(BadInput, match="no method matches 'a3c': there are a2c"):
+        plot(write_run(tmp_path, 1), methods="a3c")
+    with pytest.raises(BadInput, match="Did you mean window"):
+        plot(tmp_path, windows=3)
+
+
+def test_no_two_of_a_hundred_methods_look_alike(tmp_path):
+    looks = looks_of(range(100)).values()
+    assert len({(look["color"], look["linestyle"], look["marker"]) for look in looks}) == 100
+    for method in range(20):
+        write_seeds(tmp_path, f"m{method}", "pong", [1, 2])
+    (panel,) = panels(tmp_path)
+    assert len({(line.get_color(), line.get_linestyle()) for line in panel.lines}) == 20
+    assert not panel.collections  # twenty bands would hide them
+
+
+def test_a_notebook_can_show_the_figure(tmp_path):
+    assert plot(write_run(tmp_path, 1, 2))._repr_png_().startswith(b"\x89PNG")

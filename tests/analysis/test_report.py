@@ -2,17 +2,19 @@ import csv
 import io
 import json
 import shutil
+import subprocess
+import sys
 from html.parser import HTMLParser
 
 import pytest
 from markdown_it import MarkdownIt
 
-from agent.analysis import formats
-from agent.analysis.grouping import group_runs, methods_of, protocols_of
-from agent.analysis.report import build_report
+from agent.analysis import formats, results
+from agent.analysis.grouping import group_runs, methods_of
+from agent.analysis.page import as_html
+from agent.cli.main import main
 from envs.errors import BadInput
-from tests.analysis.folders import load, write_scores
-from tests.helpers import command
+from tests.analysis.folders import load, write_events, write_run, write_scores, write_seeds
 
 SHOWN = '=cmd|<script>alert(1)</script> [x](y) *b* $\\input{z}$ 50% & "q"'
 
@@ -34,8 +36,7 @@ def study(tmp_path):
 
 
 def report_of(*folders, mix=False):
-    runs = load(*folders)
-    return build_report(group_runs(runs), protocols_of(runs, mix))
+    return results.report(*folders, mix_protocols=mix).figures
 
 
 class Page(HTMLParser):
@@ -52,8 +53,9 @@ class Page(HTMLParser):
         self.texts.append(text)
 
 
-def test_the_figures(study):
-    report = json.loads(command("report", "--json", study).stdout)
+def test_the_figures(study, capsys):
+    assert main(["report", "--json", str(study)]) == 0
+    report = json.loads(capsys.readouterr().out)
     assert (report["methods"], report["aggregated_games"]) == (["a", "b"], ["Boxing", "Pong"])
     assert {"path", "game", "games_played", "final_score"} < set(report["runs"][0])
     cell = next(c for c in report["table"] if (c["game"], c["method"]) == ("Pong", "a"))
@@ -89,14 +91,16 @@ def test_runs_with_other_settings_are_not_taken_for_seeds(assault_run, tmp_path)
 
 
 def test_names_stay_text_in_every_format(tmp_path):
-    report = report_of(f"x={write_scores(tmp_path, 1, 2)}")
-    report = json.loads(json.dumps(report).replace('"x"', json.dumps(SHOWN)))
+    write_run(tmp_path / "a", 1, method=SHOWN, network=SHOWN)
+    write_run(tmp_path / "b", 0, method="b", network="cnn")
+    report = results.report(tmp_path, title=SHOWN).figures
     markdown = MarkdownIt("commonmark").enable("table").render(formats.as_markdown(report))
-    for page in map(Page, (formats.as_html(report, b""), markdown)):
+    for page in map(Page, (as_html(report, []), markdown)):
         assert SHOWN in page.texts
         assert page.tags.isdisjoint({"script", "a", "em"})
     assert {row["method"] for row in csv.DictReader(io.StringIO(formats.as_csv(report)))} == {
-        f"'{SHOWN}"
+        f"'{SHOWN}",
+        "b",
     }
     assert r"\$\textbackslash{}input\{z\}\$ 50\% \& " in formats.as_latex(report)
 
@@ -105,11 +109,53 @@ def test_control_characters_in_a_folders_name_do_not_reach_the_terminal(tmp_path
     assert report_of(write_scores(tmp_path / "a\x1b[2Jb", 1))["methods"] == ["a\ufffd[2Jb"]
 
 
-def test_the_html_page_is_self_contained(study, tmp_path):
-    assert command("report", study, "--out", tmp_path / "new/r.html").returncode == 0
-    (link,) = Page((tmp_path / "new/r.html").read_text()).links
-    assert link.startswith("data:image/svg+xml;base64,")
-    assert len(link) > 10_000
+def test_the_html_page_is_self_contained_and_in_order(tmp_path):
+    write_seeds(tmp_path, "a", "pong", [1, 2], lr=0.1)
+    write_seeds(tmp_path, "b", "pong", [3, 4], lr=0.2)
+    report = results.report(tmp_path, out=tmp_path / "new/r.html", title="Rates")
+    page = Page((tmp_path / "new/r.html").read_text())
+    assert [link[:26] for link in page.links] == ["data:image/svg+xml;base64,"] * 3
+    assert min(map(len, page.links)) > 10_000
+    order = ["Rates", report.verdict, "Learning curves", "Interval estimates"]
+    order += ["Performance profiles", "Human-normalised score", "Settings that differ", "Caveats"]
+    assert sorted(order, key=page.texts.index) == order
+    assert report.figures["settings"] == {"lr": {"a": "0.1", "b": "0.2"}}
+    assert "3.50 ± 0.71 (2)" in Page(report._repr_html_()).texts
+    assert "3.50 ± 0.71 (2)" in str(report)
+
+
+def test_a_figure_near_zero_has_no_sign(tmp_path):
+    write_scores(tmp_path / "a", -20.701)
+    write_scores(tmp_path / "a_boxing", -0.001, env="Boxing-v4")
+    text = results.report(tmp_path).text
+    assert ("-0.00 " not in text, "-0.000" not in text, " 0.00 (1)" in text) == (True, True, True)
+
+
+def test_plug_ins_and_unknown_settings_are_text(tmp_path):
+    """A fresh process, so that its imports can be seen."""
+    (tmp_path / "mine.py").write_text("raise SystemExit('imported')")
+    parts = {"env": "mine:Maze-v0", "alg": "mine:Learner", "wrapper": "mine:shaped"}
+    for depth in (1, 2):
+        write_run(tmp_path / f"runs/{depth}", depth, **parts, depth=depth, widths=[8, 8])
+    write_scores(tmp_path / "runs/theirs", 1, env="mine:Maze-v0")
+    write_events(tmp_path / "runs/Pong-v4/events", [("rollout/ep_rew_mean", 1, 1)])
+    script = (
+        "import sys; from agent.cli.main import main; sys.path.append(sys.argv[1]);"
+        "main(['report', sys.argv[1], '--json']); assert 'tensorflow' not in sys.modules"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script, tmp_path])
+    methods = ["events", "mine:Learner depth=1", "mine:Learner depth=2", "theirs"]
+    assert json.loads(printed)["methods"] == methods
+
+
+@pytest.mark.parametrize("setting", ["mode", "difficulty"])
+def test_mode_and_difficulty_are_of_the_protocol(setting, tmp_path):
+    write_run(tmp_path / "a", 1)
+    other = results.report(write_run(tmp_path / "b", 2, **{setting: 1}))
+    assert f"{setting} 1" in other.figures["protocols"][0]
+    assert other.table[0]["human_normalized"] is None
+    with pytest.raises(BadInput, match=f"{setting} is the default in .* and 1 in"):
+        results.report(tmp_path)
 
 
 def test_foreign_folders_are_named_without_game_or_seed_and_kept_apart_from_ours(

@@ -1,0 +1,83 @@
+"""What a reader must know of a report's figures: its warnings, then how they were made."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from agent.analysis.aggregates import RESAMPLES
+from agent.analysis.logs import EVALUATIONS, FINAL_GAMES, GAMES, MEANS, MONITORS
+from agent.analysis.report import MOST_PAIRED
+from agent.analysis.words import listing
+from agent.display.summaries import count
+
+_SCORED_ON = {
+    GAMES: f"the mean of the last {FINAL_GAMES} games",
+    MEANS: "the last running mean that the trainer logged",
+    EVALUATIONS: "the mean of the last evaluation",
+}
+
+
+def caveats(report: dict[str, Any]) -> list[str]:
+    label = "Protocol" if len(report["protocols"]) == 1 else "Pooled over different protocols"
+    lines = [f"Warning: {warning}" for warning in report["warnings"]]
+    lines.append(f"{label}: {'; '.join(report['protocols'])}.")
+    if report["protocol_assumed"] and report["protocols"] != ["unknown"]:
+        lines.append("For another trainer's logs, that is assumed from the game's id.")
+    scores = _of_evaluations if report["score"] == "evaluation" else _of_training
+    return [*lines, *scores(report["runs"]), *_of_steps(report["runs"]), *_of_aggregates(report)]
+
+
+def _of_training(runs: list[dict[str, Any]]) -> Iterator[str]:
+    if any(run["source"] == MONITORS for run in runs):
+        yield f"A run's score is the mean raw score of its last {FINAL_GAMES} training games."
+    for source, kind in dict.fromkeys((run["source"], run["scored_on"]) for run in runs):
+        if source != MONITORS:
+            alike = [r["path"] for r in runs if (r["source"], r["scored_on"]) == (source, kind)]
+            yield (
+                f"Read from {source} for want of monitor files, and scored by {_SCORED_ON[kind]}: "
+                f"{listing(alike, 3)}."
+            )
+    played = [run["games_played"] for run in runs if run["games_played"] is not None]
+    if fewer := [games for games in played if games < FINAL_GAMES]:
+        yield (
+            f"{len(fewer)} of {count(len(runs), 'run')} had fewer games ({_span(fewer)}); "
+            "all of theirs count."
+        )
+
+
+def _of_evaluations(runs: list[dict[str, Any]]) -> Iterator[str]:
+    games = [run["evaluation"]["games"] for run in runs]
+    played = f", over {_span(games)} games" if all(games) else ""
+    yield f"A run's score is the mean raw score of its last evaluation{played}."
+    for key, words in (
+        ("greedy", "Evaluated with greedy actions"),
+        ("of_best", "Evaluated at the best checkpoint, not the last"),
+    ):
+        if methods := sorted({run["method"] for run in runs if run["evaluation"][key]}):
+            yield f"{words}: runs of {listing(methods)}."
+
+
+def _of_steps(runs: list[dict[str, Any]]) -> Iterator[str]:
+    if known := [run["agent_steps"] for run in runs if run["agent_steps"]]:
+        which = "" if len(known) == len(runs) else " that log their steps"
+        yield f"The runs{which} end at {_span(known)} agent steps."
+    if tuned := sorted({run["method"] for run in runs if run["fine_tuned"]}):
+        yield f"Begun from another agent's weights, whose steps are not counted: {listing(tuned)}."
+
+
+def _of_aggregates(report: dict[str, Any]) -> Iterator[str]:
+    yield (
+        f"Brackets hold 95% stratified bootstrap intervals ({RESAMPLES:,} resamples). They need "
+        "two runs or more on every game, and are too narrow with fewer than five."
+    )
+    games = {cell["game"] for cell in report["table"]}
+    if left_out := sorted(games - set(report["ranked_games"])):
+        yield f"Not aggregated, for want of a method or a reference: {', '.join(left_out)}."
+    ranked = {place["method"] for place in report["ranking"]}
+    if ranked and (unranked := [method for method in report["methods"] if method not in ranked]):
+        yield f"Not ranked, since they played too few of the games: {listing(unranked, 20)}."
+    if len(report["methods"]) > MOST_PAIRED:
+        yield "Probabilities of improvement are shown against the first in rank; the JSON has all."
+
+
+def _span(numbers: list[int]) -> str:
+    return " to ".join(f"{number:,}" for number in sorted({min(numbers), max(numbers)}))

@@ -1,0 +1,74 @@
+"""What all pictures share: the figure, a look for each method, and the legend."""
+
+import contextlib
+import io
+import math
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+Look = dict[str, Any]  # keywords of a line
+
+MOST_BANDS = 10  # in a panel; more hide the lines
+_SETTINGS: Any = {"text.parse_math": False, "text.usetex": False, "font.size": 9}  # names stay text
+_COLORS: Any = matplotlib.color_sequences["tab10"]
+_DASHES = ("-", (0, (4, 1.5)), (0, (5, 1.2, 1, 1.2)))  # dots are for published curves
+_MARKERS = ("", *"s^DvPX*<>ph")
+
+
+class ShownFigure(Figure):
+    """A notebook shows a plain Figure only once pyplot has been used."""
+
+    def _repr_png_(self) -> bytes:
+        return render(self, "png", dpi=100)
+
+
+@contextlib.contextmanager
+def style() -> Iterator[None]:
+    with matplotlib.rc_context(_SETTINGS), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+def render(figure: Figure, file_format: str, dpi: int = 150) -> bytes:
+    out = io.BytesIO()
+    with style():
+        figure.savefig(out, format=file_format, dpi=dpi)
+    return out.getvalue()
+
+
+def looks_of(methods: Sequence[str]) -> dict[str, Look]:
+    """Ten colours; each further ten methods have other dashes and markers. 120 are distinct."""
+    return {
+        method: {
+            "color": _COLORS[index % 10],
+            "linestyle": _DASHES[index // 10 % len(_DASHES)],
+            "marker": _MARKERS[index // 10 % len(_MARKERS)],
+            "markersize": 4,
+            "markevery": (index % 10 / 60, 1 / 6),  # staggered, so that they hide no others
+        }
+        for index, method in enumerate(methods)
+    }
+
+
+def tidy(panel: Any) -> None:
+    panel.grid(alpha=0.25)
+    panel.spines[["top", "right"]].set_visible(False)
+
+
+def add_legend(figure: Figure, entries: Sequence[tuple[str, Look]]) -> None:
+    """Below the panels. The figure grows to hold it, so that they keep their size."""
+    labels = [label for label, _ in entries]
+    handles = [Line2D([], [], **look | {"markevery": None}) for _, look in entries]
+    entry_inches = 0.075 * max(map(len, labels)) + 0.75
+    width, height = figure.get_size_inches()
+    width = max(width, entry_inches, min(entry_inches * math.ceil(len(labels) / 20), 16))
+    across = max(1, int(width / entry_inches))
+    figure.set_size_inches(width, height + 0.19 * math.ceil(len(labels) / across) + 0.15)
+    figure.legend(
+        handles, labels, loc="outside lower center", ncols=across, frameon=False, handlelength=3
+    )

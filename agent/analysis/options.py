@@ -1,0 +1,89 @@
+"""The flags of `plot` and `report`, which are also the keywords of their functions."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+from agent.analysis.curves import SCORE, Axes
+from agent.config.schema import setting
+from agent.runs.atomic import check_output
+from agent.runs.logs import NAMES
+from envs.errors import BadInput
+
+_INPUTS = (*NAMES, "evaluation.json", "method.txt")
+
+
+@dataclass(frozen=True)
+class ReadingOptions:
+    suffixes: ClassVar[tuple[str, ...]]
+    tabulated: ClassVar[bool]
+
+    out: str | None = setting(None, "the file to write; its suffix is the format", path=True)
+    methods: str | None = setting(
+        None, "only these methods: names, words of names or patterns, such as a2c,lr=0.1,ppo*"
+    )
+    title: str | None = setting(None, "a heading for the picture or the page")
+    env: str | None = setting(None, "the game, for logs that do not name theirs")
+    length_unit: str | None = setting(
+        None,
+        "what l counts in other trainers' logs; detected if not given",
+        choices=("steps", "frames"),
+    )
+    mix_protocols: bool = setting(False, "pool runs whose protocols differ")
+
+    @property
+    def method_patterns(self) -> list[str]:
+        """A comma between digits is part of a name, as in hiddens=256,256."""
+        parts = re.split(r"(?<!\d),|,(?!\d)", self.methods or "")
+        return [part.strip() for part in parts if part.strip()]
+
+    @property
+    def by_evaluation(self) -> bool:
+        return False
+
+    @property
+    def needs_training_score(self) -> bool:
+        return not self.by_evaluation
+
+    def check_out(self) -> None:
+        if not self.out:
+            return
+        out = Path(self.out)
+        if out.suffix.lower() not in self.suffixes:
+            raise BadInput(f"--out must end in one of {', '.join(self.suffixes)}.")
+        if out.name in _INPUTS or out.name.lower().endswith("monitor.csv"):
+            raise BadInput(f"{out.name} is the name of a log: choose another --out.")
+        check_output(out)
+
+
+@dataclass(frozen=True)
+class PlotOptions(ReadingOptions):
+    suffixes = (".png", ".svg", ".pdf")
+    tabulated = False
+
+    x: str = setting(Axes.x, "the horizontal axis", choices=("steps", "frames", "time"))
+    y: str = setting(
+        Axes.y, "the score, a column of progress.csv or evaluations.csv, or a TensorBoard tag"
+    )
+    window: int = setting(Axes.window, "games over which the score is averaged", 1, 10**9)
+
+    @property
+    def needs_training_score(self) -> bool:
+        return self.y == SCORE
+
+
+@dataclass(frozen=True)
+class ReportOptions(ReadingOptions):
+    suffixes = (".txt", ".json", ".csv", ".md", ".tex", ".html")
+    tabulated = True
+
+    score: str = setting(
+        "training",
+        "score a run by its last 100 training games, or by its kept evaluation",
+        choices=("training", "evaluation"),
+    )
+
+    @property
+    def by_evaluation(self) -> bool:
+        return self.score == "evaluation"

@@ -1,0 +1,126 @@
+"""Which methods can be compared, on which games and scale, and who may be called the winner."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from agent.analysis import aggregates
+from agent.analysis.aggregates import Estimate, Scores
+from agent.analysis.grouping import Groups, methods_of
+from agent.analysis.logs import Run
+from agent.analysis.protocols import in_words
+from agent.analysis.words import fixed, listing
+from agent.display.summaries import count
+
+HUMAN, RAW, SCALED = "human-normalised score", "score", "score scaled from worst run to best"
+# With fewer runs than these, on a game and in all, the intervals of equal methods often part.
+FEWEST_ON_A_GAME, FEWEST_IN_ALL = 3, 5
+_LONGER = 1.25
+
+
+@dataclass(frozen=True)
+class Ranking:
+    games: list[str]
+    scale: str
+    scores: dict[str, Scores]  # by method, on that scale
+    iqm: dict[str, Estimate]  # the best first
+
+    @property
+    def decimals(self) -> int:
+        return 2 if self.scale == RAW else 3
+
+    def place(self, method: str) -> int:
+        """Equal methods share one."""
+        return 1 + sum(other["value"] > self.iqm[method]["value"] for other in self.iqm.values())
+
+
+def final_scores(runs: Sequence[Run]) -> np.ndarray:
+    return np.array([run.final_score for run in runs])
+
+
+def human_normalized(runs: Sequence[Run]) -> np.ndarray | None:
+    scores = [ref.normalize(run.final_score) for run in runs if (ref := run.config.reference)]
+    return np.array(scores) if len(scores) == len(runs) else None
+
+
+def rank(groups: Groups) -> Ranking:
+    """By interquartile mean. Games without reference scores count only if there is no other."""
+    normalized = {
+        game: {m: each for m, runs in row.items() if (each := human_normalized(runs)) is not None}
+        for game, row in groups.items()
+    }
+    table, scale = {game: row for game, row in normalized.items() if row}, HUMAN
+    if not table:
+        table = {g: {m: final_scores(runs) for m, runs in row.items()} for g, row in groups.items()}
+        scale = RAW
+    # An ablation on a few games is left out, or it would take the other games out for everyone.
+    played = {method: sum(method in row for row in table.values()) for method in methods_of(groups)}
+    methods = [method for method, games in played.items() if 2 * games > max(played.values())]
+    games = [game for game, row in table.items() if all(method in row for method in methods)]
+    if scale == RAW and len(games) > 1:
+        table, scale = {game: _scaled(table[game]) for game in games}, SCALED
+    scores: dict[str, Scores] = {m: [table[game][m] for game in games] for m in methods if games}
+    iqm = {m: aggregates.estimate(aggregates.interquartile_mean, s) for m, s in scores.items()}
+    return Ranking(games, scale, scores, dict(sorted(iqm.items(), key=lambda e: -e[1]["value"])))
+
+
+def _scaled(row: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    every = np.concatenate(list(row.values()))
+    return {method: (scores - every.min()) / (np.ptp(every) or 1) for method, scores in row.items()}
+
+
+def verdict(ranking: Ranking, groups: Groups, doubted: Collection[str]) -> tuple[str, str | None]:
+    """One sentence, and the winner if the sentence names one."""
+    if not ranking.iqm:
+        return "The methods have no game in common, so they are not ranked.", None
+    first, *rest = ranking.iqm
+    where = f"on {ranking.games[0]}"
+    if len(ranking.games) > 1:
+        where = f"over {count(len(ranking.games), 'game')}"
+    best = fixed(ranking.iqm[first]["value"], ranking.decimals)
+    measure = f"interquartile mean {ranking.scale} {best}"
+    if not rest:
+        return f"{first} is the only method {where} ({measure}), so none is compared.", None
+    if len(tied := [method for method in ranking.iqm if ranking.place(method) == 1]) > 1:
+        return f"No method wins {where}: {listing(tied)} tie for first ({measure}).", None
+    second = fixed(ranking.iqm[rest[0]]["value"], ranking.decimals)
+    lead = f"{where} ({measure}, against {second} for {rest[0]})"
+    if objection := _objection(ranking, groups, doubted):
+        return f"{first} ranks first {lead}, but cannot be called the winner: {objection}.", None
+    return f"{first} wins {lead}: its 95% interval lies above every other method's.", first
+
+
+def _objection(ranking: Ranking, groups: Groups, doubted: Collection[str]) -> str | None:
+    first, *rest = ranking.iqm
+    low = (ranking.iqm[first]["ci95"] or [-np.inf])[0]
+    for method in (first, *rest):
+        if ranking.iqm[method]["ci95"] is None:
+            return f"{method} has a single run on {_thinnest(ranking, method)}, and so no interval"
+        if method != first and (ranking.iqm[method]["ci95"] or [])[1] >= low:
+            return f"its 95% interval overlaps that of {method}"
+    for method in (first, rest[0]):
+        runs = [len(game) for game in ranking.scores[method]]
+        if min(runs) < FEWEST_ON_A_GAME or sum(runs) < FEWEST_IN_ALL:
+            thinnest = _thinnest(ranking, method)
+            return f"{min(runs)} runs of {method} on {thinnest} are too few to trust the intervals"
+        if method in doubted:
+            return f"a warning puts the runs of {method} in doubt"
+    for game in ranking.games:
+        pair = groups[game][first], groups[game][rest[0]]
+        if len({in_words(run) for runs in pair for run in runs}) > 1:
+            return f"it and {rest[0]} played {game} under different protocols"
+        ahead, behind = map(_mean_steps, pair)
+        if behind and ahead > _LONGER * behind:
+            return f"it trained for {ahead:,.0f} steps on {game}, and {rest[0]} for {behind:,.0f}"
+    return None
+
+
+def _thinnest(ranking: Ranking, method: str) -> str:
+    """The game on which the method has the fewest runs."""
+    return ranking.games[int(np.argmin([len(game) for game in ranking.scores[method]]))]
+
+
+def _mean_steps(runs: Sequence[Run]) -> float:
+    """0 if none is known."""
+    return float(np.mean([run.scored_steps for run in runs if run.scored_steps] or [0]))

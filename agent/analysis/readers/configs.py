@@ -1,0 +1,152 @@
+"""What a run played and with which settings. Names in a file stay text: none is ever imported."""
+
+import dataclasses
+import re
+import tomllib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from agent.analysis.readers.monitors import heading_field
+from agent.analysis.readers.text import read_text
+from agent.config.schema import Scope, keyword
+from agent.config.settings import SETTINGS
+from envs import names
+from envs.errors import BadInput
+from envs.protocol import GameSpec
+from envs.scores import Reference, reference_scores
+
+UNNAMED = "unnamed game"
+RULES = (  # the protocol: the settings that decide what a score means
+    "sticky",
+    "noop_max",
+    "fire_reset",
+    "terminal_on_life_loss",
+    "flicker",
+    "full_action_space",
+    "frame_skip",
+    "max_frames",
+)
+VARIANT = ("mode", "difficulty")  # of the protocol too; they make it another game
+_INCIDENTAL = {"env", "seed", "threads", "device", "num_groups", "protocol"}
+_CLEANRL_INCIDENTAL = re.compile(
+    r"env_id|exp_name|seed|cuda|track|capture_video|torch_deterministic|\w+_model|(wandb|hf)_\w+"
+)
+
+
+@dataclass(frozen=True)
+class RunConfig:
+    env: str  # a ROM name, or any other id
+    protocol: Mapping[str, Any]  # of another trainer's run: the one that its id implies
+    ours: bool = False
+    method: str | None = None  # the preset, the algorithm or CleanRL's experiment
+    seed: int | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)  # those that decide what is learned
+    origin: str | None = None  # the agent that it began from
+    stops_at_score: bool = False
+
+    @property
+    def atari(self) -> bool:
+        return self.env in names.atari_games()
+
+    @property
+    def game_title(self) -> str:
+        return names.title(self.env) if self.atari else self.env
+
+    @property
+    def frames_per_step(self) -> int:
+        return self.protocol["frame_skip"] if self.atari else 1
+
+    @property
+    def reference(self) -> Reference | None:
+        """Random and human scores, which hold for a game's usual mode and difficulty only."""
+        usual = not any(self.protocol[name] for name in VARIANT)
+        return reference_scores().get(self.env) if usual else None
+
+    def game_spec(self) -> GameSpec:
+        return GameSpec(self.env, self.atari, **{name: self.protocol[name] for name in RULES})
+
+    def setting(self, name: str) -> Any:
+        """A run from before a setting existed has that setting's default."""
+        declared = SETTINGS.get(name) if self.ours else None
+        return self.settings.get(name, declared.default if declared else None)
+
+
+def protocol_of(values: Mapping[str, Any], source: object) -> dict[str, Any]:
+    protocol = {name: getattr(GameSpec, name) for name in RULES}
+    try:
+        protocol |= {name: SETTINGS[name].parse(values[name]) for name in RULES if name in values}
+    except BadInput as error:
+        raise BadInput(f"{source}: {error}") from None
+    return protocol | {name: _scalar(values.get(name) or None) for name in VARIANT}
+
+
+def read_config(path: Path) -> RunConfig:
+    """Our config.toml, which may hold settings of later releases and of users' plug-ins."""
+    text = read_text(path)
+    try:
+        values = {keyword(key): _scalar(value) for key, value in tomllib.loads(text).items()}
+    except (ValueError, RecursionError) as error:
+        raise BadInput(f"{path} is not valid TOML: {error}.") from None
+    if not {"env", "alg"} <= set(values):
+        raise BadInput(f"{path} does not name the run's env and alg.")
+    origin = re.search(r"^# It began with another agent's weights: --load_path (.*)", text, re.M)
+    return RunConfig(
+        env=str(values["env"]),
+        protocol=protocol_of(values, path),
+        ours=True,
+        method=str(values.get("preset") or values["alg"]),
+        seed=values.get("seed", 0),
+        settings={name: value for name, value in values.items() if _decides_learning(name)},
+        origin=origin[1].strip() if origin else None,
+        stops_at_score="stop_score" in values,
+    )
+
+
+def _scalar(value: Any) -> Any:
+    return value if isinstance(value, str | int | float | None) else str(value)
+
+
+def _decides_learning(name: str) -> bool:
+    declared = SETTINGS.get(name)
+    return name not in _INCIDENTAL and (declared is None or declared.scope is Scope.LEARNING)
+
+
+def monitored_id(folder: Path, headings: Sequence[str]) -> str | None:
+    found = {heading_field(heading, "env_id", r'[^"\u201d}\n]+') for heading in headings}
+    ids = sorted(each for each in found if each and each not in ("null", "None"))
+    if len(ids) > 1:
+        raise BadInput(f"the monitor files in {folder} mix the games {ids}.")
+    return ids[0] if ids else None
+
+
+def id_in_path(folder: Path) -> str | None:
+    """RL Zoo and CleanRL name a folder for the id: ppo/PongNoFrameskip-v4_1."""
+    for part in reversed(folder.absolute().parts[-3:]):
+        if match := re.search(r"(?<![A-Za-z\d-])[A-Z][A-Za-z\d-]*-v\d+", part):
+            return match[0]
+    return None
+
+
+def config_of_id(env_id: str) -> RunConfig:
+    try:
+        name = names.resolve(env_id)
+        game, sticky = name.game, name.sticky or 0.0
+    except BadInput:  # an environment that is not installed here can still be reported on
+        game, sticky = env_id, 0.0
+    return RunConfig(game, protocol_of({"sticky": sticky}, env_id))
+
+
+def cleanrl_config(texts: Mapping[str, str]) -> RunConfig | None:
+    """CleanRL logs its arguments for TensorBoard, as a Markdown table."""
+    table = texts.get("hyperparameters/text_summary") or texts.get("hyperparameters", "")
+    values = dict(re.findall(r"^\|(\w+)\|(.*)\|$", table, re.MULTILINE)[1:])
+    if "env_id" not in values:
+        return None
+    return dataclasses.replace(
+        config_of_id(values["env_id"]),
+        method=values.get("exp_name"),
+        seed=int(values["seed"]) if re.fullmatch(r"[0-9]{1,20}", values.get("seed", "")) else None,
+        settings={k: v for k, v in values.items() if not _CLEANRL_INCIDENTAL.fullmatch(k)},
+    )

@@ -1,0 +1,45 @@
+"""The evaluation.json that `evaluate` keeps with a run."""
+
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from agent.analysis.readers.configs import protocol_of
+from agent.analysis.readers.text import read_text
+from envs.errors import BadInput
+
+EVALUATION = "evaluation.json"
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    mean: float
+    agent_steps: int  # of the agent that played
+    protocol: Mapping[str, Any]
+    games: int | None = None
+    greedy: bool = False
+    of_best: bool = False  # of the run's best checkpoint, not its latest
+    helped: bool = False  # a person played some of the steps
+
+
+def read_evaluation(path: Path) -> Evaluation:
+    text = read_text(path, 1 << 26)
+    try:
+        saved = json.loads(text)
+        if not math.isfinite(mean := float(saved["mean"])):
+            raise ValueError(f"its mean is {mean}")
+        return Evaluation(
+            mean=mean,
+            agent_steps=int(saved["agent_steps"]),
+            protocol=protocol_of(saved["protocol"], path),
+            games=len(saved.get("scores", ())) or None,
+            greedy=bool(saved["protocol"].get("greedy")),
+            of_best=saved.get("which") == "best",
+            helped=bool(saved.get("human_steps")),
+        )
+    except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError) as why:
+        cause = f"it has no {why}" if isinstance(why, KeyError) else why
+        raise BadInput(f"{path} is not an evaluation ({cause}): run evaluate again.") from None

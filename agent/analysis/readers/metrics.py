@@ -1,0 +1,111 @@
+"""What a run logs against its steps, in CSV files, in evaluations.npz or for TensorBoard."""
+
+import functools
+import os
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from agent.analysis.readers.events import Events, is_event_file, read_events
+from agent.analysis.readers.tables import column_name, read_table
+from agent.analysis.readers.text import MAX_LOG_BYTES, open_binary
+from agent.runs.logs import EVALUATIONS, PROGRESS
+from envs.errors import BadInput
+
+ARCHIVE = "evaluations.npz"  # of Stable-Baselines3's EvalCallback
+EVENTS = "TensorBoard events"
+EVALUATION_MEANS = ("eval_mean", "eval/mean_reward")
+# As we, later baselines and Stable-Baselines3 name them.
+_STEP_COLUMNS = ("total_timesteps", "misc/total_timesteps", "time/total_timesteps", "steps")
+_TIME_COLUMNS = ("time_elapsed", "misc/time_elapsed", "time/time_elapsed")
+
+
+class Series(NamedTuple):
+    steps: np.ndarray
+    seconds: np.ndarray | None
+    values: np.ndarray
+    source: str  # the file's name, or EVENTS
+
+
+class Metrics:
+    """The logs in one run's folder. Each is read when it is first asked for."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def series(self, *names: str) -> Series | None:
+        """The finite values, in the order of their steps, of the first name that has any."""
+        for found in self._candidates([column_name(name) for name in names]):
+            if series := _tidy(found):
+                return series
+        return None
+
+    def last_step(self) -> int | None:
+        """The highest step count in progress.csv."""
+        found = map(_tidy, self._from_table(PROGRESS, _STEP_COLUMNS))
+        return next((int(series.steps[-1]) for series in found if series), None)
+
+    @functools.cached_property
+    def events(self) -> Events:
+        """Those in the folder, or else in the one folder below it that has any."""
+        own, below = [], {}
+        for folder, _, names in os.walk(self._folder):
+            files = [Path(folder, name) for name in names if is_event_file(name)]
+            if folder == str(self._folder) and (own := files):
+                break
+            below |= {folder: files} if files else {}
+        return read_events(own or (below.popitem()[1] if len(below) == 1 else []))
+
+    def _candidates(self, names: Sequence[str]) -> Iterator[Series]:
+        if set(names) & set(EVALUATION_MEANS) and (self._folder / ARCHIVE).exists():
+            yield _read_archive(self._folder / ARCHIVE)
+        yield from self._from_table(PROGRESS, names)
+        yield from self._from_table(EVALUATIONS, names)
+        for name in names:
+            if (rows := self.events.scalars.get(name)) is not None:
+                yield Series(rows[:, 0], rows[:, 1], rows[:, 2], EVENTS)
+
+    def _from_table(self, file: str, names: Sequence[str]) -> Iterator[Series]:
+        path, wanted = self._folder / file, (*_STEP_COLUMNS, *_TIME_COLUMNS, *names)
+        table = read_table(path, _STEP_COLUMNS, wanted, _STEP_COLUMNS) if path.exists() else None
+        if table is None:
+            return
+        columns = table.columns
+        steps = next(columns[name] for name in _STEP_COLUMNS if name in columns)
+        if table.open_ended and len(steps) > 1 and steps[-1] < steps[-2]:
+            steps[-1] = np.nan  # the row was cut inside this number
+        seconds = next((columns[name] for name in _TIME_COLUMNS if name in columns), None)
+        yield from (Series(steps, seconds, columns[n], file) for n in names if n in columns)
+
+
+def _tidy(series: Series) -> Series | None:
+    steps, seconds, values, source = series
+    known = np.flatnonzero(np.isfinite(steps) & np.isfinite(values))
+    order = known[np.argsort(steps[known], kind="stable")]
+    timed = seconds[order] if seconds is not None and np.isfinite(seconds[order]).all() else None
+    return Series(steps[order], timed, values[order], source) if len(order) else None
+
+
+def _read_archive(path: Path) -> Series:
+    """`results` has a row of scores for each of `timesteps`."""
+    with open_binary(path) as file:
+        try:
+            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+                if sum(member.file_size for member in archive.zip.infolist()) > MAX_LOG_BYTES:
+                    raise ValueError("it unpacks to more than 1 GiB")
+                steps, scores = (archive[name].astype(float) for name in ("timesteps", "results"))
+            if steps.ndim != 1 or len(scores) != len(steps) or not scores.size:
+                raise ValueError("results must have a row for each of timesteps")
+        except _ARCHIVE_ERRORS as error:
+            raise BadInput(f"{path} is not an archive of evaluations: {error}.") from None
+    return Series(steps, None, scores.reshape(len(steps), -1).mean(axis=1), ARCHIVE)
+
+
+_ARCHIVE_ERRORS = (
+    *(ValueError, KeyError, TypeError, AttributeError, MemoryError),  # from its arrays
+    *(zipfile.BadZipFile, zlib.error, EOFError, RuntimeError),  # from its packing
+)

@@ -1,0 +1,39 @@
+"""Opening a user's file, within a limit, as the text that it is."""
+
+import contextlib
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+from envs.errors import BadInput
+
+MAX_LOG_BYTES = 1 << 30
+
+
+@contextlib.contextmanager
+def open_binary(path: Path, limit: int = MAX_LOG_BYTES) -> Iterator[Any]:
+    try:
+        if not path.is_file():  # a pipe would be waited on for ever
+            raise BadInput(f"cannot read {path}: it is not a file.")
+        if path.stat().st_size > limit:
+            raise BadInput(f"{path} is larger than {limit >> 20:,} MiB, the limit for such a file.")
+        with path.open("rb") as file:
+            yield file
+    except OSError as error:
+        raise BadInput(f"cannot read {path}: {error.strerror or error}.") from None
+
+
+@contextlib.contextmanager
+def open_text(path: Path, limit: int = MAX_LOG_BYTES) -> Iterator[IO[str]]:
+    """UTF-8, -16 or -32, with any line ends. Bytes that fit none become U+FFFD."""
+    with (
+        open_binary(path, limit) as binary,
+        path.open(encoding=json.detect_encoding(binary.read(4)), errors="replace") as file,
+    ):
+        yield file
+
+
+def read_text(path: Path, limit: int = 1 << 20) -> str:
+    with open_text(path, limit) as file:
+        return file.read()

@@ -1,0 +1,71 @@
+"""From folders to the runs that a plot or a table may treat as seeds, and what to warn of."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from agent.analysis import seeds
+from agent.analysis.grouping import Groups, group_runs, keep_methods, runs_of
+from agent.analysis.logs import Run, load_runs
+from agent.analysis.options import ReadingOptions
+from agent.analysis.protocols import protocols_of
+from agent.analysis.readers.evaluations import EVALUATION, Evaluation, read_evaluation
+from agent.analysis.readers.metrics import EVALUATION_MEANS
+from agent.analysis.words import listing, printable
+from envs.errors import BadInput
+
+
+@dataclass(frozen=True)
+class Selection:
+    groups: Groups
+    protocols: list[str]
+    warnings: list[str]
+    doubted: set[str]  # the methods whose figures one of the warnings puts in doubt
+
+
+def select_runs(folders: Sequence[str], options: ReadingOptions) -> Selection:
+    warnings: list[str] = []
+    runs = load_runs(folders, options.env, warnings.append, options.needs_training_score)
+    if options.by_evaluation:
+        runs = _evaluated(runs, warnings.append)
+    groups = group_runs(runs)
+    if patterns := options.method_patterns:
+        groups = keep_methods(groups, patterns)
+    protocols = protocols_of(runs_of(groups), options.mix_protocols)
+    groups = seeds.without_copies(groups, warnings.append)
+    if options.tabulated:  # a curve shows how long each run is
+        groups = seeds.short_runs_apart(groups, warnings.append)
+    doubts = list(seeds.doubts(groups, options.tabulated))
+    warnings += [doubt.text for doubt in doubts]
+    doubted = {method for doubt in doubts for method in doubt.methods}
+    return Selection(groups, protocols, list(map(printable, warnings)), doubted)
+
+
+def _evaluated(runs: Sequence[Run], warn: Callable[[str], None]) -> list[Run]:
+    """The runs that have an evaluation, to be scored by it."""
+    found = [(run, _evaluation(run)) for run in runs]
+    cure = "Run `atari-agent evaluate --checkpoint FOLDER`"
+    if not any(evaluation for _, evaluation in found):
+        raise BadInput(f"none of these runs has an {EVALUATION} or evaluations.npz. {cure} first.")
+    if missing := [run.path for run, evaluation in found if not evaluation]:
+        warn(f"left out, since their evaluation is missing: {listing(missing)}. {cure}.")
+    if stale := [
+        f"{run.path} (step {evaluation.agent_steps:,} of {run.logged_steps:,})"
+        for run, evaluation in found
+        if evaluation and not evaluation.of_best
+        if evaluation.agent_steps < (run.logged_steps or 0)
+    ]:
+        again = f" {cure} again." if any(run.ours for run in runs) else ""
+        warn(f"an evaluation is older than its run's last step: {listing(stale)}.{again}")
+    if helped := [run.path for run, evaluation in found if evaluation and evaluation.helped]:
+        warn(f"a person played part of the evaluation of {listing(helped)}.")
+    return [dataclasses.replace(run, evaluation=each) for run, each in found if each]
+
+
+def _evaluation(run: Run) -> Evaluation | None:
+    """Ours is the one that `evaluate` kept; another trainer's is the last that it logged."""
+    if run.ours:
+        return read_evaluation(run.path / EVALUATION) if (run.path / EVALUATION).exists() else None
+    if series := run.metrics.series(*EVALUATION_MEANS):
+        return Evaluation(float(series.values[-1]), int(series.steps[-1]), run.config.protocol)
+    return None

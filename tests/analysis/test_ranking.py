@@ -1,0 +1,78 @@
+import pytest
+
+from agent.analysis import report as figures
+from agent.analysis.results import report
+from tests.analysis.folders import write_seeds
+
+HIGH, LOW = [10, 11, 12, 13, 14], [0, 1, 2, 3, 4]
+
+
+def test_a_clear_winner(tmp_path):
+    for game in ("pong", "boxing"):
+        write_seeds(tmp_path, "a2c", game, LOW[:3])
+        write_seeds(tmp_path, "acktr", game, HIGH[:3])
+    result = report(tmp_path)
+    assert result.verdict == (
+        "acktr wins over 2 games (interquartile mean human-normalised score 0.901, against 0.359 "
+        "for a2c): its 95% interval lies above every other method's."
+    )
+    assert result.figures["winner"] == "acktr"
+    assert [(e["rank"], e["method"]) for e in result.figures["ranking"]] == [
+        (1, "acktr"),
+        (2, "a2c"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("best", "others", "options", "words"),
+    [
+        (HIGH, [[8, 9, 11, 13, 14]], {}, "its 95% interval overlaps that of b"),
+        (HIGH, [[5, 5, 5, 6, 6], [0, 0, 0, 1, 21]], {}, "its 95% interval overlaps that of c"),
+        (HIGH, [[0]], {}, "b has a single run on Pong, and so no interval"),
+        (HIGH[:3], [LOW], {}, "3 runs of a on Pong are too few"),
+        (HIGH, [LOW], {"steps": 2000}, "it trained for 2,000 steps on Pong, and b for 1,000"),
+        (HIGH, [LOW], {"origin": "x"}, "a warning puts the runs of a in doubt"),
+        (HIGH, [LOW], {"sticky": 0.25}, "under different protocols"),
+        (HIGH, [HIGH, LOW], {}, "a, b tie for first"),
+    ],
+)
+def test_no_winner_is_named_without_the_evidence(best, others, options, words, tmp_path):
+    write_seeds(tmp_path, "a", "pong", best, **options)
+    for method, scores in zip("bc", others, strict=False):
+        write_seeds(tmp_path, method, "pong", scores)
+    result = report(tmp_path, mix_protocols=True)
+    assert words in result.verdict
+    assert result.figures["winner"] is None
+
+
+@pytest.mark.parametrize("games", [["Boxing", "Pong"], ["Boxing", "Pong", "Qbert"]])
+def test_an_ablation_on_one_game_leaves_the_others_aggregate_alone(games, tmp_path):
+    for game in games:
+        write_seeds(tmp_path, "a2c", game.lower(), [1, 2])
+        write_seeds(tmp_path, "acktr", game.lower(), [3, 4])
+    before = report(tmp_path).figures
+    for rate in range(4):
+        write_seeds(tmp_path, f"a2c lr={rate}", "pong", [20, 21])
+    after = report(tmp_path)
+    assert after.figures["aggregated_games"] == games
+    assert (after.figures["aggregates"], after.verdict) == (before["aggregates"], before["verdict"])
+    assert "Not ranked, since they played too few of the games: a2c lr=0, " in after.text
+
+
+def test_games_without_reference_scores_are_ranked_too(tmp_path):
+    write_seeds(tmp_path, "a", "CartPole-v1", LOW)
+    write_seeds(tmp_path, "b", "CartPole-v1", HIGH)
+    assert "b wins on CartPole-v1 (interquartile mean score 12.00," in report(tmp_path).verdict
+    write_seeds(tmp_path, "a", "Acrobot-v1", [-500] * 5)
+    write_seeds(tmp_path, "b", "Acrobot-v1", [-100] * 5)
+    result = report(tmp_path).figures
+    assert [e["value"] for e in result["ranking"]] == pytest.approx([81 / 84, 3 / 84])
+    assert result["aggregates"] == {}
+
+
+def test_of_many_methods_only_the_leaders_pairs_get_intervals(tmp_path, monkeypatch):
+    monkeypatch.setattr(figures, "MOST_PAIRED", 2)
+    for method, scores in (("a", [1, 3]), ("b", [2, 4]), ("c", [5, 6])):
+        write_seeds(tmp_path, method, "pong", scores)
+    pairs = report(tmp_path).figures["probability_of_improvement"]
+    assert [(p["value"], p["ci95"]) for p in pairs] == [(0.25, None), (0, [0, 0]), (0, [0, 0])]

@@ -1,0 +1,96 @@
+"""A table never passes off as seeds what is not."""
+
+import shutil
+
+import pytest
+
+from agent.analysis.results import plot, report
+from tests.analysis.folders import SB3, cells, write_monitor, write_run, write_scores
+
+
+def warnings_of(*folders):
+    return " ".join(report(*folders).figures["warnings"])
+
+
+@pytest.mark.parametrize("write", [write_run, write_scores])
+def test_a_copy_is_left_out_even_if_the_original_went_on(write, tmp_path, capsys):
+    shutil.copytree(write(tmp_path / "m_0", 1, 2), tmp_path / "m_1")
+    assert list(cells(report(tmp_path)).values()) == [(1.5, 1)]
+    assert f"m_1 repeats {tmp_path / 'm_0'}" in capsys.readouterr().err
+    write(tmp_path / "m_1", 1, 2, 6)
+    assert list(cells(report(tmp_path)).values()) == [(3, 1)]
+    assert len(plot(tmp_path).legends[0].texts) == 1  # no range of seeds
+
+
+def test_another_trainers_run_of_the_same_seed_again_is_a_copy(tmp_path):
+    for run in (1, 2):
+        write_monitor(tmp_path / f"m_{run}", [(0, 900 + n, run * n) for n in range(12)])
+    assert cells(report(tmp_path)) == {("Pong", "m"): (0, 1)}
+
+
+def test_seeds_that_score_alike_are_still_seeds(tmp_path):
+    for seed in (1, 2):
+        write_run(tmp_path / f"ours_{seed}", -21, -21, seed=seed)
+        write_monitor(tmp_path / f"m_{seed}", [(-21, 900, seed), (-21, 900, seed + 5)])
+    assert cells(report(tmp_path)) == {("Pong", "a2c"): (-21, 2), ("Pong", "m"): (-21, 2)}
+    assert not warnings_of(tmp_path)
+
+
+def test_a_fine_tuned_run_is_another_method(tmp_path):
+    write_run(tmp_path / "a", -20)
+    write_run(tmp_path / "b", 20, seed=1, origin="runs/old")
+    assert cells(report(tmp_path)) == {
+        ("Pong", "a2c"): (-20, 1),
+        ("Pong", "a2c (fine-tuned)"): (20, 1),
+    }
+    assert (
+        "another agent's weights, whose steps are not counted: a2c" in report(tmp_path / "b").text
+    )
+
+
+def test_a_much_shorter_run_is_kept_apart(tmp_path):
+    write_scores(tmp_path / "dqn/Pong_1", *[-21] * 5)
+    write_scores(tmp_path / "dqn/Pong_2", *[0] * 20, *[20] * 100)
+    assert cells(report(tmp_path)) == {("Pong", "dqn"): (20, 1), ("Pong", "dqn (short)"): (-21, 1)}
+    assert "Pong_1 (5,000 steps or frames, against 120,000)" in warnings_of(tmp_path)
+
+
+def test_a_seed_that_reached_its_stop_score_early_is_not_short(tmp_path):
+    for seed, steps in enumerate((1000, 100_000)):
+        write_run(tmp_path / str(seed), 18, seed=seed, steps=steps, stop_score=18)
+    assert (cells(report(tmp_path)), warnings_of(tmp_path)) == ({("Pong", "a2c"): (18, 2)}, "")
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "words"),
+    [
+        ({}, {"seed": 1, "steps": 600}, "unequal length, perhaps unfinished, are averaged"),
+        ({"threads": 1}, {"threads": 2}, "the same seed are averaged as if independent"),
+        ({"origin": "x"}, {"seed": 1, "origin": "x"}, "began from the same agent"),
+        ({"lr": 0.1}, {"seed": 1, "lr": 0.2}, "as if seeds: mine on Pong (lr)"),
+    ],
+)
+def test_what_is_pooled_in_doubt_is_named(first, second, words, tmp_path):
+    write_run(tmp_path / "a", 1, **first)
+    write_run(tmp_path / "b", 2, **second)
+    result = report(f"mine={tmp_path}")
+    assert cells(result) == {("Pong", "mine"): (1.5, 2)}
+    assert words in result.text
+
+
+def test_a_studys_label_names_the_method_but_hides_no_difference(tmp_path):
+    write_run(tmp_path / "a", 1, method="acktr lr=0.1", lr=0.1)
+    write_run(tmp_path / "b", 2, method="acktr lr=0.1", lr=0.1, seed=1, gamma=0.99)  # the default
+    assert report(tmp_path).figures["methods"] == ["acktr lr=0.1"]
+    write_run(tmp_path / "c", 3, method="acktr lr=0.1", lr=0.1, seed=2, gamma=0.5)
+    assert report(tmp_path).figures["methods"] == [f"acktr lr=0.1 gamma={g}" for g in (0.5, 0.99)]
+
+
+@pytest.mark.parametrize(
+    ("lengths", "lives"),
+    [((9, 2, 6, 2), True), ((24, 23, 52, 24), True), ((130, 175, 128, 230), False)],
+)
+def test_lives_logged_as_games_are_pointed_out(lengths, lives, tmp_path):
+    games = [(0, length, n) for n, length in enumerate(lengths)]
+    write_monitor(tmp_path, games, heading=SB3, env="BreakoutNoFrameskip-v4")
+    assert ("seem to hold single lives" in warnings_of(tmp_path)) == lives
