@@ -1,15 +1,20 @@
+import contextlib
 import csv
 import os
+import signal
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
+from agent.cli.main import main
 from agent.config.files import parse_settings
 from agent.config.resolve import resolve
 from agent.runs.checkpoint import find_checkpoint
 from agent.training.signals import StopSignals
 from agent.training.trainer import train
+from envs.processes import STOP_SIGNALS
 
 ROOT = Path(__file__).parent.parent
 ONE_LANE = {"num_groups": 1, "workers": 1}  # on a toy task, hand-offs are most of the work
@@ -20,9 +25,9 @@ def configure(**settings):
     return resolve(parse_settings(settings, "test"))
 
 
-def train_here(path, **settings):
+def train_here(path, callbacks=(), **settings):
     """Train in this process, which spares loading TensorFlow again. The workers are real."""
-    return train(*configure(log_path=str(path), **settings), StopSignals())
+    return train(*configure(log_path=str(path), **settings), StopSignals(), callbacks)
 
 
 def flags(**settings):
@@ -49,6 +54,26 @@ def finish(process, timeout=240):
 
 def command(*arguments, **options):
     return finish(start(*arguments, **options))
+
+
+def command_here(*arguments):
+    """`command` in this process, with its signal handlers and streams put back afterwards."""
+    with contextlib.ExitStack() as undo:
+        for number in STOP_SIGNALS:
+            undo.callback(signal.signal, number, signal.getsignal(number))
+        files = [undo.enter_context(tempfile.TemporaryFile("a+", 1)) for _ in range(2)]
+        for descriptor, file in enumerate(files, 1):
+            original = os.dup(descriptor)
+            undo.callback(os.close, original)
+            undo.callback(os.dup2, original, descriptor)
+            os.dup2(file.fileno(), descriptor)
+        with contextlib.redirect_stdout(files[0]), contextlib.redirect_stderr(files[1]):
+            try:
+                status = main(list(map(str, arguments)))
+            except SystemExit as leaving:  # --help
+                status = leaving.code
+        out, err = (file.seek(0) or file.read() for file in files)
+    return subprocess.CompletedProcess(arguments, status, out, err)
 
 
 def wait_for(condition, seconds=120):

@@ -1,7 +1,32 @@
-"""A command in a child process: one run of a sweep, or a call from `agent.api`."""
+"""A command in a child process, for `agent.api`. Its outcome is written to a file of its own."""
 
-from agent.cli.main import main
+import json
+from typing import Any
+
+from agent.cli.main import guarded, main
 from envs.processes import enter_child
 
+
+def serve(setup: dict[str, Any]) -> int:
+    from agent.cli import evaluate, train
+
+    (command, *flags), outcome = setup["arguments"], {}
+
+    def run() -> int:
+        if command == "train":
+            return train.run(flags)
+        return evaluate.run(flags, lambda report: outcome.update(result=report))
+
+    def fail(status: int, message: str) -> int:
+        outcome["error"] = message
+        return status
+
+    status = guarded(run, fail)
+    with open(setup["outcome"], "w") as file:
+        json.dump(outcome, file)
+    return status
+
+
 if __name__ == "__main__":
-    raise SystemExit(main(enter_child()))
+    setup = enter_child()
+    raise SystemExit(main(setup) if isinstance(setup, list) else serve(setup))

@@ -19,9 +19,10 @@ from agent.config.settings import SETTINGS, Config
 from agent.display.summaries import count, profile
 from agent.display.terminal import say
 from agent.ops.stopwatch import timed
-from agent.training.loop import Ending
+from agent.training.run import Run, StopReason
 from agent.training.signals import StopSignals
-from agent.training.trainer import Result, train
+from agent.training.trainer import train
+from envs.plugins import is_plugin
 from envs.streams import forgive_closed_streams
 
 CONFIG_FILE = Setting("a TOML file whose keys are these flags' names", name="config", path=True)
@@ -39,40 +40,49 @@ def run(arguments: Sequence[str]) -> int:
     if config.num_timesteps == 0 and config.load_path and config.play:  # baselines' way to watch
         return evaluate.run([*_evaluation_flags(config, config.load_path), "--view"])
 
-    result = train(config, spaces, signals)
-    if config.profile and result.trained:
+    done = train(config, spaces, signals)
+    if config.profile and done.trained:
         say(profile(timed, time.perf_counter() - started))
-    if signals.received and result.ending is Ending.SIGNALLED:
+    if signals.received and done.stop_reason is StopReason.SIGNALLED:
         say(
-            f"Stopped by {signals.received.name} and saved at step {result.tally.steps:,}. "
+            f"Stopped by {signals.received.name} and saved at step {done.steps:,}. "
             "The same command resumes the run."
         )
         return 128 + signals.received
-    say(_outcome(config, result))
-    evaluation = _evaluation_flags(config, str(result.directory))
+    say(outcome(done))
+    evaluation = _evaluation_flags(done.config, str(done.directory))
     say(f"To evaluate it:\n  {shlex.join([*_evaluate_command(), *evaluation])}")
     return evaluate.run([*evaluation, "--view"]) if config.play else 0
 
 
-def _outcome(config: Config, result: Result) -> str:
-    tally = result.tally
+def outcome(done: Run) -> str:
+    """In words, how a run ended, unless that was by a signal."""
+    assert done.stop_reason
     verb, more = {
-        Ending.FINISHED: ("finished", "A larger --num_timesteps extends it."),
-        Ending.SCORE_REACHED: (f"finished: it reached the score {config.stop_score}", ""),
-        Ending.PAUSED: ("paused", "It goes on with a later --stop_after, or none."),
-    }[result.ending]
-    text = f"The run {'has' if result.trained else 'had already'} {verb} at step {tally.steps:,}, "
-    text += f"after {tally.seconds:,.0f} s of training."
-    if tally.recent:
+        StopReason.FINISHED: ("finished", "A larger --num_timesteps extends it."),
+        StopReason.SCORE_REACHED: (f"finished: it reached the score {done.config.stop_score}", ""),
+        StopReason.PAUSED: ("paused", "It goes on with a later --stop_after, or none."),
+        StopReason.CALLBACK: ("been stopped by a callback", "It goes on without that callback."),
+    }[done.stop_reason]
+    text = f"The run {'has' if done.trained else 'had already'} {verb} at step {done.steps:,}, "
+    text += f"after {done.seconds:,.0f} s of training."
+    if done.scores:
         text += (
-            f" Mean score of the last {count(len(tally.recent), 'game')}: {tally.mean_score:,.2f}."
+            f" Mean score of the last {count(len(done.scores), 'game')}: {done.mean_score:,.2f}."
         )
     return f"{text}\n{more}".strip()
 
 
 def _evaluation_flags(config: Config, checkpoint: str) -> list[str]:
     checkpoint = os.path.join(".", checkpoint) if checkpoint.startswith("-") else checkpoint
-    return ["--checkpoint", checkpoint, *(["--env", config.env] if ":" in config.env else [])]
+    # A checkpoint alone never has code imported, so the command names the plug-ins again.
+    parts = {
+        name: getattr(config, name, None) or "" for name in ("env", "wrapper", "network", "alg")
+    }
+    named = [
+        word for name, part in parts.items() if is_plugin(part) for word in (f"--{name}", part)
+    ]
+    return ["--checkpoint", checkpoint, *named]
 
 
 def _evaluate_command() -> list[str]:

@@ -1,10 +1,12 @@
 """Settings and results in words."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from agent.config.feasibility import factor_bytes, replay_bytes
 from agent.config.settings import Config
+from agent.interfaces import Metrics
 from agent.ops.stopwatch import Stopwatch
 from envs.protocol import GameSpec, Spaces
 
@@ -55,13 +57,24 @@ def training_plan(config: Config, spaces: Spaces, directory: Path) -> str:
     )
 
 
-def resuming(agent_steps: int, saved: Config, config: Config) -> str:
-    text = f"Resuming from step {agent_steps:,}."
-    if config.num_timesteps > saved.num_timesteps:
-        text += (
-            f" The budget grows from {saved.num_timesteps:,} to {config.num_timesteps:,} steps,"
-            " and the schedule now spans the new one."
-        )
+def resuming(
+    agent_steps: int, saved: Config, config: Config, schedules: Callable[[float], Metrics]
+) -> str:
+    text, old, new = (
+        f"Resuming from step {agent_steps:,}.",
+        saved.num_timesteps,
+        config.num_timesteps,
+    )
+    if new > old:
+        text += f" The budget grows from {old:,} to {new:,} steps."
+        before, after = schedules(min(agent_steps / old, 1.0)), schedules(agent_steps / new)
+        jumps = [
+            f"{name} from {before[name]:.3g} to {after[name]:.3g}"
+            for name in after
+            if after[name] != before[name]
+        ]
+        if jumps:
+            text += f"\nSchedules span the new budget, so these jump: {', '.join(jumps)}."
     return text
 
 

@@ -7,13 +7,14 @@ import sys
 import tempfile
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import timedelta
 from types import TracebackType
 from typing import TextIO
 
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+from rich.text import Text
 
 from envs.errors import BadInput
 
@@ -52,6 +53,15 @@ def warn(message: str) -> None:
     print(f"warning: {message}", file=sys.stderr, flush=True)
 
 
+class _DetailedProgress(Progress):
+    details = ""
+
+    def get_renderables(self) -> Iterable[RenderableType]:
+        yield from super().get_renderables()
+        if self.details:
+            yield Text(self.details, no_wrap=True, overflow="ellipsis")
+
+
 class ProgressBar:
     """A live bar on a terminal; elsewhere a plain line every ten seconds."""
 
@@ -60,9 +70,9 @@ class ProgressBar:
     ) -> None:
         self._total, self._unit, self._stream = total, unit, stream or sys.stdout
         self._readings = deque([(time.monotonic(), done)], maxlen=_RATE_READINGS)
-        self._bar: Progress | None = None
+        self._bar: _DetailedProgress | None = None
         if self._stream.isatty() and os.environ.get("TERM") != "dumb":
-            self._bar = Progress(
+            self._bar = _DetailedProgress(
                 BarColumn(bar_width=None),
                 TaskProgressColumn(),
                 TextColumn("{task.description}", markup=False),
@@ -87,11 +97,12 @@ class ProgressBar:
         if self._bar:
             self._bar.stop()
 
-    def update(self, done: int, score: float | str) -> None:
-        """`score` may be any other short news instead."""
+    def update(self, done: int, score: float | str, details: str = "") -> None:
+        """`score` may be any other short news instead. `details` go beneath the bar."""
         now = time.monotonic()
         if now - self._readings[-1][0] < (_BAR_SECONDS if self._bar else _PLAIN_SECONDS):
             return
+        self._total = max(self._total, done)  # a run's last update may overshoot
         then, done_then = self._readings[0]
         self._readings.append((now, done))
         rate = (done - done_then) / (now - then)
@@ -104,6 +115,9 @@ class ProgressBar:
             f"{rate:,.{0 if rate >= 10 else 2}f} {self._unit}/s  {left} left"
         )
         if self._bar:
-            self._bar.update(self._task, completed=done, description=line, refresh=True)
+            self._bar.details = details
+            self._bar.update(
+                self._task, total=self._total, completed=done, description=line, refresh=True
+            )
         else:
-            print(line, file=self._stream, flush=True)
+            print(f"{line}  {details}".rstrip(), file=self._stream, flush=True)

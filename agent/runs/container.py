@@ -39,6 +39,22 @@ def write_tree(path: Path, tree: State) -> None:
     write_atomically(path, view[:start], entry, view[start + len(entry) :])
 
 
+def check_storable(tree: State) -> None:
+    """Raises what `write_tree` would for a tree that is not JSON values and finite arrays."""
+    arrays: dict[str, np.ndarray] = {}
+    json.dumps(_take_arrays(tree, "", arrays))
+    for name, array in arrays.items():
+        if array.dtype.kind not in "biuf" or not np.isfinite(array).all():
+            raise ValueError(f"the array {name} must hold finite numbers")
+        if not _has_path(tree, name):
+            raise ValueError(f"a key on the way to the array {name} has a dot in it")
+
+
+def _has_path(tree: State, name: str) -> bool:
+    branch, _, rest = name.partition(_SEPARATOR)
+    return branch in tree and (not rest or _has_path(tree[branch], rest))
+
+
 def read_tree(path: Path) -> tuple[State, int]:
     """The tree and its format version. Nothing large is held until the file has been verified."""
     try:

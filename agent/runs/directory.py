@@ -3,15 +3,13 @@
 import contextlib
 import errno
 import fcntl
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import IO
 
-import tomli_w
-
-from agent.config.settings import Config
 from agent.runs import logs
-from agent.runs.atomic import PARTIAL_SUFFIX, check_writable, sync_directory, write_atomically
+from agent.runs.atomic import PARTIAL_SUFFIX, check_writable, sync_directory
 from agent.runs.checkpoint import (
     FOLDER,
     Checkpoint,
@@ -19,14 +17,14 @@ from agent.runs.checkpoint import (
     list_checkpoints,
     newest_checkpoint,
 )
+from agent.runs.config_file import CONFIG
 from agent.runs.container import UnreadableCheckpoint
 from agent.runs.segments import stored_segments
 from envs.errors import BadInput
-from envs.protocol import Spaces
 
-CONFIG = "config.toml"
 KEPT_CHECKPOINTS = 3
 _LOCK = ".lock"
+_GLANCE_SECONDS = 0.05  # `status` takes the lock for an instant, to see whether a run is live
 OWN_NAMES = (CONFIG, FOLDER, _LOCK, *logs.NAMES)
 
 
@@ -68,7 +66,11 @@ class RunDirectory:
         """The kernel drops the lock when its holder ends, so a dead process leaves none."""
         self._lock = self._lock or (self.path / _LOCK).open("ab")
         try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            try:
+                fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                time.sleep(_GLANCE_SECONDS)
+                fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except OSError as error:
             if error.errno in (errno.EAGAIN, errno.EACCES):
                 raise BadInput(
@@ -108,13 +110,6 @@ class RunDirectory:
                 unneeded = {n: file for n, file in unneeded.items() if n not in needed}
         for path in unneeded.values():
             path.unlink(missing_ok=True)
-
-    def write_config(self, config: Config, spaces: Spaces, origin: str | None) -> None:
-        heading = "# Repeat this run with: --config THIS_FILE --log_path ANOTHER_DIRECTORY\n"
-        if origin:
-            heading += f"# It began with another agent's weights: --load_path {origin!a}\n"
-        text = heading + tomli_w.dumps(config.saved_settings(spaces.pixels))
-        write_atomically(self.path / CONFIG, text.encode())
 
     def close(self) -> None:
         if self._lock:

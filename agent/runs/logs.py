@@ -1,106 +1,89 @@
 """A run's CSV files and TensorBoard events: appended to, and rolled back on resume."""
 
-import contextlib
 import json
 import os
 import re
-import struct
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import IO
+from typing import Any
 
-from agent.interfaces import FinishedGame
-from agent.runs.atomic import sync_directory
+from agent.interfaces import FinishedGame, State
+from agent.runs.log_file import Heading, LogFile, Mark, read_events, table_reader, verify
 
 PROGRESS, MONITOR, EVENTS = "progress.csv", "0.monitor.csv", "tb/events.out.tfevents.0.atari-agent"
 EVALUATIONS = "evaluations.csv"
 NAMES = (PROGRESS, MONITOR, EVALUATIONS, "tb")
+_MONITOR_HEADER = "r,l,t,total_timesteps,capped"
 _EVALUATION_COLUMNS = ("total_timesteps", "time_elapsed", "eval_mean", "eval_std", "eval_capped")
+_KINDS = {
+    "progress": (PROGRESS, table_reader(Heading(b"total_timesteps", rb"(?:,[\w./\x80-\xff]+)*"))),
+    "monitor": (
+        MONITOR,
+        table_reader(Heading(b'# {"t_start": ', rb"[ -~]*"), Heading(_MONITOR_HEADER.encode())),
+    ),
+    "evaluations": (EVALUATIONS, table_reader(Heading(",".join(_EVALUATION_COLUMNS).encode()))),
+    "events": (EVENTS, read_events),
+}
 
-# Yields the offset after each whole record. Counting records, not bytes, means that a log which
-# has been saved again with other line ends is still cut in the right place.
-RecordEnds = Callable[[IO[bytes]], Iterator[int]]
-
-
-def _line_ends(file: IO[bytes]) -> Iterator[int]:
-    for line in iter(file.readline, b""):
-        if line.endswith(b"\n") and line.strip(b" \t\r\n,;"):
-            yield file.tell()
-
-
-def _event_ends(file: IO[bytes]) -> Iterator[int]:
-    size, end = os.fstat(file.fileno()).st_size, 0
-    while len(length := file.read(8)) == 8:
-        end += 16 + struct.unpack("<Q", length)[0]  # a length, the data, and a checksum of each
-        if end > size:
-            return
-        yield file.seek(end)
+Marks = Mapping[str, Mark]
 
 
-class _Log:
-    """An append-only file, cut back to its first `records` records when it is opened."""
+def marks_as_state(marks: Marks) -> State:
+    """The entries of a checkpoint's training state that say how far the logs had come."""
+    return {
+        "logs": {kind: mark.records for kind, mark in marks.items()},
+        "log_checksums": {kind: [mark.size, mark.crc32] for kind, mark in marks.items()},
+    }
 
-    def __init__(self, path: Path, record_ends: RecordEnds, records: int) -> None:
-        path.parent.mkdir(exist_ok=True)
-        self.path, self.records, end = path, 0, 0
-        self._file = path.open("a+b")
-        self._file.seek(0)
-        for number, offset in zip(range(records), record_ends(self._file), strict=False):
-            self.records, end = number + 1, offset
-        self._file.truncate(end)
-        self._file.seek(end)
-        sync_directory(path.parent)
 
-    def write(self, record: bytes) -> None:
-        try:
-            self._file.write(record)
-            self._file.flush()
-        except OSError as error:
-            raise OSError(error.errno, error.strerror, str(self.path)) from None
-        self.records += 1
+def saved_marks(training: State) -> Marks:
+    checksums = training.get("log_checksums", {})
+    return {
+        kind: Mark(int(count), *map(int, checksums[kind])) if checksums else Mark(int(count), None)
+        for kind, count in training["logs"].items()
+    }
 
-    def write_row(self, *cells: object) -> None:
-        self.write(",".join(map(str, cells)).encode() + b"\n")
 
-    def sync(self) -> None:
-        os.fsync(self._file.fileno())
-
-    def close(self) -> None:
-        with contextlib.suppress(OSError):  # a write that failed has been reported already
-            self._file.close()
+def verify_logs(directory: Path, marks: Marks) -> Marks:
+    """Refuses a log that someone else has changed. Returns where each goes on."""
+    return {
+        kind: verify(directory / name, read, marks.get(kind, Mark()))
+        for kind, (name, read) in _KINDS.items()
+    }
 
 
 class RunLogs:
     def __init__(
-        self, directory: Path, env_id: str, marks: Mapping[str, int], warn: Callable[[str], None]
+        self,
+        directory: Path,
+        env_id: str,
+        settings: Mapping[str, Any],
+        marks: Marks,
+        warn: Callable[[str], None],
     ) -> None:
         """`marks` is what `mark` returned at the checkpoint that the run goes on from."""
-        kinds = {
-            "progress": (PROGRESS, _line_ends),
-            "monitor": (MONITOR, _line_ends),
-            "evaluations": (EVALUATIONS, _line_ends),
-            "events": (EVENTS, _event_ends),
-        }
-        self._logs = {
-            kind: _Log(directory / name, record_ends, marks.get(kind, 0))
-            for kind, (name, record_ends) in kinds.items()
-        }
-        for kind, log in self._logs.items():
-            if log.records < marks.get(kind, 0):
-                warn(
-                    f"{log.path} has lost rows since the checkpoint; the run goes on without them."
-                )
-        monitor = self._logs["monitor"]
-        if monitor.records < 1:
+        found, self._warn = verify_logs(directory, marks), warn
+        self._logs = {kind: LogFile(directory / _KINDS[kind][0], found[kind]) for kind in _KINDS}
+        self.restarted = [k for k in _KINDS if found[k].records < marks.get(k, Mark()).records]
+        for kind in self.restarted:
+            warn(f"{self._logs[kind].path} is missing or empty, so it starts again from here.")
+        self._columns: list[str] = []
+        self._late_columns: set[str] = set()
+        if found["progress"].records:  # an older release may have begun it, so its columns rule
+            with self._logs["progress"].path.open("rb") as file:
+                self._columns = file.readline().decode().strip().split(",")
+        if not found["monitor"].records:
             heading = {"t_start": time.time(), "env_id": env_id, "l_unit": "agent_steps"}
-            monitor.write_row(f"# {json.dumps(heading)}")
-        if monitor.records < 2:
-            monitor.write_row("r", "l", "t", "total_timesteps", "capped")
-        if self._logs["evaluations"].records < 1:
+            self._logs["monitor"].write_row(f"# {json.dumps(heading)}")
+            self._logs["monitor"].write_row(_MONITOR_HEADER)
+        if not found["evaluations"].records:
             self._logs["evaluations"].write_row(*_EVALUATION_COLUMNS)
-        if self._logs["events"].records < 1:
-            self._write_event(0, {})
+        if not found["events"].records:
+            from tensorboard.plugins.hparams.summary_v2 import hparams_pb
+
+            self._write_event(file_version="brain.Event:2")
+            self._write_event(summary=hparams_pb(dict(settings)))
 
     def write_games(self, games: Sequence[FinishedGame], agent_steps: int, seconds: float) -> None:
         for game in games:
@@ -109,32 +92,38 @@ class RunLogs:
             )
 
     def write_progress(self, row: Mapping[str, float]) -> None:
+        """The first row fixes the columns. A later name goes to TensorBoard alone."""
         log = self._logs["progress"]
-        if log.records == 0:
+        row = {re.sub(r"[^\w./]", "_", name): value for name, value in row.items()}
+        if not self._columns:
+            self._columns = list(row)
             log.write_row(*row)
-        with log.path.open(encoding="utf-8-sig", errors="replace") as file:
-            columns = re.findall(r"\w+", next(line for line in file if line.strip(" \t\r\n,;")))
-        # An older release may have begun the file, so its columns rule.
-        log.write_row(*(_cell(row.get(column)) for column in columns))
-        self._write_event(int(row["total_timesteps"]), row)
+        if late := row.keys() - {*self._columns, *self._late_columns}:
+            self._late_columns |= late
+            self._warn(
+                f"{PROGRESS} has its columns from its first row, "
+                f"so only TensorBoard gets {', '.join(sorted(late))}."
+            )
+        log.write_row(*(_cell(row.get(column)) for column in self._columns))
+        self._write_scalars(int(row["total_timesteps"]), row)
 
     def write_evaluation(self, row: Mapping[str, float]) -> None:
         self._logs["evaluations"].write_row(*(_cell(row[name]) for name in _EVALUATION_COLUMNS))
-        self._write_event(int(row["total_timesteps"]), {"eval_mean": row["eval_mean"]})
+        self._write_scalars(int(row["total_timesteps"]), {"eval_mean": row["eval_mean"]})
 
-    def _write_event(self, step: int, scalars: Mapping[str, float]) -> None:
+    def _write_scalars(self, step: int, scalars: Mapping[str, float]) -> None:
+        values = [{"tag": name, "simple_value": value} for name, value in scalars.items()]
+        self._write_event(step=step, summary={"value": values})
+
+    def _write_event(self, **fields: object) -> None:
         from tensorboard.compat.proto.event_pb2 import Event
         from tensorboard.summary.writer.record_writer import RecordWriter
 
-        event = Event(wall_time=time.time(), step=step)
-        for name, value in scalars.items():
-            event.summary.value.add(tag=name, simple_value=value)
-        if not scalars:
-            event.file_version = "brain.Event:2"
+        event = Event(wall_time=time.time(), **fields)
         RecordWriter(self._logs["events"]).write(event.SerializeToString())
 
-    def mark(self) -> dict[str, int]:
-        return {kind: log.records for kind, log in self._logs.items()}
+    def mark(self) -> Marks:
+        return {kind: log.mark for kind, log in self._logs.items()}
 
     def sync(self) -> None:
         """Before a checkpoint: no checkpoint may outlast the rows that it counts."""

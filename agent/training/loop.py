@@ -1,93 +1,101 @@
-"""The one training loop. It never asks which algorithm it is running."""
+"""The one training loop. It never asks which learner it is running."""
 
-import enum
 import time
+from collections.abc import Sequence
 from typing import Any
 
-from agent.config.settings import Config
-from agent.display.terminal import ProgressBar, warn
-from agent.interfaces import Algorithm, Counter, Metrics
+from agent.interfaces import Algorithm, Counter
 from agent.ops.stopwatch import Phase, timed
-from agent.runs.tally import Tally
-from agent.training.examiner import Examiner, evaluation_due
+from agent.training.blame import blaming_learner
+from agent.training.callbacks import Callback
 from agent.training.records import Records
+from agent.training.run import Run, StopReason
 from agent.training.signals import StopSignals
 
 
-class Ending(enum.Enum):
-    FINISHED = enum.auto()
-    SCORE_REACHED = enum.auto()
-    PAUSED = enum.auto()
-    SIGNALLED = enum.auto()
+class TrainingLoop:
+    def __init__(
+        self,
+        run: Run,
+        algorithm: Algorithm[Any],
+        sampler: Counter,
+        records: Records,
+        callbacks: Sequence[Callback],
+        signals: StopSignals,
+    ) -> None:
+        self._run, self._algorithm, self._sampler = run, algorithm, sampler
+        self._records, self._callbacks, self._signals = records, callbacks, signals
 
+    @timed(Phase.RECORDS)
+    def train(self) -> StopReason:
+        run, saved_logged = self._run, dict(self._run.logged)
+        for callback in self._callbacks:
+            callback.on_start(run)
+        run.logged |= saved_logged  # `on_start` may announce a column again, without its value
+        self._clock = self._saved_at = time.monotonic()
+        save_due = self._record_evaluation()  # one that a signal had cut short
+        while not (reason := self._reason_to_stop()):
+            if save_due:
+                self._save()
+                save_due = False
+            else:
+                self._update()
+                save_due = self._record_evaluation() or self._checkpoint_due()
+        self._save(closing_row=reason is not StopReason.SIGNALLED and not self._row_due())
+        return reason
 
-def planned_ending(config: Config, tally: Tally) -> Ending | None:
-    if evaluation_due(config, tally):
-        return None
-    if config.stop_score is not None and tally.reached(config.stop_score):
-        return Ending.SCORE_REACHED
-    if tally.steps >= config.num_timesteps:
-        return Ending.FINISHED
-    if config.stop_after is not None and tally.steps >= config.stop_after:
-        return Ending.PAUSED
-    return None
+    def _update(self) -> None:
+        run, sampler, logs = self._run, self._sampler, self._records.logs
+        with timed(Phase.LEARNER), blaming_learner(run.config, "iterate"):
+            metrics = self._algorithm.iterate(sampler, sampler.steps / run.config.num_timesteps)
+            if not isinstance(metrics, dict):
+                raise TypeError(f"expected a dictionary of numbers, not {type(metrics).__name__}")
+            if sampler.steps == run.steps:
+                raise ValueError("it played no step, so the run would never end")
+            metrics = {str(name): float(value) for name, value in metrics.items()}
+        timed.count_iteration(sampler.steps - run.steps)
+        games, previous, self._clock = sampler.take_finished(), self._clock, time.monotonic()
+        metrics = sampler.take_info() | metrics
+        run.stats.count_update(sampler.steps, self._clock - previous, games, metrics)
+        logs.write_games(games, run.steps, run.seconds)
+        for game in games:
+            for callback in self._callbacks:
+                callback.on_game(run, game)
+        for callback in self._callbacks:
+            callback.on_update(run)
+        if self._row_due():
+            logs.write_progress(run.progress_row())
 
+    def _record_evaluation(self) -> bool:
+        """Whether a callback has made one."""
+        run = self._run
+        result, run.new_evaluation = run.new_evaluation, None
+        if result is None:
+            return False
+        run.stats.count_evaluation(result["mean"])
+        row = {f"eval_{name}": result[name] for name in ("mean", "std", "capped")}
+        self._records.logs.write_evaluation(
+            {"total_timesteps": run.steps, "time_elapsed": run.seconds, **row}
+        )
+        for callback in self._callbacks:
+            callback.on_evaluation(run, result)
+        self._clock = time.monotonic()  # evaluating is not training time
+        return True
 
-@timed(Phase.RECORDS)
-def run_loop(
-    config: Config,
-    algorithm: Algorithm[Any],
-    sampler: Counter,
-    records: Records,
-    examiner: Examiner,
-    signals: StopSignals,
-    bar: ProgressBar,
-) -> Ending:
-    tally = records.tally
-    clock = last_save = time.monotonic()
-    while True:
-        if not evaluation_due(config, tally):  # it is due already if a signal cut it short
-            with timed(Phase.LEARNER):
-                metrics = algorithm.iterate(sampler, sampler.steps / config.num_timesteps)
-            timed.count_iteration(sampler.steps - tally.steps)
-            games, previous, clock = sampler.take_finished(), clock, time.monotonic()
-            tally.count_update(sampler.steps, clock - previous, games, metrics)
-            records.logs.write_games(games, tally.steps, tally.seconds)
-            if _row_due(config, tally):
-                records.logs.write_progress(_progress_row(config, tally))
-            for message in records.alarms.check(tally):
-                warn(message)
-            bar.update(tally.steps, tally.mean_score)
-        if evaluating := evaluation_due(config, tally):
-            with timed(Phase.EVALUATION):
-                examiner.evaluate()
-            clock = time.monotonic()  # evaluating is not training time
+    def _save(self, closing_row: bool = False) -> None:
+        path = self._records.save(self._run.progress_row() if closing_row else None)
+        self._saved_at = time.monotonic()
+        for callback in self._callbacks:
+            callback.on_checkpoint(self._run, path)
 
-        if ending := planned_ending(config, tally):
-            records.save(None if _row_due(config, tally) else _progress_row(config, tally))
-            return ending
-        if signals.received:
-            records.save()
-            return Ending.SIGNALLED
-        counted = config.save_interval and tally.updates % config.save_interval == 0
-        if evaluating or counted or time.monotonic() - last_save >= config.save_seconds:
-            records.save()
-            last_save = time.monotonic()
+    def _reason_to_stop(self) -> StopReason | None:
+        signalled = StopReason.SIGNALLED if self._signals.received else None
+        return self._run.reason_to_stop() or signalled
 
+    def _row_due(self) -> bool:
+        return self._run.updates == 1 or self._run.updates % self._run.config.log_interval == 0
 
-def _row_due(config: Config, tally: Tally) -> bool:
-    return tally.updates == 1 or tally.updates % config.log_interval == 0
-
-
-def _progress_row(config: Config, tally: Tally) -> Metrics:
-    return {
-        "total_timesteps": tally.steps,
-        "frames": tally.steps * config.frames_per_step,
-        "nupdates": tally.updates,
-        "games_played": tally.games,
-        "eprewmean": tally.mean_score,
-        "eplenmean": tally.mean_length,
-        "fps": tally.steps / tally.seconds,
-        "time_elapsed": tally.seconds,
-        **dict(sorted(tally.metrics.items())),
-    }
+    def _checkpoint_due(self) -> bool:
+        config = self._run.config
+        counted = config.save_interval > 0 and self._run.updates % config.save_interval == 0
+        return counted or time.monotonic() - self._saved_at >= config.save_seconds

@@ -1,17 +1,19 @@
 """Keeping a live run and its directory in step: saving it, and going back to a checkpoint."""
 
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from agent.config.settings import Config
 from agent.display.terminal import warn
 from agent.interfaces import Algorithm, Metrics, State, Stateful
 from agent.runs.checkpoint import Checkpoint, expecting_valid
+from agent.runs.config_file import write_config
 from agent.runs.directory import RunDirectory
-from agent.runs.logs import RunLogs
+from agent.runs.logs import Marks, RunLogs, marks_as_state, saved_marks
 from agent.runs.segments import attach_segments, store_segments
-from agent.runs.tally import Tally
-from agent.training.alarms import Alarms
-from envs.protocol import Spaces
+from agent.training.blame import blaming_learner
+from agent.training.run import Run
 
 
 class Records:
@@ -21,66 +23,72 @@ class Records:
 
     def __init__(
         self,
-        config: Config,
-        spaces: Spaces,
+        run: Run,
         directory: RunDirectory,
         algorithm: Algorithm[Any],
-        sampler: Stateful,
+        parts: Mapping[str, Stateful],
     ) -> None:
-        self._config, self._spaces, self._directory = config, spaces, directory
-        self._policy = algorithm.policy
-        self.tally, self.alarms = Tally(), Alarms(config, spaces.num_actions)
-        self._parts: dict[str, Stateful] = {
-            "algorithm": algorithm,
-            "sampler": sampler,
-            "tally": self.tally,
-            "alarms": self.alarms,
-        }
+        """`parts` is whatever else has state, by its key in a checkpoint."""
+        self._run, self._directory, self._algorithm = run, directory, algorithm
+        self._parts = {"tally": run.stats, **parts}
 
     def begin(self) -> None:
         # The checkpoint comes first, so that whatever else exists can always be resumed.
         self._directory.create()
-        self._origin = self._config.load_path
+        self._origin = self._run.config.load_path
         self._write_checkpoint({})
-        self._open_files({})
+        self._open_files({}, self._run.config)
 
     def resume(self, checkpoint: Checkpoint) -> None:
+        run, stats = self._run, self._run.stats
         with expecting_valid(checkpoint.path):
-            saved = dict(checkpoint.training or {})
-            saved["algorithm"] = attach_segments(checkpoint.path.parent, saved["algorithm"])
-            self._policy.set_state(checkpoint.policy)
+            saved = {"callbacks": {}, "logged": {}} | (checkpoint.training or {})  # added in 0.2
+            own = attach_segments(checkpoint.path.parent, saved["algorithm"])
+            self._algorithm.policy.set_state(checkpoint.policy)
+            with blaming_learner(run.config, "set_state"):
+                self._algorithm.set_state(own)
             for name, part in self._parts.items():
                 part.set_state(saved[name])
-            marks = {kind: int(count) for kind, count in saved["logs"].items()}
-            self._origin = saved["origin"]
-        if (best := self.tally.best) and not self._directory.checkpoint_path(best.steps).exists():
-            self.tally.best = None  # pruned in favour of a later one that is now lost
+            run.logged = {name: float(text) for name, text in saved["logged"].items()}
+            marks, self._origin = saved_marks(saved), saved["origin"]
+        if stats.best and not self._directory.checkpoint_path(stats.best.steps).exists():
+            stats.best = None  # pruned in favour of a later one that is now lost
+        self._open_files(marks, checkpoint.config)
         self._directory.continue_from(checkpoint)
-        self._open_files(marks)
+        if self.logs.restarted:  # or the new log would be taken for a changed one after a crash
+            self.save()
 
-    def _open_files(self, marks: dict[str, int]) -> None:
-        config = self._config
-        self._directory.write_config(config, self._spaces, self._origin)
+    def _open_files(self, marks: Marks, earlier: Config) -> None:
+        config, pixels, path = self._run.config, self._run.spaces.pixels, self._directory.path
         version = f"NoFrameskip-v{0 if config.sticky else 4}" if config.atari else ""
-        self.logs = RunLogs(self._directory.path, config.game_title + version, marks, warn)
+        settings = config.saved_settings(pixels)
+        self.logs = RunLogs(path, config.game_title + version, settings, marks, warn)
+        write_config(path, config, earlier, pixels, self._origin, warn)
 
-    def save(self, closing_row: Metrics | None = None) -> None:
+    def save(self, closing_row: Metrics | None = None) -> Path:
         """A run that had not stopped here would lack the `closing_row`, so resuming removes it."""
-        marks = self.logs.mark()
+        marks, stats = self.logs.mark(), self._run.stats
         if closing_row:
             self.logs.write_progress(closing_row)
         self.logs.sync()
-        self.tally.count_checkpoint()
-        self._write_checkpoint(marks)
-        self._directory.prune(self.tally.best.steps if self.tally.best else None)
+        stats.count_checkpoint()
+        path = self._write_checkpoint(marks)
+        self._directory.prune(stats.best.steps if stats.best else None)
+        return path
 
-    def _write_checkpoint(self, marks: dict[str, int]) -> None:
-        steps = self.tally.steps
+    def _write_checkpoint(self, marks: Marks) -> Path:
+        run, path = self._run, self._directory.checkpoint_path(self._run.steps)
         training: State = {name: part.get_state() for name, part in self._parts.items()}
-        training |= {"logs": marks, "origin": self._origin}
-        path, policy = self._directory.checkpoint_path(steps), self._policy.get_state()
-        training["algorithm"] = store_segments(path.parent, training["algorithm"])
-        Checkpoint(path, self._config, self._spaces, steps, policy, training).write()
+        with blaming_learner(run.config, "get_state"):
+            own, policy = self._algorithm.get_state(), self._algorithm.policy.get_state()
+        training |= marks_as_state(marks) | {
+            "algorithm": store_segments(path.parent, own),
+            "logged": {name: str(value) for name, value in run.logged.items()},  # JSON has no NaN
+            "given": sorted(run.config.given),
+            "origin": self._origin,
+        }
+        Checkpoint(path, run.config, run.spaces, run.steps, policy, training).write()
+        return path
 
     def close(self) -> None:
         self.logs.close()

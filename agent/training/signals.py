@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+import threading
 import time
 from collections.abc import Iterator
 from types import FrameType
@@ -42,8 +43,29 @@ class StopSignals:
         elif self.received is None or (
             number == signal.SIGINT and time.monotonic() - self._received_at > _ECHO_SECONDS
         ):
-            with contextlib.suppress(OSError):
-                show_cursor = "\x1b[?25h\n" if os.isatty(self._standard_error) else ""
-                message = f"{show_cursor}Stopped at once by {signal.Signals(number).name}.\n"
-                os.write(self._standard_error, message.encode())
-            os._exit(128 + number)
+            self._leave(number)
+
+    def _leave(self, number: int) -> None:
+        with contextlib.suppress(OSError):
+            show_cursor = "\x1b[?25h\n" if os.isatty(self._standard_error) else ""
+            message = f"{show_cursor}Stopped at once by {signal.Signals(number).name}.\n"
+            os.write(self._standard_error, message.encode())
+        os._exit(128 + number)
+
+
+class KeyboardSignals(StopSignals):
+    """For a process that is not ours: only Ctrl-C, and leaving at once is a `KeyboardInterrupt`."""
+
+    @contextlib.contextmanager
+    def installed(self) -> Iterator[None]:
+        if threading.current_thread() is not threading.main_thread():  # no signal comes here
+            yield
+            return
+        previous = signal.signal(signal.SIGINT, self._handle)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, previous)
+
+    def _leave(self, number: int) -> None:
+        raise KeyboardInterrupt

@@ -17,7 +17,7 @@ def test_format_version_1_opens_and_resumes(tmp_path, capsys):
     assert checkpoint.weights_sha256().startswith("a166fc06e9b7f551")
 
     result = train(*resolve({"log_path": str(run)}, run / "config.toml"), StopSignals())
-    assert (result.tally.steps, result.tally.updates) == (800, 19)
+    assert (result.steps, result.updates) == (800, 19)
     assert rows(run / "0.monitor.csv")[: len(earlier_games)] == earlier_games != []
     assert capsys.readouterr().err == ""  # every game was restored, and no row was missing
 
@@ -29,10 +29,7 @@ def test_format_version_1_opens_and_resumes(tmp_path, capsys):
 def test_replay_segments_and_populations_of_version_1(name, steps, weights, tmp_path, capsys):
     run = shutil.copytree(ROOT / "tests/fixtures" / name, tmp_path / "run")
     assert (latest(run).agent_steps, latest(run).weights_sha256()[:16]) == (steps, weights)
-    assert (
-        train(*resolve({"log_path": str(run)}, run / "config.toml"), StopSignals()).tally.steps
-        >= 400
-    )
+    assert train(*resolve({"log_path": str(run)}, run / "config.toml"), StopSignals()).steps >= 400
     assert capsys.readouterr().err == ""
 
 

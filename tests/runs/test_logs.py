@@ -3,33 +3,51 @@ import json
 import pytest
 
 from agent.interfaces import FinishedGame
-from agent.runs.logs import EVENTS, RunLogs
-from tests.helpers import events, rows
+from agent.runs.logs import (
+    EVENTS,
+    MONITOR,
+    PROGRESS,
+    RunLogs,
+    marks_as_state,
+    saved_marks,
+    verify_logs,
+)
+from envs.errors import BadInput
+from tests.helpers import events, rows, snapshot
 
 
-def log(logs, step):
+def opened(directory, marks, warn=pytest.fail):
+    return RunLogs(directory, "PongNoFrameskip-v4", {"lr": 0.5, "alg": "a2c"}, marks, warn)
+
+
+def log(logs, step, **more):
     logs.write_games([FinishedGame(step + 0.5, 7, False)], step, 1.25)
-    logs.write_progress({"total_timesteps": step, "loss": 0.25})
+    logs.write_progress({"total_timesteps": step, "loss": 0.25, **more})
 
 
-@pytest.mark.parametrize("resaved", [False, True])
-def test_rolling_back_drops_later_rows_and_torn_ends(resaved, tmp_path):
-    logs = RunLogs(tmp_path, "PongNoFrameskip-v4", {}, pytest.fail)
+@pytest.fixture(params=["checksums", "counts"])
+def marks(request, tmp_path):
+    """Of logs that have a row before the checkpoint, and one after it."""
+    logs = opened(tmp_path, {})
     log(logs, 1)
-    marks = logs.mark()
+    state = marks_as_state(logs.mark())
     log(logs, 2)
     logs.close()
-    for name in ("progress.csv", "0.monitor.csv", EVENTS):
-        data = (tmp_path / name).read_bytes()[:-3]
-        if resaved and name != EVENTS:
-            data = data.replace(b"\n", b"\r\n\r\n")
-        (tmp_path / name).write_bytes(data)
+    return saved_marks(state if request.param == "checksums" else {"logs": state["logs"]})
 
-    logs = RunLogs(tmp_path, "PongNoFrameskip-v4", marks, pytest.fail)
+
+@pytest.mark.parametrize(("cut", "zeros"), [(0, 0), (1, 0), (3, 0), (3, 20), (0, 20)])
+def test_rolling_back_drops_later_rows_and_torn_ends(cut, zeros, marks, tmp_path):
+    for name in (PROGRESS, MONITOR, EVENTS):
+        data = (tmp_path / name).read_bytes()
+        (tmp_path / name).write_bytes(data[: len(data) - cut] + bytes(zeros))
+
+    logs = opened(tmp_path, marks)
     log(logs, 3)
     logs.close()
-    assert [row["total_timesteps"] for row in rows(tmp_path / "progress.csv")] == ["1", "3"]
-    heading, *lines = (tmp_path / "0.monitor.csv").read_text().replace("\n\n", "\n").splitlines()
+    opened(tmp_path, logs.mark()).close()  # the checksums go on from where they were
+    assert [row["total_timesteps"] for row in rows(tmp_path / PROGRESS)] == ["1", "3"]
+    heading, *lines = (tmp_path / MONITOR).read_text().splitlines()
     assert json.loads(heading[1:])["env_id"] == "PongNoFrameskip-v4"
     assert lines == ["r,l,t,total_timesteps,capped", "1.5,7,1.250,1,0", "3.5,7,1.250,3,0"]
     assert [each for each in events(tmp_path) if each[1] == "loss"] == [
@@ -38,10 +56,87 @@ def test_rolling_back_drops_later_rows_and_torn_ends(resaved, tmp_path):
     ]
 
 
-def test_deleted_logs_start_again_with_a_warning(tmp_path):
+CHANGES = {
+    "cr": lambda data: data.replace(b"\n", b"\r"),
+    "crlf": lambda data: data.replace(b"\n", b"\r\n"),
+    "semicolons": lambda data: data.replace(b",", b";"),
+    "utf-16": lambda data: data.decode().encode("utf-16"),
+    "title": lambda data: b"My run\n" + data,
+    "index": lambda data: b"".join(b"0," + line for line in data.splitlines(keepends=True)),
+    "note": lambda data: data + b"tried on Monday\n",
+    "unfinished note": lambda data: data + b"tried on Monday",
+    "wider row": lambda data: data + b"1,2,3,4,5,6\n",
+    "shorter": lambda data: b"".join(data.splitlines(keepends=True)[:-2]),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize("name", [PROGRESS, MONITOR])
+def test_a_changed_log_is_refused_and_no_log_is_touched(name, change, marks, tmp_path):
+    (tmp_path / name).write_bytes(CHANGES[change]((tmp_path / name).read_bytes()))
+    before = snapshot(tmp_path)
+    with pytest.raises(BadInput, match=rf"(?s){name} has been changed.* mv .*{name}\.changed"):
+        opened(tmp_path, marks)
+    assert snapshot(tmp_path) == before
+
+
+@pytest.mark.parametrize("marks", ["checksums"], indirect=True)
+def test_one_changed_digit_is_found(marks, tmp_path):
+    (tmp_path / MONITOR).write_text((tmp_path / MONITOR).read_text().replace("1.5,7", "9.5,7"))
+    with pytest.raises(BadInput, match="its checksum differs"):
+        opened(tmp_path, marks)
+
+
+def test_foreign_bytes_after_the_events_are_kept(marks, tmp_path):
+    (tmp_path / EVENTS).write_bytes((tmp_path / EVENTS).read_bytes() + b"a note of some length")
+    with pytest.raises(BadInput, match="more than TensorBoard's events"):
+        opened(tmp_path, marks)
+
+
+def test_a_crash_at_any_byte_after_the_first_checkpoint_is_rolled_back(tmp_path):
+    logs = opened(tmp_path, {})
+    log(logs, 1, small=-1e-9, undefined=float("nan"), large=float("-inf"), **{"é, x": 1})
+    logs.close()
+    for name in (PROGRESS, MONITOR):
+        data = (tmp_path / name).read_bytes()
+        for size in range(len(data) + 1):
+            (tmp_path / name).write_bytes(data[:size])
+            assert verify_logs(tmp_path, {}) == dict.fromkeys(logs.mark(), (0, 0, 0))
+
+
+def test_missing_or_empty_logs_start_again_with_a_warning(marks, tmp_path):
+    (tmp_path / MONITOR).unlink()
+    (tmp_path / PROGRESS).write_bytes(b"")
     warnings = []
-    logs = RunLogs(tmp_path, "x", {"progress": 5, "monitor": 9, "events": 5}, warnings.append)
+    logs = opened(tmp_path, marks, warnings.append)
     log(logs, 3)
     logs.close()
-    assert len(warnings) == 3
-    assert rows(tmp_path / "progress.csv") == [{"total_timesteps": "3", "loss": "0.25"}]
+    assert len(warnings) == 2
+    assert rows(tmp_path / PROGRESS) == [{"total_timesteps": "3", "loss": "0.25"}]
+    assert [row["r"] for row in rows(tmp_path / MONITOR)] == ["3.5"]
+
+
+def test_a_late_column_goes_to_tensorboard_with_one_warning(marks, tmp_path):
+    warnings = []
+    logs = opened(tmp_path, marks, warnings.append)
+    for step in (3, 4):
+        log(logs, step, late=2.0)
+    logs.close()
+    assert ["only TensorBoard gets late" in warning for warning in warnings] == [True]
+    assert rows(tmp_path / PROGRESS)[-1] == {"total_timesteps": "4", "loss": "0.25"}
+    assert [step for step, tag, _ in events(tmp_path) if tag == "late"] == [3, 4]
+
+
+def test_tensorboard_gets_the_settings_once(marks, tmp_path):
+    from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
+    from tensorboard.plugins.hparams import metadata
+
+    opened(tmp_path, marks).close()
+    (content,) = (
+        value.metadata.plugin_data.content
+        for event in LegacyEventFileLoader(str(tmp_path / EVENTS)).Load()
+        for value in event.summary.value
+        if value.tag == metadata.SESSION_START_INFO_TAG
+    )
+    settings = metadata.parse_session_start_info_plugin_data(content).hparams
+    assert (settings["lr"].number_value, settings["alg"].string_value) == (0.5, "a2c")

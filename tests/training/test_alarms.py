@@ -2,21 +2,21 @@ import pytest
 
 from agent.config.settings import Config
 from agent.interfaces import FinishedGame
-from agent.runs.tally import Tally
-from agent.training.alarms import Alarms
+from agent.runs.stats import RunStats
+from agent.training.callbacks.alarms import Alarms
 from tests.helpers import train_here
 
 
 def warnings(config, score=0.0, capped=False, entropy=1.0):
     """(step, message) over a run of one game every 5,000 steps, saved and restored at each."""
-    tally, given, state = Tally(), [], Alarms(config, 6).get_state()
+    stats, given, state = RunStats(), [], Alarms(config, 6).get_state()
     for step in range(5000, config.num_timesteps, 5000):
-        tally.count_update(
+        stats.count_update(
             step, 1.0, [FinishedGame(score, 100, capped)], {"policy_entropy": entropy}
         )
         alarms = Alarms(config, 6)
         alarms.set_state(state)
-        given += [(step, message) for message in alarms.check(tally)]
+        given += [(step, message) for message in alarms.check(stats)]
         state = alarms.get_state()
     return given
 

@@ -7,7 +7,7 @@ import pytest
 from agent.config.learners import ALGORITHMS
 from agent.config.resolve import resolve
 from agent.runs.checkpoint import list_checkpoints
-from agent.training.loop import Ending
+from agent.training.run import StopReason
 from agent.training.signals import StopSignals
 from agent.training.trainer import train
 from envs.errors import BadInput, RunFailure
@@ -65,7 +65,9 @@ def test_the_resume_contract(alg, tmp_path):
     """Every learner in the name table: stopped twice, with other workers, it is the same run."""
     settings, broken = contract_settings(alg), tmp_path / "broken"
     train_here(tmp_path / "straight", workers=2, **settings)
-    assert train_here(broken, workers=1, stop_after=850, **settings).ending is Ending.PAUSED
+    assert (
+        train_here(broken, workers=1, stop_after=850, **settings).stop_reason is StopReason.PAUSED
+    )
     train_here(broken, workers=3, stop_after=1500, **settings)
     latest(broken).path.unlink()  # as if killed: the logs are now ahead of the last checkpoint
     train_here(broken, workers=4, **settings)
@@ -109,11 +111,15 @@ def test_config_toml_repeats_the_run(run, tmp_path):
 def test_a_finished_run_is_left_alone(run):
     before = snapshot(run)
     result = train_here(run, **CARTPOLE)
-    assert (result.ending, result.trained, snapshot(run)) == (Ending.FINISHED, False, before)
+    assert (result.stop_reason, result.trained, snapshot(run)) == (
+        StopReason.FINISHED,
+        False,
+        before,
+    )
 
 
 def test_a_larger_budget_extends_the_run_and_its_schedule(run):
-    assert train_here(run, **CARTPOLE | {"num_timesteps": 800}).tally.steps == 800
+    assert train_here(run, **CARTPOLE | {"num_timesteps": 800}).steps == 800
     rates = {row["total_timesteps"]: row["learning_rate"] for row in rows(run / "progress.csv")}
     assert float(rates["360"]) == pytest.approx(7e-4 * (1 - 340 / 400))
     assert float(rates["420"]) == pytest.approx(7e-4 * (1 - 400 / 800))
@@ -121,7 +127,7 @@ def test_a_larger_budget_extends_the_run_and_its_schedule(run):
 
 
 @pytest.mark.parametrize(
-    "change", [{"lr": 0.1}, {"seed": 1}, {"num_timesteps": 200}, {"threads": 77}, {"alg": "acktr"}]
+    "change", [{"lr": 0.1}, {"seed": 1}, {"num_timesteps": 200}, {"alg": "acktr"}]
 )
 def test_other_changes_are_refused_by_name(change, run):
     before = snapshot(run)
@@ -174,14 +180,14 @@ def test_save_path_and_load_path(run, tmp_path):
 def test_stop_score_finishes_for_good(tmp_path):
     settings = {"env": "CartPole-v1", "stop_score": 5}
     first, second = train_here(tmp_path, **settings), train_here(tmp_path, **settings)
-    assert 20 <= first.tally.games < 36
-    assert (second.ending, second.trained) == (Ending.SCORE_REACHED, False)
+    assert 20 <= first.games < 36
+    assert (second.stop_reason, second.trained) == (StopReason.SCORE_REACHED, False)
 
 
 def test_an_environment_that_cannot_be_restored_starts_afresh_and_says_so(tmp_path, capsys):
     settings = CARTPOLE | {"env": "tests.odd_envs:Unrepeatable-v0"}
     train_here(tmp_path, stop_after=100, **settings)
-    assert train_here(tmp_path, **settings).tally.steps == 400
+    assert train_here(tmp_path, **settings).steps == 400
     assert "4 games did not repeat themselves and start fresh episodes" in capsys.readouterr().err
 
 

@@ -3,8 +3,8 @@ import signal
 
 import pytest
 
-from agent.training import examiner
-from agent.training.loop import Ending
+from agent.training.callbacks import evaluation
+from agent.training.run import StopReason
 from agent.training.signals import StopSignals
 from agent.training.trainer import train
 from tests.helpers import command, configure, latest, outcome, rows, train_here
@@ -38,7 +38,7 @@ def test_an_evaluation_that_a_signal_cut_short_is_made_up_on_resume(steps, tmp_p
     settings, signals, real = (
         EXAMINED | {"num_timesteps": steps},
         StopSignals(),
-        examiner.play_episodes,
+        evaluation.play_episodes,
     )
 
     def signalled(*arguments, **options):
@@ -46,9 +46,12 @@ def test_an_evaluation_that_a_signal_cut_short_is_made_up_on_resume(steps, tmp_p
         return real(*arguments, **options)
 
     with monkeypatch.context() as patch:
-        patch.setattr(examiner, "play_episodes", signalled)
+        patch.setattr(evaluation, "play_episodes", signalled)
         result = train(*configure(log_path=str(tmp_path / "broken"), **settings), signals)
-    assert (result.ending, latest(tmp_path / "broken").agent_steps) == (Ending.SIGNALLED, 100)
+    assert (result.stop_reason, latest(tmp_path / "broken").agent_steps) == (
+        StopReason.SIGNALLED,
+        100,
+    )
     assert evaluations(tmp_path / "broken") == []
     for name in ("broken", "straight"):
         train_here(tmp_path / name, **settings)

@@ -1,23 +1,29 @@
-"""Short films of one training game at an interval, as baselines' --save_video_interval makes."""
+"""Short videos of one training game at an interval, as baselines' --save_video_interval makes."""
 
 import contextlib
-from pathlib import Path
 
-from agent.config.settings import Config
 from agent.display.film import Film
 from agent.display.scene import SceneMaker
 from agent.interfaces import Moment
 from agent.runs.atomic import replacing
+from agent.training.callbacks.base import Callback
+from agent.training.run import Run
 
 
-class Clips:
-    """A `Spectator`. It is asked once a step whether it wants a frame, and so counts the steps."""
+class Videos(Callback):
+    """Also a `Spectator`: it is asked once a step whether it wants a frame, and so counts steps."""
 
-    def __init__(self, config: Config, scenes: SceneMaker, folder: Path, agent_steps: int) -> None:
-        self._config, self._scenes, self._folder = config, scenes, folder
-        self._step = agent_steps // config.num_env
+    def __init__(self, scenes: SceneMaker) -> None:
+        self._scenes = scenes
         self._frames_left = 0
         self._open = contextlib.ExitStack()
+
+    def on_start(self, run: Run) -> None:
+        self._config, self._folder = run.config, run.directory / "videos"
+        self._step = run.steps // run.config.num_env
+
+    def on_end(self, run: Run) -> None:
+        self._open.close()
 
     def wants_frame(self) -> bool:
         config = self._config
@@ -34,7 +40,4 @@ class Clips:
         self._film.show(moment)
         self._frames_left -= 1
         if not self._frames_left:
-            self.close()
-
-    def close(self) -> None:
-        self._open.close()
+            self._open.close()

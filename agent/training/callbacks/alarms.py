@@ -4,8 +4,11 @@ import math
 import statistics
 
 from agent.config.settings import Config
+from agent.display.terminal import warn
 from agent.interfaces import State
-from agent.runs.tally import Tally
+from agent.runs.stats import RunStats
+from agent.training.callbacks.base import Callback
+from agent.training.run import Run
 from envs.scores import reference_scores
 
 COLLAPSED_ENTROPY = 0.01  # of the uniform policy's
@@ -14,35 +17,39 @@ LONG_RUN = 1_000_000
 _GAMES = 10
 
 
-class Alarms:
+class Alarms(Callback):
     def __init__(self, config: Config, num_actions: int) -> None:
         self._config = config
         self._entropy_floor = COLLAPSED_ENTROPY * math.log(num_actions)
         self._given: list[str] = []
         self._last_exploring = 0  # the step at which entropy was last above the floor
 
-    def check(self, tally: Tally) -> list[str]:
-        if tally.metrics.get("policy_entropy", math.inf) >= self._entropy_floor:
-            self._last_exploring = tally.steps
+    def on_update(self, run: Run) -> None:
+        for message in self.check(run.stats):
+            warn(message)
+
+    def check(self, stats: RunStats) -> list[str]:
+        if stats.metrics.get("policy_entropy", math.inf) >= self._entropy_floor:
+            self._last_exploring = stats.steps
         checks = {"entropy": self._entropy, "cap": self._frame_cap, "random": self._random_level}
         due = {
             name: message
             for name, check in checks.items()
-            if name not in self._given and (message := check(tally))
+            if name not in self._given and (message := check(stats))
         }
         self._given += due
         return list(due.values())
 
-    def _entropy(self, tally: Tally) -> str | None:
-        if tally.steps - self._last_exploring < COLLAPSED_STEPS:
+    def _entropy(self, stats: RunStats) -> str | None:
+        if stats.steps - self._last_exploring < COLLAPSED_STEPS:
             return None
         return (
             f"the policy's entropy has collapsed since step {self._last_exploring:,}: it no longer "
             "explores. If the score is poor, lower --lr or raise --ent_coef."
         )
 
-    def _frame_cap(self, tally: Tally) -> str | None:
-        capped = sum(game.capped for game in list(tally.recent)[-_GAMES:])
+    def _frame_cap(self, stats: RunStats) -> str | None:
+        capped = sum(game.capped for game in list(stats.recent)[-_GAMES:])
         # Outside Atari, lasting until the time limit is often the aim.
         if not self._config.atari or capped < _GAMES / 2:
             return None
@@ -51,18 +58,18 @@ class Alarms:
             "The agent may be idling or stuck in a loop: look with --view."
         )
 
-    def _random_level(self, tally: Tally) -> str | None:
+    def _random_level(self, stats: RunStats) -> str | None:
         budget, reference = self._config.num_timesteps, reference_scores().get(self._config.env)
-        if not reference or budget < LONG_RUN or tally.steps < budget / 3 or len(tally.recent) < 2:
+        if not reference or budget < LONG_RUN or stats.steps < budget / 3 or len(stats.recent) < 2:
             return None
-        scores = [game.score for game in tally.recent]
+        scores = [game.score for game in stats.recent]
         noise = 2 * statistics.stdev(scores) / math.sqrt(len(scores))
         # The published random scores come from a slightly different protocol.
         slack = min(0.02 * (reference.human - reference.random), abs(reference.random) / 2)
-        if tally.mean_score > reference.random + noise + slack:
+        if stats.mean_score > reference.random + noise + slack:
             return None
         return (
-            f"a third of the run has passed and the score, {tally.mean_score:.1f}, is still the "
+            f"a third of the run has passed and the score, {stats.mean_score:.1f}, is still the "
             f"random policy's ({reference.random:g}). Try other settings, such as --preset fast."
         )
 

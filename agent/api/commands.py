@@ -1,0 +1,59 @@
+"""The commands `train` and `evaluate` as functions.
+
+They run in a child process, so a notebook's own TensorFlow settings, signals and threads neither
+change a result nor are changed.
+"""
+
+import json
+import os
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from agent.config.files import parse_settings
+from agent.config.resolve import resolve
+from agent.training.trainer import run_path
+from envs.errors import BadInput, RunFailure
+from envs.processes import spawn
+
+PathLike = str | os.PathLike[str]
+
+
+def train(config: PathLike | None = None, **settings: Any) -> Path:
+    """Train, or resume, with a TOML file and any of `train`'s flags. Returns the run directory."""
+    file = Path(config).expanduser() if config else None
+    given = {name: str(value) for name, value in settings.items() if value is not None}
+    directory = run_path(resolve(parse_settings(given, "train()"), file)[0])
+    _run("train", given | {"config": file, "log_path": directory})
+    return directory
+
+
+def evaluate(checkpoint: PathLike | None = None, **options: Any) -> dict[str, Any]:
+    """Takes `evaluate`'s flags, and returns the object of its --json."""
+    return _run("evaluate", options | {"checkpoint": checkpoint, "json": True})
+
+
+def _run(command: str, flags: Mapping[str, object]) -> dict[str, Any]:
+    """The child's output is only passed on, since a game may print anything."""
+    words = [command, *(f"--{name}={value}" for name, value in flags.items() if value is not None)]
+    ours, theirs = os.pipe()
+    with tempfile.TemporaryFile() as file, open(ours, errors="replace") as output:
+        setup = {"arguments": words, "outcome": file.fileno()}
+        process = spawn("agent.cli.child", [file.fileno()], setup, theirs)
+        os.close(theirs)
+        try:
+            for line in output:
+                print(line, end="", flush=True)
+        except KeyboardInterrupt:
+            process.terminate()  # it saves first
+            print(output.read(), end="")
+            raise
+        finally:
+            process.wait()
+        file.seek(0)
+        outcome = json.loads(file.read() or "{}")
+    if status := process.returncode:
+        raise (BadInput if status == 2 else RunFailure)(outcome.get("error", f"status {status}"))
+    result: dict[str, Any] = outcome.get("result", {})
+    return result

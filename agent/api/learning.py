@@ -1,0 +1,108 @@
+"""Training in the caller's own process, where objects can stand in for names."""
+
+import csv
+import dataclasses
+import functools
+import os
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from agent.api.policies import Agent
+from agent.cli.train import outcome
+from agent.config.files import parse_settings
+from agent.config.resolve import resolve
+from agent.display.summaries import profile
+from agent.display.terminal import say, warn
+from agent.ops.stopwatch import timed
+from agent.runs.checkpoint import find_checkpoint
+from agent.runs.logs import PROGRESS
+from agent.training.run import Run
+from agent.training.signals import KeyboardSignals
+from agent.training.trainer import train
+from envs import plugins
+from envs.errors import BadInput
+
+
+class Result:
+    """A run as `learn` left it. It stands for its directory wherever a path is wanted."""
+
+    def __init__(self, run: Run) -> None:
+        self.directory, self.steps = run.directory.absolute(), run.steps
+        self.score = run.mean_score  # of the last 100 games
+        self.history = _read_history(self.directory / PROGRESS)
+        # Read now, so that training on changes neither the history nor the policy.
+        self._checkpoint = dataclasses.replace(find_checkpoint(self.directory, warn), training=None)
+
+    @functools.cached_property
+    def policy(self) -> Agent:
+        return Agent(self._checkpoint, seed=0)
+
+    def __fspath__(self) -> str:
+        return str(self.directory)
+
+    __str__ = __fspath__
+
+    def __repr__(self) -> str:
+        return f"Result(steps={self.steps}, score={self.score:.2f}, directory={str(self)!r})"
+
+
+def learn(
+    env: object = None,
+    *,
+    network: object = None,
+    alg: object = None,
+    wrappers: Sequence[object] = (),
+    callbacks: Sequence[object] = (),
+    config: str | os.PathLike[str] | None = None,
+    **settings: Any,
+) -> Result:
+    """Train, or resume, with a TOML file and any of `train`'s flags. Ctrl-C saves first.
+
+    Each part is a name, or the function or class itself.
+    """
+    started = time.perf_counter()
+    parts = {"env": env, "network": network, "alg": alg}
+    settings |= {key: plugins.name_of(part) for key, part in parts.items() if part is not None}
+    if wrappers:
+        if "wrapper" in settings:
+            raise BadInput("give wrappers or wrapper, not both.")
+        settings["wrapper"] = ",".join(plugins.names_of(_listed(wrappers)))
+    if not isinstance(settings.get("callback") or "", str):
+        raise BadInput("callback takes names: give objects as callbacks=[...].")
+    given = {name: str(value) for name, value in settings.items() if value is not None}
+    file = Path(config).expanduser() if config else None
+    resolved, spaces = resolve(parse_settings(given, "learn()"), file)
+    if resolved.play:
+        raise BadInput("play belongs to the command: call evaluate(result, view=True) afterwards.")
+
+    signals = KeyboardSignals()
+    with signals.installed():
+        run = train(resolved, spaces, signals, _listed(callbacks))
+    if signals.received:
+        say(f"Interrupted, and saved at step {run.steps:,}. The same call resumes the run.")
+        raise KeyboardInterrupt
+    if resolved.profile and run.trained:
+        say(profile(timed, time.perf_counter() - started))
+    say(outcome(run))
+    return Result(run)
+
+
+def _listed(parts: object) -> list[object]:
+    """One part counts as a list of one."""
+    return list(parts) if isinstance(parts, list | tuple) else [parts]
+
+
+def _read_history(path: Path) -> dict[str, np.ndarray]:
+    """Each column of progress.csv. An empty cell is NaN."""
+    try:
+        with path.open(newline="", encoding="utf-8-sig") as file:
+            names, *rows = [row for row in csv.reader(file) if row] or [[]]
+        cells = np.array([[float(cell or "nan") for cell in row] for row in rows])
+        return dict(zip(names, cells.reshape(len(rows), len(names)).T, strict=True))
+    except (FileNotFoundError, ValueError):  # a finished run's logs are its user's to change
+        warn(f"{path} is not as the run wrote it, so the history is empty.")
+        return {}

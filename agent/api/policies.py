@@ -1,0 +1,78 @@
+"""A trained agent, to act with."""
+
+import os
+from typing import NamedTuple
+
+import numpy as np
+
+from agent.display.terminal import warn
+from agent.runs.checkpoint import Checkpoint, choose_checkpoint
+from agent.training import backend
+from envs.errors import BadInput
+
+
+class Choice(NamedTuple):
+    actions: np.ndarray  # [N], as the environment numbers them
+    probabilities: np.ndarray  # [N, actions]
+    values: np.ndarray  # [N]
+    memory: np.ndarray  # to pass to the next `act`; matters only to a recurrent network
+
+
+class Agent:
+    """Made by `load_policy`."""
+
+    def __init__(self, checkpoint: Checkpoint, seed: int) -> None:
+        self._checkpoint, spaces = checkpoint, checkpoint.spaces
+        self.game, self.agent_steps = checkpoint.config.game_title, checkpoint.agent_steps
+        self.action_names, self.observation_shape = spaces.action_names, spaces.observation_shape
+        self._random = np.random.default_rng(seed)
+        self._policy = backend.load_policy(checkpoint)
+
+    def act(
+        self, observations: np.ndarray, memory: np.ndarray | None = None, greedy: bool = False
+    ) -> Choice:
+        """For a batch [N, *observation_shape]. Leave `memory` out at an episode's start."""
+        batch = self._checked_observations(np.asarray(observations))
+        decision = self._policy.act(
+            batch,
+            self._checked_memory(memory, len(batch)),
+            np.zeros(len(batch), bool),
+            None if greedy else self._random.random(len(batch)),
+        )
+        actions = decision.actions + self._checkpoint.spaces.first_action
+        return Choice(actions, np.exp(decision.log_policy), decision.values, decision.memory)
+
+    def _checked_observations(self, batch: np.ndarray) -> np.ndarray:
+        dtype = self._checkpoint.spaces.observation_dtype
+        fits = batch.dtype.kind in "biuf" if dtype.kind == "f" else batch.dtype == dtype
+        if batch.shape[1:] != self.observation_shape or not fits:
+            raise BadInput(
+                f"expected a {dtype} batch of shape {('N', *self.observation_shape)}, "
+                f"not {batch.dtype} {batch.shape}."
+            )
+        if self._checkpoint.config.game_spec().ram and batch.max(initial=0) > 1:
+            raise BadInput("expected the RAM's bytes divided by 255.")
+        return batch.astype(dtype, copy=False)
+
+    def _checked_memory(self, memory: np.ndarray | None, count: int) -> np.ndarray:
+        initial = self._policy.initial_memory(count)
+        if memory is None:
+            return initial
+        memory = np.asarray(memory)
+        if memory.shape != initial.shape or memory.dtype.kind not in "iuf":
+            raise BadInput(
+                f"expected a memory of shape {initial.shape}, a row for each observation, not "
+                f"{memory.dtype} {memory.shape}: pass the last Choice's, or None at the start."
+            )
+        return memory.astype(initial.dtype, copy=False)
+
+
+def load_policy(
+    checkpoint: str | os.PathLike[str],
+    which: str = "latest",
+    seed: int = 0,
+    member: int | None = None,
+) -> Agent:
+    """From a run directory, a file or "pretrained:GAME". `seed` seeds the sampling of actions."""
+    found, _ = choose_checkpoint(os.path.expanduser(checkpoint), which, warn, member)
+    return Agent(found, seed)

@@ -1,0 +1,21 @@
+"""Several spectators as one."""
+
+from agent.interfaces import Moment, Spectator
+
+
+class SpectatorGroup:
+    def __init__(self, *spectators: Spectator | None) -> None:
+        self._spectators = [spectator for spectator in spectators if spectator]
+        self._wanting: list[Spectator] = []
+
+    def wants_frame(self) -> bool:
+        self._wanting = [spectator for spectator in self._spectators if spectator.wants_frame()]
+        return bool(self._wanting)
+
+    def show(self, moment: Moment) -> int | None:
+        """Those after a spectator who takes the joystick see that one's action."""
+        override = None
+        for spectator in self._wanting:
+            if (action := spectator.show(moment)) is not None:
+                override, moment = action, moment._replace(action=action)
+        return override

@@ -1,0 +1,59 @@
+"""A run's config.toml, which is rewritten only when the run's settings change."""
+
+import itertools
+import tomllib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from agent import __version__
+from agent.config.files import read_settings
+from agent.config.resolve import saved_config
+from agent.config.settings import Config
+from agent.runs.atomic import write_atomically
+from envs.errors import BadInput
+
+CONFIG = "config.toml"
+_REPEAT = "# Repeat this run with: --config THIS_FILE --log_path ANOTHER_DIRECTORY"
+_VERSION = "# Written by atari-agent "
+_ORIGIN = "# It began with another agent's weights: --load_path "
+
+
+def write_config(
+    directory: Path,
+    config: Config,
+    earlier: Config,
+    pixels: bool,
+    origin: str | None,
+    warn: Callable[[str], None],
+) -> None:
+    """`earlier` is the checkpoint's. A file that someone has edited is kept under another name."""
+    path, settings = directory / CONFIG, config.saved_settings(pixels)
+    if path.exists():
+        if (found := _settings_in(path, pixels)) == settings:
+            return
+        if found != earlier.saved_settings(pixels) or not _is_laid_out_by_us(path):
+            backups = (directory / f"{CONFIG}.edited-{number}" for number in itertools.count(1))
+            backup = next(each for each in backups if not each.exists())
+            path.rename(backup)
+            warn(f"{path} had been edited, and is kept as {backup.name}.")
+    heading = [_REPEAT, _VERSION + __version__, *([f"{_ORIGIN}{origin!a}"] if origin else [])]
+    write_atomically(path, "\n".join([*heading, tomli_w.dumps(settings)]).encode())
+
+
+def _settings_in(path: Path, pixels: bool) -> dict[str, Any] | None:
+    try:
+        return saved_config(read_settings(path), str(path)).saved_settings(pixels)
+    except BadInput:
+        return None
+
+
+def _is_laid_out_by_us(path: Path) -> bool:
+    lines = path.read_bytes().decode(errors="replace").splitlines(keepends=True)
+    body = "".join(line for line in lines if not line.startswith((_REPEAT, _VERSION, _ORIGIN)))
+    try:
+        return body == tomli_w.dumps(tomllib.loads(body))
+    except tomllib.TOMLDecodeError:
+        return False

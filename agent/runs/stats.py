@@ -1,0 +1,78 @@
+"""The running totals of a training run."""
+
+import math
+import statistics
+from collections import deque
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from agent.interfaces import FinishedGame, Metrics, State
+
+RECENT_GAMES = 100
+STOP_SCORE_GAMES = 20
+
+
+class Best(NamedTuple):
+    """A checkpoint's merit. Any evaluation outranks a training score; of equals, the later wins."""
+
+    evaluated: bool
+    score: float
+    steps: int
+
+
+class RunStats:
+    def __init__(self) -> None:
+        self.steps = self.updates = self.games = 0
+        self.seconds = 0.0
+        self.metrics: Metrics = {}  # of the latest update
+        self.recent: deque[FinishedGame] = deque(maxlen=RECENT_GAMES)
+        self.evaluated_steps = 0  # of the latest evaluation
+        self.best: Best | None = None
+
+    def count_update(
+        self, steps: int, seconds: float, games: list[FinishedGame], metrics: Metrics
+    ) -> None:
+        self.steps, self.metrics = steps, metrics
+        self.updates += 1
+        self.seconds += seconds
+        self.games += len(games)
+        self.recent.extend(games)
+
+    def count_checkpoint(self) -> None:
+        if self.recent:
+            self._consider(Best(evaluated=False, score=self.mean_score, steps=self.steps))
+
+    def count_evaluation(self, score: float) -> None:
+        self.evaluated_steps = self.steps
+        self._consider(Best(evaluated=True, score=score, steps=self.steps))
+
+    def _consider(self, candidate: Best) -> None:
+        self.best = max(self.best or candidate, candidate)
+
+    @property
+    def mean_score(self) -> float:
+        return _mean(game.score for game in self.recent)
+
+    @property
+    def mean_length(self) -> float:
+        return _mean(game.length for game in self.recent)
+
+    def reached(self, score: float) -> bool:
+        last = list(self.recent)[-STOP_SCORE_GAMES:]
+        return len(last) == STOP_SCORE_GAMES and _mean(game.score for game in last) >= score
+
+    def get_state(self) -> State:
+        metrics = {name: str(value) for name, value in self.metrics.items()}  # JSON has no NaN
+        return vars(self) | {"recent": [list(game) for game in self.recent], "metrics": metrics}
+
+    def set_state(self, state: State) -> None:
+        self.steps, self.updates, self.games = state["steps"], state["updates"], state["games"]
+        self.seconds = state["seconds"]
+        self.metrics = {name: float(text) for name, text in state["metrics"].items()}
+        self.evaluated_steps = state["evaluated_steps"]
+        self.best = state["best"] and Best(*state["best"])
+        self.recent = deque((FinishedGame(*game) for game in state["recent"]), RECENT_GAMES)
+
+
+def _mean(values: Iterable[float]) -> float:
+    return statistics.fmean(list(values) or [math.nan])

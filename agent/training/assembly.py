@@ -1,0 +1,172 @@
+"""Building a run's parts around its loop, and building them again when a worker is lost."""
+
+import contextlib
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+from agent.algorithms import build_algorithm
+from agent.config.machine import usable_cores
+from agent.display import summaries
+from agent.display.scene import SceneMaker
+from agent.display.spectators import SpectatorGroup
+from agent.display.terminal import say, warn
+from agent.display.viewer import Viewer
+from agent.experience.cluster import check_cluster
+from agent.experience.lanes import Lanes
+from agent.interfaces import Algorithm, Counter, State
+from agent.runs.checkpoint import Checkpoint, expecting_valid, find_checkpoint
+from agent.runs.directory import RunDirectory
+from agent.training.backend import start_tensorflow
+from agent.training.blame import blaming_learner
+from agent.training.callbacks import Callback
+from agent.training.callbacks.alarms import Alarms
+from agent.training.callbacks.evaluation import PeriodicEvaluation
+from agent.training.callbacks.progress import ProgressDisplay, replay_progress
+from agent.training.callbacks.videos import Videos
+from agent.training.continuation import check_loadable, rounding_warning
+from agent.training.demonstration import Demonstration
+from agent.training.loop import TrainingLoop
+from agent.training.outputs import read_objective
+from agent.training.records import Records
+from agent.training.run import Run, StopReason
+from agent.training.samplers import SamplerMaker, games_are_watchable, start_games
+from agent.training.signals import StopSignals
+from envs.errors import NotFinite, RunFailure, WorkerFailure
+
+MAX_RECOVERIES = 3
+_MOST_THREADS = 8  # by default; batches this small gain nothing from more
+
+
+class Assembly:
+    def __init__(
+        self,
+        run: Run,
+        directory: RunDirectory,
+        user_callbacks: Callback,
+        signals: StopSignals,
+        resources: contextlib.ExitStack,
+    ) -> None:
+        config = run.config
+        games_at_once = config.num_env if config.learner.unrolls else config.trial_count
+        run.config = dataclasses.replace(
+            config,
+            threads=config.threads or min(usable_cores(), _MOST_THREADS),
+            workers=min(config.workers or usable_cores(), games_at_once),
+        )
+        self._run, self._directory, self._user_callbacks = run, directory, user_callbacks
+        self._signals, self._resources = signals, resources
+        self._playing = resources.enter_context(contextlib.ExitStack())
+        self._viewer: Viewer | None = None
+
+    def train(self, checkpoint: Checkpoint | None) -> StopReason:
+        config, spaces, donor, objective = self._run.config, self._run.spaces, None, None
+        if config.load_path and not checkpoint:
+            donor = find_checkpoint(Path(config.load_path), warn)
+            check_loadable(config, spaces, donor)
+        if config.objective and not checkpoint:
+            objective = read_objective(Path(config.objective))
+        if config.ray_address:
+            check_cluster(config.ray_address)
+        games = start_games(config, spaces, self._playing)
+        self._choose_device(checkpoint)
+        algorithm = self._build_algorithm(donor, objective)
+        say(summaries.training_plan(self._run.config, spaces, self._directory.path))
+        if config.view:
+            self._open_window(algorithm)
+        recoveries = 0
+        while True:
+            try:
+                return self._attempt(algorithm, games, checkpoint)
+            except WorkerFailure as failure:
+                self._playing.close()
+                if (recoveries := recoveries + 1) > MAX_RECOVERIES:
+                    raise RunFailure(
+                        f"{failure}; giving up after {MAX_RECOVERIES} recoveries."
+                    ) from None
+                warn(f"{failure}; recovering ({recoveries} of {MAX_RECOVERIES}).")
+                checkpoint, self._run.stop_requested = self._directory.newest(), False
+                shrunk = dataclasses.replace(config, ray_workers=None)  # the cluster may have
+                games = start_games(shrunk, spaces, self._playing)
+
+    def _choose_device(self, checkpoint: Checkpoint | None) -> None:
+        config, device = self._run.config, "cpu"
+        if config.learner.unrolls:
+            device = start_tensorflow(config.device, config.threads or 1, config.group_count)
+            if checkpoint and config.device == "auto" and device != checkpoint.config.device:
+                warn(rounding_warning("device", checkpoint.config.device, device))
+        self._run.config = dataclasses.replace(config, device=device)
+
+    def _build_algorithm(self, donor: Checkpoint | None, objective: State | None) -> Algorithm[Any]:
+        config = self._run.config
+        self._lanes = Lanes(min(config.threads or 1, config.group_count))
+        self._resources.callback(self._lanes.close)
+        algorithm = build_algorithm(config, self._run.spaces, self._lanes)
+        if donor:
+            with expecting_valid(donor.path):
+                algorithm.policy.set_state(donor.policy)
+        if objective:
+            with expecting_valid(Path(config.objective or "")):
+                algorithm.set_state(algorithm.get_state() | {"objective": objective})
+        return algorithm
+
+    def _scenes(self) -> SceneMaker:
+        return SceneMaker(self._run.config.game_title, self._run.spaces.action_names)
+
+    def _open_window(self, algorithm: Algorithm[Any]) -> None:
+        config, spaces = self._run.config, self._run.spaces
+        self._viewer = Viewer(self._scenes())
+        self._resources.callback(self._viewer.close)
+        if not games_are_watchable(config):
+            demonstration = Demonstration(config, spaces, algorithm.policy, self._viewer)
+            self._resources.callback(demonstration.close)
+
+    def _attempt(
+        self, algorithm: Algorithm[Any], games: SamplerMaker, checkpoint: Checkpoint | None
+    ) -> StopReason:
+        """Our own callbacks last for one attempt; a user's last through them all."""
+        run, user = self._run, self._user_callbacks
+        alarms = Alarms(run.config, run.spaces.num_actions)
+        videos = [Videos(self._scenes())] if run.config.save_video_interval else []
+        own = [
+            alarms,
+            *videos,
+            ProgressDisplay(),
+            PeriodicEvaluation(algorithm.policy, self._signals),
+        ]
+        sampler = games(algorithm.policy, self._lanes, SpectatorGroup(self._viewer, *videos))
+        parts = {"sampler": sampler, "alarms": alarms, "callbacks": user}
+        records = Records(run, self._directory, algorithm, parts)
+        if checkpoint:
+            self._resume(checkpoint, records, algorithm, sampler)
+        else:
+            records.begin()
+        loop = TrainingLoop(run, algorithm, sampler, records, [*own, user], self._signals)
+        try:
+            with (
+                contextlib.closing(records),
+                self._signals.deferred(),
+                contextlib.ExitStack() as ends,
+            ):
+                for callback in own:
+                    ends.callback(callback.on_end, run)
+                return loop.train()
+        except NotFinite as error:
+            raise RunFailure(
+                f"training diverged at step {sampler.steps:,}: {error}. Try a lower --lr."
+            ) from None
+
+    def _resume(
+        self, checkpoint: Checkpoint, records: Records, algorithm: Algorithm[Any], sampler: Counter
+    ) -> None:
+        config = self._run.config
+        schedules = getattr(algorithm, "schedules", lambda _: {})  # a user's learner may have none
+        with blaming_learner(config, "schedules"):
+            say(summaries.resuming(checkpoint.agent_steps, checkpoint.config, config, schedules))
+        with replay_progress() as sampler.on_replay:
+            records.resume(checkpoint)
+        if sampler.games_not_restored:
+            warn(
+                f"{config.game_title} cannot be restored: {sampler.games_not_restored} games "
+                "did not repeat themselves and start fresh episodes, so the resume is not exact."
+            )

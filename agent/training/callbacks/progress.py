@@ -1,0 +1,67 @@
+"""What a run shows as it goes: a bar, the score and its trend, the entropy and the losses."""
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator, Sequence
+
+from agent.display.terminal import ProgressBar
+from agent.training.callbacks.base import Callback
+from agent.training.run import Run
+
+_SHOWN = {"policy_entropy": "entropy", "policy_loss": "policy loss", "value_loss": "value loss"}
+_TREND_POINTS = 16  # the most
+_BLOCKS, _ASCII_BLOCKS = "▁▂▃▄▅▆▇█", "_.-=^"
+
+
+class ProgressDisplay(Callback):
+    def __init__(self) -> None:
+        self._open = contextlib.ExitStack()
+        self._trend: list[float] = []  # the mean score after every `_stride` updates
+        self._stride, self._updates = 1, 0
+
+    def on_start(self, run: Run) -> None:
+        self._bar = self._open.enter_context(ProgressBar(run.steps, run.config.last_step))
+
+    def on_update(self, run: Run) -> None:
+        score, metrics = run.mean_score, run.metrics
+        if run.games:
+            self._follow(score)
+        details = [
+            f"{label} {metrics[name]:.3g}" for name, label in _SHOWN.items() if name in metrics
+        ]
+        if len(self._trend) > 1:
+            details.insert(0, f"{self._trend[0]:,.1f} {sparkline(self._trend)} {score:,.1f}")
+        self._bar.update(run.steps, score, "  ".join(details))
+
+    def on_end(self, run: Run) -> None:
+        self._open.close()
+
+    def _follow(self, score: float) -> None:
+        """The trend spans the whole invocation: when it is full, every other point is dropped."""
+        if self._updates % self._stride == 0:
+            self._trend.append(score)
+        self._updates += 1
+        if len(self._trend) > _TREND_POINTS:
+            self._trend, self._stride = self._trend[::2], 2 * self._stride
+
+
+def sparkline(values: Sequence[float]) -> str:
+    unicode = (sys.stdout.encoding or "utf").lower().startswith("utf")
+    blocks, low = _BLOCKS if unicode else _ASCII_BLOCKS, min(values)
+    span = max(values) - low
+    heights = ((value - low) / span if span else 0.0 for value in values)
+    return "".join(blocks[round(each * (len(blocks) - 1)) if each > 0 else 0] for each in heights)
+
+
+@contextlib.contextmanager
+def replay_progress() -> Iterator[Callable[[int, int], None]]:
+    """A sampler's `on_replay`. The bar appears only if there are steps to replay."""
+    bar: ProgressBar | None = None
+
+    def show(done: int, total: int) -> None:
+        nonlocal bar
+        bar = bar or opened.enter_context(ProgressBar(done, total))
+        bar.update(done, "restoring the games")
+
+    with contextlib.ExitStack() as opened:
+        yield show

@@ -1,0 +1,113 @@
+"""A user's callbacks: loading them, keeping their state, and naming the one that fails."""
+
+import contextlib
+import copy
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from agent.display.terminal import warn
+from agent.interfaces import FinishedGame, Metrics, State
+from agent.runs.container import check_storable
+from agent.training.blame import blaming_plugin
+from agent.training.callbacks.base import Callback
+from agent.training.run import Run
+from envs import plugins
+from envs.errors import BadInput, RunFailure, suggestion
+
+_HOOKS = [name for name in vars(Callback) if name.startswith("on_")]
+
+
+def make_callback(source: object) -> Callback:
+    """From a `Callback`, a class or function that makes one, or the module:name of either."""
+    name = source if isinstance(source, str) else getattr(source, "__name__", type(source).__name__)
+    made = plugins.load(source) if isinstance(source, str) else source
+    if callable(made) and not isinstance(made, Callback):
+        with plugins.blaming(f"making the callback {name}"):
+            made = made()
+    if not isinstance(made, Callback):
+        raise BadInput(f"{name} is not a callback: derive its class from agent.api.Callback.")
+    for hook in dir(type(made)):
+        if hook.startswith("on_") and hook not in _HOOKS:
+            warn(f"the callback {name} has {hook}, which no run calls.{suggestion(hook, _HOOKS)}")
+    return made
+
+
+class UserCallbacks(Callback):
+    """Several as one. Each one's state is saved under the name of its class."""
+
+    def __init__(self, sources: Iterable[object]) -> None:
+        self._callbacks: dict[str, Callback] = {}
+        for callback in map(make_callback, sources):
+            name = type(callback).__name__
+            twins = sum(type(other).__name__ == name for other in self._callbacks.values())
+            self._callbacks[f"{name} {twins + 1}" if twins else name] = callback
+        self._started: list[str] = []
+        self._loaded: State = {}  # also of callbacks that only an earlier invocation had
+        # As `on_start` left them, for going back to a checkpoint from before it.
+        self._first_state: State = {}
+        self._first_logged: Metrics = {}
+
+    def on_start(self, run: Run) -> None:
+        if self._started:  # a recovery is no new start
+            run.logged = self._first_logged | run.logged
+            return
+        for name in self._callbacks:
+            self._call(name, "on_start", run)
+            self._started.append(name)
+        self._first_state, self._first_logged = self.get_state(), dict(run.logged)
+
+    def on_game(self, run: Run, game: FinishedGame) -> None:
+        self._call_all("on_game", run, game)
+
+    def on_update(self, run: Run) -> None:
+        self._call_all("on_update", run)
+
+    def on_evaluation(self, run: Run, result: Mapping[str, Any]) -> None:
+        self._call_all("on_evaluation", run, result)
+
+    def on_checkpoint(self, run: Run, path: Path) -> None:
+        self._call_all("on_checkpoint", run, path)
+
+    def on_end(self, run: Run) -> None:
+        """Each that started gets its turn. If the run has failed already, that error stands."""
+        with contextlib.ExitStack() as calls:
+            for name in reversed(self._started):
+                calls.callback(self._end, name, run)
+
+    def _end(self, name: str, run: Run) -> None:
+        try:
+            self._call(name, "on_end", run)
+        except RunFailure as error:
+            if run.stop_reason:
+                raise
+            warn(str(error))
+
+    def get_state(self) -> State:
+        return self._loaded | {
+            name: self._state_of(name)
+            for name in self._started
+            if type(self._callbacks[name]).get_state is not Callback.get_state
+        }
+
+    def set_state(self, state: State) -> None:
+        self._loaded = self._first_state | state
+        for name in self._callbacks:
+            if name in self._loaded:
+                self._call(name, "set_state", copy.deepcopy(self._loaded[name]))
+
+    def _state_of(self, name: str) -> State:
+        with blaming_plugin(f"the callback {name}", "get_state"):
+            state = self._callbacks[name].get_state()
+            if not isinstance(state, dict):
+                raise TypeError(f"expected a dictionary, not {type(state).__name__}")
+            check_storable(state)
+            return copy.deepcopy(state)
+
+    def _call_all(self, hook: str, *arguments: object) -> None:
+        for name in self._callbacks:
+            self._call(name, hook, *arguments)
+
+    def _call(self, name: str, hook: str, *arguments: object) -> None:
+        with blaming_plugin(f"the callback {name}", hook):
+            getattr(self._callbacks[name], hook)(*arguments)
