@@ -1,4 +1,5 @@
 import re
+import signal
 import subprocess
 import sys
 
@@ -6,21 +7,56 @@ import numpy as np
 import pytest
 
 from agent import api
-from tests.helpers import ROOT
+from tests.helpers import ROOT, latest, outcome
+
+SEARCH = {"alg": "ars", "env": "CartPole-v1", "directions": 2, "num_timesteps": 600, "workers": 1}
 
 
 @pytest.mark.slow
 def test_the_examples_in_the_docs(tmp_path):
     examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
-    checks = (
-        "assert len(result['scores']) == 10 and result['agent_steps'] == policy.agent_steps == 8192"
-    )
+    checks = """
+assert len(report["scores"]) == 10 and report["agent_steps"] == policy.agent_steps == result.steps
+assert result.history["best_score"][-1] >= result.score > 100, result  # random: 22
+assert score > 100, score
+"""
     script = "\n".join([f"import sys; sys.path.insert(0, {str(ROOT)!r})", *examples, checks])
     out = subprocess.check_output(
         [sys.executable, "-c", script], cwd=tmp_path, text=True, timeout=400
     )
     assert "The run has finished" in out
-    assert float(out.split()[-1]) >= 8  # the shortest possible game
+
+
+def test_importing_it_loads_no_tensorflow():
+    script = "import sys, agent.api; sys.exit('tensorflow' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script], cwd=ROOT, timeout=100).returncode == 0
+
+
+def test_learn_gives_the_history_the_score_and_the_policy_as_they_were(tmp_path):
+    first = api.learn(log_path=tmp_path, stop_after=1, **SEARCH)
+    second = api.learn(log_path=tmp_path, **SEARCH)
+    assert first.history["total_timesteps"].tolist() == [first.steps] == [first.policy.agent_steps]
+    assert second.history["total_timesteps"][-1] == second.steps == second.policy.agent_steps >= 600
+    assert second.score == pytest.approx(second.history["eprewmean"][-1])
+    states = np.random.default_rng(0).normal(size=(20, 4))
+    assert (second.policy.act(states).actions == api.load_policy(second).act(states).actions).all()
+
+
+def test_ctrl_c_saves_and_leaves_the_process_as_it_was(tmp_path):
+    class CtrlC(api.Callback):
+        def on_update(self, run):
+            signal.raise_signal(signal.SIGINT)
+
+    def surroundings():
+        return [sys.stdout, sys.stderr, *map(signal.getsignal, (signal.SIGINT, signal.SIGTERM))]
+
+    before = surroundings()
+    with pytest.raises(KeyboardInterrupt):
+        api.learn(log_path=tmp_path / "broken", callbacks=[CtrlC()], **SEARCH)
+    assert latest(tmp_path / "broken").training["tally"]["updates"] == 1
+    assert surroundings() == before
+    results = [api.learn(log_path=tmp_path / name, **SEARCH) for name in ("broken", "straight")]
+    assert outcome(results[0].directory) == outcome(results[1].directory)
 
 
 def test_bad_input_is_an_exception(tmp_path):
@@ -39,3 +75,53 @@ def test_a_loaded_policy_checks_what_it_is_given(assault_run):
     for wrong in (frames[0], frames / 255):
         with pytest.raises(api.BadInput, match="expected a uint8 batch"):
             policy.act(wrong)
+
+
+def test_memory_needs_a_row_for_each_observation(tmp_path):
+    settings = {"network": "lstm", "num_env": 1, "nsteps": 2, "num_timesteps": 2}
+    policy, states = api.learn("CartPole-v1", log_path=tmp_path, **settings).policy, np.ones((3, 4))
+    memory = policy.act(states).memory
+    assert (policy.act(states, memory.tolist()).values != policy.act(states).values).all()
+    for wrong in (memory[:1], memory[0], memory[:, :5], "none"):
+        with pytest.raises(api.BadInput, match=r"expected a memory of shape \(3, 256\)"):
+            policy.act(states, wrong)
+
+
+GAMES = """
+import gymnasium
+import numpy as np
+
+class Offset(gymnasium.Env):
+    observation_space = gymnasium.spaces.Box(1, 1, (1,))
+    action_space = gymnasium.spaces.Discrete(3, start=-1)
+
+    def reset(self, seed=None, options=None):
+        return np.ones(1, np.float32), {}
+
+    def step(self, action):
+        return np.ones(1, np.float32), float(action == 1), True, False, {}
+
+class Noisy(Offset):
+    def step(self, action):
+        print('error: none\\n{"game": "not this"}\\nno newline', end="", flush=True)
+        return np.ones(1, np.float32), 7.0, True, False, {}
+
+gymnasium.register("ApiOffset-v0", Offset)
+gymnasium.register("ApiNoisy-v0", Noisy)
+"""
+
+
+@pytest.fixture
+def own_games(tmp_path, monkeypatch):
+    (tmp_path / "api_games.py").write_text(GAMES)
+    monkeypatch.syspath_prepend(tmp_path)
+
+
+def test_actions_are_numbered_as_the_environment_does(own_games, tmp_path):
+    settings = SEARCH | {"env": "api_games:ApiOffset-v0", "directions": 8, "num_timesteps": 160}
+    result = api.learn(log_path=tmp_path / "run", standardize_observations=False, **settings)
+    assert result.policy.act([[1.0]]).actions.tolist() == [1]
+
+
+def test_what_a_game_prints_is_not_taken_for_the_result(own_games):
+    assert api.evaluate(env="api_games:ApiNoisy-v0", random=True, episodes=2)["scores"] == [7, 7]

@@ -1,6 +1,8 @@
 import json
+import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -10,9 +12,10 @@ import pytest
 from agent.cli.flags import Parser, parse_flags
 from agent.config.settings import SETTINGS
 from tests.display.test_film import frames_of
-from tests.helpers import ROOT, command, latest, rows, train_here
+from tests.helpers import ROOT, command, command_here, latest, rows, train_here
 
 
+@pytest.mark.slow
 def test_from_train_py_to_the_command_that_it_prints(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     for name in ("TF_CPP_MIN_LOG_LEVEL", "TF_ENABLE_ONEDNN_OPTS"):
@@ -43,7 +46,7 @@ def test_from_train_py_to_the_command_that_it_prints(tmp_path, monkeypatch):
 
 
 def test_evaluate_json_is_one_object(assault_run):
-    result = command(
+    result = command_here(
         "evaluate", "--checkpoint", assault_run, "--episodes=3", "--json", "--sticky=.25"
     )
     report = json.loads(result.stdout)
@@ -52,28 +55,29 @@ def test_evaluate_json_is_one_object(assault_run):
     assert report["ci95"][0] <= report["mean"] == sum(report["scores"]) / 3 <= report["ci95"][1]
 
 
+@pytest.mark.slow
 def test_the_random_policy_scores_about_as_published():
-    report = json.loads(command("evaluate", "--env", "Seaquest", "--random", "--json").stdout)
+    report = json.loads(command_here("evaluate", "--env", "Seaquest", "--random", "--json").stdout)
     assert len(report["scores"]) == 30
     assert 40 < report["mean"] < 120  # published: 68.4
 
 
 def test_a_checkpoint_alone_cannot_ask_for_an_import(tmp_path):
     train_here(tmp_path, env="tests.odd_envs:Structured-v0", num_timesteps=80)
-    result = command("evaluate", "--checkpoint", tmp_path)
+    result = command_here("evaluate", "--checkpoint", tmp_path)
     assert result.returncode == 2
     assert "imports a Python module" in result.stderr
 
 
 def test_inspect(assault_run):
-    description = json.loads(command("inspect", assault_run).stdout)
+    description = json.loads(command_here("inspect", assault_run).stdout)
     assert (description["format_version"], description["agent_steps"]) == (1, 400)
     assert description["config"] == tomllib.loads((assault_run / "config.toml").read_text())
     assert description["weights_sha256"] == latest(assault_run).weights_sha256()
 
 
 def test_games():
-    games = command("games").stdout.split()
+    games = command_here("games").stdout.split()
     assert (len(games), "SpaceInvaders" in games) == (104, True)
 
 
@@ -106,80 +110,104 @@ def no_tensorflow(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize(
-    ("line", "message"),
-    [
-        ("train --env Brekout", "Did you mean Breakout?"),
-        ("train --num_envs 4", "Did you mean --num_env?"),
-        ("train --lr", "expected one argument"),
-        ("train --lr nan", "finite"),
-        ("train --gamma 1.5", "limits are 0 to 1"),
-        ("train --num_env 10000000", "limits are 1 to 1,024"),
-        ("train --env Pendulum-v1", "discrete"),
-        ("train --alg sarsa", "one of a2c, acktr, ppo"),
-        ("train --config missing.toml", "No such file"),
-        ("train --log_path /dev/null/run", "cannot write in /dev/null/run"),
-        ("train --load_path missing", "no checkpoint"),
-        ("train --save_path /dev/null/agent", "cannot write"),
-        ("evaluate", "--checkpoint"),
-        ("evaluate --random", "--env"),
-        ("evaluate --checkpoint missing", "no checkpoint"),
-        ("evaluate --checkpoint .", "holds no checkpoints"),
-        ("evaluate --checkpoint {}/cut.safetensors", "truncated"),
-        ("inspect {}/tensorflow.py", "not a checkpoint"),
-        ("evaluate --env Pong --random --video f.avi", ".mp4, .webm, .gif"),
-        ("evaluate --checkpoint pretrained:qbert", "breakout, pong"),
-        ("evaluate --checkpoint pretrained:pong --which best", "needs a run directory"),
-        ("sweep --env Pong,Brekout", "Did you mean Breakout?"),
-        ("sweep --env Pong,pong", "twice"),
-        ("sweep --env Pong --seed 0-99999999999", "limited to 10,000 runs"),
-        ("report .", "no *monitor.csv"),
-        ("plot . --out curves.bmp", ".png, .svg, .pdf"),
-        ("export --checkpoint missing --out p.onnx", "no checkpoint"),
-        ("train --value_network=copy", "--network mlp has a separate value network"),
-        ("train --alg=ppo2 --lr=lambda_f:f*1e-4", "add --lrschedule"),
-        ("train --log_path b --save_path b", "taken by the run directory"),
-        ("train --log_path b --save_path b/progress.csv", "taken by the run directory"),
-        ("train --save_path " + "x" * 300, "too long"),
-        ("trian", "Did you mean train?"),
-    ],
-)
-def test_bad_input(line, message, tmp_path, no_tensorflow):
-    arguments = line.format(no_tensorflow).split()
-    environment = {"PYTHONPATH": f"{no_tensorflow}:{ROOT}"}
-    result = command(*arguments, cwd=tmp_path, environment=environment)
-    assert (result.returncode, result.stdout, list(tmp_path.iterdir())) == (2, "", [])
-    assert message in result.stderr
-    assert result.stderr.count("\n") <= 2
+BAD_INPUT = {
+    "train --env Brekout": "Did you mean Breakout?",
+    "train --num_envs 4": "Did you mean --num_env?",
+    "train --lr": "expected one argument",
+    "train --lr nan": "finite",
+    "train --gamma 1.5": "limits are 0 to 1",
+    "train --num_env 10000000": "limits are 1 to 1,024",
+    "train --env Pendulum-v1": "discrete",
+    "train --alg sarsa": "one of a2c, acktr, ppo",
+    "train --config missing.toml": "No such file",
+    "train --log_path /dev/null/run": "cannot write in /dev/null/run",
+    "train --load_path missing": "no checkpoint",
+    "train --save_path /dev/null/agent": "cannot write",
+    "evaluate": "--checkpoint",
+    "evaluate --random": "--env",
+    "evaluate --checkpoint missing": "no checkpoint",
+    "evaluate --checkpoint .": "holds no checkpoints",
+    "evaluate --checkpoint {}/cut.safetensors": "truncated",
+    "inspect {}/tensorflow.py": "not a checkpoint",
+    "evaluate --env Pong --random --video f.avi": ".mp4, .webm, .gif",
+    "evaluate --checkpoint pretrained:qbert": "breakout, pong",
+    "evaluate --checkpoint pretrained:pong --which best": "needs a run directory",
+    "sweep --env Pong,Brekout": "Did you mean Breakout?",
+    "sweep --env Pong,pong": "twice",
+    "sweep --env Pong --seed 0-99999999999": "limited to 10,000 runs",
+    "report .": "no *monitor.csv",
+    "plot . --out curves.bmp": ".png, .svg, .pdf",
+    "export --checkpoint missing --out p.onnx": "no checkpoint",
+    "train --value_network=copy": "--network mlp has a separate value network",
+    "train --alg=ppo2 --lr=lambda_f:f*1e-4": "add --lrschedule",
+    "train --log_path b --save_path b": "taken by the run directory",
+    "train --log_path b --save_path b/progress.csv": "taken by the run directory",
+    "train --save_path " + "x" * 300: "too long",
+    "train --callback nowhere:Mine": "there is no module nowhere",
+    "train --callback json:JSONDecoder": "derive its class from agent.api.Callback",
+    "trian": "Did you mean train?",
+}
+HELP = ["--help", "train --help"]
+HELP += [f"{name} -h" for name in ["evaluate", "inspect", "games", "sweep", "plot", "report", "export"]]
+EACH_LINE = """
+import json, os, sys
+from tests.helpers import command_here
+for line in json.loads(sys.argv[1]):
+    result = command_here(*line.split())
+    print(json.dumps([result.returncode, result.stdout, result.stderr, os.listdir()]), flush=True)
+"""
 
 
-@pytest.mark.parametrize(
-    "line",
-    [
-        "--help",
-        "train --help",
-        "evaluate -h",
-        "inspect -h",
-        "games -h",
-        "sweep -h",
-        "plot -h",
-        "report -h",
-        "export -h",
-    ],
-)
-def test_help_needs_no_tensorflow(line, no_tensorflow):
-    result = command(*line.split(), environment={"PYTHONPATH": f"{no_tensorflow}:{ROOT}"})
-    assert (result.returncode, result.stderr) == (0, "")
-    assert result.stdout.startswith("usage: atari-agent")
+@pytest.fixture(scope="module")
+def answers(no_tensorflow, tmp_path_factory):
+    """Status, output, errors and files made, from one process where TensorFlow cannot be loaded."""
+    lines = [*BAD_INPUT, *HELP]
+    out = subprocess.check_output(
+        [
+            sys.executable,
+            "-c",
+            EACH_LINE,
+            json.dumps([each.format(no_tensorflow) for each in lines]),
+        ],
+        cwd=tmp_path_factory.mktemp("empty"),
+        env=os.environ | {"PYTHONPATH": f"{no_tensorflow}:{ROOT}"},
+        timeout=300,
+    )
+    return dict(zip(lines, map(json.loads, out.splitlines()), strict=True))
 
 
-def test_a_baselines_command_line(tmp_path):
+@pytest.mark.parametrize("line", BAD_INPUT)
+def test_bad_input(line, answers):
+    status, out, err, files = answers[line]
+    assert (status, out, files) == (2, "", [])
+    assert BAD_INPUT[line] in err
+    assert err.count("\n") <= 2
+
+
+@pytest.mark.parametrize("line", HELP)
+def test_help_needs_no_tensorflow(line, answers):
+    status, out, err, _ = answers[line]
+    assert (status, err) == (0, "")
+    assert out.startswith("usage: atari-agent")
+
+
+def test_a_changed_log_is_refused_before_tensorflow(no_tensorflow, tmp_path):
+    run = shutil.copytree(ROOT / "tests/fixtures/run_v1", tmp_path / "run")
+    (run / "progress.csv").write_text("My run\n" + (run / "progress.csv").read_text())
+    line = ["train", "--config", run / "config.toml", "--log_path", run]
+    result = command(*line, environment={"PYTHONPATH": f"{no_tensorflow}:{ROOT}"})
+    assert (result.returncode, result.stderr.count("\n")) == (2, 2)
+    assert "line 1 is not as a run writes it" in result.stderr
+
+
+def test_a_baselines_command_line(tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENAI_LOGDIR", str(tmp_path))
     line = "--alg=acktr --env=PongNoFrameskip-v4 --env_type=atari --network=cnn_small --num_env=2 "
     line += (
         "--num_timesteps=4e1 --nsteps=10 --max_grad_norm=0.5 --reward_scale=1.0 --is_async=False "
     )
     line += "--save_video_interval=12 --save_video_length=10"
-    result = command("train", *line.split(), environment={"OPENAI_LOGDIR": str(tmp_path)})
+    result = command_here("train", *line.split())
     assert (result.returncode, result.stderr.count("is not needed")) == (0, 4)
     clips = {path.name: len(frames_of(path)) for path in (tmp_path / "videos").iterdir()}
     assert clips == {"step-000000000000.mp4": 10, "step-000000000024.mp4": 8}

@@ -1,6 +1,11 @@
 import io
+import itertools
+from types import SimpleNamespace
+
+import pytest
 
 from agent.display import terminal
+from agent.training.callbacks.progress import ProgressDisplay, replay_progress
 
 
 def test_off_a_terminal_progress_is_a_plain_line_every_ten_seconds(monkeypatch):
@@ -13,3 +18,33 @@ def test_off_a_terminal_progress_is_a_plain_line_every_ten_seconds(monkeypatch):
         "3,000/100,000 steps  score -  200 steps/s  0:08:05 left",
         "5,000/100,000 steps  score -20.3  200 steps/s  0:07:55 left",
     ]
+
+
+@pytest.fixture
+def ten_seconds_a_call(monkeypatch):
+    clock = SimpleNamespace(monotonic=itertools.count(0, 10).__next__)
+    monkeypatch.setattr(terminal, "time", clock)
+
+
+def test_a_run_shows_its_trend_and_losses_and_never_more_than_all(ten_seconds_a_call, capsys):
+    metrics = {"policy_entropy": 1.7918, "value_loss": 0.012345, "grad_norm": 3.0}
+    run = SimpleNamespace(steps=0, games=1, metrics=metrics, config=SimpleNamespace(last_step=3950))
+    display = ProgressDisplay()
+    display.on_start(run)
+    for update in range(40):
+        run.steps, run.mean_score = run.steps + 100, update - 20.0
+        display.on_update(run)
+    display.on_end(run)
+    assert capsys.readouterr().out.splitlines()[-1] == (
+        "4,000/4,000 steps  score 19.0  10 steps/s  0:00:00 left  "
+        "-20.0 ▁▂▃▃▄▅▆▆▇█ 19.0  entropy 1.79  value loss 0.0123"
+    )
+
+
+def test_restoring_the_games_shows_its_progress(ten_seconds_a_call, capsys):
+    with replay_progress() as on_replay:
+        on_replay(0, 9000)
+        on_replay(3000, 9000)
+    assert capsys.readouterr().out.splitlines()[-1] == (
+        "3,000/9,000 steps  restoring the games  150 steps/s  0:00:40 left"
+    )

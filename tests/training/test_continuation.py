@@ -147,7 +147,8 @@ def test_config_toml_is_rewritten_only_for_a_change_and_edits_are_kept(run):
     train_here(run, **SEARCH)
     assert path.read_text() == annotated
 
-    for budget in (900, 1200):
+    for _ in range(2):
+        budget = latest(run).agent_steps + 1
         train_here(run, **SEARCH | {"num_timesteps": budget})
         assert tomllib.loads(path.read_text())["num_timesteps"] == budget
     assert {each.name: each.read_text() for each in run.glob("config.toml.*")} == {

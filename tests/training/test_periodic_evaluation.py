@@ -7,7 +7,7 @@ from agent.training.callbacks import evaluation
 from agent.training.run import StopReason
 from agent.training.signals import StopSignals
 from agent.training.trainer import train
-from tests.helpers import command, configure, latest, outcome, rows, train_here
+from tests.helpers import command_here, configure, latest, outcome, rows, train_here
 
 PLAIN = {"env": "CartPole-v1", "num_env": 4, "num_timesteps": 600}
 EXAMINED = PLAIN | {"eval_interval": 100, "eval_episodes": 2, "lr": 0.01, "alpha": 0.5}
@@ -28,7 +28,7 @@ def test_evaluating_changes_nothing_and_the_best_is_kept_and_used(tmp_path):
     assert [step for step, _ in scores] == [100, 200, 300, 400, 500, 600]
 
     line = ["evaluate", "--checkpoint", tmp_path / "examined", "--episodes=1", "--json"]
-    best = json.loads(command(*line, "--which=best").stdout)
+    best = json.loads(command_here(*line, "--which=best").stdout)
     assert best["agent_steps"] == max(scores, key=lambda each: each[::-1])[0]
     assert best["which"] == "best by evaluation score"
 

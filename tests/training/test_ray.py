@@ -11,7 +11,17 @@ import pytest
 
 from agent.runs.logs import steps_logged
 from benchmarks.cluster import ON_LOOPBACK, actors_on, free_address, ray_node, train_losing_a_node
-from tests.helpers import ROOT, command, finish, flags, outcome, start, train_here, wait_for
+from tests.helpers import (
+    ROOT,
+    command,
+    command_here,
+    finish,
+    flags,
+    outcome,
+    start,
+    train_here,
+    wait_for,
+)
 from tests.training.test_resume import contract_settings
 
 LONG = {"alg": "ars", "env": "CartPole-v1", "num_timesteps": 100_000}
@@ -161,7 +171,8 @@ def test_a_port_that_is_not_rays(tmp_path):
     ],
 )
 def test_a_bad_address(address, words, tmp_path):
-    assert_refused(finish(start_on(address(), tmp_path / "run", **LONG)), words, tmp_path / "run")
+    line = flags(log_path=tmp_path / "run", ray_address=address(), **LONG)
+    assert_refused(command_here("train", *line), words, tmp_path / "run")
 
 
 def test_a_missing_extra(tmp_path):

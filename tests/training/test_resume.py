@@ -76,6 +76,7 @@ def test_the_resume_contract(alg, tmp_path):
     assert len(expected["0.monitor.csv"]) >= 8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings", [{"network": "lstm"}, {"alg": "meta", "meta_tasks": "Toy/Corridor-v0", "nsteps": 5}]
 )
