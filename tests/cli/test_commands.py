@@ -148,7 +148,9 @@ BAD_INPUT = {
     "trian": "Did you mean train?",
 }
 HELP = ["--help", "train --help"]
-HELP += [f"{name} -h" for name in ["evaluate", "inspect", "games", "sweep", "plot", "report", "export"]]
+HELP += [
+    f"{name} -h" for name in ["evaluate", "inspect", "games", "sweep", "plot", "report", "export"]
+]
 EACH_LINE = """
 import json, os, sys
 from tests.helpers import command_here
