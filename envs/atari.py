@@ -2,11 +2,14 @@
 
 import contextlib
 import sys
+from typing import Any
 
 import numpy as np
 from ale_py import Action, ALEInterface, LoggerMode, roms
 
-from envs.protocol import GameSpec, Outcome
+from envs.errors import BadInput
+from envs.names import title
+from envs.protocol import GameSpec, Outcome, Spaces
 
 
 def load_emulator(rom: str) -> ALEInterface:
@@ -20,10 +23,24 @@ def load_emulator(rom: str) -> ALEInterface:
     return ale
 
 
+def _select_variant(ale: ALEInterface, spec: GameSpec) -> None:
+    for name, wanted, available, select in (
+        ("mode", spec.mode, ale.getAvailableModes(), ale.setMode),
+        ("difficulty", spec.difficulty, ale.getAvailableDifficulties(), ale.setDifficulty),
+    ):
+        if wanted is None:
+            continue
+        if wanted not in available:
+            listed = ", ".join(map(str, sorted(available)))
+            raise BadInput(f"{title(spec.game)} has no {name} {wanted}; it has {listed}.")
+        select(wanted)
+
+
 class AtariGame:
     def __init__(self, spec: GameSpec, drawable: bool = False) -> None:
         self._spec = spec
-        self._ale = ale = load_emulator(spec.game)
+        self.ale = ale = load_emulator(spec.game)
+        _select_variant(ale, spec)
         self._power_on = ale.cloneState(include_rng=True)
         actions = ale.getLegalActionSet() if spec.full_action_space else ale.getMinimalActionSet()
         self._actions = [action.value for action in actions]
@@ -31,34 +48,44 @@ class AtariGame:
         if spec.fire_reset and Action.FIRE in actions:
             fire = actions.index(Action.FIRE)
             self._serve = self._actions[fire : fire + 2]
-        self.action_names = tuple(action.name for action in actions)
         screen = tuple(ale.getScreenDims())
         self.frame_shape: tuple[int, ...] = (ale.getRAMSize(),) if spec.ram else screen
+        self.action_names = tuple(action.name for action in actions)
+        self.spaces = Spaces.of(spec, self.frame_shape, self.action_names)
         self._screens = [] if spec.ram else [np.zeros(screen, np.uint8) for _ in range(2)]
         self._earlier_picture = np.zeros((*screen, 3), np.uint8) if drawable else None
-        self.score = 0.0
+        self.score = self.reward_sum = 0.0
+        self._life_lost = False
+
+    @property
+    def info(self) -> dict[str, Any]:
+        return {"lives": self.ale.lives(), "life_lost": self._life_lost}
 
     def reset(self, seed: int) -> None:
         # reset_game() alone remembers earlier play in some games, Assault among them.
-        self._ale.restoreState(self._power_on)
-        self._ale.reset_game()
+        self.ale.restoreState(self._power_on)
+        self.ale.reset_game()
         self._random = np.random.default_rng(seed)
         self._held = Action.NOOP.value
         self._frames_left = self._spec.max_frames
-        self.score = 0.0
+        self.score = self.reward_sum = 0.0
+        self._life_lost = False
         noop_max = self._spec.noop_max
         self._hold(
             Action.NOOP.value, int(self._random.integers(1, noop_max + 1)) if noop_max else 0
         )
         for action in self._serve:
             self._hold(action, self._spec.frame_skip)
-        self._lives = self._ale.lives()
+        self._lives = self.ale.lives()
 
     def step(self, action: int) -> Outcome:
-        ale, skip = self._ale, self._spec.frame_skip
+        ale, skip = self.ale, self._spec.frame_skip
         reward = self._hold(self._actions[action], skip)
+        if self._spec.clip_rewards:
+            reward = (reward > 0) - (reward < 0)
+        self.reward_sum += reward
         # Some games show no lives for a few frames before they are over.
-        life_lost = 0 < ale.lives() < self._lives
+        self._life_lost = life_lost = 0 < ale.lives() < self._lives
         if life_lost and self._serve:
             for hidden in (Action.NOOP.value, *self._serve):
                 self._hold(hidden, skip)
@@ -68,7 +95,7 @@ class AtariGame:
 
     def _hold(self, action: int, frames: int) -> float:
         """Play `action` for some frames and keep the last two screens. Returns the reward."""
-        ale, sticky = self._ale, self._spec.sticky
+        ale, sticky = self.ale, self._spec.sticky
         frames = min(frames, self._frames_left)
         self._frames_left -= frames
         if frames == 0:
@@ -88,16 +115,16 @@ class AtariGame:
 
     def _keep_screen(self, index: int) -> None:
         if self._screens:
-            self._ale.getScreenGrayscale(self._screens[index])
+            self.ale.getScreenGrayscale(self._screens[index])
 
     def observe(self, out: np.ndarray) -> None:
         if self._spec.ram:
-            np.divide(self._ale.getRAM(), np.float32(255), out=out)
+            np.divide(self.ale.getRAM(), np.float32(255), out=out)
         else:  # many games draw a sprite on every other frame only
             np.maximum(self._screens[0], self._screens[1], out=out)
 
     def render(self) -> np.ndarray:
-        picture = self._ale.getScreenRGB()
+        picture = self.ale.getScreenRGB()
         if self._earlier_picture is not None:  # or those sprites would be missing from a film
             np.maximum(picture, self._earlier_picture, out=picture)
         return picture

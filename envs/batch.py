@@ -8,7 +8,8 @@ import numpy as np
 
 from envs.buffers import Buffers
 from envs.games import make_game
-from envs.preprocess import obs_preprocess, push_frames
+from envs.info import info_numbers
+from envs.preprocess import advance_observations, clear_older_frames
 from envs.protocol import GameSpec
 from envs.recordings import Recording
 from envs.seeds import Stream, derive_seed
@@ -22,7 +23,7 @@ class GameBatch:
     ) -> None:
         self._spec, self._seed, self._slots, self._buffers = spec, seed, slots, buffers
         self._games = [make_game(spec, drawable) for _ in slots]
-        self._pixels = buffers.observations.dtype == np.uint8
+        self._spaces = self._games[0].spaces
         self._frames = np.zeros(
             (len(slots), *self._games[0].frame_shape), buffers.observations.dtype
         )
@@ -54,9 +55,11 @@ class GameBatch:
             outcomes.append((*game.step(action), game.score, len(history)))
             game.observe(frame)
         self._push(slice(None))
+        if out.info.size:
+            out.info[:] = [info_numbers(game.info, self._spaces.info_keys) for game in self._games]
 
         rewards, life_lost, game_over, capped, scores, lengths = np.array(outcomes, float).T
-        out.rewards[:] = np.sign(rewards) if self._spec.clip_rewards else rewards
+        out.rewards[:] = rewards
         out.terminated[:] = game_over + life_lost * self._spec.terminal_on_life_loss
         out.capped[:], out.scores[:], out.lengths[:] = capped, scores, lengths
         out.truncated[:] = out.capped & ~out.terminated
@@ -68,14 +71,10 @@ class GameBatch:
                 self._numbers[row] += 1
                 self.start(row)
             else:
-                out.observations[row, ..., :-1] = 0
+                clear_older_frames(out.observations[row], self._spaces)
 
     def _push(self, rows: slice) -> None:
-        if self._pixels:
-            frames = obs_preprocess(self._frames[rows], self._spec.frame_size)
-            push_frames(self._buffers.observations[rows], frames)
-        else:
-            self._buffers.observations[rows] = self._frames[rows]
+        advance_observations(self._buffers.observations[rows], self._frames[rows], self._spaces)
 
     def record(self, row: int) -> Recording:
         return Recording(self._numbers[row], self._histories[row].tolist(), self._fingerprint(row))
@@ -105,8 +104,10 @@ class GameBatch:
         return False
 
     def _fingerprint(self, row: int) -> int:
-        score = np.float64(self._games[row].score).tobytes()
-        return zlib.crc32(self._frames[row].tobytes() + score)
+        game = self._games[row]
+        # A wrapper that remembers earlier games may show it in nothing but its rewards.
+        totals = [game.score, game.reward_sum] if self._spec.wrappers else [game.score]
+        return zlib.crc32(self._frames[row].tobytes() + np.array(totals, np.float64).tobytes())
 
     def render(self, row: int) -> np.ndarray | None:
         return self._games[row].render()

@@ -19,7 +19,7 @@ class Buffers:
     actions: np.ndarray
     observations: np.ndarray  # after an episode's end, already the next episode's first
     final_observations: np.ndarray  # the episode's last; valid where `truncated`
-    rewards: np.ndarray  # for learning, so clipped if the protocol says so
+    rewards: np.ndarray  # for learning, so clipped and shaped as the run says
     terminated: np.ndarray  # the episode has no future
     truncated: np.ndarray  # the episode was cut off and its future still counts
     first: np.ndarray  # `observations` begins an episode
@@ -27,6 +27,7 @@ class Buffers:
     capped: np.ndarray  # the game ended at a time limit
     scores: np.ndarray  # the raw whole-game score so far; the final one where `game_ended`
     lengths: np.ndarray  # likewise, in agent steps
+    info: np.ndarray  # a column for each logged key; NaN where the step gave no number
 
     def __getitem__(self, games: slice) -> "Buffers":
         return Buffers(**{name: array[games] for name, array in vars(self).items()})
@@ -64,7 +65,8 @@ def _layout(spaces: Spaces, count: int) -> dict[str, tuple[tuple[int, ...], np.d
     flags = ("terminated", "truncated", "first", "game_ended", "capped")
     columns = {"actions": "i4", "rewards": "f4", "scores": "f8", "lengths": "i8"}
     columns |= dict.fromkeys(flags, "?")
-    return {"observations": observations, "final_observations": observations} | {
+    info = ((count, len(spaces.info_keys)), np.dtype("f8"))
+    return {"info": info, "observations": observations, "final_observations": observations} | {
         name: ((count,), np.dtype(code)) for name, code in columns.items()
     }
 

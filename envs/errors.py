@@ -41,3 +41,9 @@ def user_traceback(error: BaseException) -> str:
     ]
     lines = traceback.StackSummary.extract(frames).format() + traceback.format_exception_only(error)
     return "".join(["Traceback (most recent call last):\n"] * bool(frames) + lines).rstrip()
+
+
+def error_report(error: BaseException) -> str:
+    """What another process says of `error`, to follow the word "raised"."""
+    text = user_traceback(error)
+    return f"an error:\n{text}" if text.startswith("Traceback") else text

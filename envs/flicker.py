@@ -1,5 +1,7 @@
 """A game whose frames go blank at random, so that it takes memory (Hausknecht and Stone 2015)."""
 
+from typing import Any
+
 import numpy as np
 
 from envs.protocol import Game, Outcome
@@ -11,12 +13,21 @@ class Flickering:
 
     def __init__(self, game: Game, chance: float) -> None:
         self._game, self._chance = game, chance
-        self.action_names, self.frame_shape = game.action_names, game.frame_shape
+        self.spaces, self.frame_shape = game.spaces, game.frame_shape
+        self.action_names = game.action_names
         self.render, self.close = game.render, game.close
 
     @property
     def score(self) -> float:
         return self._game.score
+
+    @property
+    def reward_sum(self) -> float:
+        return self._game.reward_sum
+
+    @property
+    def info(self) -> dict[str, Any]:
+        return self._game.info
 
     def reset(self, seed: int) -> None:
         self._game.reset(seed)

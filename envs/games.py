@@ -1,9 +1,21 @@
-"""Making a game from its specification."""
+"""Making a game from its specification, and trying it out before a run depends on it."""
 
 import contextlib
+import functools
+from traceback import walk_tb
 
+import numpy as np
+
+from envs.errors import BadInput, user_traceback
 from envs.flicker import Flickering
+from envs.info import as_number, look_up
 from envs.protocol import Game, GameSpec, Spaces
+from envs.streams import printing_to_stderr
+
+_GYMNASIUM_API = (
+    "Gymnasium's reset(seed, options) returns (observation, info), its step (observation, reward, "
+    "terminated, truncated, info), and each observation fits observation_space."
+)
 
 
 def make_game(spec: GameSpec, drawable: bool = False) -> Game:
@@ -12,7 +24,7 @@ def make_game(spec: GameSpec, drawable: bool = False) -> Game:
 
 
 def _steady_game(spec: GameSpec, drawable: bool) -> Game:
-    if spec.atari:
+    if spec.plain_atari:
         from envs.atari import AtariGame
 
         return AtariGame(spec, drawable)
@@ -22,8 +34,52 @@ def _steady_game(spec: GameSpec, drawable: bool) -> Game:
 
 
 def describe(spec: GameSpec) -> Spaces:
-    """Load the game once to learn what an agent sees and may do."""
-    with contextlib.closing(make_game(spec)) as game:
-        if len(game.frame_shape) == 1:
-            return Spaces(game.frame_shape, game.action_names)
-        return Spaces((spec.frame_size, spec.frame_size, spec.frame_stack), game.action_names)
+    """Load the game once to learn what an agent sees and may do. Refuses one that cannot run."""
+    if spec.plain_atari:
+        return _describe_atari(spec)
+    from envs.registry import check_factory
+
+    try:
+        with printing_to_stderr():
+            check_factory(spec.game)
+            with contextlib.closing(_steady_game(spec, drawable=False)) as game:
+                _try_a_step(spec, game)
+                return game.spaces
+    except BadInput:
+        raise
+    except Exception as error:
+        raise BadInput(f"{spec.label} {_explain(error)}") from error
+
+
+@functools.lru_cache(maxsize=1024)  # a user's code is not cached: a notebook may redefine it
+def _describe_atari(spec: GameSpec) -> Spaces:
+    game = make_game(spec)
+    if unknown := [key for key in spec.info_keys if key not in game.info]:
+        raise BadInput(
+            f"log_info: an Atari game has {', '.join(game.info)}, not {unknown[0]}. "
+            "A --wrapper can add more."
+        )
+    return game.spaces
+
+
+def _try_a_step(spec: GameSpec, game: Game) -> None:
+    frame = np.zeros(game.frame_shape, game.spaces.observation_dtype)
+    game.reset(0)
+    game.observe(frame)
+    game.step(0)
+    game.observe(frame)
+    for key in spec.info_keys:
+        if (value := look_up(game.info, key)) is not None and as_number(value) is None:
+            raise BadInput(
+                f"log_info: {key} is a {type(value).__name__} in the info of {spec.label}. "
+                "Name a single number; a.b reaches into a dictionary."
+            )
+
+
+def _explain(error: Exception) -> str:
+    """If only libraries were running, they tripped over something that the environment gave."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_tb(error.__traceback__))
+    if all(module.partition(".")[0] in ("envs", "gymnasium", "numpy") for module in modules):
+        reason = str(error).partition("\n")[0]
+        return f"does not follow Gymnasium's interface ({reason}).\n{_GYMNASIUM_API}"
+    return f"failed:\n{user_traceback(error)}"

@@ -1,61 +1,84 @@
-"""Any discrete-action Gymnasium environment as a `Game`."""
+"""A Gymnasium environment with discrete actions, or any game under wrappers, as a `Game`."""
 
 import contextlib
-import sys
-import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium import spaces
+from gymnasium.wrappers import FrameStackObservation
 
 from envs.errors import BadInput
-from envs.protocol import GameSpec, Outcome
-from envs.toy import TOY_TASKS
+from envs.layouts import ObservationReader
+from envs.protocol import GameSpec, Outcome, Spaces
+from envs.registry import Env, apply_wrapper, make_environment
+from envs.scored import AtariEnv, ScoredEnv
 
 MAX_ACTIONS = 4096
-_SMALLEST_PICTURE = 16  # a smaller uint8 grid is more likely a board than an image
 
 
 class GymnasiumGame:
     def __init__(self, spec: GameSpec, drawable: bool = False) -> None:
-        self._max_steps = spec.max_frames
-        self._env = env = _make(spec.game, drawable)
-        actions, observations = env.action_space, env.observation_space
+        self._spec = spec
+        self._base = (
+            AtariEnv(spec, drawable)
+            if spec.atari
+            else ScoredEnv(make_environment(spec.game, drawable), spec.clip_rewards)
+        )
+        env: Env = self._base
+        for wrapper in spec.wrappers:
+            env = apply_wrapper(wrapper, env)
+        self._env = env
+        self.action_names = self._name_actions()
+        self._reader = ObservationReader(
+            spec.label, env.observation_space, spec.observation_layout, _stacks_frames(env)
+        )
+        self.frame_shape = self._reader.frame_shape
+        self.spaces = Spaces.of(spec, self.frame_shape, self.action_names, self._reader.layout)
+        self._first_action = self.spaces.first_action
+        self.info: dict[str, Any] = {}
+        self.reward_sum = 0.0
+
+    def _name_actions(self) -> tuple[str, ...]:
+        actions = self._env.action_space
         if not isinstance(actions, spaces.Discrete) or actions.n > MAX_ACTIONS:
             raise BadInput(
-                f"{spec.game} has the action space {actions}; "
-                f"only a discrete one of up to {MAX_ACTIONS} actions can be learned."
+                f"{self._spec.label} has the action space {actions}; only a discrete one of up to "
+                f"{MAX_ACTIONS} actions can be learned. Give a --wrapper that makes it one."
             )
-        if not observations.is_np_flattenable:
-            raise BadInput(f"{spec.game} has observations of no fixed size: {observations}.")
-        self._first_action = int(actions.start)
-        self._pixels = _is_picture(observations)
-        self.action_names = tuple(str(self._first_action + i) for i in range(actions.n))
-        self.frame_shape: tuple[int, ...] = (
-            tuple(observations.shape or ()) if self._pixels else (spaces.flatdim(observations),)
-        )
-        if self.frame_shape[2:] == (1,):
-            self.frame_shape = self.frame_shape[:2]
-        self.score = 0.0
+        remapped = any(isinstance(each, gymnasium.ActionWrapper) for each in _layers(self._env))
+        if isinstance(self._base, AtariEnv) and actions == self._base.action_space and not remapped:
+            return tuple(self._base.get_action_meanings())
+        return tuple(str(int(actions.start) + index) for index in range(actions.n))
+
+    @property
+    def score(self) -> float:
+        return self._base.raw_score
 
     def reset(self, seed: int) -> None:
-        self._observation, _ = self._env.reset(seed=seed)
-        self._steps = 0
-        self.score = 0.0
+        resets = self._base.resets
+        if self._spec.wrappers:  # one that drops the seed must still give this seed's game
+            self._base.np_random = np.random.default_rng(seed)
+        self._observation, self.info = self._env.reset(seed=seed)
+        if self._base.resets == resets:
+            raise BadInput(
+                f"{self._spec.label}: a wrapper's reset did not reset the game, so scores would "
+                "run together. For lives as episodes, use --terminal_on_life_loss instead."
+            )
+        self._steps, self.reward_sum = 0, 0.0
 
     def step(self, action: int) -> Outcome:
-        self._observation, reward, over, cut, _ = self._env.step(self._first_action + action)
+        lives_lost = self._base.lives_lost
+        step = self._env.step(self._first_action + action)
+        self._observation, reward, over, cut, self.info = step
         self._steps += 1
-        self.score += float(reward)
-        capped = (cut or self._steps >= self._max_steps) and not over
-        return Outcome(float(reward), False, bool(over), bool(capped))
+        self.reward_sum += float(reward)
+        capped = (cut or self._steps >= self._spec.max_frames) and not over
+        return Outcome(float(reward), self._base.lives_lost > lives_lost, bool(over), bool(capped))
 
     def observe(self, out: np.ndarray) -> None:
-        if self._pixels:
-            out[:] = np.reshape(self._observation, out.shape)
-        else:
-            out[:] = spaces.flatten(self._env.observation_space, self._observation)
+        out[:] = self._reader.read(self._observation)
 
     def render(self) -> np.ndarray | None:
         if self._env.render_mode == "rgb_array":
@@ -67,26 +90,13 @@ class GymnasiumGame:
         self._env.close()
 
 
-def _make(env_id: str, drawable: bool) -> gymnasium.Env[Any, Any]:
-    if env_id in TOY_TASKS:
-        return TOY_TASKS[env_id]()
-    try:
-        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(sys.stderr):
-            env = gymnasium.make(env_id, disable_env_checker=True)
-            if drawable and "rgb_array" in env.metadata.get("render_modes", ()):
-                env.close()
-                env = gymnasium.make(env_id, disable_env_checker=True, render_mode="rgb_array")
-            return env
-    except Exception as error:  # somebody else's constructor may raise anything
-        reason = str(error).partition("\n")[0] or type(error).__name__
-        raise BadInput(f"Gymnasium cannot make {env_id!r}: {reason}") from error
+def _layers(env: Env) -> Iterator[Env]:
+    while isinstance(env, gymnasium.Wrapper):
+        yield env
+        env = env.env
 
 
-def _is_picture(space: spaces.Space[Any]) -> bool:
-    return (
-        isinstance(space, spaces.Box)
-        and space.dtype == np.uint8
-        and len(space.shape) >= 2
-        and space.shape[2:] in ((), (1,), (3,))
-        and min(space.shape[:2]) >= _SMALLEST_PICTURE
-    )
+def _stacks_frames(env: Env) -> bool:
+    """Whether the first axis is that of Gymnasium's own stack, which may be three frames deep."""
+    sizes = [(each.stack_size,) for each in _layers(env) if isinstance(each, FrameStackObservation)]
+    return (env.observation_space.shape or ())[:1] in sizes

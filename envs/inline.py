@@ -1,5 +1,6 @@
 """Some of a run's games, played in the caller's own process as one `Group`."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -8,7 +9,15 @@ import numpy as np
 from envs.batch import GameBatch
 from envs.buffers import map_buffers
 from envs.protocol import GameSpec, Spaces
-from envs.recordings import Recording, pack_games, restore_buffers, unpack_games
+from envs.recordings import (
+    OnReplay,
+    Recording,
+    ReplayProgress,
+    pack_games,
+    restore_buffers,
+    unpack_games,
+)
+from envs.streams import printing_to_stderr
 
 
 class InlineGames:
@@ -25,15 +34,20 @@ class InlineGames:
     ) -> None:
         self.spaces, self.count, self.games = spaces, len(slots), slice(0, len(slots))
         self.buffers, self.groups = map_buffers(spaces, self.count), [self]
-        self._batch, self._on_step = GameBatch(spec, seed, slots, self.buffers, drawable), on_step
+        self._on_step = on_step
+        self._guarded = contextlib.nullcontext if spec.plain_atari else printing_to_stderr
+        with self._guarded():
+            self._batch = GameBatch(spec, seed, slots, self.buffers, drawable)
 
     def step(self, actions: np.ndarray) -> None:
         self.buffers.actions[:] = actions
-        self._batch.step()
+        with self._guarded():
+            self._batch.step()
         self._on_step()
 
     def render(self) -> np.ndarray | None:
-        return self._batch.render(0)
+        with self._guarded():
+            return self._batch.render(0)
 
     def recordings(self) -> list[Recording]:
         return [self._batch.record(row) for row in range(self.count)]
@@ -41,7 +55,11 @@ class InlineGames:
     def get_state(self) -> dict[str, Any]:
         return pack_games(self.recordings(), self.buffers.observations, self.buffers.first)
 
-    def set_state(self, state: dict[str, Any]) -> int:
-        games = enumerate(unpack_games(state))
-        replayed = [self._batch.replay(row, recording, self._on_step) for row, recording in games]
-        return restore_buffers(self.buffers, state, np.array(replayed))
+    def set_state(self, state: dict[str, Any], on_replay: OnReplay = lambda *_: None) -> int:
+        recordings, restored = unpack_games(state), np.zeros(self.count, bool)
+        progress = ReplayProgress(recordings, on_replay)
+        for row, recording in enumerate(recordings):
+            with self._guarded():
+                restored[row] = self._batch.replay(row, recording, self._on_step)
+            progress.finished(recording)
+        return restore_buffers(self.buffers, state, restored)

@@ -19,6 +19,8 @@ from envs.processes import reap, receive, send
 
 _PULSE_SECONDS = 0.5
 
+Reply = tuple[dict[str, Any], list[np.ndarray]]
+
 
 class Link:
     """The parent's end of a channel to a worker. No call waits for ever."""
@@ -40,12 +42,15 @@ class Link:
         except OSError:
             self.answer()  # reports how the worker ended
 
-    def answer(self, extra_seconds: float = 0.0) -> tuple[dict[str, Any], list[np.ndarray]]:
+    def answer(
+        self, extra_seconds: float = 0.0, on_busy: Callable[[int], None] = lambda steps: None
+    ) -> Reply:
+        """`on_busy` hears now and then how many steps a long request has played."""
         while "busy" in (message := self._next_message(self._timeout + extra_seconds))[0]:
-            pass
+            on_busy(message[0]["busy"])
         return message
 
-    def _next_message(self, seconds: float) -> tuple[dict[str, Any], list[np.ndarray]]:
+    def _next_message(self, seconds: float) -> Reply:
         # Patience is counted in short waits, not by the clock, so a suspended job is not a hang.
         for _ in range(round(10 * seconds)):
             if self._poll.poll(100):
@@ -66,15 +71,16 @@ class Link:
 
 
 def pulse(serving: Connection, channels: list[Connection]) -> Callable[[], None]:
-    """Call it often during long work: it tells all who are waiting that this is no hang."""
-    last = time.monotonic()
+    """Call it at each step of long work: it tells all who are waiting that this is no hang."""
+    last, steps = time.monotonic(), 0
 
     def beat() -> None:
-        nonlocal last
+        nonlocal last, steps
+        steps += 1
         if time.monotonic() - last >= _PULSE_SECONDS:
             for channel in channels:
                 if channel is serving or channel.poll():
-                    send(channel, {"busy": True})
+                    send(channel, {"busy": steps if channel is serving else 0})
             last = time.monotonic()
 
     return beat

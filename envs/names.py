@@ -1,4 +1,4 @@
-"""From any usual spelling of an id to the game and the stickiness that it implies."""
+"""From any usual spelling of an id to the game, and the settings that the id implies."""
 
 import functools
 import re
@@ -11,15 +11,17 @@ from envs.errors import BadInput, suggestion
 _UNSUPPORTED = frozenset({"combat", "joust", "maze_craze", "warlords"})
 _STICKY_BY_VERSION = {None: None, "0": 0.25, "4": 0.0, "5": 0.25}
 _ATARI_ID = re.compile(
-    r"(?:ale_py:)?(?:ale/)?(?P<game>.+?)(?:noframeskip|deterministic)?(?:-v(?P<version>\d+))?",
+    r"(?:ale_py:)?(?P<namespace>ale/)?(?P<game>.+?)(?P<ram>-ram)?"
+    r"(?P<skip>noframeskip|deterministic)?(?:-v(?P<version>\d+))?",
     re.DOTALL,
 )
 
 
 class GameName(NamedTuple):
-    game: str  # a ROM name, or a Gymnasium id
+    game: str  # a ROM name, a Gymnasium id, or module:function
     atari: bool
     sticky: float | None  # None if the id does not say
+    ram: bool = False
 
 
 @functools.cache
@@ -44,26 +46,20 @@ def resolve(name: str) -> GameName:
     rom = roms.get(re.sub(r"[\s_.*'-]", "", stem))
     if rom in _UNSUPPORTED:
         raise BadInput(f"{title(rom)} needs two players. `atari-agent games` lists the games.")
-    if rom and version in _STICKY_BY_VERSION:
-        return GameName(rom, True, _STICKY_BY_VERSION[version])
+    if match and rom and version in _STICKY_BY_VERSION:
+        # Gymnasium gives an id that has no version its newest one.
+        newest = "5" if match["namespace"] else "4" if match["skip"] else None
+        return GameName(rom, True, _STICKY_BY_VERSION[version or newest], bool(match["ram"]))
+    from envs.registry import gymnasium_ids
+
     # Blackjack-v1 is Gymnasium's own, and Blackjack the Atari game.
-    others = _gymnasium_ids()
+    others = gymnasium_ids()
     for env_id in others:
         if name.lower() in (env_id.lower(), env_id.lower().rpartition("-v")[0]):
             return GameName(env_id, False, None)
-    if ":" in name:  # module:Id, which Gymnasium registers by importing the module
+    if ":" in name:  # module:Id or module:function
         return GameName(name, False, None)
     if rom:
         raise BadInput(f"{name!r}: Atari ids end in -v0, -v4, -v5 or nothing.")
     hint = suggestion(stem, [*map(title, atari_games()), *others])
     raise BadInput(f"unknown game {name[:80]!r}.{hint} `atari-agent games` lists the Atari games.")
-
-
-def _gymnasium_ids() -> list[str]:
-    """All but the Atari ones; of each environment, the newest version first."""
-    import gymnasium
-
-    from envs.toy import TOY_TASKS
-
-    specs = sorted(gymnasium.registry.values(), key=lambda spec: -(spec.version or 0))
-    return [spec.id for spec in specs if "ale_py" not in str(spec.entry_point)] + list(TOY_TASKS)

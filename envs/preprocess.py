@@ -5,6 +5,8 @@ import math
 
 import numpy as np
 
+from envs.protocol import Spaces
+
 _LUMA = np.array([299, 587, 114], np.int32)  # ITU-R BT.601, in thousandths
 
 
@@ -20,6 +22,8 @@ def obs_preprocess(frames: np.ndarray, size: int = 84) -> np.ndarray:
     if frames.ndim == 4:
         frames = (frames @ _LUMA + 500) // 1000
     count, height, width = frames.shape
+    if height == width == size:
+        return frames.astype(np.uint8)
     down, across, area = _area_weights(height, width, size)
     sums = down @ frames.astype(down.dtype).reshape(-1, down.shape[1], width)
     sums = sums.reshape(-1, across.shape[0]) @ across
@@ -50,3 +54,20 @@ def push_frames(stacks: np.ndarray, frames: np.ndarray) -> None:
     flat = stacks.reshape(-1)
     flat[:-1] = flat[1:]  # one move for all; what spills into a neighbouring pixel is overwritten
     stacks[..., -1] = frames
+
+
+def advance_observations(observations: np.ndarray, frames: np.ndarray, spaces: Spaces) -> None:
+    """Bring contiguous `observations` [N, ...] up to date with a `Game`'s next `frames`."""
+    if spaces.builds_stacks:
+        push_frames(observations, obs_preprocess(frames, observations.shape[1]))
+    elif spaces.pixels:
+        for index in range(observations.shape[-1]):
+            observations[..., index] = obs_preprocess(frames[:, index], observations.shape[1])
+    else:
+        observations[:] = frames
+
+
+def clear_older_frames(observation: np.ndarray, spaces: Spaces) -> None:
+    """After a lost life, the stack begins anew."""
+    if spaces.builds_stacks:
+        observation[..., :-1] = 0

@@ -1,16 +1,28 @@
 """What is played, under which rules, and what an agent sees of it."""
 
-from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+
+from envs import plugins
+from envs.errors import BadInput
+
+STACK_LAYOUTS = ("stack_first", "stack_last")
+LAYOUTS = ("vector", "channels_last", "channels_first", *STACK_LAYOUTS)
+MAX_STACK = 16
+
+
+def split_list(text: str | None) -> tuple[str, ...]:
+    """The items of a setting that has commas between them."""
+    return tuple(item.strip() for item in (text or "").split(",") if item.strip())
 
 
 @dataclass(frozen=True)
 class GameSpec:
     """A game and its protocol. The defaults are those behind the published Atari scores."""
 
-    game: str  # a ROM name such as space_invaders, or a Gymnasium id
+    game: str  # a ROM name such as space_invaders, a Gymnasium id, or module:function
     atari: bool = True
     sticky: float = 0.0
     noop_max: int = 30
@@ -24,6 +36,47 @@ class GameSpec:
     frame_size: int = 84
     frame_stack: int = 4
     clip_rewards: bool = True
+    mode: int | None = None
+    difficulty: int | None = None
+    wrapper: str | None = None  # module:name, with commas between; the first is innermost
+    observation_layout: str | None = None  # one of LAYOUTS, or chosen from the observation space
+    log_info: str | None = None  # keys, with commas between
+
+    @property
+    def wrappers(self) -> tuple[str, ...]:
+        return split_list(self.wrapper)
+
+    @property
+    def info_keys(self) -> tuple[str, ...]:
+        return split_list(self.log_info)
+
+    @property
+    def plain_atari(self) -> bool:
+        """Whether the emulator is driven directly, with neither Gymnasium nor a user's code."""
+        return self.atari and not self.wrappers
+
+    @property
+    def label(self) -> str:
+        """For messages."""
+        return f"{self.game} under {', '.join(self.wrappers)}" if self.wrappers else self.game
+
+    @property
+    def importable(self) -> bool:
+        """Whether another process can make this game. A notebook's cells exist in one alone."""
+        if not all(map(plugins.is_importable, self.wrappers)):
+            return False
+        if self.atari:
+            return True
+        from envs.registry import is_importable
+
+        return is_importable(self.game)
+
+    def check_importable(self, purpose: str) -> None:
+        if not self.importable:
+            raise BadInput(
+                f"{purpose} needs a game that other processes can import, and {self.label} exists "
+                "in this one alone. Move it to a module, and name it as module:name."
+            )
 
 
 @dataclass(frozen=True)
@@ -32,6 +85,22 @@ class Spaces:
 
     observation_shape: tuple[int, ...]
     action_names: tuple[str, ...]
+    # The rest is for playing the game. A network needs neither.
+    layout: str | None = field(default=None, compare=False)  # of a Gymnasium observation
+    info_keys: tuple[str, ...] = field(default=(), compare=False)  # the numbers that are logged
+
+    @classmethod
+    def of(
+        cls,
+        spec: GameSpec,
+        frame_shape: tuple[int, ...],
+        action_names: tuple[str, ...],
+        layout: str | None = None,
+    ) -> "Spaces":
+        """For a `Game` with this `frame_shape`."""
+        depth = frame_shape[0] if layout in STACK_LAYOUTS else spec.frame_stack
+        shape = frame_shape if len(frame_shape) == 1 else (spec.frame_size, spec.frame_size, depth)
+        return cls(shape, action_names, layout, spec.info_keys)
 
     @property
     def pixels(self) -> bool:
@@ -44,6 +113,19 @@ class Spaces:
 
     def newest_frames(self, observations: np.ndarray) -> np.ndarray:
         return observations[..., -1:] if self.pixels else observations
+
+    @property
+    def builds_stacks(self) -> bool:
+        """Whether we stack the frames. Vectors, and frames that come stacked, are kept whole."""
+        return self.pixels and self.layout not in STACK_LAYOUTS
+
+    @property
+    def stored_shape(self) -> tuple[int, ...]:
+        """Of what must be kept of each observation to rebuild it from those before."""
+        return self.frame_shape if self.builds_stacks else self.observation_shape
+
+    def stored_part(self, observations: np.ndarray) -> np.ndarray:
+        return self.newest_frames(observations) if self.builds_stacks else observations
 
     @property
     def observation_dtype(self) -> np.dtype:
@@ -61,7 +143,7 @@ class Spaces:
 
 
 class Outcome(NamedTuple):
-    reward: float  # raw
+    reward: float  # for learning: clipped if the protocol says so, then changed by any wrappers
     life_lost: bool
     game_over: bool
     capped: bool  # cut off by a time limit, not ended by the game
@@ -70,12 +152,21 @@ class Outcome(NamedTuple):
 class Game(Protocol):
     """One game. Its course must be a function of the seed and the actions to be restorable."""
 
+    spaces: Spaces
     action_names: tuple[str, ...]
-    frame_shape: tuple[int, ...]  # (rows, columns), (rows, columns, 3) or (features,)
+    frame_shape: tuple[int, ...]  # (features,), or [stack], rows, columns, [3]
 
     @property
     def score(self) -> float:
         """The raw sum since `reset`, hidden steps included."""
+
+    @property
+    def reward_sum(self) -> float:
+        """Of the rewards that `step` has given since `reset`."""
+
+    @property
+    def info(self) -> dict[str, Any]:
+        """As in Gymnasium, of the last step or reset."""
 
     def reset(self, seed: int) -> None: ...
 

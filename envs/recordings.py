@@ -1,11 +1,13 @@
 """Games in mid-play, as they are saved."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from envs.buffers import Buffers
+
+OnReplay = Callable[[int, int], None]  # told the steps replayed so far, and the steps in all
 
 
 class Recording(NamedTuple):
@@ -17,7 +19,26 @@ class Recording(NamedTuple):
 
     number: int  # how many games this slot had finished before; it determines the seed
     actions: Sequence[int]
-    fingerprint: int  # of the frame and score that the replay must arrive at
+    fingerprint: int  # of the frame and totals that the replay must arrive at
+
+
+class ReplayProgress:
+    """Reports how far the replay of some games has come. The count never goes back."""
+
+    def __init__(self, recordings: Sequence[Recording], on_replay: OnReplay) -> None:
+        self._on_replay, self._total = on_replay, sum(len(each.actions) for each in recordings)
+        self._finished = self._reported = 0
+        on_replay(0, self._total)
+
+    def playing(self, steps: int) -> None:
+        """The unfinished games have got this far."""
+        if (done := min(self._finished + steps, self._total)) > self._reported:
+            self._reported = done
+            self._on_replay(done, self._total)
+
+    def finished(self, recording: Recording) -> None:
+        self._finished += len(recording.actions)
+        self.playing(0)
 
 
 def pack_games(

@@ -1,8 +1,16 @@
-"""Output that nobody reads any more must not stop the work."""
+"""Standard output: it holds our results alone, and the work goes on if nobody reads it."""
 
+import contextlib
+import ctypes
 import io
+import os
 import sys
+import threading
+from collections.abc import Iterator
 from typing import Any
+
+_C_LIBRARY = ctypes.CDLL(None)
+_redirection = threading.RLock()  # the streams belong to the process, so threads take turns
 
 
 class _ForgivingFile(io.FileIO):
@@ -19,3 +27,25 @@ def forgive_closed_streams() -> None:
         stream = io.BufferedWriter(_ForgivingFile(descriptor, "w", closefd=False))
         encoding = getattr(getattr(sys, name), "encoding", "utf-8")
         setattr(sys, name, io.TextIOWrapper(stream, encoding, "backslashreplace", None, True))
+
+
+@contextlib.contextmanager
+def printing_to_stderr() -> Iterator[None]:
+    """For a user's environment in this process: what it prints, from C too, goes to stderr."""
+    with _redirection, contextlib.redirect_stdout(sys.stderr):
+        _flush_stdout()
+        original = os.dup(1)
+        os.dup2(2, 1)
+        try:
+            yield
+        finally:
+            _flush_stdout()
+            os.dup2(original, 1)
+            os.close(original)
+
+
+def _flush_stdout() -> None:
+    _C_LIBRARY.fflush(None)
+    if sys.__stdout__:
+        with contextlib.suppress(OSError):
+            sys.__stdout__.flush()

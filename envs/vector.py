@@ -2,23 +2,32 @@
 
 The games are cut twice: into *groups*, which the player steps as units, and among *workers*.
 Each piece of both cuts, a *shard*, has a channel of its own, so every group can be driven by its
-own thread, and the number of workers changes nothing but speed.
+own thread, and the number of workers changes nothing but speed. A game that no other process
+could import has its shards in this one.
 """
 
 import dataclasses
 import itertools
 import subprocess
+from collections.abc import Sequence
 from multiprocessing import Pipe
-from multiprocessing.connection import Connection
 from typing import Any
 
 import numpy as np
 
 from envs.buffers import Buffers, buffer_bytes, map_buffers
-from envs.links import Link, nameless_file
+from envs.links import nameless_file
 from envs.processes import reap, spawn
 from envs.protocol import GameSpec, Spaces
-from envs.recordings import Recording, pack_games, restore_buffers, unpack_games
+from envs.recordings import (
+    OnReplay,
+    Recording,
+    ReplayProgress,
+    pack_games,
+    restore_buffers,
+    unpack_games,
+)
+from envs.shards import InlineShard, WorkerShard
 
 _STARTUP_SECONDS_A_GAME = 5
 
@@ -30,18 +39,12 @@ def split_evenly(count: int, parts: int) -> list[slice]:
     return [slice(*pair) for pair in itertools.pairwise(edges)]
 
 
-class _Shard(Link):
-    def __init__(
-        self, games: range, channel: Connection, process: subprocess.Popen[bytes], timeout: float
-    ) -> None:
-        super().__init__(channel, process, timeout)
-        self.games = games
-
-
 class GameGroup:
-    """A `Group` whose games are in worker processes."""
+    """A `Group` whose games are in shards."""
 
-    def __init__(self, games: slice, buffers: Buffers, shards: list[_Shard]) -> None:
+    def __init__(
+        self, games: slice, buffers: Buffers, shards: Sequence[WorkerShard | InlineShard]
+    ) -> None:
         self.games, self.buffers, self._shards = games, buffers, shards
 
     def step(self, actions: np.ndarray) -> None:
@@ -78,22 +81,17 @@ class VectorGames:
     ) -> None:
         self.spaces, self.count = spaces, count
         self._timeout = timeout
-        self._shards: list[_Shard] = []
+        self._shards: list[WorkerShard | InlineShard] = []
         self._processes: list[subprocess.Popen[bytes]] = []
         group_cuts = split_evenly(count, groups)
-        setup = {
-            "spec": dataclasses.asdict(spec),
-            "observation_shape": spaces.observation_shape,
-            "count": count,
-            "seed": seed,
-            "drawable": drawable,
-        }
-        with nameless_file() as memory:
-            memory.truncate(buffer_bytes(spaces, count))
-            self.buffers = map_buffers(spaces, count, memory.fileno())
-            for own in split_evenly(count, workers):
-                pieces = [range(max(own.start, g.start), min(own.stop, g.stop)) for g in group_cuts]
-                self._start_worker([piece for piece in pieces if piece], memory.fileno(), setup)
+        if spec.importable:
+            setup = {"spec": dataclasses.asdict(spec), "seed": seed, "drawable": drawable}
+            self.buffers = self._start_workers(workers, group_cuts, setup)
+        else:
+            self.buffers = map_buffers(spaces, count)
+            for cut in group_cuts:
+                games = range(count)[cut]
+                self._shards.append(InlineShard(spec, seed, games, self.buffers[cut], drawable))
         self.groups = [
             GameGroup(
                 cut,
@@ -102,6 +100,15 @@ class VectorGames:
             )
             for cut in group_cuts
         ]
+
+    def _start_workers(self, workers: int, groups: list[slice], setup: dict[str, Any]) -> Buffers:
+        setup = setup | {"spaces": vars(self.spaces), "count": self.count}
+        with nameless_file() as memory:
+            memory.truncate(buffer_bytes(self.spaces, self.count))
+            for own in split_evenly(self.count, workers):
+                pieces = [range(max(own.start, g.start), min(own.stop, g.stop)) for g in groups]
+                self._start_worker([piece for piece in pieces if piece], memory.fileno(), setup)
+            return map_buffers(self.spaces, self.count, memory.fileno())
 
     def _start_worker(self, pieces: list[range], memory: int, setup: dict[str, Any]) -> None:
         ours, theirs = zip(*(Pipe() for _ in pieces), strict=True)
@@ -115,7 +122,7 @@ class VectorGames:
         self._processes.append(process)
         for games, our_end, their_end in zip(pieces, ours, theirs, strict=True):
             their_end.close()
-            self._shards.append(_Shard(games, our_end, process, self._timeout))
+            self._shards.append(WorkerShard(games, our_end, process, self._timeout))
 
     def wait_until_ready(self) -> None:
         for shard in self._shards:
@@ -129,19 +136,21 @@ class VectorGames:
                 recordings.append(Recording(*shard.answer()[0]["recording"]))
         return pack_games(recordings, self.buffers.observations, self.buffers.first)
 
-    def set_state(self, state: dict[str, Any]) -> int:
+    def set_state(self, state: dict[str, Any], on_replay: OnReplay = lambda *_: None) -> int:
         """Replay every game. Returns how many did not repeat themselves and were started afresh."""
         recordings, restored = unpack_games(state), np.zeros(self.count, bool)
+        progress = ReplayProgress(recordings, on_replay)
         for row in range(max(len(shard.games) for shard in self._shards)):
             busy = {shard.games[row]: shard for shard in self._shards if row < len(shard.games)}
             for game, shard in busy.items():
                 shard.ask("replay", row, recordings[game])
             for game, shard in busy.items():
-                restored[game] = shard.answer()[0]["restored"]
+                restored[game] = shard.answer(on_busy=progress.playing)[0]["restored"]
+                progress.finished(recordings[game])
         return restore_buffers(self.buffers, state, restored)
 
     def close(self) -> None:
         for shard in self._shards:
-            shard.channel.close()
+            shard.close()
         for process in self._processes:
             reap(process)

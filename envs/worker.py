@@ -2,20 +2,21 @@
 
 import contextlib
 import selectors
+from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection
 from typing import Any
 
 from envs.batch import GameBatch
 from envs.buffers import map_buffers
-from envs.links import pulse
+from envs.errors import error_report
+from envs.links import Reply, pulse
 from envs.processes import enter_child, receive, send
 from envs.protocol import GameSpec, Spaces
 from envs.recordings import Recording
 
 
 def serve(setup: dict[str, Any]) -> None:
-    spec = GameSpec(**setup["spec"])
-    spaces = Spaces(tuple(setup["observation_shape"]), action_names=())
+    spec, spaces = GameSpec(**setup["spec"]), Spaces(**setup["spaces"])
     buffers = map_buffers(spaces, setup["count"], setup["memory"])
     batches: dict[Connection, GameBatch] = {}
     selector = selectors.DefaultSelector()
@@ -29,34 +30,34 @@ def serve(setup: dict[str, Any]) -> None:
             send(channel, {})
         while True:
             for key, _ in selector.select():
-                _answer(key.data, batches[key.data], channels)
+                channel, request = key.data, receive(key.data)[0]
+                reply, arrays = respond(batches[channel], request, pulse(channel, channels))
+                send(channel, reply, *arrays)
     except Exception as error:  # a game's own, or a closed channel: then nobody is listening
         for channel in channels:
             with contextlib.suppress(OSError):
-                send(channel, {"error": f"{type(error).__name__}: {error}"})
+                send(channel, {"error": error_report(error)})
     finally:
         for batch in batches.values():
             batch.close()
 
 
-def _answer(channel: Connection, batch: GameBatch, channels: list[Connection]) -> None:
-    match receive(channel)[0]:
+def respond(batch: GameBatch, request: Sequence[Any], on_step: Callable[[], None]) -> Reply:
+    match request:
         case ["step"]:
             batch.step()
-            send(channel, {})
         case ["start", row, seed]:
             batch.start(row, seed)
-            send(channel, {})
         case ["record", row]:
-            send(channel, {"recording": batch.record(row)})
+            return {"recording": batch.record(row)}, []
         case ["replay", row, recording]:
-            restored = batch.replay(row, Recording(*recording), pulse(channel, channels))
-            send(channel, {"restored": restored})
+            return {"restored": batch.replay(row, Recording(*recording), on_step)}, []
         case ["render", row]:
             picture = batch.render(row)
-            send(channel, {}, *([] if picture is None else [picture]))
-        case request:
+            return {}, [] if picture is None else [picture]
+        case _:
             raise ValueError(f"unknown request {request}")
+    return {}, []
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Environments that misbehave, or have unusual spaces. Use as tests.odd_envs:NAME-v0."""
 
+import ctypes
 import os
 import time
 
@@ -42,8 +43,55 @@ class LateNan(Plain):
 
 
 class Raising(Plain):
+    """Late enough to pass for sound when it is tried out."""
+
     def reward(self, action):
-        raise RuntimeError("the joystick fell off")
+        if self.lifetime > 1:
+            raise RuntimeError("the joystick fell off")
+        return 0.0
+
+
+class Broken(Plain):
+    def reward(self, action):
+        return {}["prize"]
+
+
+class FourValues(Plain):
+    def step(self, action):
+        observation, reward, over, _, info = super().step(action)
+        return observation, reward, over, info
+
+
+class BareReset(Plain):
+    def reset(self, **arguments):
+        return super().reset(**arguments)[0]
+
+
+class Wordy(Plain):
+    observation_space = spaces.Dict(speed=spaces.Box(0, 1, (1,)), orders=spaces.Space())
+
+
+class Informative(Plain):
+    def step(self, action):
+        *rest, _ = super().step(action)
+        last = {"end": {"height": np.array([self.np_random.random()])}} if self.time == 7 else {}
+        return *rest, {"time": self.time, "name": "x", **last}
+
+
+class OwnStack(Plain):
+    """Its two frames are unrelated to earlier ones, so they cannot be rebuilt from those."""
+
+    observation_space = spaces.Box(0, 255, (2, 16, 16), np.uint8)
+
+    def observe(self):
+        return self.np_random.integers(256, size=(2, 16, 16), dtype=np.uint8)
+
+
+class Loud(Plain):
+    def reward(self, action):
+        print("from Python")
+        ctypes.CDLL(None).puts(b"from C")
+        return 0.0
 
 
 class Structured(Plain):
@@ -87,5 +135,5 @@ class Chatty(Plain):
         return 0.0
 
 
-for env in (Grey, Small, Slow, Chatty, Unrepeatable, LateNan, Raising, Structured, Red):
+for env in Plain.__subclasses__():
     gymnasium.register(f"{env.__name__}-v0", env)

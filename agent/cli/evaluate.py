@@ -1,18 +1,19 @@
 """Score an agent on a fixed list of seeded games, under the protocol that it was trained with."""
 
 import contextlib
-import dataclasses
 import functools
 import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from agent.cli.flags import Parser, parse_flags
+from agent.config.evaluation import evaluation_settings
 from agent.config.game import MAX_FRAMES
 from agent.config.machine import usable_cores
+from agent.config.protocols import PROTOCOLS
 from agent.config.resolve import resolve
 from agent.config.schema import setting, settings_of
 from agent.config.settings import MAX_SEED, Config
@@ -30,11 +31,22 @@ from agent.training.backend import load_policy
 from agent.training.continuation import check_spaces
 from agent.training.evaluation import distinct_games, play_episodes, summarize
 from agent.training.signals import StopSignals
-from envs import names
 from envs.errors import BadInput
 from envs.games import describe
-from envs.protocol import Spaces
+from envs.protocol import LAYOUTS, GameSpec, Spaces
 from envs.vector import VectorGames
+
+Report = dict[str, Any]
+_GAME_FLAGS = (
+    "env",
+    "wrapper",
+    "observation_layout",
+    "protocol",
+    "mode",
+    "difficulty",
+    "sticky",
+    "max_frames",
+)
 
 
 @dataclass(frozen=True)
@@ -45,10 +57,15 @@ class Options:
     member: int | None = setting(None, "of a population, this member instead of its leader", 0, 1000)
     random: bool = setting(False, "score the random policy on --env instead")
     env: str | None = setting(None, "the game for --random; with --checkpoint, an id of the agent's own game")
+    wrapper: str | None = setting(None, "the wrappers that the agent was trained under, or others, as module:name")
+    observation_layout: str | None = setting(None, "for --random, how the game's observation is read", choices=("auto", *LAYOUTS))
     episodes: int = setting(30, "whole games to play; with --video, 1", 1, 1_000_000)
     seed: int = setting(0, "names the list of games", 0, MAX_SEED)
     num_env: int | None = setting(None, "games played at once; default from the cores; never changes results", 1, 256)
     greedy: bool = setting(False, "take the likeliest action instead of sampling")
+    protocol: str | None = setting(None, "play under this published protocol; default as trained", choices=tuple(PROTOCOLS))
+    mode: int | None = setting(None, "one of the game's modes; default as trained", 0, 1000)
+    difficulty: int | None = setting(None, "one of the game's difficulties; default as trained", 0, 1000)
     sticky: float | None = setting(None, "chance that a frame repeats the last action; default as trained", 0, 1)
     max_frames: int | None = setting(None, "the frame cap; default as trained", 1, MAX_FRAMES)
     view: bool = setting(False, "watch in a window, at the game's speed")
@@ -59,7 +76,8 @@ class Options:
     # fmt: on
 
 
-def run(arguments: Sequence[str]) -> int:
+def run(arguments: Sequence[str], deliver: Callable[[Report], None] | None = None) -> int:
+    """With `deliver`, the report goes there instead of being printed."""
     flags = parse_flags(Parser("evaluate", __doc__), settings_of(Options), arguments)
     if "video" in flags:
         check_filming(Path(flags["video"]))
@@ -67,6 +85,18 @@ def run(arguments: Sequence[str]) -> int:
         flags.setdefault("episodes", 1)
     options, signals = Options(**flags), StopSignals()
     signals.install()
+    if not (result := evaluate(options, signals)):
+        return 128 + signals.received if signals.received else 0
+    report, spec = result
+    if deliver:
+        deliver(report)
+    else:
+        print(json.dumps(report) if options.json else summaries.evaluation(report, spec))
+    return 0
+
+
+def evaluate(options: Options, signals: StopSignals) -> tuple[Report, GameSpec] | None:
+    """The object that --json prints, and the game that was played. None if it was stopped."""
     checkpoint, which = None, None
     if options.checkpoint and not options.random:
         checkpoint, which = choose_checkpoint(
@@ -85,10 +115,11 @@ def run(arguments: Sequence[str]) -> int:
     if len(games) < options.episodes:
         warn(f"stopped after {len(games)} of {options.episodes} games.")
     if signals.received or not games:
-        return 128 + signals.received if signals.received else 0
+        return None
+    protocol = config.protocol_settings(spaces.pixels) | {"greedy": greedy}
     report = {
         "game": config.game_title,
-        "protocol": config.protocol_settings(spaces.pixels) | {"greedy": greedy},
+        "protocol": {name: value for name, value in protocol.items() if value is not None},
         "checkpoint": str(checkpoint.path) if checkpoint else None,
         "which": which,
         "member": checkpoint.policy.get("leader") if checkpoint else None,
@@ -97,37 +128,20 @@ def run(arguments: Sequence[str]) -> int:
         "seed": options.seed,
         **summarize(games, spec, greedy),
     }
-    print(json.dumps(report) if options.json else summaries.evaluation(report, spec))
-    return 0
+    return report, spec
 
 
 def _resolve(options: Options, checkpoint: Checkpoint | None) -> tuple[Config, Spaces]:
-    given = {"sticky": options.sticky, "max_frames": options.max_frames}
-    changes: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    given = {name: value for name in _GAME_FLAGS if (value := getattr(options, name)) is not None}
     if options.random:
         if not options.env or options.checkpoint or options.greedy:
             raise BadInput(
                 "--random needs --env GAME, and goes with neither --checkpoint nor --greedy."
             )
-        return resolve({"env": options.env, **changes})
+        return resolve(given)
     if not checkpoint:
         raise BadInput("give --checkpoint RUN_OR_FILE, or --env GAME --random.")
-
-    config = checkpoint.config
-    if options.env:
-        name = names.resolve(options.env)
-        if name.game != config.env:
-            raise BadInput(f"this agent plays {config.game_title}, not {options.env}.")
-        if name.sticky is not None:
-            changes.setdefault("sticky", name.sticky)
-    elif ":" in config.env:
-        raise BadInput(
-            f"this agent's game, {config.env!r}, imports a Python module, which a file alone may "
-            "not ask for. If you trust it, name it with --env as well."
-        )
-    if "sticky" in changes and not config.atari:
-        raise BadInput(f"sticky applies to Atari games, not to {config.game_title}.")
-    config = dataclasses.replace(config, **changes)
+    config = evaluation_settings(checkpoint.config, given, warn)
     spaces = describe(config.game_spec())
     check_spaces(checkpoint, spaces)
     return config, spaces

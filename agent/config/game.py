@@ -2,23 +2,31 @@
 # ruff: noqa: E501
 
 import dataclasses
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
+from agent.config.protocols import PROTOCOLS
 from agent.config.schema import setting
-from envs import names
+from envs import names, plugins
+from envs.errors import BadInput
+from envs.games import describe
 from envs.names import atari_games, title
-from envs.protocol import GameSpec
+from envs.protocol import LAYOUTS, MAX_STACK, GameSpec, Spaces, split_list
 
 MAX_FRAMES = 10_000_000
+MAX_LIST = 64
 _ATARI, _PIXELS, _ROLLOUTS = ("atari",), ("pixels",), ("rollouts",)
 
 
 @dataclass(frozen=True)
 class GameSettings:
     # fmt: off
-    env: str = setting("pong", "an Atari game in any usual spelling, or a Gymnasium id")
+    env: str = setting("pong", "an Atari game in any usual spelling, a Gymnasium id, or module:function")
+    protocol: str | None = setting(None, "a published protocol; single settings override it", choices=tuple(PROTOCOLS), only=_ATARI)
+    mode: int | None = setting(None, "one of the game's modes, as ALE numbers them", 0, 1000, only=_ATARI)
+    difficulty: int | None = setting(None, "one of the game's difficulties, as ALE numbers them", 0, 1000, only=_ATARI)
     sticky: float = setting(GameSpec.sticky, "chance that a frame repeats the last action; v0 and v5 ids give 0.25", 0, 1, only=_ATARI)
     noop_max: int = setting(GameSpec.noop_max, "a game starts with 1 to this many no-op frames", 0, 1000, only=_ATARI)
     fire_reset: bool = setting(GameSpec.fire_reset, "press FIRE at the start and after a lost life", only=_ATARI)
@@ -29,8 +37,11 @@ class GameSettings:
     ram: bool = setting(GameSpec.ram, "observe the console's 128 bytes of RAM instead of its screen", only=_ATARI)
     flicker: float = setting(GameSpec.flicker, "chance that a frame is blanked before the agent sees it", 0, 1, only=_PIXELS)
     frame_size: int = setting(GameSpec.frame_size, "side of the square that frames are resized to", 8, 256, only=_PIXELS)
-    frame_stack: int = setting(GameSpec.frame_stack, "frames in an observation", 1, 16, only=_PIXELS)
+    frame_stack: int = setting(GameSpec.frame_stack, "frames in an observation", 1, MAX_STACK, only=_PIXELS)
     clip_rewards: bool = setting(GameSpec.clip_rewards, "learn from the reward's sign (off outside Atari); scores stay raw")
+    wrapper: str | None = setting(None, "Gymnasium wrappers, as module:name, with commas between; scores stay raw")
+    observation_layout: str | None = setting(None, "how a Gymnasium observation is read; default auto, saved once chosen", choices=("auto", *LAYOUTS))
+    log_info: str | None = setting(None, "keys of the game's info to log in progress.csv, with commas between")
     # fmt: on
 
     @property
@@ -53,22 +64,83 @@ class GameSettings:
     def game_spec(self) -> GameSpec:
         shared = (field.name for field in dataclasses.fields(GameSpec) if field.name != "game")
         spec = GameSpec(self.env, **{name: getattr(self, name) for name in shared})
-        return dataclasses.replace(spec, ram=self.ram and self.atari)
+        layout = None if self.observation_layout == "auto" else self.observation_layout
+        return dataclasses.replace(spec, ram=self.ram and self.atari, observation_layout=layout)
+
+    def game_plugins(self) -> dict[str, str]:
+        """The settings that import a user's code. A checkpoint alone may not ask for that."""
+        named = {"env": self.env, "wrapper": self.wrapper}
+        return {key: name for key, name in named.items() if name and plugins.is_plugin(name)}
+
+
+Settings = TypeVar("Settings", bound=GameSettings)
 
 
 def implied_settings(
     flags: Mapping[str, Any], file: Mapping[str, Any]
 ) -> tuple[dict[str, Any], dict[str, Any]]:
-    """What the game's id implies: defaults beneath every preset, and values above what was typed."""
+    """What the id and the protocol imply: defaults beneath every preset, and values above all."""
     typed = {**file, **flags}
     name = names.resolve(typed.get("env", GameSettings.env))
-    values: dict[str, Any] = {"env": name.game}
-    # An id's stickiness counts as set where the id was; a bare name says nothing about it.
-    if name.sticky is not None and "sticky" not in (flags if "env" in flags else typed):
-        values["sticky"] = name.sticky
-    return {"clip_rewards": name.atari}, values
+    values: dict[str, Any] = {}
+    # Each counts as set where it was named: a protocol above the id, and single settings above both.
+    for source in (file, flags):
+        if source is (flags if "env" in flags else file):
+            values |= settings_of_id(name)
+        if name.atari and "protocol" in source:
+            values |= PROTOCOLS[source["protocol"]]
+        values = {key: value for key, value in values.items() if key not in source}
+    for key in ("wrapper", "log_info"):
+        if key in typed:
+            values[key] = _tidy_list(key, typed[key])
+    # A file's layout was that of its own game.
+    now = {**typed, **values, "env": name.game}
+    other_game = any(
+        key in flags and file.get(key) != now[key] for key in ("env", "wrapper", "ram")
+    )
+    if other_game and "env" in file and "observation_layout" not in flags:
+        values["observation_layout"] = None
+    return {"clip_rewards": name.atari}, values | {"env": name.game}
+
+
+def settings_of_id(name: names.GameName) -> dict[str, Any]:
+    """A bare name says nothing about either."""
+    sticky = {} if name.sticky is None else {"sticky": name.sticky}
+    return sticky | ({"ram": True} if name.ram else {})
+
+
+def _tidy_list(key: str, text: str) -> str:
+    items = split_list(text)
+    if not 1 <= len(items) <= MAX_LIST:
+        raise BadInput(f"{key} must list 1 to {MAX_LIST} names, with commas between.")
+    if key == "log_info":
+        if odd := [item for item in items if not re.fullmatch(r"[\w./ -]{1,100}", item)]:
+            raise BadInput(f"log_info: {odd[0][:60]!r}: a key may hold letters, digits and _./-.")
+        items = tuple(dict.fromkeys(items))
+    return ",".join(items)
+
+
+def describe_game(
+    settings: Settings, given: Collection[str] = (), takes_images: bool = True
+) -> tuple[Settings, Spaces]:
+    """Load the game, and put what it shows into its settings. `given` are those that were typed."""
+    spec = settings.game_spec()
+    if spec.plain_atari and spec.observation_layout:
+        raise BadInput("observation_layout applies to an Atari game only under a --wrapper.")
+    if not (takes_images or spec.plain_atari or spec.observation_layout):
+        spec = dataclasses.replace(spec, observation_layout="vector")
+    spaces = describe(spec)
+    depth = spaces.observation_shape[-1] if spaces.pixels else settings.frame_stack
+    if depth != settings.frame_stack and "frame_stack" in given:
+        raise BadInput(f"{spec.label} stacks {depth} frames itself: leave frame_stack out.")
+    settings = dataclasses.replace(settings, observation_layout=spaces.layout, frame_stack=depth)
+    return settings, spaces
 
 
 def migrate_saved(saved: Mapping[str, Any]) -> dict[str, Any]:
     """A run's complete settings, from its checkpoint or config.toml, as this release means them."""
-    return dict(saved)
+    outside_atari = "max_frames" in saved and "sticky" not in saved
+    if not outside_atari or "observation_layout" in saved:
+        return dict(saved)
+    # Version 0.1 knew one layout of images, and saved frame_size if that was what it had found.
+    return {**saved, "observation_layout": "channels_last" if "frame_size" in saved else "vector"}

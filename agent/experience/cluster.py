@@ -1,17 +1,18 @@
 """What a cluster must be like before it is used, and the actor that holds a player."""
 
+import contextlib
 import functools
 import hashlib
 import importlib.util
 import os
 import secrets
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from envs.errors import BadInput
+from envs.errors import BadInput, NotFinite, WorkerFailure, error_report
 
 LOCAL = "local"
 PROBE_SECONDS, CONNECT_SECONDS, START_SECONDS = 10, 60, 120
@@ -90,11 +91,12 @@ class Host:
     def identity(self) -> dict[str, str]:
         return build_identity()
 
-    def equip(
+    def create_player(
         self, wanted: dict[str, str], make_player: Callable[..., Any], *arguments: Any
     ) -> None:
         check_identity(build_identity(), wanted)  # a replacement may be on a node that came later
-        self._player = make_player(*arguments, self._count_step)
+        with _reporting_errors():
+            self._player = make_player(*arguments, self._count_step)
 
     def _count_step(self) -> None:
         self._steps += 1
@@ -103,4 +105,16 @@ class Host:
         return self._steps
 
     def call(self, method: str, *arguments: Any) -> Any:
-        return getattr(self._player, method)(*arguments)
+        with _reporting_errors():
+            return getattr(self._player, method)(*arguments)
+
+
+@contextlib.contextmanager
+def _reporting_errors() -> Iterator[None]:
+    """Only here can a user's frames be told from ours, so the traceback travels as text."""
+    try:
+        yield
+    except NotFinite:
+        raise
+    except Exception as error:
+        raise WorkerFailure(error_report(error)) from None

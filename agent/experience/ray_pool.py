@@ -28,7 +28,7 @@ MAX_LOSSES_A_JOB = 3
 _POLL_SECONDS = 0.25
 
 
-def _import_ray(address: str) -> Any:
+def import_ray(address: str) -> Any:
     if address == LOCAL:
         os.environ |= private_cluster_variables()  # some are read on import
     os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")  # its C++ reports every retry
@@ -38,7 +38,7 @@ def _import_ray(address: str) -> Any:
 
 
 @contextlib.contextmanager
-def _connection(ray: Any, address: str, cpus: int) -> Iterator[None]:
+def connection(ray: Any, address: str, cpus: int) -> Iterator[None]:
     """On a thread of its own: `ray.init` can retry for minutes."""
     options: dict[str, Any] = {"logging_level": logging.CRITICAL, "log_to_driver": False}
     if address == LOCAL:
@@ -82,8 +82,8 @@ class _Actor:
     waiting_for: Any  # its start, or its job's result; None if it is idle
     started: bool = False
     job: int = -1
-    heard: float = 0.0  # seconds of our waiting since it was last known to be at work
-    pulse: Any = None  # a question about its progress
+    silent_seconds: float = 0.0  # of our waiting, since it was last known to be at work
+    progress_query: Any = None
     progress: int = -1
 
 
@@ -91,9 +91,9 @@ class RayPool:
     """Each actor holds one `make_player(*arguments, on_step)`, and runs one job at a time."""
 
     def __init__(self, address: str, local_cpus: int, timeout: float) -> None:
-        self._ray, self._timeout = _import_ray(address), timeout
+        self._ray, self._timeout = import_ray(address), timeout
         self._resources = contextlib.ExitStack()
-        self._resources.enter_context(_connection(self._ray, address, local_cpus))
+        self._resources.enter_context(connection(self._ray, address, local_cpus))
         self.cpus = int(self._ray.cluster_resources().get("CPU", 0))
         self._actors: list[_Actor] = []
         self._owners: dict[int, _Actor] = {}
@@ -108,19 +108,19 @@ class RayPool:
                 f"{max(count, 1)} Ray workers need a CPU each, and the cluster has {self.cpus}."
             )
         # A second thread answers questions about progress while the first plays.
-        self._host = self._ray.remote(num_cpus=1, max_concurrency=2)(Host)
-        self._recipe = (make_player, *arguments)
+        self._actor_class = self._ray.remote(num_cpus=1, max_concurrency=2)(Host)
+        self._player_arguments = (make_player, *arguments)
         handles = [self._new_handle() for _ in range(count)]
         for identity in self._at_start([handle.identity.remote() for handle in handles]):
             check_identity(identity)
         self._actors = [_Actor(handle, None, started=True) for handle in handles]
-        self._at_start([self._equip(handle) for handle in handles])
+        self._at_start([self._create_player(handle) for handle in handles])
 
     def _new_handle(self) -> Any:
-        return self._host.options(scheduling_strategy="SPREAD").remote()
+        return self._actor_class.options(scheduling_strategy="SPREAD").remote()
 
-    def _equip(self, handle: Any) -> Any:
-        return handle.equip.remote(build_identity(), *self._recipe)
+    def _create_player(self, handle: Any) -> Any:
+        return handle.create_player.remote(build_identity(), *self._player_arguments)
 
     def _at_start(self, answers: list[Any]) -> list[Any]:
         try:
@@ -132,12 +132,17 @@ class RayPool:
             ) from None
         except self._ray.exceptions.RayError as error:
             raise BadInput(
-                f"a Ray worker could not start ({_last_line(error)}). "
-                "Every node needs this version of atari-agent."
+                "a Ray worker could not start. Every node needs this version of atari-agent, and "
+                f"any module of yours. It raised {_describe(error)}"
             ) from None
 
     def map(
-        self, method: str, jobs: int, arguments: Callable[[int, bool], tuple[Any, ...]], owned: bool
+        self,
+        method: str,
+        jobs: int,
+        arguments: Callable[[int, bool], tuple[Any, ...]],
+        owned: bool,
+        on_wait: Callable[[], None] = lambda: None,
     ) -> list[Any]:
         """The player's `method` on `arguments(job, moved)` for each job; results in order.
 
@@ -157,7 +162,8 @@ class RayPool:
                     waiting.remove(job)
                     moved = self._owners.pop(job, None) is not actor
                     actor.waiting_for = actor.handle.call.remote(method, *arguments(job, moved))
-                    actor.job, actor.heard, actor.pulse = job, 0.0, None
+                    actor.job, actor.silent_seconds, actor.progress_query = job, 0.0, None
+            on_wait()
             for actor, lost, result in self._collect():
                 if not lost:
                     results[actor.job] = result
@@ -168,6 +174,16 @@ class RayPool:
                 if losses[actor.job] > MAX_LOSSES_A_JOB:
                     raise WorkerFailure(f"{losses[actor.job]} Ray workers were lost on one job")
         return [results[job] for job in range(jobs)]
+
+    def steps_played(self) -> int:
+        """By the actors that answer at once, since they started."""
+        questions = [actor.handle.progress.remote() for actor in self._actors if actor.started]
+        answers, _ = self._ray.wait(questions, num_returns=len(questions), timeout=_POLL_SECONDS)
+        steps = 0
+        for answer in answers:
+            with contextlib.suppress(self._ray.exceptions.RayError):  # `map` replaces a lost one
+                steps += self._ray.get(answer)
+        return steps
 
     def _collect(self) -> Iterator[tuple[_Actor, bool, Any]]:
         """Wait a moment. For each job that is over: its actor, whether that is lost, the result."""
@@ -185,7 +201,7 @@ class RayPool:
                 except errors.RayTaskError as error:
                     if isinstance(error.cause, NotFinite):
                         raise error.cause from None
-                    raise WorkerFailure(f"a Ray worker raised {_last_line(error)}") from None
+                    raise WorkerFailure(f"a Ray worker raised {_describe(error)}") from None
                 except errors.RayError:
                     lost = True
                 actor.waiting_for, actor.started = None, True
@@ -199,26 +215,31 @@ class RayPool:
                 yield actor, lost, result
 
     def _hung(self, actor: _Actor, waited: float) -> bool:
-        actor.heard += waited
-        if actor.pulse is None and actor.heard > self._timeout / 4:
-            actor.pulse = actor.handle.progress.remote()
-        elif actor.pulse is not None and self._ray.wait([actor.pulse], timeout=0)[0]:
+        actor.silent_seconds += waited
+        if actor.progress_query is None and actor.silent_seconds > self._timeout / 4:
+            actor.progress_query = actor.handle.progress.remote()
+        elif (
+            actor.progress_query is not None
+            and self._ray.wait([actor.progress_query], timeout=0)[0]
+        ):
             with contextlib.suppress(self._ray.exceptions.RayError):
-                if (progress := self._ray.get(actor.pulse)) != actor.progress:
-                    actor.progress, actor.heard = progress, 0.0
-            actor.pulse = None
-        return actor.heard > self._timeout
+                if (progress := self._ray.get(actor.progress_query)) != actor.progress:
+                    actor.progress, actor.silent_seconds = progress, 0.0
+            actor.progress_query = None
+        return actor.silent_seconds > self._timeout
 
     def _replace(self, actor: _Actor) -> None:
         """The new one joins in if and when the cluster has room; nothing waits for it."""
         self._ray.kill(actor.handle)
         self._actors.remove(actor)
         handle = self._new_handle()
-        self._actors.append(_Actor(handle, self._equip(handle)))
+        self._actors.append(_Actor(handle, self._create_player(handle)))
 
     def close(self) -> None:
         self._resources.close()
 
 
-def _last_line(error: BaseException) -> str:
+def _describe(error: BaseException) -> str:
+    if isinstance(cause := getattr(error, "cause", None), WorkerFailure):
+        return str(cause)  # with the user's traceback
     return str(error).strip().splitlines()[-1][:200]

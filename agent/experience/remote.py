@@ -8,15 +8,15 @@ import numpy as np
 
 from agent.experience.lanes import Lanes
 from agent.experience.ray_pool import RayPool
-from agent.experience.sampler import GroupResults, RolloutSampler
+from agent.experience.sampler import RolloutSampler
 from agent.experience.trials import Candidates, Trial, TrialResult, TrialSampler
-from agent.experience.unrolling import Chances, Ending, empty_rollout, unroll_group
+from agent.experience.unrolling import GroupResult, RandomDraws, empty_rollout, unroll_group
 from agent.interfaces import Rollout, State, TrainedPolicy
 from agent.ops.stopwatch import Phase, timed
 from envs.inline import InlineGames
 from envs.preprocess import push_frames
 from envs.protocol import GameSpec, Spaces
-from envs.recordings import Recording, pack_games, unpack_games
+from envs.recordings import Recording, ReplayProgress, pack_games, unpack_games
 
 _SENT = (
     "first",
@@ -42,14 +42,13 @@ class RemoteTrials(TrialSampler):
         )
 
 
-class Report(NamedTuple):
+class GroupReport(NamedTuple):
     """One group's share of a rollout."""
 
-    frames: np.ndarray  # [T, n, ...], each step's new frame alone
+    frames: np.ndarray  # [T, n, ...], only what is new in each observation
     columns: dict[str, np.ndarray]
-    memory: np.ndarray
-    endings: list[Ending]
-    places: list[tuple[int, int, int]]  # each game's number, length so far and fingerprint
+    result: GroupResult
+    positions: list[tuple[int, int, int]]  # each game's number, length so far and fingerprint
 
 
 class GroupPlayer:
@@ -79,19 +78,19 @@ class GroupPlayer:
         state: State | None,
         weights: State,
         memory: np.ndarray,
-        chances: Chances,
-    ) -> Report:
+        randomness: RandomDraws,
+    ) -> GroupReport:
         if state:
             self.load(slots, state)
         games = self._groups[slots]
         self._policy.set_state(weights)
-        rollout = empty_rollout(self._spaces, len(chances.draws), memory, [games.games], False)
-        memory, endings = unroll_group(rollout, 0, games, self._policy, chances)
-        return Report(
-            np.ascontiguousarray(self._spaces.newest_frames(rollout.observations[1:])),
+        rollout = empty_rollout(self._spaces, len(randomness.uniform), memory, [games.games], False)
+        result = unroll_group(rollout, 0, games, self._policy, randomness)
+        game_ends = [(t, slots[row], game) for t, row, game in result.game_ends]
+        return GroupReport(
+            np.ascontiguousarray(self._spaces.stored_part(rollout.observations[1:])),
             {name: getattr(rollout, name) for name in _SENT},
-            memory,
-            [(t, slots[row], game) for t, row, game in endings],
+            result._replace(game_ends=game_ends),
             [(each.number, len(each.actions), each.fingerprint) for each in games.recordings()],
         )
 
@@ -113,8 +112,12 @@ class RemoteSampler(RolloutSampler):
         self._slots = [range(games.start, games.stop) for games in groups]
         self._load([None] * len(groups))
 
-    def _load(self, states: Sequence[State | None]) -> int:
-        loaded = self._pool.map("load", len(states), lambda g, _: (self._slots[g], states[g]), True)
+    def _load(
+        self, states: Sequence[State | None], on_wait: Callable[[], None] = lambda: None
+    ) -> int:
+        loaded = self._pool.map(
+            "load", len(states), lambda g, _: (self._slots[g], states[g]), True, on_wait
+        )
         self._adopt({name: np.concatenate([s[name] for s, _ in loaded]) for name in loaded[0][0]})
         return sum(failures for _, failures in loaded)
 
@@ -126,15 +129,19 @@ class RemoteSampler(RolloutSampler):
         return pack_games(self._recordings[games], self._observations[games], self._first[games])
 
     @timed(Phase.GAMES)
-    def _fill(self, rollout: Rollout, policy: TrainedPolicy, chances: Chances) -> GroupResults:
+    def _fill(
+        self, rollout: Rollout, policy: TrainedPolicy, randomness: RandomDraws
+    ) -> list[GroupResult]:
         weights = self._pool.share(policy.get_state())
 
         def arguments(index: int, moved: bool) -> tuple[Any, ...]:
             games = self._groups[index]
             state = self._state_of(games) if moved else None
-            return self._slots[index], state, weights, self._memory[games], chances.of(games)
+            return self._slots[index], state, weights, self._memory[games], randomness.of(games)
 
-        reports: list[Report] = self._pool.map("unroll", len(self._groups), arguments, owned=True)
+        reports: list[GroupReport] = self._pool.map(
+            "unroll", len(self._groups), arguments, owned=True
+        )
 
         def take_in(index: int) -> None:
             self._copy_in(rollout, self._groups[index], reports[index])
@@ -145,21 +152,21 @@ class RemoteSampler(RolloutSampler):
                     rollout.activations[index].append(decision.activations)
 
         self._lanes.map(take_in, range(len(reports)))
-        return [(report.memory, report.endings) for report in reports]
+        return [report.result for report in reports]
 
-    def _copy_in(self, rollout: Rollout, games: slice, report: Report) -> None:
+    def _copy_in(self, rollout: Rollout, games: slice, report: GroupReport) -> None:
         for name, column in report.columns.items():
             getattr(rollout, name)[:, games] = column
         stacks = rollout.observations[0, games] = self._observations[games]
         for t, frames in enumerate(report.frames, start=1):
-            if self._spaces.pixels:
+            if self._spaces.builds_stacks:
                 stacks[rollout.first[t, games]] = 0
                 push_frames(stacks, frames[..., 0])
             else:
                 stacks[:] = frames
             rollout.observations[t, games] = stacks
         self._first[games] = rollout.first[-1, games]
-        for game, (number, length, fingerprint) in enumerate(report.places, start=games.start):
+        for game, (number, length, fingerprint) in enumerate(report.positions, start=games.start):
             actions = array("H", self._recordings[game].actions)
             actions.extend(rollout.actions[:, game].tolist())
             self._recordings[game] = Recording(
@@ -171,4 +178,12 @@ class RemoteSampler(RolloutSampler):
 
     def _restore_games(self, state: State) -> int:
         self._adopt(state)
-        return self._load([self._state_of(games) for games in self._groups])
+        recordings, before = self._recordings, self._pool.steps_played()
+        progress = ReplayProgress(recordings, self.on_replay)
+        failures = self._load(
+            [self._state_of(games) for games in self._groups],
+            lambda: progress.playing(self._pool.steps_played() - before),
+        )
+        for recording in recordings:
+            progress.finished(recording)
+        return failures

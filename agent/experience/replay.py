@@ -32,9 +32,9 @@ class Replay:
 
     def __init__(self, spaces: Spaces, games: int, capacity: int, steps: int, gamma: float) -> None:
         self._spaces, self._games, self._steps, self._gamma = spaces, games, steps, gamma
-        self._depth = spaces.observation_shape[-1] if spaces.pixels else 1
+        self._depth = spaces.observation_shape[-1] if spaces.builds_stacks else 1
         self._capacity, self._added = capacity // games, 0
-        row_bytes = games * math.prod(spaces.frame_shape) * spaces.observation_dtype.itemsize
+        row_bytes = games * math.prod(spaces.stored_shape) * spaces.observation_dtype.itemsize
         self._segment = max(1, min(_SEGMENT_BYTES // row_bytes, self._capacity // _LEAST_SEGMENTS))
         # With a spare segment, every one that holds a live row is still whole when it is saved.
         self._size = (math.ceil(self._capacity / self._segment) + 1) * self._segment
@@ -47,11 +47,11 @@ class Replay:
         }
         self._ring = {name: np.zeros((self._size, games), kind) for name, kind in columns.items()}
         self._ring["frames"] = np.zeros(
-            (self._size, games, *spaces.frame_shape), spaces.observation_dtype
+            (self._size, games, *spaces.stored_shape), spaces.observation_dtype
         )
 
     def add(self, rollout: Rollout) -> None:
-        frames = self._spaces.newest_frames(rollout.observations)
+        frames = self._spaces.stored_part(rollout.observations)
         for t in range(len(rollout.actions)):
             for name, column in self._ring.items():
                 source = frames if name == "frames" else getattr(rollout, name)
@@ -89,7 +89,7 @@ class Replay:
 
     def _observations(self, rows: np.ndarray, games: np.ndarray) -> np.ndarray:
         frames = self._ring["frames"]
-        if not self._spaces.pixels:
+        if not self._spaces.builds_stacks:
             return frames[rows % self._size, games]
         stacks = np.empty((len(rows), *self._spaces.observation_shape), frames.dtype)
         began = np.zeros(len(rows), bool)  # frames from before an episode's first are blank

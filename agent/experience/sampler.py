@@ -5,53 +5,35 @@ in the network another is in the emulator, and all act on the same weights.
 """
 
 import abc
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
+from agent.experience.counting import StepCounter
 from agent.experience.lanes import Lanes
-from agent.experience.unrolling import Chances, Ending, empty_rollout, unroll_group
+from agent.experience.unrolling import GroupResult, RandomDraws, empty_rollout, unroll_group
 from agent.interfaces import (
     NO_EXPLORATION,
     Exploration,
-    FinishedGame,
     Rollout,
     Spectator,
     State,
     TrainedPolicy,
 )
+from envs.info import info_totals
 from envs.inline import InlineGames
 from envs.protocol import Spaces
 from envs.seeds import Stream, generator
 from envs.vector import VectorGames
 
-GroupResults = list[tuple[np.ndarray, list[Ending]]]
 
-
-class Ledger:
-    """Counts the steps and keeps the finished games."""
-
-    def __init__(self) -> None:
-        self.steps = self.games_not_restored = 0
-        self._finished: list[FinishedGame] = []
-        self.on_replay: Callable[[int, int], None] = lambda done, total: None
-
-    def take_info(self) -> dict[str, float]:
-        return {}
-
-    def take_finished(self) -> list[FinishedGame]:
-        """The games that ended since the last call, in an order that no worker decides."""
-        finished, self._finished = self._finished, []
-        return finished
-
-
-class RolloutSampler(Ledger, abc.ABC):
-    """All but where the games are."""
+class RolloutSampler(StepCounter, abc.ABC):
+    """Draws the randomness, and gathers the groups' results. A subclass plays the games."""
 
     def __init__(
         self, spaces: Spaces, groups: Sequence[slice], seed: int, initial_memory: np.ndarray
     ) -> None:
-        super().__init__()
+        super().__init__(spaces.info_keys)
         self._spaces, self._groups, self._seed, self._memory = spaces, groups, seed, initial_memory
 
     def unroll(
@@ -63,11 +45,13 @@ class RolloutSampler(Ledger, abc.ABC):
     ) -> Rollout:
         rollout = empty_rollout(self._spaces, steps, self._memory, self._groups, keep_activations)
         random = generator(self._seed, Stream.TRAINING_ACTIONS, self.steps)
-        chances = Chances(random.random(rollout.actions.shape), exploration)
-        results = self._fill(rollout, policy, chances)
-        self._memory = np.concatenate([memory for memory, _ in results])
-        endings = sorted(ending for _, own in results for ending in own)
-        self._finished += [game for *_, game in endings]
+        randomness = RandomDraws(random.random(rollout.actions.shape), exploration)
+        results = self._fill(rollout, policy, randomness)
+        self._memory = np.concatenate([result.memory for result in results])
+        game_ends = sorted(end for result in results for end in result.game_ends)
+        self._finished += [game for *_, game in game_ends]
+        if keys := self._spaces.info_keys:
+            self._count_info(info_totals(np.concatenate([r.info for r in results], axis=1), keys))
         self.steps += rollout.actions.size
         return rollout
 
@@ -79,7 +63,9 @@ class RolloutSampler(Ledger, abc.ABC):
         self.games_not_restored = self._restore_games(state["games"])
 
     @abc.abstractmethod
-    def _fill(self, rollout: Rollout, policy: TrainedPolicy, chances: Chances) -> GroupResults: ...
+    def _fill(
+        self, rollout: Rollout, policy: TrainedPolicy, randomness: RandomDraws
+    ) -> list[GroupResult]: ...
 
     @abc.abstractmethod
     def _save_games(self) -> State: ...
@@ -89,7 +75,7 @@ class RolloutSampler(Ledger, abc.ABC):
 
 
 class LocalSampler(RolloutSampler):
-    """On this machine, each group in a lane."""
+    """On this machine, each group on a thread."""
 
     def __init__(
         self,
@@ -102,10 +88,14 @@ class LocalSampler(RolloutSampler):
         super().__init__(games.spaces, [each.games for each in games.groups], seed, initial_memory)
         self._games, self._lanes, self._spectator = games, lanes, spectator
 
-    def _fill(self, rollout: Rollout, policy: TrainedPolicy, chances: Chances) -> GroupResults:
-        def play(index: int) -> tuple[np.ndarray, list[Ending]]:
+    def _fill(
+        self, rollout: Rollout, policy: TrainedPolicy, randomness: RandomDraws
+    ) -> list[GroupResult]:
+        def play(index: int) -> GroupResult:
             group, spectator = self._games.groups[index], None if index else self._spectator
-            return unroll_group(rollout, index, group, policy, chances.of(group.games), spectator)
+            return unroll_group(
+                rollout, index, group, policy, randomness.of(group.games), spectator
+            )
 
         return self._lanes.map(play, range(len(self._groups)))
 
@@ -113,4 +103,4 @@ class LocalSampler(RolloutSampler):
         return self._games.get_state()
 
     def _restore_games(self, state: State) -> int:
-        return self._games.set_state(state)
+        return self._games.set_state(state, self.on_replay)

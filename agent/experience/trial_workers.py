@@ -17,15 +17,20 @@ from agent.experience.trials import Candidates, Trial, TrialPlayer, TrialResult,
 from agent.interfaces import FinishedGame
 from agent.ops.perceptron import Shapes, Whitening
 from agent.ops.statistics import Moments
+from envs.errors import error_report
 from envs.links import Link, nameless_file, pulse
 from envs.processes import enter_child, reap, receive, send, spawn
 from envs.protocol import GameSpec
+from envs.streams import printing_to_stderr
 
 _STARTUP_SECONDS = 10
 
 
 class LocalTrials(TrialSampler):
-    """Each worker takes the next trial when it is free; results keep the trials' order."""
+    """Each worker takes the next trial when it is free; results keep the trials' order.
+
+    A game that no other process could import is played in this one.
+    """
 
     def __init__(
         self, spec: GameSpec, shapes: Shapes, noise: np.ndarray, workers: int, timeout: float
@@ -34,6 +39,16 @@ class LocalTrials(TrialSampler):
         self._lanes = Lanes(workers)
         self._links: list[Link] = []
         self._processes: list[subprocess.Popen[bytes]] = []
+        self._own_player: TrialPlayer | None = None
+        if spec.importable:
+            self._start_workers(spec, shapes, noise, workers, timeout)
+        else:
+            with printing_to_stderr():
+                self._own_player = TrialPlayer(spec, shapes, noise, lambda: None)
+
+    def _start_workers(
+        self, spec: GameSpec, shapes: Shapes, noise: np.ndarray, workers: int, timeout: float
+    ) -> None:
         with nameless_file() as memory:
             memory.write(noise.data)
             memory.flush()
@@ -46,6 +61,9 @@ class LocalTrials(TrialSampler):
                 self._links.append(Link(ours, self._processes[-1], timeout))
 
     def _play(self, candidates: Candidates, trials: Sequence[Trial]) -> list[TrialResult]:
+        if self._own_player:
+            with printing_to_stderr():
+                return [self._own_player.play(candidates, trial) for trial in trials]
         waiting: queue.SimpleQueue[int] = queue.SimpleQueue()
         results: dict[int, TrialResult] = {}
         for index in range(len(trials)):
@@ -58,16 +76,21 @@ class LocalTrials(TrialSampler):
                 while True:
                     index = waiting.get_nowait()
                     link.ask("play", trials[index])
-                    reply, (mean, variance, witness) = link.answer()
+                    reply, (mean, variance, sample) = link.answer()
                     game = FinishedGame(*reply["game"])
                     moments = Moments(game.length, mean, variance)
-                    results[index] = TrialResult(reply["fitness"], game, moments, witness)
+                    results[index] = TrialResult(
+                        reply["fitness"], game, moments, sample, reply["info"]
+                    )
 
         self._lanes.map(work, self._links)
         return [results[index] for index in range(len(trials))]
 
     def close(self) -> None:
         self._lanes.close()
+        if self._own_player:
+            with printing_to_stderr():
+                self._own_player.close()
         for link in self._links:
             link.channel.close()
         for process in self._processes:
@@ -87,12 +110,12 @@ def serve(setup: dict[str, Any]) -> None:
                     candidates = Candidates(members, Whitening(*whitening) if whitening else None)
                     send(channel, {})
                 case ["play", trial], _:
-                    fitness, game, moments, witness = player.play(candidates, Trial(*trial))
-                    reply = {"fitness": fitness, "game": game}
-                    send(channel, reply, moments.mean, moments.variance, witness)
+                    fitness, game, moments, sample, info = player.play(candidates, Trial(*trial))
+                    reply = {"fitness": fitness, "game": game, "info": info}
+                    send(channel, reply, moments.mean, moments.variance, sample)
     except Exception as error:  # a game's own, or a closed channel: then nobody is listening
         with contextlib.suppress(OSError):
-            send(channel, {"error": f"{type(error).__name__}: {error}"})
+            send(channel, {"error": error_report(error)})
 
 
 if __name__ == "__main__":

@@ -12,19 +12,27 @@ from agent.ops.stopwatch import Phase, timed
 from envs.buffers import Group
 from envs.protocol import Spaces
 
-Ending = tuple[int, int, FinishedGame]  # the step, the game's column, and its result
+GameEnd = tuple[int, int, FinishedGame]  # the step, the game's column, and its result
 
 
-class Chances(NamedTuple):
+class RandomDraws(NamedTuple):
     """All that is random in a rollout, drawn beforehand so that it cannot depend on who plays."""
 
-    draws: np.ndarray  # [T, N]
+    uniform: np.ndarray  # [T, N], for choosing actions
     exploration: Exploration
 
-    def of(self, games: slice) -> "Chances":
+    def of(self, games: slice) -> "RandomDraws":
         epsilon, noise = self.exploration
         own = Exploration(epsilon, None if noise is None else noise[:, games])
-        return Chances(self.draws[:, games], own)
+        return RandomDraws(self.uniform[:, games], own)
+
+
+class GroupResult(NamedTuple):
+    """What a group's play gives beside its columns of the rollout."""
+
+    memory: np.ndarray  # [n, M], the recurrent state afterwards
+    game_ends: list[GameEnd]
+    info: np.ndarray  # [T, n, keys]
 
 
 def empty_rollout(
@@ -54,13 +62,14 @@ def unroll_group(
     index: int,
     group: Group,
     policy: Policy,
-    chances: Chances,
+    randomness: RandomDraws,
     spectator: Spectator | None = None,
-) -> tuple[np.ndarray, list[Ending]]:
-    """Fill the columns of the rollout's group `index`. Returns its memory afterwards, too."""
-    games, now, endings = rollout.groups[index], group.buffers, []
-    memory, (epsilon, noise) = rollout.initial_memory[games], chances.exploration
-    for t, draws in enumerate(chances.draws):
+) -> GroupResult:
+    """Fill the columns of the rollout's group `index`."""
+    games, now, game_ends = rollout.groups[index], group.buffers, []
+    memory, (epsilon, noise) = rollout.initial_memory[games], randomness.exploration
+    info = np.empty((len(randomness.uniform), *now.info.shape))
+    for t, draws in enumerate(randomness.uniform):
         rollout.observations[t, games], rollout.first[t, games] = now.observations, now.first
         decision = policy.act(
             now.observations, memory, now.first, draws, None if noise is None else noise[t]
@@ -78,6 +87,7 @@ def unroll_group(
         rollout.values[t, games] = decision.values
         rollout.terminated[t, games] = now.terminated
         rollout.truncated[t, games] = now.truncated
+        info[t] = now.info
         if rollout.activations:
             rollout.activations[index].append(decision.activations)
         if now.truncated.any():
@@ -85,7 +95,7 @@ def unroll_group(
             rollout.final_values[t, games] = np.where(now.truncated, final.values, 0)
         for row in np.flatnonzero(now.game_ended).tolist():
             result = (now.scores[row].item(), now.lengths[row].item(), now.capped[row].item())
-            endings.append((t, games.start + row, FinishedGame(*result)))
+            game_ends.append((t, games.start + row, FinishedGame(*result)))
     rollout.observations[-1, games], rollout.first[-1, games] = now.observations, now.first
     rollout.values[-1, games] = policy.act(now.observations, memory, now.first, None).values
-    return memory, endings
+    return GroupResult(memory, game_ends, info)

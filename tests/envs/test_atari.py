@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from envs.atari import AtariGame
+from envs.errors import BadInput
 from envs.protocol import GameSpec
 from tests.envs.playing import one_game, play, random_actions
 
@@ -106,7 +107,7 @@ class Recorder:
 
 def test_stickiness_is_drawn_for_each_frame():
     game = AtariGame(GameSpec("pong", sticky=0.25, noop_max=0, fire_reset=False))
-    game._ale = recorder = Recorder(game._ale)
+    game.ale = recorder = Recorder(game.ale)
     game.reset(0)
     for action in [2, 3] * 300:
         game.step(action)
@@ -117,7 +118,7 @@ def test_stickiness_is_drawn_for_each_frame():
 
 def test_noop_starts_cover_one_to_the_maximum():
     game = AtariGame(GameSpec("pong", noop_max=3, fire_reset=False))
-    game._ale = recorder = Recorder(game._ale)
+    game.ale = recorder = Recorder(game.ale)
     counts = set()
     for seed in range(20):
         recorder.actions.clear()
@@ -142,3 +143,38 @@ def test_ram_is_the_consoles_own():
     assert ram["observations"].shape == (200, 128)
     assert 255 * ram["observations"][-1, 13] == pytest.approx(-ram["scores"][-1])  # the opponent's
     assert ram["scores"][-1] < -2
+
+
+def test_a_lost_life_leaves_the_ram_whole():
+    ended, went_on = (
+        play(*one_game(GameSpec("breakout", ram=True, terminal_on_life_loss=ends))[:2], [0] * 60)
+        for ends in (True, False)
+    )
+    assert ended["terminated"].any()
+    np.testing.assert_array_equal(ended["observations"], went_on["observations"])
+    assert np.count_nonzero(ended["observations"][ended["terminated"]][0]) > 80
+
+
+def test_a_mode_and_a_difficulty_are_gymnasiums_in_every_game_of_a_run():
+    reference = ale_py.env.AtariEnv(
+        "space_invaders", mode=5, difficulty=1, obs_type="ram", repeat_action_probability=0.0
+    )
+    reference.reset(seed=0)
+    actions = random_actions(100, 6)
+    expected = np.array([reference.step(action)[0] for action in actions])
+    rules = {"ram": True, "noop_max": 0, "fire_reset": False, "terminal_on_life_loss": False}
+
+    def second_game(**variant):
+        batch, buffers, _ = one_game(GameSpec("space_invaders", **rules, **variant))
+        play(batch, buffers, [1] * 20)
+        batch.start(0, seed=1)
+        return np.rint(255 * play(batch, buffers, actions)["observations"])
+
+    np.testing.assert_array_equal(second_game(mode=5, difficulty=1), expected)
+    assert (second_game(mode=5) != expected).any()
+    assert (second_game(difficulty=1) != expected).any()
+
+
+def test_a_wrong_difficulty_lists_those_of_the_game():
+    with pytest.raises(BadInput, match=r"Breakout has no difficulty 2; it has 0, 1\."):
+        AtariGame(GameSpec("breakout", difficulty=2))

@@ -1,8 +1,11 @@
+import ctypes
+
 import numpy as np
 import pytest
 
 from envs.errors import BadInput
 from envs.games import describe
+from envs.inline import InlineGames
 from envs.protocol import GameSpec
 from tests.envs.playing import one_game, play, random_actions
 
@@ -31,7 +34,18 @@ def test_the_environments_own_time_limit_is_a_truncation():
 
 
 @pytest.mark.parametrize(
-    ("env_id", "message"), [("Pendulum-v1", "discrete"), ("no_such_module:X-v0", "no_such_module")]
+    ("env_id", "message"),
+    [
+        ("Pendulum-v1", "discrete.*--wrapper"),
+        ("no_such_module:X-v0", "no module no_such_module"),
+        ("tests.odd_envs:Nothing-v0", "Gymnasium cannot make"),
+        ("tests.odd_envs:Wordy-v0", "hold a Space.*--wrapper"),
+        ("tests.odd_envs:FourValues-v0", "Gymnasium's interface .*expected 5, got 4"),
+        ("tests.odd_envs:BareReset-v0", "Gymnasium's interface"),
+        ("tests.odd_envs:Broken-v0", r'(?s)odd_envs.py", line .*prize.*KeyError'),
+        ("os:getcwd", "must return a gymnasium.Env, not str"),
+        ("os:sep", "no function or class"),
+    ],
 )
 def test_refusals(env_id, message):
     with pytest.raises(BadInput, match=message):
@@ -47,3 +61,20 @@ def test_toy_tasks_have_their_stated_scores(task, random_score):
     scores = steps["scores"][steps["game_ended"]]
     assert np.mean(scores) == pytest.approx(random_score, abs=0.07)
     assert scores.max() == 1
+
+
+def test_what_an_environment_prints_in_this_process_goes_to_standard_error(capfd):
+    loud = spec("tests.odd_envs:Loud-v0")
+    InlineGames(loud, describe(loud), range(1), 0).step(np.zeros(1, int))
+    ctypes.CDLL(None).fflush(None)
+    print("ours")
+    out, err = capfd.readouterr()
+    assert out == "ours\n"
+    assert (err.count("from Python"), err.count("from C")) == (2, 2)
+
+
+def test_only_numbers_can_be_logged():
+    with pytest.raises(BadInput, match="name is a str"):
+        describe(spec("tests.odd_envs:Informative-v0", log_info="time,name"))
+    with pytest.raises(BadInput, match="has lives, life_lost, not live"):
+        describe(GameSpec("pong", log_info="live"))

@@ -1,8 +1,12 @@
+import ale_py
+import gymnasium
 import pytest
 
 from envs.errors import BadInput
 from envs.names import atari_games, resolve, title
 from envs.scores import reference_scores
+
+gymnasium.register_envs(ale_py)
 
 
 @pytest.mark.parametrize(
@@ -21,12 +25,36 @@ from envs.scores import reference_scores
         ("PongNoFrameskip-v0", "pong", 0.25),
         ("Pong-v0", "pong", 0.25),
         ("ALE/Pong-v5", "pong", 0.25),
+        ("ALE/Pong", "pong", 0.25),
+        ("PongNoFrameskip", "pong", 0),
         ("ale_py:ALE/Pong-v5", "pong", 0.25),
         ("ALE/TicTacToe3D-v5", "tic_tac_toe_3d", 0.25),
     ],
 )
 def test_atari_spellings(name, game, sticky):
-    assert resolve(name) == (game, True, sticky)
+    assert resolve(name) == (game, True, sticky, False)
+
+
+@pytest.mark.parametrize(
+    ("name", "game", "sticky"),
+    [
+        ("AirRaid-ram-v0", "air_raid", 0.25),
+        ("MsPacman-ramNoFrameskip-v4", "ms_pacman", 0),
+        ("Pong-ramDeterministic-v0", "pong", 0.25),
+        ("ALE/Breakout-ram-v5", "breakout", 0.25),
+        ("Breakout-ram", "breakout", None),
+    ],
+)
+def test_ram_spellings(name, game, sticky):
+    assert resolve(name) == (game, True, sticky, True)
+
+
+def test_every_id_of_ale_py_has_the_game_and_stickiness_that_it_has_in_gymnasium():
+    specs = [spec for spec in gymnasium.registry.values() if "ale_py" in str(spec.entry_point)]
+    assert len(specs) > 300
+    for spec in specs:
+        meant = (spec.kwargs["game"], True, spec.kwargs["repeat_action_probability"], False)
+        assert resolve(spec.id) == meant
 
 
 @pytest.mark.parametrize(
@@ -39,7 +67,7 @@ def test_atari_spellings(name, game, sticky):
     ],
 )
 def test_gymnasium_ids(name, env_id):
-    assert resolve(name) == (env_id, False, None)
+    assert resolve(name) == (env_id, False, None, False)
 
 
 @pytest.mark.parametrize(

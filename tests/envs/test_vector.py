@@ -70,9 +70,9 @@ def test_a_dead_or_hung_worker_is_an_error_and_is_cleared_away(fault, message):
 def test_a_games_exception_is_passed_on():
     with (
         vector(GameSpec("tests.odd_envs:Raising-v0", atari=False)) as games,
-        pytest.raises(WorkerFailure, match="RuntimeError: the joystick fell off"),
+        pytest.raises(WorkerFailure, match=r"(?s)odd_envs.py.*RuntimeError: the joystick fell off"),
     ):
-        advance(games, 1)
+        advance(games, 2)
 
 
 def test_a_long_request_to_a_hung_worker_does_not_hang_us():
@@ -85,4 +85,8 @@ def test_a_long_request_to_a_hung_worker_does_not_hang_us():
 def test_a_replay_that_outlasts_the_timeout_is_no_hang():
     with vector(GameSpec("tests.odd_envs:Slow-v0", atari=False), count=2, timeout=2) as games:
         advance(games, 6)
-        assert games.set_state(games.get_state()) == 0
+        reports = []
+        assert games.set_state(games.get_state(), lambda *report: reports.append(report)) == 0
+    assert (reports[0], reports[-1]) == ((0, 12), (12, 12))
+    assert reports == sorted(set(reports))
+    assert 0 < reports[1][0] < 6  # within a game, too

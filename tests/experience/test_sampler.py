@@ -60,3 +60,19 @@ def test_lanes_run_at_the_same_time_and_pass_errors_on():
         assert sorted(lanes.map(lambda _: meeting.wait(), range(2))) == [0, 1]
         with pytest.raises(ZeroDivisionError):
             lanes.map(lambda x: 1 / x, [1, 0])
+
+
+def test_numbers_in_info_are_averaged_over_the_steps_that_have_them():
+    spec = GameSpec("tests.odd_envs:Informative-v0", atari=False, log_info="time,end.height,no")
+    with vector(spec, count=3) as games:
+        sampler = LocalSampler(games, Lanes(2), 0, np.zeros((3, 0), np.float32))
+        sampler.unroll(RandomPolicy(2), 2)
+        sampler.unroll(RandomPolicy(2), 2)
+        early = sampler.take_info()
+        sampler.unroll(RandomPolicy(2), 3)
+        late, heights = sampler.take_info(), games.buffers.info[:, 1].copy()
+    absent = {"info_end.height": np.nan, "info_no": np.nan}
+    assert early == pytest.approx(absent | {"info_time": 2.5}, nan_ok=True)
+    found = {"info_time": 6, "info_end.height": heights.mean()}
+    assert late == pytest.approx(absent | found, nan_ok=True)
+    assert len(set(heights)) == 3

@@ -1,0 +1,34 @@
+"""What every sampler counts: steps, finished games, and the numbers that are logged from `info`."""
+
+import math
+from collections.abc import Sequence
+
+from agent.interfaces import FinishedGame, Metrics
+from envs.info import InfoTotals
+from envs.recordings import OnReplay
+
+
+class StepCounter:
+    def __init__(self, info_keys: Sequence[str] = ()) -> None:
+        self.steps = self.games_not_restored = 0
+        self.on_replay: OnReplay = lambda done, total: None
+        self._finished: list[FinishedGame] = []
+        self._info: InfoTotals = dict.fromkeys(info_keys, (0.0, 0))
+
+    def take_finished(self) -> list[FinishedGame]:
+        """The games that ended since the last call, in an order that no worker decides."""
+        finished, self._finished = self._finished, []
+        return finished
+
+    def take_info(self) -> Metrics:
+        """Each key's mean over the steps that had it, since the last call; NaN if none did."""
+        totals, self._info = self._info, dict.fromkeys(self._info, (0.0, 0))
+        return {
+            f"info_{key}": total / count if count else math.nan
+            for key, (total, count) in totals.items()
+        }
+
+    def _count_info(self, totals: InfoTotals) -> None:
+        for key, (total, count) in totals.items():
+            earlier_total, earlier_count = self._info.get(key, (0.0, 0))
+            self._info[key] = earlier_total + total, earlier_count + count

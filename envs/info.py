@@ -1,0 +1,39 @@
+"""The numbers in an environment's `info` that a run logs."""
+
+import math
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+InfoTotals = dict[str, tuple[float, int]]  # by key, the sum and the count of its numbers
+
+
+def look_up(info: Any, key: str) -> Any:
+    """`info[key]`, where a.b may stand for `info["a"]["b"]`. None if it is not there."""
+    if not isinstance(info, Mapping):
+        return None
+    if key in info:
+        return info[key]
+    outer, _, inner = key.partition(".")
+    return look_up(info.get(outer), inner)
+
+
+def as_number(value: Any) -> float | None:
+    if isinstance(value, np.ndarray | np.generic) and value.size == 1:
+        value = value.item()
+    return float(value) if isinstance(value, numbers.Real) else None
+
+
+def info_numbers(info: Any, keys: Sequence[str]) -> list[float]:
+    """One for each key; NaN where `info` has no number."""
+    found = (as_number(look_up(info, key)) for key in keys)
+    return [math.nan if number is None else number for number in found]
+
+
+def info_totals(rows: np.ndarray, keys: Sequence[str]) -> InfoTotals:
+    """Of `info_numbers` stacked as [..., keys]. Only finite numbers count."""
+    columns = (rows[..., index] for index in range(len(keys)))
+    finite = (column[np.isfinite(column)] for column in columns)
+    return {key: (float(each.sum()), each.size) for key, each in zip(keys, finite, strict=True)}

@@ -1,0 +1,148 @@
+"""Reading a Gymnasium observation: as a vector, as an image, or as a stack of images."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from envs.errors import BadInput
+from envs.protocol import LAYOUTS, MAX_STACK, STACK_LAYOUTS
+
+MAX_FEATURES = 1 << 24
+_SMALLEST_IMAGE = 16  # a smaller grid is more likely a board
+_PIXEL_RANGES = ((0, 1), (0, 255), (-1, 1))
+_GREY_OR_RGB = (1, 3)
+_CHOICES = (
+    "Give --observation_layout channels_last (H,W[,C]), channels_first (C,H,W), "
+    f"stack_first (K,H,W[,C]), stack_last (H,W[,C],K) or vector; C is 1 or 3, K up to {MAX_STACK}."
+)
+
+
+class ObservationReader:
+    """Turns observations into float32 vectors, or uint8 frames [stack], rows, columns, [3].
+
+    Without a `layout` it chooses one. `known_stack` says that the first axis counts frames.
+    """
+
+    def __init__(
+        self, game: str, space: spaces.Space[Any], layout: str | None, known_stack: bool = False
+    ) -> None:
+        _check_fixed_size(game, space)
+        self.layout = layout = layout or _choose_layout(game, space, known_stack)
+        self._space = space
+        self.frame_shape: tuple[int, ...] = (spaces.flatdim(space),)
+        if layout == "vector":
+            return
+        if not isinstance(space, spaces.Box) or not (axes := _axes(space.shape, layout)):
+            raise BadInput(f"{game}'s observations, {_brief(space)}, are not {layout}. {_CHOICES}")
+        if not space.is_bounded():
+            raise BadInput(_unknown_range(game, space))
+        self._axes, (self._low, self._high) = axes, _value_range(space)
+        shape = tuple(space.shape[axis] for axis in axes)
+        grey_channel = len(shape) == 3 + (layout in STACK_LAYOUTS) and shape[-1] == 1
+        self.frame_shape = shape[:-1] if grey_channel else shape
+
+    def read(self, observation: Any) -> np.ndarray:
+        if self.layout == "vector":
+            return np.reshape(spaces.flatten(self._space, observation), self.frame_shape)
+        image = np.reshape(observation, self._space.shape or ()).transpose(self._axes)
+        if self._space.dtype != np.uint8:
+            scale = 255 / (self._high - self._low or 1)
+            image = np.rint((image.astype(np.float32) - self._low) * scale).clip(0, 255)
+        return image.reshape(self.frame_shape)
+
+
+def _axes(shape: tuple[int, ...], layout: str) -> tuple[int, ...]:
+    """The order of axes that gives [stack], rows, columns, [channels]; none if it cannot."""
+    match layout, shape:
+        case "channels_last" | "channels_first", (_, _):
+            return (0, 1)
+        case "channels_last", (_, _, channels) if channels in _GREY_OR_RGB:
+            return (0, 1, 2)
+        case "channels_first", (channels, _, _) if channels in _GREY_OR_RGB:
+            return (1, 2, 0)
+        case "stack_first", (count, *frame) if count <= MAX_STACK:
+            inner = _axes(tuple(frame), "channels_last") or _axes(tuple(frame), "channels_first")
+            return inner and (0, *(axis + 1 for axis in inner))
+        case "stack_last", (*frame, count) if count <= MAX_STACK:
+            inner = _axes(tuple(frame), "channels_last")
+            return inner and (len(frame), *inner)
+    return ()
+
+
+def _choose_layout(game: str, space: spaces.Space[Any], known_stack: bool) -> str:
+    if not any(_is_image(part, known_stack) for part in _parts(space)):
+        return "vector"
+    if not isinstance(space, spaces.Box):
+        raise BadInput(
+            f"{game}'s observations hold an image inside a {type(space).__name__}. Pick it out "
+            "with a --wrapper, or give --observation_layout vector to flatten everything."
+        )
+    if not _has_pixel_range(space):
+        raise BadInput(_unknown_range(game, space))
+
+    def fits(layout: str) -> bool:
+        sides = _axes(space.shape, layout)[layout in STACK_LAYOUTS :][:2]
+        return bool(sides) and min(space.shape[axis] for axis in sides) >= _SMALLEST_IMAGE
+
+    fitting = [layout for layout in LAYOUTS if fits(layout)]
+    if known_stack and "stack_first" in fitting:
+        return "stack_first"
+    if not fitting or fitting == list(STACK_LAYOUTS):
+        raise BadInput(f"{game}'s observations, {_brief(space)}, are ambiguous. {_CHOICES}")
+    return fitting[0]  # so three planes are colours, not frames
+
+
+def _is_image(space: spaces.Space[Any], known_stack: bool) -> bool:
+    if not isinstance(space, spaces.Box):
+        return False
+    long_sides = sum(side >= _SMALLEST_IMAGE for side in space.shape[known_stack:])
+    return long_sides >= 2 and (len(space.shape) > 2 or _has_pixel_range(space))
+
+
+def _has_pixel_range(space: spaces.Box) -> bool:
+    return space.dtype == np.uint8 or _value_range(space) in _PIXEL_RANGES
+
+
+def _value_range(space: spaces.Box) -> tuple[float, float]:
+    return float(space.low.min()), float(space.high.max())
+
+
+def _unknown_range(game: str, space: spaces.Box) -> str:
+    low, high = _value_range(space)
+    return (
+        f"{game}'s observations, {_brief(space)}, lie in [{low:g}, {high:g}], not in an image's "
+        "[0, 1], [0, 255] or [-1, 1]. Give --observation_layout vector; or, to scale finite bounds "
+        "to an image's, channels_last, channels_first, stack_first or stack_last."
+    )
+
+
+def _check_fixed_size(game: str, space: spaces.Space[Any]) -> None:
+    for part in _parts(space):
+        try:
+            flattenable = part.is_np_flattenable
+        except NotImplementedError:
+            flattenable = False
+        if not flattenable:
+            raise BadInput(
+                f"{game}'s observations hold a {type(part).__name__}, which is no array of fixed "
+                "size. Give a --wrapper that turns them into a Box, or leaves that part out."
+            )
+    if (size := spaces.flatdim(space)) > MAX_FEATURES:
+        raise BadInput(
+            f"{game}'s observations have {size:,} numbers; the limit is {MAX_FEATURES:,}. "
+            "Give a --wrapper that makes them smaller."
+        )
+
+
+def _parts(space: spaces.Space[Any]) -> Iterator[spaces.Space[Any]]:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for part in space.values() if isinstance(space, spaces.Dict) else space:
+            yield from _parts(part)
+    else:
+        yield space
+
+
+def _brief(space: spaces.Space[Any]) -> str:
+    return f"{space.dtype} {space.shape}" if isinstance(space, spaces.Box) else type(space).__name__

@@ -1,0 +1,102 @@
+"""Finding and making Gymnasium environments: by id, or by calling a user's function."""
+
+import contextlib
+import functools
+import inspect
+import re
+import runpy
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium
+from gymnasium.envs.registration import EnvSpec
+
+from envs import plugins
+from envs.errors import BadInput
+from envs.toy import TOY_TASKS
+
+Env = gymnasium.Env[Any, Any]
+
+
+def gymnasium_ids() -> list[str]:
+    """All but the Atari ones; of each environment, the newest version first."""
+    specs = sorted(gymnasium.registry.values(), key=lambda spec: -(spec.version or 0))
+    return [spec.id for spec in specs if "ale_py" not in str(spec.entry_point)] + list(TOY_TASKS)
+
+
+def is_importable(name: str) -> bool:
+    """Whether a fresh process would make the same environment of this name."""
+    if plugins.is_plugin(name):
+        return plugins.is_importable(name)
+    return name in TOY_TASKS or gymnasium.registry.get(name) == _built_in_specs().get(name)
+
+
+@functools.cache
+def _built_in_specs() -> dict[str, EnvSpec]:
+    """Gymnasium does not mark its own ids, so let it register them again, into an empty table."""
+    current = dict(gymnasium.registry)
+    gymnasium.registry.clear()
+    try:
+        runpy.run_path(gymnasium.envs.__file__)
+        return dict(gymnasium.registry)
+    finally:
+        gymnasium.registry.clear()
+        gymnasium.registry.update(current)
+
+
+def make_environment(name: str, drawable: bool = False) -> Env:
+    if name in TOY_TASKS:
+        return TOY_TASKS[name]()
+    with plugins.blaming(name), warnings.catch_warnings(action="ignore"):
+        if factory := _factory(name):
+            draws = drawable and "render_mode" in inspect.signature(factory).parameters
+            return _checked(name, factory(render_mode="rgb_array") if draws else factory())
+        make = functools.partial(gymnasium.make, name.rpartition(":")[2], disable_env_checker=True)
+        try:
+            env = make()
+        except gymnasium.error.Error as error:
+            reason = str(error).partition("\n")[0]
+            raise BadInput(f"Gymnasium cannot make {name!r}: {reason}") from error
+        if drawable and "rgb_array" in env.metadata.get("render_modes", ()):
+            env.close()
+            env = make(render_mode="rgb_array")
+        return env
+
+
+def apply_wrapper(name: str, env: Env) -> Env:
+    wrapper = _load_function(name)
+    with plugins.blaming(name):
+        return _checked(name, wrapper(env))
+
+
+def check_factory(name: str) -> None:
+    """Games that shared one environment would step each other."""
+    if _factory(name):
+        first, second = make_environment(name), make_environment(name)
+        with contextlib.closing(first), contextlib.closing(second):
+            if first.unwrapped is second.unwrapped:
+                raise BadInput(f"{name} returns one environment again: make a new one each time.")
+
+
+def _factory(name: str) -> Callable[..., object] | None:
+    """The function that module:name stands for, unless importing the module registers that id."""
+    module, _, own = name.rpartition(":")
+    registered = False
+    if module and plugins.is_importable(name):
+        plugins.import_module(module)
+        registered = any(own in (spec.id, spec.name) for spec in gymnasium.registry.values())
+    is_function = module and not registered and re.fullmatch(r"[\w.]+", own)
+    return _load_function(name) if is_function else None
+
+
+def _load_function(name: str) -> Callable[..., object]:
+    if not callable(function := plugins.load(name)):
+        raise BadInput(f"{name} is no function or class that makes an environment.")
+    return function
+
+
+def _checked(name: str, env: object) -> Env:
+    if not isinstance(env, gymnasium.Env):
+        raise BadInput(f"{name} must return a gymnasium.Env, not {type(env).__name__}.")
+    return env

@@ -1,0 +1,80 @@
+"""What lies beneath a user's wrappers: an environment that counts the raw score, then clips."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+from envs.atari import AtariGame
+from envs.preprocess import obs_preprocess
+from envs.protocol import GameSpec
+
+Step = tuple[Any, float, bool, bool, dict[str, Any]]
+
+
+class ScoredEnv(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Any Gymnasium environment, with its own spaces."""
+
+    def __init__(self, env: gymnasium.Env[Any, Any], clip_rewards: bool) -> None:
+        super().__init__(env)
+        self._clip_rewards = clip_rewards
+        self.raw_score, self.lives_lost, self.resets = 0.0, 0, 0
+
+    def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
+        self.raw_score, self.resets = 0.0, self.resets + 1
+        return self.env.reset(**arguments)
+
+    def step(self, action: Any) -> Step:
+        observation, raw, terminated, truncated, info = self.env.step(action)
+        reward = float(raw)
+        self.raw_score += reward
+        reward = float(np.sign(reward)) if self._clip_rewards else reward
+        return observation, reward, terminated, truncated, info
+
+
+class AtariEnv(gymnasium.Env[np.ndarray, Any]):
+    """A whole Atari game under its protocol. It shows one resized frame, or the scaled RAM."""
+
+    def __init__(self, spec: GameSpec, drawable: bool = False) -> None:
+        self._game, self._spec = AtariGame(spec, drawable), spec
+        self.metadata = {"render_modes": ["rgb_array"], "render_fps": 60 / spec.frame_skip}
+        self.render_mode = "rgb_array" if drawable else None
+        self.action_space = spaces.Discrete(self._game.spaces.num_actions)
+        self.observation_space = (
+            spaces.Box(0, 1, self._game.frame_shape, np.float32)
+            if spec.ram
+            else spaces.Box(0, 255, (spec.frame_size, spec.frame_size), np.uint8)
+        )
+        self.ale = self._game.ale  # where wrappers written for ale-py's environment look for it
+        self.lives_lost = self.resets = 0
+
+    @property
+    def raw_score(self) -> float:
+        return self._game.score
+
+    def get_action_meanings(self) -> list[str]:
+        return list(self._game.spaces.action_names)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        super().reset(seed=seed)
+        self.resets += 1
+        self._game.reset(int(self.np_random.integers(2**31)) if seed is None else seed)
+        return self._observe(), self._game.info
+
+    def step(self, action: Any) -> Step:
+        if not 0 <= action < self._game.spaces.num_actions:
+            raise ValueError(f"the action {action} is not in {self.action_space}")
+        reward, life_lost, game_over, capped = self._game.step(int(action))
+        self.lives_lost += life_lost
+        return self._observe(), float(reward), game_over, capped, self._game.info
+
+    def _observe(self) -> np.ndarray:
+        frame = np.empty(self._game.frame_shape, self.observation_space.dtype)
+        self._game.observe(frame)
+        return frame if self._spec.ram else obs_preprocess(frame[None], self._spec.frame_size)[0]
+
+    def render(self) -> Any:
+        return self._game.render()

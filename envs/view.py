@@ -1,0 +1,74 @@
+"""A game as a `gymnasium.Env` that shows a policy exactly what training showed it."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+from envs.errors import BadInput
+from envs.games import make_game
+from envs.preprocess import advance_observations, clear_older_frames
+from envs.protocol import GameSpec
+
+
+def gymnasium_view(
+    spec: GameSpec, render_mode: str | None = None
+) -> gymnasium.Env[np.ndarray, Any]:
+    """An episode is a whole game, and rewards are the learner's: clipped and shaped.
+
+    `info["raw_score"]` is the game's score so far. `info["first"]` is true where the learner's
+    episode begins, as after a lost life, and so where a recurrent policy forgets.
+    """
+    if render_mode not in (None, "rgb_array"):
+        raise BadInput(f"render_mode = {render_mode!r}: expected 'rgb_array' or None.")
+    return _GameView(spec, render_mode)
+
+
+class _GameView(gymnasium.Env[np.ndarray, Any]):
+    def __init__(self, spec: GameSpec, render_mode: str | None) -> None:
+        self._spec, self._game = spec, make_game(spec, drawable=render_mode is not None)
+        fps = 60 / spec.frame_skip if spec.atari else 30
+        self.metadata = {"render_modes": ["rgb_array"], "render_fps": fps}
+        self.render_mode = render_mode
+        self._spaces = own = self._game.spaces
+        low, high = (0, 255) if own.pixels else (-np.inf, np.inf)
+        dtype = own.observation_dtype.type
+        self.observation_space = spaces.Box(low, high, own.observation_shape, dtype)
+        self.action_space = spaces.Discrete(own.num_actions, start=own.first_action)
+        self._frames = np.zeros((1, *self._game.frame_shape), dtype)
+        self._observations = np.zeros((1, *own.observation_shape), dtype)
+        self._playing = False
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._game.reset(int(self.np_random.integers(2**31)) if seed is None else seed)
+        self._observations[:], self._playing = 0, True
+        return self._observe(first=True)
+
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        if not self._playing:
+            raise gymnasium.error.ResetNeeded("call reset() to begin a game")
+        if not self.action_space.contains(action):
+            raise BadInput(f"the action {action!r} is not in {self.action_space}.")
+        reward, life_lost, over, capped = self._game.step(int(action) - self._spaces.first_action)
+        self._playing = not (over or capped)
+        first = life_lost and self._spec.terminal_on_life_loss and self._playing
+        observation, info = self._observe(first)
+        return observation, float(reward), over, capped, info
+
+    def _observe(self, first: bool) -> tuple[np.ndarray, dict[str, Any]]:
+        self._game.observe(self._frames[0])
+        advance_observations(self._observations, self._frames, self._spaces)
+        if first:
+            clear_older_frames(self._observations[0], self._spaces)
+        info = {**(self._game.info or {}), "raw_score": self._game.score, "first": first}
+        return self._observations[0].copy(), info
+
+    def render(self) -> Any:
+        return self._game.render() if self.render_mode else None
+
+    def close(self) -> None:
+        self._game.close()

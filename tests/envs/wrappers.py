@@ -1,0 +1,62 @@
+"""Wrappers and factories, as a user would write them."""
+
+import ale_py
+import gymnasium
+import numpy as np
+from gymnasium import spaces, wrappers
+
+
+def stacked_pong():
+    game = ale_py.env.AtariEnv("pong", frameskip=1, repeat_action_probability=0.0)
+    return wrappers.FrameStackObservation(wrappers.AtariPreprocessing(game, noop_max=0), 3)
+
+
+def unchanged(env):
+    return env
+
+
+def bonus(env):
+    return wrappers.TransformReward(env, lambda reward: reward + 0.1)
+
+
+def tenfold(env):
+    return wrappers.TransformReward(env, lambda reward: 10 * reward)
+
+
+def stacked(env):
+    return wrappers.FrameStackObservation(env, 2)
+
+
+def inverted(env):
+    return wrappers.TransformObservation(env, np.invert, env.observation_space)
+
+
+def three_torques(env):
+    return wrappers.TransformAction(env, lambda a: np.float32([2 * a - 2]), spaces.Discrete(3))
+
+
+def forgetful(env):
+    wrappers.TimeLimit(env, 10)
+
+
+class Tiring(gymnasium.RewardWrapper):
+    """It remembers earlier games."""
+
+    steps = 0
+
+    def reward(self, reward):
+        self.steps += 1
+        return reward / self.steps
+
+
+class DropsTheSeed(gymnasium.Wrapper):
+    def reset(self, **_):
+        return self.env.reset()
+
+
+class ResetsOnce(gymnasium.Wrapper):
+    first = None
+
+    def reset(self, **arguments):
+        self.first = self.first or self.env.reset(**arguments)
+        return self.first
