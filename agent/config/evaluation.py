@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from agent.config.game import GameSettings, Settings, implied_settings
+from agent.config.game import GameSettings, Settings, named_settings
 from agent.config.schema import settings_of
 from envs.errors import BadInput
 
@@ -22,7 +22,7 @@ def evaluation_settings(
                 "module, which a file alone may not ask for. "
                 f"If you trust it, name it with --{key} as well."
             )
-    changes = {**given, **implied_settings({"env": saved.env, **given}, {})[1]}
+    changes = {**given, **named_settings({"env": saved.env, **given}, {})[1]}
     if changes["env"] != saved.env:
         raise BadInput(f"this agent plays {saved.game_title}, not {given['env']}.")
     if changes.get("ram", saved.ram) != saved.ram:

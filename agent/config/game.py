@@ -79,6 +79,19 @@ Settings = TypeVar("Settings", bound=GameSettings)
 def implied_settings(
     flags: Mapping[str, Any], file: Mapping[str, Any]
 ) -> tuple[dict[str, Any], dict[str, Any]]:
+    """`named_settings`, and the layout, for a caller that does not use `describe_game`."""
+    defaults, values = named_settings(flags, file)
+    typed = {**file, **flags, **values}
+    own = GameSettings(**{key: typed[key] for key in vars(GameSettings()) if key in typed})
+    if not own.atari:
+        searches = "ars" in (typed.get("alg"), typed.get("preset"))
+        values["observation_layout"] = describe_game(own, (), not searches)[1].layout
+    return defaults, values
+
+
+def named_settings(
+    flags: Mapping[str, Any], file: Mapping[str, Any]
+) -> tuple[dict[str, Any], dict[str, Any]]:
     """What the id and the protocol imply: defaults beneath every preset, and values above all."""
     typed = {**file, **flags}
     name = names.resolve(typed.get("env", GameSettings.env))
