@@ -43,6 +43,10 @@ def parse_settings(values: Mapping[str, object], source: str) -> dict[str, Any]:
 
 
 def read_settings(path: Path) -> dict[str, Any]:
+    return parse_settings(read_toml(path), str(path))
+
+
+def read_toml(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
@@ -56,7 +60,7 @@ def read_settings(path: Path) -> dict[str, Any]:
         raise BadInput(f"{path} is not UTF-8 text: save it as UTF-8.")
     if not text.strip():
         raise BadInput(f"{path} is empty.")
-    return parse_settings(_parse_toml(text, path), str(path))
+    return _parse_toml(text, path)
 
 
 def decode_text(data: bytes) -> str:
