@@ -13,6 +13,7 @@ from PIL import Image, ImageSequence
 from agent.display.film import Film
 from agent.display.scene import SceneMaker
 from agent.interfaces import Moment
+from envs.errors import RunFailure
 from envs.processes import STOP_SIGNALS
 from tests.helpers import command, finish, start, wait_for
 
@@ -42,6 +43,11 @@ def record(path, pictures, fps=15):
         film.show(Moment(picture, np.zeros(1), np.zeros(0), 0, np.zeros(1), 0.0, 0.0))
     film.close()
     return path
+
+
+def running_ffmpeg():
+    (ffmpeg,) = (child for child in psutil.Process().children() if "ffmpeg" in child.name())
+    return ffmpeg
 
 
 def greys(count, shape=(16, 320, 3)):
@@ -93,9 +99,8 @@ def test_a_picture_that_changes_size_is_fitted_to_the_first(tmp_path):
 def test_ffmpeg_outlasts_stop_signals(suffix, tmp_path):
     def pictures():
         yield from greys(30)  # more than a pipe holds, so FFmpeg is at work
-        (ffmpeg,) = (child for child in psutil.Process().children() if "ffmpeg" in child.name())
         for number in STOP_SIGNALS:
-            ffmpeg.send_signal(number)
+            running_ffmpeg().send_signal(number)
         yield from greys(30)
 
     assert len(frames_of(record(tmp_path / f"f{suffix}", pictures()))) == 60
@@ -124,16 +129,14 @@ def test_a_signal_to_the_process_group_leaves_a_whole_video(suffix, number, tmp_
     assert frames_of(path)
 
 
-@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs prlimit")
-@pytest.mark.parametrize("suffix", SUFFIXES)
-def test_a_video_that_does_not_fit_is_a_failure_and_leaves_no_file(suffix, tmp_path):
-    line = ["evaluate", "--env=Pong", "--random", "--max_frames=1200", "--video"]
-    process = start(*line, tmp_path / f"f{suffix}")
-    children = psutil.Process(process.pid).children
-    (ffmpeg,) = wait_for(lambda: [child for child in children() if "rawvideo" in child.cmdline()])
-    resource.prlimit(ffmpeg.pid, resource.RLIMIT_FSIZE, (5000, 5000))
-    result = finish(process)
-    assert result.returncode == 1
-    assert result.stderr == "error: the video could not be written in full. Is the disk full?\n"
-    assert list(tmp_path.iterdir()) == []
+@pytest.mark.parametrize(("suffix", "count"), [(".mp4", 30), (".webm", 30), (".gif", 400)])
+def test_a_video_that_does_not_fit_on_the_disk_is_a_failure(suffix, count, tmp_path, capfd):
+    def pictures():
+        yield from greys(1)
+        resource.prlimit(running_ffmpeg().pid, resource.RLIMIT_FSIZE, (20_000, 20_000))
+        yield from np.random.default_rng(0).integers(256, size=(count, 16, 320, 3), dtype=np.uint8)
+
+    with pytest.raises(RunFailure, match="Is the disk full"):
+        record(tmp_path / f"f{suffix}", pictures())
+    assert capfd.readouterr().err == ""

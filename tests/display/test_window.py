@@ -17,6 +17,7 @@ import pytest
 from tests.helpers import ROOT, command, finish, flags, latest, start, train_here, wait_for
 
 SHORT = {"env": "Pong", "network": "mlp", "frame_size": 8, "num_env": 2, "num_timesteps": 3000}
+NO_DISPLAY = {"DISPLAY": "", "WAYLAND_DISPLAY": ""}
 
 
 class Screen:
@@ -36,7 +37,7 @@ class Screen:
         self.xdotool("windowfocus", "--sync", self.window(), "key", key)
 
     def press_until(self, key, effect):
-        """Of keys that arrive together OpenCV keeps only the last, so each must be seen out."""
+        """Of keys that arrive together OpenCV keeps only the last, so wait for each one's effect."""
         self.press(key)
         wait_for(effect, 30)
 
@@ -60,8 +61,8 @@ class Screen:
 def screen(tmp_path):
     windows = not re.search(r"GUI:\s+NONE", cv2.getBuildInformation())
     if not (windows and shutil.which("Xvfb") and shutil.which("xdotool")):
-        excuse = pytest.fail if os.environ.get("REQUIRE_WINDOW") else pytest.skip
-        excuse("needs Xvfb, xdotool and an OpenCV with windows")
+        give_up = pytest.fail if os.environ.get("REQUIRE_WINDOW") else pytest.skip
+        give_up("needs Xvfb, xdotool and an OpenCV with windows")
     arguments = ["-displayfd", "1", "-screen", "0", "1024x768x24", "-fbdir", tmp_path, "-noreset"]
     with subprocess.Popen(["Xvfb", *arguments], stdout=subprocess.PIPE, text=True) as server:
         try:
@@ -78,7 +79,7 @@ def unwatched(tmp_path_factory):
 
 
 @contextlib.contextmanager
-def held_back(process):
+def worker_paused(process):
     """Keeps a short training from ending before its window has opened, by pausing a worker."""
     children = psutil.Process(process.pid).children
     worker = wait_for(
@@ -91,6 +92,7 @@ def held_back(process):
         worker.resume()
 
 
+@pytest.mark.slow
 def test_evaluation_can_be_paused_stepped_and_quit(screen):
     process = start("evaluate", "--env=Pong", "--random", "--view", environment=screen.environment)
     try:
@@ -130,17 +132,17 @@ def test_watching_does_not_change_an_evaluation(screen):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("fate", ["closed", "frozen"])
-def test_training_outlives_its_window_unchanged(fate, screen, unwatched, tmp_path):
+@pytest.mark.parametrize("window_is", ["closed", "frozen"])
+def test_training_outlives_its_window_unchanged(window_is, screen, unwatched, tmp_path):
     arguments = flags(log_path=tmp_path / "run", **SHORT)
     process = start("train", "--view", *arguments, environment=screen.environment)
     try:
-        with held_back(process):
+        with worker_paused(process):
             wait_for(screen.window)
             children = psutil.Process(process.pid).children()
             (window,) = (child for child in children if "agent.display.window" in child.cmdline())
         wait_for(screen.shows_pong)
-        screen.press("q") if fate == "closed" else window.suspend()
+        screen.press("q") if window_is == "closed" else window.suspend()
         result = finish(process)
     finally:
         process.kill()
@@ -168,8 +170,16 @@ def test_play_shows_the_agent(agent, screen, tmp_path):
     assert run.exists() == (agent == "trained")
 
 
+@pytest.mark.slow
+def test_training_goes_on_without_a_display(unwatched, tmp_path):
+    arguments = flags(log_path=tmp_path, **SHORT)
+    result = command("train", "--view", *arguments, environment=NO_DISPLAY)
+    assert result.returncode == 0
+    assert re.fullmatch(r"warning: going on without the window: .*\n", result.stderr)
+    assert latest(tmp_path).weights_sha256() == unwatched
+
+
 FAKE_OPENCV = {
-    "no display": None,
     "libGL": "raise ImportError('libGL.so.1: cannot open shared object file')",
     "has no windows": (
         "class error(Exception): pass\n"
@@ -181,16 +191,16 @@ FAKE_OPENCV = {
 
 @pytest.mark.slow
 @pytest.mark.parametrize("problem", FAKE_OPENCV)
-def test_training_goes_on_without_a_window(problem, unwatched, tmp_path):
-    if FAKE_OPENCV[problem]:
-        (tmp_path / "cv2.py").write_text(FAKE_OPENCV[problem])
-    environment = {"DISPLAY": "", "WAYLAND_DISPLAY": "", "PYTHONPATH": f"{tmp_path}:{ROOT}"}
-    arguments = flags(log_path=tmp_path / "run", **SHORT)
+def test_training_goes_on_with_an_opencv_that_opens_no_window(problem, tmp_path):
+    (tmp_path / "cv2.py").write_text(FAKE_OPENCV[problem])
+    environment = NO_DISPLAY | {"PYTHONPATH": f"{tmp_path}:{ROOT}"}
+    settings = {"env": "CartPole-v1", "alg": "ars", "directions": 2, "num_timesteps": 3000}
+    arguments = flags(log_path=tmp_path / "run", **settings)
     result = command("train", "--view", *arguments, environment=environment)
     assert result.returncode == 0
-    assert re.fullmatch(r"warning: going on without the window: .*\n", result.stderr)
-    assert problem in result.stderr or not FAKE_OPENCV[problem]
-    assert latest(tmp_path / "run").weights_sha256() == unwatched
+    assert re.fullmatch(rf"warning: going on without the window: .*{problem}.*\n", result.stderr)
+    train_here(tmp_path / "alone", **settings)
+    assert latest(tmp_path / "run").weights_sha256() == latest(tmp_path / "alone").weights_sha256()
 
 
 @pytest.mark.slow
@@ -217,7 +227,7 @@ def test_random_search_is_watched_on_a_game_of_its_own(screen, tmp_path):
     arguments = flags(log_path=tmp_path / "watched", **settings)
     process = start("train", "--view", *arguments, environment=screen.environment)
     try:
-        with held_back(process):
+        with worker_paused(process):
             wait_for(screen.shows_pong)
         result = finish(process)
     finally:
