@@ -37,7 +37,7 @@ class Screen:
         self.xdotool("windowfocus", "--sync", self.window(), "key", key)
 
     def press_until(self, key, effect):
-        """Of keys that arrive together OpenCV keeps only the last, so wait for each one's effect."""
+        """Of keys that arrive together OpenCV keeps only the last, so wait for each to act."""
         self.press(key)
         wait_for(effect, 30)
 
