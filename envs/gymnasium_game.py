@@ -10,7 +10,7 @@ from gymnasium import spaces
 from gymnasium.wrappers import FrameStackObservation
 
 from envs.errors import BadInput
-from envs.layouts import ObservationReader
+from envs.layouts import ObservationReader, is_image
 from envs.protocol import GameSpec, Outcome, Spaces
 from envs.registry import Env, apply_wrapper, make_environment
 from envs.scored import AtariEnv, ScoredEnv
@@ -34,11 +34,22 @@ class GymnasiumGame:
         self._reader = ObservationReader(
             spec.label, env.observation_space, spec.observation_layout, _stacks_frames(env)
         )
+        if self._reader.layout == "vector" and not spec.observation_layout:
+            self._check_no_image_is_lost()
         self.frame_shape = self._reader.frame_shape
         self.spaces = Spaces.of(spec, self.frame_shape, self.action_names, self._reader.layout)
         self._first_action = self.spaces.first_action
         self.info: dict[str, Any] = {}
         self.reward_sum = 0.0
+
+    def _check_no_image_is_lost(self) -> None:
+        """An unbounded table is a vector, unless it was an image before the wrappers."""
+        before, after = self._base.observation_space, self._env.observation_space
+        if is_image(before) and after.shape == before.shape:
+            raise BadInput(
+                f"{self._spec.label} gives frames whose values are no longer an image's. Use "
+                "--standardize_observations instead, or give --observation_layout vector."
+            )
 
     def _name_actions(self) -> tuple[str, ...]:
         actions = self._env.action_space

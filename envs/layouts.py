@@ -45,7 +45,7 @@ class ObservationReader:
 
     def read(self, observation: Any) -> np.ndarray:
         if self.layout == "vector":
-            return np.reshape(spaces.flatten(self._space, observation), self.frame_shape)
+            return np.asarray(spaces.flatten(self._space, observation)).reshape(self.frame_shape)
         image = np.reshape(observation, self._space.shape or ()).transpose(self._axes)
         if self._space.dtype != np.uint8:
             scale = 255 / (self._high - self._low or 1)
@@ -72,7 +72,7 @@ def _axes(shape: tuple[int, ...], layout: str) -> tuple[int, ...]:
 
 
 def _choose_layout(game: str, space: spaces.Space[Any], known_stack: bool) -> str:
-    if not any(_is_image(part, known_stack) for part in _parts(space)):
+    if not any(is_image(part, known_stack) for part in _parts(space)):
         return "vector"
     if not isinstance(space, spaces.Box):
         raise BadInput(
@@ -94,7 +94,7 @@ def _choose_layout(game: str, space: spaces.Space[Any], known_stack: bool) -> st
     return fitting[0]  # so three planes are colours, not frames
 
 
-def _is_image(space: spaces.Space[Any], known_stack: bool) -> bool:
+def is_image(space: spaces.Space[Any], known_stack: bool = False) -> bool:
     if not isinstance(space, spaces.Box):
         return False
     long_sides = sum(side >= _SMALLEST_IMAGE for side in space.shape[known_stack:])

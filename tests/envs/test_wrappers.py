@@ -84,5 +84,7 @@ def test_mistakes_name_the_wrapper():
         describe(wrapped("CartPole-v1", "forgetful"))
     with pytest.raises(BadInput, match=r"(?s)TimeLimit failed.*max_episode_steps"):
         describe(wrapped("CartPole-v1", "gymnasium.wrappers:TimeLimit"))
+    with pytest.raises(BadInput, match="NormalizeObservation gives frames whose values"):
+        describe(wrapped("pong", "gymnasium.wrappers:NormalizeObservation"))
     with pytest.raises(BadInput, match="ResetsOnce: a wrapper's reset did not reset the game"):
         play(*one_game(wrapped("CartPole-v1", "ResetsOnce"))[:2], [0] * 20)
