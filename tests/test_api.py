@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 
+import gymnasium
 import numpy as np
 import pytest
 
@@ -18,7 +19,7 @@ def test_the_examples_in_the_docs(tmp_path):
     checks = """
 assert len(report["scores"]) == 10 and report["agent_steps"] == policy.agent_steps == result.steps
 assert result.history["best_score"][-1] >= result.score > 100, result  # random: 22
-assert score > 100, score
+assert info["raw_score"] > 100, info
 """
     script = "\n".join([f"import sys; sys.path.insert(0, {str(ROOT)!r})", *examples, checks])
     out = subprocess.check_output(
@@ -87,41 +88,70 @@ def test_memory_needs_a_row_for_each_observation(tmp_path):
             policy.act(states, wrong)
 
 
-GAMES = """
-import gymnasium
-import numpy as np
+def test_parts_from_a_cell_train_evaluate_and_play(tmp_path):
+    class Offset(gymnasium.Env):
+        observation_space = gymnasium.spaces.Box(1, 1, (1,))
+        action_space = gymnasium.spaces.Discrete(3, start=-1)
 
-class Offset(gymnasium.Env):
-    observation_space = gymnasium.spaces.Box(1, 1, (1,))
-    action_space = gymnasium.spaces.Discrete(3, start=-1)
+        def reset(self, seed=None, options=None):
+            return np.ones(1, np.float32), {}
+
+        def step(self, action):
+            return np.ones(1, np.float32), 5.0 * (action == 1), True, False, {}
+
+    parts = {
+        "env": lambda: Offset(),
+        "wrappers": [lambda env: gymnasium.wrappers.TransformReward(env, lambda r: r + 0.5)],
+    }
+    settings = {"alg": "ars", "num_timesteps": 160, "standardize_observations": False}
+    result = api.learn(log_path=tmp_path / "run", **parts, **settings)
+    assert result.evaluate(episodes=2)["scores"] == [5, 5]
+    for env in (api.make_env(result), api.make_env(tmp_path / "run", **parts)):
+        (action,) = result.policy.act(env.reset()[0][None]).actions
+        _, reward, _, _, info = env.step(action)
+        assert (action, reward, info["raw_score"]) == (1, 5.5, 5)
+
+    with pytest.raises(api.BadInput, match="a file alone may not ask for"):
+        api.make_env(api.load_policy(result))
+    with pytest.raises(api.BadInput, match=r"Ray .* Move it to a module"):
+        api.learn(log_path=tmp_path / "ray", ray_address="local", **parts, **settings)
+    assert not (tmp_path / "ray").exists()
+
+
+def test_make_env_shows_a_policy_its_own_frames(assault_run):
+    policy = api.load_policy(assault_run)
+    env = api.make_env(policy, max_frames=100)
+    observation, steps, capped = env.reset(seed=0)[0], 0, False
+    while not capped:
+        observation, _, _, capped, _ = env.step(policy.act(observation[None]).actions[0])
+        steps += 1
+    assert (observation.shape, 15 <= steps <= 25) == ((42, 42, 4), True)
+    with pytest.raises(api.BadInput, match="cannot change frame_size"):
+        api.make_env(policy, frame_size=84)
+
+
+NOISY = """
+import gymnasium
+
+class Noisy(gymnasium.Env):
+    observation_space = action_space = gymnasium.spaces.Discrete(2)
 
     def reset(self, seed=None, options=None):
-        return np.ones(1, np.float32), {}
+        return 0, {}
 
-    def step(self, action):
-        return np.ones(1, np.float32), float(action == 1), True, False, {}
-
-class Noisy(Offset):
     def step(self, action):
         print('error: none\\n{"game": "not this"}\\nno newline', end="", flush=True)
-        return np.ones(1, np.float32), 7.0, True, False, {}
-
-gymnasium.register("ApiOffset-v0", Offset)
-gymnasium.register("ApiNoisy-v0", Noisy)
+        return 0, 7.0, True, False, {}
 """
 
 
-@pytest.fixture
-def own_games(tmp_path, monkeypatch):
-    (tmp_path / "api_games.py").write_text(GAMES)
+def test_what_a_game_prints_is_not_taken_for_the_result(tmp_path, monkeypatch):
+    (tmp_path / "noisy.py").write_text(NOISY)
     monkeypatch.syspath_prepend(tmp_path)
+    assert api.evaluate(env="noisy:Noisy", random=True, episodes=2, num_env=1)["scores"] == [7, 7]
 
 
-def test_actions_are_numbered_as_the_environment_does(own_games, tmp_path):
-    settings = SEARCH | {"env": "api_games:ApiOffset-v0", "directions": 8, "num_timesteps": 160}
-    result = api.learn(log_path=tmp_path / "run", standardize_observations=False, **settings)
-    assert result.policy.act([[1.0]]).actions.tolist() == [1]
-
-
-def test_what_a_game_prints_is_not_taken_for_the_result(own_games):
-    assert api.evaluate(env="api_games:ApiNoisy-v0", random=True, episodes=2)["scores"] == [7, 7]
+def test_train_in_a_child_returns_the_directory_or_the_error(tmp_path):
+    assert latest(api.train(log_path=tmp_path, **SEARCH)).agent_steps >= 600
+    with pytest.raises(api.BadInput, match=r"(?s)^/.*whose seed is 0, not 1.*--log_path \S+$"):
+        api.train(log_path=tmp_path, seed=1, **SEARCH)

@@ -11,8 +11,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from agent.cli.flags import Parser, parse_flags
 from agent.config.files import parse_settings
 from agent.config.resolve import resolve
+from agent.config.schema import settings_of
+from agent.display.film import check_filming
+from agent.runs.atomic import check_output
+from agent.training.signals import KeyboardSignals
 from agent.training.trainer import run_path
 from envs.errors import BadInput, RunFailure
 from envs.processes import spawn
@@ -34,12 +39,31 @@ def evaluate(checkpoint: PathLike | None = None, **options: Any) -> dict[str, An
     return _run("evaluate", options | {"checkpoint": checkpoint, "json": True})
 
 
+def evaluate_here(options: Mapping[str, object]) -> dict[str, Any]:
+    from agent.cli import evaluate as command
+
+    flags = parse_flags(Parser("evaluate", None), settings_of(command.Options), _words(options))
+    if "video" in flags:
+        check_filming(Path(flags["video"]))
+        check_output(Path(flags["video"]))
+        flags.setdefault("episodes", 1)
+    signals = KeyboardSignals()
+    with signals.installed():
+        result = command.evaluate(command.Options(**flags), signals)
+    if signals.received:
+        raise KeyboardInterrupt
+    return result[0] if result else {}
+
+
+def _words(flags: Mapping[str, object]) -> list[str]:
+    return [f"--{name}={value}" for name, value in flags.items() if value is not None]
+
+
 def _run(command: str, flags: Mapping[str, object]) -> dict[str, Any]:
     """The child's output is only passed on, since a game may print anything."""
-    words = [command, *(f"--{name}={value}" for name, value in flags.items() if value is not None)]
     ours, theirs = os.pipe()
     with tempfile.TemporaryFile() as file, open(ours, errors="replace") as output:
-        setup = {"arguments": words, "outcome": file.fileno()}
+        setup = {"arguments": [command, *_words(flags)], "outcome": file.fileno()}
         process = spawn("agent.cli.child", [file.fileno()], setup, theirs)
         os.close(theirs)
         try:

@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from agent.api.commands import evaluate_here
+from agent.api.parts import listed, part_names
 from agent.api.policies import Agent
 from agent.cli.train import outcome
 from agent.config.files import parse_settings
@@ -20,10 +22,10 @@ from agent.display.terminal import say, warn
 from agent.ops.stopwatch import timed
 from agent.runs.checkpoint import find_checkpoint
 from agent.runs.logs import PROGRESS
+from agent.training.continuation import named_plugins
 from agent.training.run import Run
 from agent.training.signals import KeyboardSignals
 from agent.training.trainer import train
-from envs import plugins
 from envs.errors import BadInput
 
 
@@ -34,12 +36,17 @@ class Result:
         self.directory, self.steps = run.directory.absolute(), run.steps
         self.score = run.mean_score  # of the last 100 games
         self.history = _read_history(self.directory / PROGRESS)
+        self._trusted = named_plugins(run.config)
         # Read now, so that training on changes neither the history nor the policy.
         self._checkpoint = dataclasses.replace(find_checkpoint(self.directory, warn), training=None)
 
     @functools.cached_property
     def policy(self) -> Agent:
-        return Agent(self._checkpoint, seed=0)
+        return Agent(self._checkpoint, seed=0, trusted=self._trusted)
+
+    def evaluate(self, **options: Any) -> dict[str, Any]:
+        """As `api.evaluate`, but in this process and with the run's own parts."""
+        return evaluate_here(self._trusted | options | {"checkpoint": self.directory})
 
     def __fspath__(self) -> str:
         return str(self.directory)
@@ -65,23 +72,18 @@ def learn(
     Each part is a name, or the function or class itself.
     """
     started = time.perf_counter()
-    parts = {"env": env, "network": network, "alg": alg}
-    settings |= {key: plugins.name_of(part) for key, part in parts.items() if part is not None}
-    if wrappers:
-        if "wrapper" in settings:
-            raise BadInput("give wrappers or wrapper, not both.")
-        settings["wrapper"] = ",".join(plugins.names_of(_listed(wrappers)))
+    settings = part_names(env=env, network=network, alg=alg, wrappers=wrappers) | settings
     if not isinstance(settings.get("callback") or "", str):
         raise BadInput("callback takes names: give objects as callbacks=[...].")
     given = {name: str(value) for name, value in settings.items() if value is not None}
     file = Path(config).expanduser() if config else None
     resolved, spaces = resolve(parse_settings(given, "learn()"), file)
     if resolved.play:
-        raise BadInput("play belongs to the command: call evaluate(result, view=True) afterwards.")
+        raise BadInput("play belongs to the command: call result.evaluate(view=True) afterwards.")
 
     signals = KeyboardSignals()
     with signals.installed():
-        run = train(resolved, spaces, signals, _listed(callbacks))
+        run = train(resolved, spaces, signals, listed(callbacks))
     if signals.received:
         say(f"Interrupted, and saved at step {run.steps:,}. The same call resumes the run.")
         raise KeyboardInterrupt
@@ -89,11 +91,6 @@ def learn(
         say(profile(timed, time.perf_counter() - started))
     say(outcome(run))
     return Result(run)
-
-
-def _listed(parts: object) -> list[object]:
-    """One part counts as a list of one."""
-    return list(parts) if isinstance(parts, list | tuple) else [parts]
 
 
 def _read_history(path: Path) -> dict[str, np.ndarray]:

@@ -1,14 +1,17 @@
 """A trained agent, to act with."""
 
 import os
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
+from agent.api.parts import part_names
 from agent.display.terminal import warn
 from agent.runs.checkpoint import Checkpoint, choose_checkpoint
 from agent.training import backend
 from envs.errors import BadInput
+from envs.plugins import is_plugin
 
 
 class Choice(NamedTuple):
@@ -21,7 +24,9 @@ class Choice(NamedTuple):
 class Agent:
     """Made by `load_policy`."""
 
-    def __init__(self, checkpoint: Checkpoint, seed: int) -> None:
+    def __init__(self, checkpoint: Checkpoint, seed: int, trusted: Mapping[str, str]) -> None:
+        """`trusted` are the plug-ins that the user has named, by setting."""
+        self._trusted = trusted
         self._checkpoint, spaces = checkpoint, checkpoint.spaces
         self.game, self.agent_steps = checkpoint.config.game_title, checkpoint.agent_steps
         self.action_names, self.observation_shape = spaces.action_names, spaces.observation_shape
@@ -72,7 +77,23 @@ def load_policy(
     which: str = "latest",
     seed: int = 0,
     member: int | None = None,
+    network: object = None,
+    alg: object = None,
 ) -> Agent:
-    """From a run directory, a file or "pretrained:GAME". `seed` seeds the sampling of actions."""
+    """From a run directory, a file or "pretrained:GAME". `seed` seeds the sampling of actions.
+
+    A network or a learner of your own must be named again, since a file alone imports no code.
+    """
+    trusted = part_names(network=network, alg=alg)
     found, _ = choose_checkpoint(os.path.expanduser(checkpoint), which, warn, member)
-    return Agent(found, seed)
+    return Agent(_trusting(found, trusted), seed, trusted)
+
+
+def _trusting(checkpoint: Checkpoint, trusted: Mapping[str, str]) -> Checkpoint:
+    for setting in ("network", "alg"):
+        saved = getattr(checkpoint.config, setting)
+        if trusted.get(setting, None if is_plugin(saved) else saved) != saved:
+            raise BadInput(
+                f"this agent's {setting} is {saved}: if you trust it, pass that as {setting}=."
+            )
+    return checkpoint

@@ -19,10 +19,10 @@ from agent.config.settings import SETTINGS, Config
 from agent.display.summaries import count, profile
 from agent.display.terminal import say
 from agent.ops.stopwatch import timed
+from agent.training.continuation import named_plugins
 from agent.training.run import Run, StopReason
 from agent.training.signals import StopSignals
 from agent.training.trainer import train
-from envs.plugins import is_plugin
 from envs.streams import forgive_closed_streams
 
 CONFIG_FILE = Setting("a TOML file whose keys are these flags' names", name="config", path=True)
@@ -75,13 +75,7 @@ def outcome(done: Run) -> str:
 
 def _evaluation_flags(config: Config, checkpoint: str) -> list[str]:
     checkpoint = os.path.join(".", checkpoint) if checkpoint.startswith("-") else checkpoint
-    # A checkpoint alone never has code imported, so the command names the plug-ins again.
-    parts = {
-        name: getattr(config, name, None) or "" for name in ("env", "wrapper", "network", "alg")
-    }
-    named = [
-        word for name, part in parts.items() if is_plugin(part) for word in (f"--{name}", part)
-    ]
+    named = [word for name, part in named_plugins(config).items() for word in (f"--{name}", part)]
     return ["--checkpoint", checkpoint, *named]
 
 

@@ -12,9 +12,12 @@ from envs.protocol import GameSpec, Spaces
 
 
 def protocol(spec: GameSpec) -> str:
-    flicker = [f"flicker {spec.flicker:g}"] if spec.flicker else []
+    changes = [f"flicker {spec.flicker:g}"] if spec.flicker else []
+    changes += [f"mode {spec.mode}"] if spec.mode is not None else []
+    changes += [f"difficulty {spec.difficulty}"] if spec.difficulty is not None else []
+    changes += [f"wrapped in {' and '.join(spec.wrappers)}"] if spec.wrappers else []
     if not spec.atari:
-        return ", ".join([f"the environment's own, cap {spec.max_frames:,} steps", *flicker])
+        return ", ".join([f"the environment's own, cap {spec.max_frames:,} steps", *changes])
     parts = [
         f"sticky actions {spec.sticky:g}" if spec.sticky else "no sticky actions",
         f"1-{spec.noop_max} no-ops" if spec.noop_max else "no no-ops",
@@ -23,7 +26,7 @@ def protocol(spec: GameSpec) -> str:
         "all 18 actions" if spec.full_action_space else "minimal actions",
         f"cap {spec.max_frames:,} frames",
     ]
-    return ", ".join(parts + flicker)
+    return ", ".join(parts + changes)
 
 
 def training_plan(config: Config, spaces: Spaces, directory: Path) -> str:

@@ -14,7 +14,7 @@ from agent.runs.atomic import sync_directory
 from envs.errors import BadInput
 
 _BLOCK = 1 << 20  # also the most bytes in a record
-_CELL = rb"(?:-?(?:\d+(?:\.\d+)?(?:e[-+]\d+)?|inf)|nan)?"
+NUMBER = rb"(?:-?(?:\d+(?:\.\d*[1-9])?(?:e[-+]\d+)?|inf)|nan)"  # as the format g writes one
 _TORN_ROW = re.compile(rb"[-+.,\deinfa]*")
 
 
@@ -41,14 +41,14 @@ class ForeignLog(Exception):
 Reader = Callable[[IO[bytes], int], Iterator[bytes]]
 
 
-def table_reader(*headings: Heading) -> Reader:
-    """Rows are plain numbers, one for each name in the last of the `headings`."""
+def table_reader(*headings: Heading, cells: bytes = b"") -> Reader:
+    """A row matches `cells`, or else is a step and a number for each other name of the header."""
 
     def read(file: IO[bytes], before: int) -> Iterator[bytes]:
         position = file.tell()
         file.seek(0)
         commas = [file.readline(_BLOCK) for _ in headings][-1].count(b",")
-        row = re.compile(rb"%s(?:,%s){%d}\n" % (_CELL, _CELL, commas))
+        row = re.compile((cells or rb"\d+(?:,%s?){%d}" % (NUMBER, commas)) + b"\n")
         file.seek(position)
         for index, line in enumerate(iter(lambda: file.readline(_BLOCK), b""), before):
             torn = line.rstrip(b"\0")  # a power loss may leave zeros where the data was to go
@@ -58,7 +58,7 @@ def table_reader(*headings: Heading) -> Reader:
                 whole = re.fullmatch(pattern + b"\n", line)
                 cut_short = start.startswith(torn) or re.fullmatch(pattern + b",?", torn)
             else:
-                whole = row.fullmatch(line) and line.strip(b",\n")
+                whole = row.fullmatch(line)
                 cut_short = _TORN_ROW.fullmatch(torn)
             if whole:
                 yield line

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from agent.interfaces import FinishedGame, State
-from agent.runs.log_file import Heading, LogFile, Mark, read_events, table_reader, verify
+from agent.runs.log_file import NUMBER, Heading, LogFile, Mark, read_events, table_reader, verify
 
 PROGRESS, MONITOR, EVENTS = "progress.csv", "0.monitor.csv", "tb/events.out.tfevents.0.atari-agent"
 EVALUATIONS = "evaluations.csv"
@@ -20,7 +20,11 @@ _KINDS = {
     "progress": (PROGRESS, table_reader(Heading(b"total_timesteps", rb"(?:,[\w./\x80-\xff]+)*"))),
     "monitor": (
         MONITOR,
-        table_reader(Heading(b'# {"t_start": ', rb"[ -~]*"), Heading(_MONITOR_HEADER.encode())),
+        table_reader(
+            Heading(b'# {"t_start": ', rb"[ -~]*"),
+            Heading(_MONITOR_HEADER.encode()),
+            cells=rb"%s(?:\.0)?,\d+,\d+\.\d{3},\d+,[01]" % NUMBER,
+        ),
     ),
     "evaluations": (EVALUATIONS, table_reader(Heading(",".join(_EVALUATION_COLUMNS).encode()))),
     "events": (EVENTS, read_events),

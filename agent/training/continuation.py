@@ -25,6 +25,7 @@ _GIVEN_IN_FIRST_RELEASE = (
 _SHAPING = (
     *("network", "ram", "frame_size", "frame_stack", "standardize_observations", "dueling"),
     *("horizon", "latent_size", "goal_embedding", "decoder", "absolute_goals"),
+    "observation_layout",
 )
 
 
@@ -118,6 +119,12 @@ def _refuse_changes(config: Config, checkpoint: Checkpoint, names: Collection[st
             f"To start a new run from its agent, give --load_path {quoted} and another --log_path; "
             f"to resume it, --config {shlex.quote(str(directory / CONFIG))} --log_path {quoted}."
         )
+
+
+def named_plugins(config: Config) -> dict[str, str]:
+    """The settings that import a user's code, which a checkpoint alone may not ask for."""
+    parts = {name: getattr(config, name) for name in ("network", "alg")}
+    return config.game_plugins() | {name: part for name, part in parts.items() if is_plugin(part)}
 
 
 def check_loadable(config: Config, spaces: Spaces, checkpoint: Checkpoint) -> None:

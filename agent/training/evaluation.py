@@ -13,7 +13,7 @@ from agent.experience.lanes import Lanes
 from agent.experience.watching import offer
 from agent.interfaces import FinishedGame, Policy, Spectator
 from envs.protocol import GameSpec
-from envs.scores import reference_scores
+from envs.scores import Reference, reference_scores
 from envs.seeds import Stream, derive_seed, generator
 from envs.vector import GameGroup, VectorGames
 
@@ -81,8 +81,13 @@ def play_episodes(
 
 def distinct_games(spec: GameSpec, greedy: bool, episodes: int) -> int:
     """A greedy policy without sticky actions repeats one game for each length of no-op start."""
-    repeats = greedy and spec.atari and spec.sticky in (0, 1)
+    repeats = greedy and spec.atari and spec.sticky in (0, 1) and not spec.wrappers
     return min(episodes, max(spec.noop_max, 1)) if repeats else episodes
+
+
+def reference_for(spec: GameSpec) -> Reference | None:
+    """The published random and human scores are of a game's default mode and difficulty."""
+    return None if spec.mode or spec.difficulty else reference_scores().get(spec.game)
 
 
 def summarize(games: Sequence[FinishedGame], spec: GameSpec, greedy: bool) -> dict[str, Any]:
@@ -95,7 +100,7 @@ def summarize(games: Sequence[FinishedGame], spec: GameSpec, greedy: bool) -> di
         if (count := distinct_games(spec, greedy, len(scores))) > 1:
             half_width = float(stdtrit(count - 1, 0.975)) * deviation / math.sqrt(count)
             interval = [mean - half_width, mean + half_width]
-    reference = reference_scores().get(spec.game)
+    reference = reference_for(spec)
     return {
         "scores": scores,
         "lengths": [game.length for game in games],

@@ -1,10 +1,11 @@
 """The one training loop. It never asks which learner it is running."""
 
+import math
 import time
 from collections.abc import Sequence
 from typing import Any
 
-from agent.interfaces import Algorithm, Counter
+from agent.interfaces import Algorithm, Counter, Metrics
 from agent.ops.stopwatch import Phase, timed
 from agent.training.blame import blaming_learner
 from agent.training.callbacks import Callback
@@ -55,7 +56,7 @@ class TrainingLoop:
             metrics = {str(name): float(value) for name, value in metrics.items()}
         timed.count_iteration(sampler.steps - run.steps)
         games, previous, self._clock = sampler.take_finished(), self._clock, time.monotonic()
-        metrics = sampler.take_info() | metrics
+        metrics = self._info() | metrics
         run.stats.count_update(sampler.steps, self._clock - previous, games, metrics)
         logs.write_games(games, run.steps, run.seconds)
         for game in games:
@@ -65,6 +66,14 @@ class TrainingLoop:
             callback.on_update(run)
         if self._row_due():
             logs.write_progress(run.progress_row())
+
+    def _info(self) -> Metrics:
+        """The games' own numbers. A rare one keeps its value through updates that lack it."""
+        earlier = self._run.stats.metrics
+        return {
+            name: earlier.get(name, value) if math.isnan(value) else value
+            for name, value in self._sampler.take_info().items()
+        }
 
     def _record_evaluation(self) -> bool:
         """Whether a callback has made one."""

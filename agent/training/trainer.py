@@ -16,13 +16,13 @@ from agent.runs.directory import RunDirectory
 from agent.runs.logs import saved_marks, verify_logs
 from agent.training.assembly import Assembly
 from agent.training.callbacks.user import UserCallbacks
-from agent.training.continuation import continue_config
+from agent.training.continuation import continue_config, named_plugins
 from agent.training.outputs import check_outputs, save_outputs
 from agent.training.run import Run, StopReason
 from agent.training.signals import StopSignals
 from envs.errors import BadInput
 from envs.plugins import is_importable
-from envs.protocol import Spaces
+from envs.protocol import Spaces, split_list
 
 
 def run_name(config: Config) -> str:
@@ -47,8 +47,7 @@ def train(
         else:
             run = Run(config, spaces, directory.path)
         _check(run)
-        named = [name.strip() for name in (config.callback or "").split(",") if name.strip()]
-        user_callbacks = UserCallbacks([*named, *callbacks])
+        user_callbacks = UserCallbacks([*split_list(config.callback), *callbacks])
         run.stop_reason = run.reason_to_stop()
         if run.stop_reason is None:
             if checkpoint:
@@ -90,9 +89,10 @@ def _check(run: Run) -> None:
     if config.save_video_interval:
         check_filming(Path("clip.mp4"))
     if config.ray_address:
-        for setting, value in config.saved_settings(run.spaces.pixels).items():
-            if local := [name for name in str(value).split(",") if not is_importable(name)]:
+        config.game_spec().check_importable("Ray")
+        for setting, name in named_plugins(config).items():
+            if not is_importable(name):
                 raise BadInput(
-                    f"Ray's workers must import the {setting}, and {local[0]} exists only in this "
+                    f"Ray's workers must import the {setting}, and {name} exists only in this "
                     "process. Move it to a module, or leave ray_address out."
                 )

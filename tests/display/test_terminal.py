@@ -37,7 +37,7 @@ def test_a_run_shows_its_trend_and_losses_and_never_more_than_all(ten_seconds_a_
     display.on_end(run)
     assert capsys.readouterr().out.splitlines()[-1] == (
         "4,000/4,000 steps  score 19.0  10 steps/s  0:00:00 left  "
-        "-20.0 ▁▂▃▃▄▅▆▆▇█ 19.0  entropy 1.79  value loss 0.0123"
+        "trend -20.0 ▁▂▃▃▄▅▆▆▇█  entropy 1.79  value loss 0.0123"
     )
 
 

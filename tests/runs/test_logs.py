@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from hypothesis import given, strategies
 
 from agent.interfaces import FinishedGame
 from agent.runs.logs import (
@@ -65,6 +66,7 @@ CHANGES = {
     "index": lambda data: b"".join(b"0," + line for line in data.splitlines(keepends=True)),
     "note": lambda data: data + b"tried on Monday\n",
     "unfinished note": lambda data: data + b"tried on Monday",
+    "decimal steps": lambda data: data.replace(b"\n1,", b"\n1.0,").replace(b",1,0", b",1.0,0"),
     "wider row": lambda data: data + b"1,2,3,4,5,6\n",
     "shorter": lambda data: b"".join(data.splitlines(keepends=True)[:-2]),
 }
@@ -140,3 +142,14 @@ def test_tensorboard_gets_the_settings_once(marks, tmp_path):
     )
     settings = metadata.parse_session_start_info_plugin_data(content).hparams
     assert (settings["lr"].number_value, settings["alg"].string_value) == (0.5, "a2c")
+
+
+@given(strategies.lists(strategies.floats() | strategies.integers(-(10**12), 10**12), min_size=1))
+def test_no_number_that_a_run_writes_is_taken_for_a_change(tmp_path_factory, numbers):
+    logs = opened(directory := tmp_path_factory.mktemp("logs"), {})
+    for number in numbers:
+        logs.write_games([FinishedGame(number, 7, True)], 1, 0.0)
+        logs.write_progress({"total_timesteps": 1, "loss": number})
+    logs.close()
+    counts = saved_marks({"logs": marks_as_state(logs.mark())["logs"]})
+    assert verify_logs(directory, counts) == logs.mark()

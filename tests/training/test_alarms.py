@@ -1,3 +1,5 @@
+import dataclasses
+
 import pytest
 
 from agent.config.settings import Config
@@ -40,6 +42,7 @@ def test_each_warning_is_given_once(symptom, step, words):
 
 def test_no_false_alarms():
     assert warnings(LONG, score=-18) == []
+    assert warnings(dataclasses.replace(LONG, difficulty=1), score=-21) == []
     assert warnings(Config(env="seaquest", num_timesteps=1_200_000), score=400) == []
     assert warnings(Config(env="pong", num_timesteps=100_000), score=-21) == []
     assert warnings(Config(env="CartPole-v1", num_timesteps=100_000), capped=True) == []

@@ -38,7 +38,7 @@ class FakeSampler(Stateless):
         return [FinishedGame(float(self.steps), 20, False)] * (self.steps % 20 == 0)
 
     def take_info(self):
-        return {"lives": 3.0}
+        return {"lives": 3.0 if self.steps == 30 else float("nan")}
 
 
 class FakeLearner(Stateless):
@@ -103,8 +103,8 @@ def test_the_order_of_events_and_what_is_logged(tmp_path):
     ]
     columns = ("total_timesteps", "eprewmean", "progress", "lives", "double")
     assert [[row[name] for name in columns] for row in rows(tmp_path / "progress.csv")] == [
-        ["10", "nan", "0", "3", "20"],
-        ["20", "20", "0.2", "3", "40"],
+        ["10", "nan", "0", "nan", "20"],
+        ["20", "20", "0.2", "nan", "40"],
         ["40", "30", "0.6", "3", "80"],
         ["50", "30", "0.8", "3", "100"],
     ]

@@ -8,8 +8,8 @@ from agent.display.terminal import warn
 from agent.interfaces import State
 from agent.runs.stats import RunStats
 from agent.training.callbacks.base import Callback
+from agent.training.evaluation import reference_for
 from agent.training.run import Run
-from envs.scores import reference_scores
 
 COLLAPSED_ENTROPY = 0.01  # of the uniform policy's
 COLLAPSED_STEPS = 10_000
@@ -19,7 +19,7 @@ _GAMES = 10
 
 class Alarms(Callback):
     def __init__(self, config: Config, num_actions: int) -> None:
-        self._config = config
+        self._config, self._reference = config, reference_for(config.game_spec())
         self._entropy_floor = COLLAPSED_ENTROPY * math.log(num_actions)
         self._given: list[str] = []
         self._last_exploring = 0  # the step at which entropy was last above the floor
@@ -59,7 +59,7 @@ class Alarms(Callback):
         )
 
     def _random_level(self, stats: RunStats) -> str | None:
-        budget, reference = self._config.num_timesteps, reference_scores().get(self._config.env)
+        budget, reference = self._config.num_timesteps, self._reference
         if not reference or budget < LONG_RUN or stats.steps < budget / 3 or len(stats.recent) < 2:
             return None
         scores = [game.score for game in stats.recent]

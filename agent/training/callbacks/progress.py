@@ -9,7 +9,7 @@ from agent.training.callbacks.base import Callback
 from agent.training.run import Run
 
 _SHOWN = {"policy_entropy": "entropy", "policy_loss": "policy loss", "value_loss": "value loss"}
-_TREND_POINTS = 16  # the most
+_TREND_POINTS = 12  # the most
 _BLOCKS, _ASCII_BLOCKS = "▁▂▃▄▅▆▇█", "_.-=^"
 
 
@@ -30,7 +30,7 @@ class ProgressDisplay(Callback):
             f"{label} {metrics[name]:.3g}" for name, label in _SHOWN.items() if name in metrics
         ]
         if len(self._trend) > 1:
-            details.insert(0, f"{self._trend[0]:,.1f} {sparkline(self._trend)} {score:,.1f}")
+            details.insert(0, f"trend {self._trend[0]:,.1f} {sparkline(self._trend)}")
         self._bar.update(run.steps, score, "  ".join(details))
 
     def on_end(self, run: Run) -> None:

@@ -1,0 +1,46 @@
+"""An agent's game as a Gymnasium environment."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from agent.api.learning import Result
+from agent.api.parts import part_names
+from agent.api.policies import Agent
+from agent.config.evaluation import evaluation_settings
+from agent.config.files import parse_settings
+from agent.display.terminal import warn
+from agent.runs.checkpoint import find_checkpoint
+from envs.errors import BadInput
+
+if TYPE_CHECKING:
+    import gymnasium
+
+_CHANGES = ("protocol", "mode", "difficulty", "sticky", "max_frames")
+
+
+def make_env(
+    source: Agent | Result | str | os.PathLike[str],
+    render_mode: str | None = None,
+    env: object = None,
+    wrappers: Sequence[object] = (),
+    **changes: Any,
+) -> "gymnasium.Env[Any, Any]":
+    """It shows a policy exactly what training showed it.
+
+    A checkpoint alone imports no code, so it needs its own `env` and `wrappers` named again.
+    """
+    from envs.view import gymnasium_view
+
+    if unknown := changes.keys() - set(_CHANGES):
+        raise BadInput(f"make_env() cannot change {min(unknown)}, only {', '.join(_CHANGES)}.")
+    if isinstance(source, Agent | Result):
+        saved, trusted = source._checkpoint.config, source._trusted
+    else:
+        saved, trusted = find_checkpoint(Path(source).expanduser(), warn).config, {}
+    given = {setting: trusted[setting] for setting in saved.game_plugins() if setting in trusted}
+    given |= part_names(wrappers, env=env)
+    given |= {name: str(value) for name, value in changes.items() if value is not None}
+    settings = evaluation_settings(saved, parse_settings(given, "make_env()"), warn)
+    return gymnasium_view(settings.game_spec(), render_mode)
