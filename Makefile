@@ -70,7 +70,8 @@ $(LOWEST_VENV)/.installed: requirements.txt pyproject.toml
 	@$(CHECK_PYTHON)
 	$(PYTHON) -m venv --clear $(LOWEST_VENV)
 	$(LOWEST_VENV)/bin/python -m pip install -q uv
-	$(LOWEST_UV) --resolution lowest-direct --only-binary :all: -e ".[$(EXTRAS)]"
+	$(LOWEST_UV) --resolution lowest-direct --only-binary :all: --no-binary atari-agent \
+		-e ".[$(EXTRAS)]"
 	$(LOWEST_UV) hypothesis psutil pytest pytest-timeout
 	@$(call working_opencv,$(LOWEST_VENV))
 	@touch $@
