@@ -42,8 +42,13 @@ def free_address() -> str:
 
 
 @contextlib.contextmanager
-def ray_node(address: str, head: bool, cpus: int = 1) -> Iterator[psutil.Process]:
-    """`ray start`. Afterwards only its own processes are ended, as `ray stop` would end all."""
+def ray_node(
+    address: str, head: bool, cpus: int = 1, home: Path | None = None
+) -> Iterator[psutil.Process]:
+    """`ray start`. Afterwards only its own processes are ended, as `ray stop` would end all.
+
+    `home` is a folder of its own: its working directory, and where its temporary files go.
+    """
     command = [
         sys.executable,
         "-c",
@@ -61,7 +66,10 @@ def ray_node(address: str, head: bool, cpus: int = 1) -> Iterator[psutil.Process
             f"--temp-dir={folder}",
         ] * head
         variables = os.environ | ON_LOOPBACK | {"PYTHONPATH": str(ROOT), "PYTHONUNBUFFERED": "1"}
-        node = psutil.Popen(command, stdout=log, stderr=log, env=variables)
+        if home:
+            home.mkdir()
+            variables["TMPDIR"] = str(home)
+        node = psutil.Popen(command, stdout=log, stderr=log, env=variables, cwd=home)
         try:
             deadline = time.monotonic() + _START_SECONDS
             while "Ray runtime started" not in (said := Path(log.name).read_text()):

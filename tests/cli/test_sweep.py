@@ -3,22 +3,39 @@ import signal
 
 import pytest
 
-from agent.cli.sweep import _plan
+from agent.runs.checkpoint import Checkpoint, choose_checkpoint, list_checkpoints
 from agent.runs.logs import steps_logged
-from tests.helpers import command, finish, latest, outcome, start, train_here, wait_for
+from agent.study.folder import trim_checkpoints
+from tests.helpers import command, finish, latest, outcome, snapshot, start, train_here, wait_for
+from tests.study.studies import TINY_LINE, tiny_run
 
 
-def test_the_plan_is_every_game_seed_and_method(tmp_path):
-    lists = {"env": "pong, CartPole-v1", "seed": "0-1,7", "alg": "a2c", "preset": "fast"}
-    jobs, _ = _plan(lists | {"stop_after": 50}, tmp_path)
-    assert len(jobs) == 12
-    assert [job.directory.name for job in jobs[-2:]] == ["CartPole-v1-a2c-7", "CartPole-v1-fast-7"]
-    assert set(jobs[-1].flags) == {
-        "--env=CartPole-v1",
-        "--preset=fast",
-        "--seed=7",
-        "--stop_after=50",
-    }
+def test_adding_a_value_trains_only_what_is_new(tmp_path):
+    old = tiny_run(tmp_path / "CartPole-v1-ars-0", lr=0.05)
+    before = snapshot(old)
+    line = [*TINY_LINE.split(), "--lr=0.05,0.1", "--save_interval=1", "--log_path", tmp_path]
+    result = command("sweep", *line)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert "2 runs (1 done already), 1 at a time" in result.stdout
+    assert snapshot(old) == before | {old / "method.txt": b"ars lr=0.05\n"}
+    new = tmp_path / "CartPole-v1-ars-lr=0.1-0"
+    assert latest(new).config.lr == 0.1
+    kept = map(Checkpoint.read, list_checkpoints(new / "checkpoints"))
+    assert sum(checkpoint.training is not None for checkpoint in kept) == 1
+
+
+def test_a_trimmed_run_keeps_its_best_agent_and_can_be_extended(tmp_path):
+    settings = {"save_interval": 1, "lr": 30.0, "seed": 1}
+    trimmed, whole = (tiny_run(tmp_path / name, num_timesteps=600, **settings) for name in "ab")
+    best = choose_checkpoint(str(whole), "best", print)[0]
+    assert best.agent_steps < latest(whole).agent_steps
+    trim_checkpoints(trimmed)
+    assert len(list_checkpoints(trimmed / "checkpoints")) == 2
+    kept = choose_checkpoint(str(trimmed), "best", print)[0]
+    assert (kept.weights_sha256(), kept.training) == (best.weights_sha256(), None)
+    for run in (trimmed, whole):
+        tiny_run(run, num_timesteps=900, **settings)
+    assert outcome(trimmed) == outcome(whole)
 
 
 @pytest.mark.slow

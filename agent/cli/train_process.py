@@ -1,0 +1,56 @@
+"""The process behind `agent.study.process`: it runs each `train` that it is sent."""
+
+import os
+import resource
+import sys
+import traceback
+from multiprocessing.connection import Connection
+
+from agent.cli import train
+from agent.cli.main import guarded
+from agent.study.jobs import Outcome
+from envs.processes import enter_child, receive, send
+
+
+def serve(channel: Connection) -> None:
+    os.set_inheritable(channel.fileno(), False)
+    while True:
+        try:
+            request, _ = receive(channel)
+        except (EOFError, OSError):
+            return
+        send(channel, _train(request["arguments"], request["output"]))
+
+
+def _train(arguments: list[str], output: str) -> Outcome:
+    errors = [""]
+
+    def command() -> int:
+        with open(output, "ab") as file:
+            os.dup2(file.fileno(), 1)
+            os.dup2(file.fileno(), 2)
+        return train.run(arguments)
+
+    def fail(status: int, message: str) -> int:
+        print(f"error: {message}", file=sys.stderr, flush=True)
+        errors.append(message)
+        return status
+
+    try:
+        status = guarded(command, fail)
+    except Exception as error:
+        traceback.print_exc()
+        status = 1
+        errors.append(f"{type(error).__name__}: {error}")
+    return Outcome(status, errors[-1], _peak_memory())
+
+
+def _peak_memory() -> int:
+    """Of this process and of the largest of its workers."""
+    peaks = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    return sum(peak.ru_maxrss for peak in peaks) * (1 if sys.platform == "darwin" else 1024)
+
+
+if __name__ == "__main__":
+    serve(Connection(enter_child()))
+    os._exit(0)  # every file is closed, and TensorFlow takes a second to unload

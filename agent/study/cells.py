@@ -1,0 +1,116 @@
+"""From a study to its cells: each game with each combination of each method's settings."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from agent.config.resolve import resolve, settings_for
+from agent.config.settings import Config
+from agent.study.grid import (
+    LEARNER_KEYS,
+    MAX_RUNS,
+    SINGLE_RUN_ONLY,
+    Grid,
+    Method,
+    Study,
+    too_many_runs,
+)
+from envs.errors import BadInput
+from envs.protocol import Spaces
+
+# These decide which of the other settings apply.
+_DECIDING = ("env", *LEARNER_KEYS, "wrapper")
+_DECIDING_IF_USED = ("ram", "network")
+
+
+class Cell(NamedTuple):
+    """The runs that differ in their seed alone."""
+
+    method: str
+    named: bool  # by a study file
+    varying: tuple[str, ...]  # the settings of which its method lists several values
+    flags: dict[str, Any]
+    config: Config
+    spaces: Spaces
+    seeds: list[int]
+
+
+def expand(study: Study) -> list[Cell]:
+    """Games vary slowest. A setting goes to the cells that use it, and is refused if none does."""
+    grids = [(method, _whole_grid(study, method)) for method in study.methods()]
+    if sum(_size(grid, ("seed", *_DECIDING)) for _, grid in grids) > MAX_RUNS:
+        raise too_many_runs()
+    parts = [
+        (method, grid, part) for method, grid in grids for part in _parts(grid, study.config_file)
+    ]
+    if sum(_size(part, tuple(part)) for *_, part in parts) > MAX_RUNS:
+        raise too_many_runs()
+    for method, grid in grids:
+        used_here = {name for each, _, part in parts if each is method for name in part}
+        used_at_all = used_here.union(*(part for *_, part in parts))
+        for name in grid:
+            if name not in (used_here if name in method.grid else used_at_all):
+                _refuse_unused(name, method, grid, study.config_file)
+    parts.sort(key=lambda each: each[1]["env"].index(each[2]["env"][0]))
+    return [
+        _cell(method, grid, flags, study.config_file)
+        for method, grid, part in parts
+        for flags in _product({name: part[name] for name in part if name != "seed"})
+    ]
+
+
+def _whole_grid(study: Study, method: Method) -> Grid:
+    grid = {name: values for name, values in study.shared.items() if name not in LEARNER_KEYS}
+    if "env" not in (grid := grid | method.grid):
+        raise BadInput("give the games: --env Pong,Breakout or --env atari57.")
+    return grid
+
+
+def _size(grid: Grid, names: tuple[str, ...]) -> int:
+    return math.prod(len(grid[name]) for name in names if name in grid)
+
+
+def _product(grid: Mapping[str, list[Any]]) -> Iterator[dict[str, Any]]:
+    for values in itertools.product(*grid.values()):
+        yield dict(zip(grid, values, strict=True))
+
+
+def _parts(grid: Grid, file: Path | None) -> Iterator[Grid]:
+    """`grid` in parts, within each of which the same settings apply; the others are left out."""
+    for first in _product({name: grid[name] for name in _DECIDING if name in grid}):
+        plain = resolve(first, file)
+        further = [name for name in _DECIDING_IF_USED if name in grid and _uses(name, *plain)]
+        for second in _product({name: grid[name] for name in further}):
+            resolved = resolve(first | second, file) if second else plain
+            used = {name: values for name, values in grid.items() if _uses(name, *resolved)}
+            yield used | {name: [value] for name, value in (first | second).items()}
+
+
+def _uses(name: str, config: Config, spaces: Spaces) -> bool:
+    return name in settings_for([config.alg]) and config.uses(name, spaces.pixels)
+
+
+def _refuse_unused(name: str, method: Method, grid: Grid, file: Path | None) -> None:
+    place = f"[methods.{method.name}]: " if method.name and name in method.grid else ""
+    try:  # `resolve` knows the reason
+        resolve({key: grid[key][0] for key in (*_DECIDING, name) if key in grid}, file)
+    except BadInput as error:
+        raise BadInput(f"{place}{error}") from None
+    raise BadInput(f"{place}{name} applies to none of these runs: leave it out.")
+
+
+def _cell(method: Method, grid: Grid, flags: dict[str, Any], file: Path | None) -> Cell:
+    config, spaces = resolve(flags, file)
+    if single := [name for name in SINGLE_RUN_ONLY if getattr(config, name, None)]:
+        raise BadInput(f"{single[0]} is for single runs, not for a sweep.")
+    return Cell(
+        method.name or config.preset or config.alg,
+        method.name is not None,
+        tuple(name for name in flags if name != "env" and len(grid[name]) > 1),
+        flags | ({"config": str(file)} if file else {}),
+        config,
+        spaces,
+        grid.get("seed", [config.seed]),
+    )

@@ -1,0 +1,114 @@
+"""A plan in words: each run with its time, memory and disk, and the totals."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from agent.config.feasibility import check_training
+from agent.config.settings import Config
+from agent.display.summaries import count
+from agent.display.terminal import note, say
+from agent.runs.directory import KEPT_CHECKPOINTS
+from agent.study.display import duration, size, table
+from agent.study.jobs import PROCESS_BYTES, Job
+from agent.study.measurement import Cost, measure
+from agent.study.plan import continue_saved
+from agent.study.saved import read_saved
+from agent.study.status import finishing_time
+from agent.study.sweep import is_done
+from agent.training.signals import StopSignals
+from agent.training.trainer import run_path
+from envs.protocol import Spaces
+
+_TRIMMED = 1.5  # checkpoints: the last, and the best agent alone, which is half of one at most
+
+
+def dry_run_of_train(
+    flags: Mapping[str, Any], config: Config, spaces: Spaces, signals: StopSignals
+) -> int:
+    """`flags` are those that gave `config`, with `config` for its file. Returns the exit status."""
+    directory = run_path(config)
+    if saved := read_saved(directory):
+        config, spaces, *_ = continue_saved(config, spaces, saved)
+    check_training(config, spaces)
+    job = Job(directory, flags, config, spaces, config.preset or config.alg)
+    describe([job], 1, signals, checkpoints=KEPT_CHECKPOINTS + 1)
+    return 0
+
+
+def describe(
+    jobs: Sequence[Job], at_once: int, signals: StopSignals, checkpoints: float = _TRIMMED
+) -> None:
+    unfinished = [job for job in jobs if not is_done(job)]
+    if not unfinished:
+        say(f"{count(len(jobs), 'run')}, with nothing left to train.")
+        return
+    costs = measured(unfinished, at_once, signals)
+    steps = {job: _steps_left(job) for job in unfinished}
+    seconds = {job: costs[job].seconds(steps[job]) for job in unfinished}
+    disk = {job: costs[job].disk(job, checkpoints) for job in unfinished}
+    rows = [("run", "steps to go", "time", "memory", "disk")]
+    for job in jobs:
+        if job in costs:
+            memory = size(peak_memory([job], costs, 1))
+            rows.append(
+                (job.name, f"{steps[job]:,}", duration(seconds[job]), memory, size(disk[job]))
+            )
+        else:
+            rows.append((job.name, "done", "", "", ""))
+    say("\n".join(table(rows)))
+    say(
+        f"{count(len(unfinished), 'run')} to train, {at_once} at a time: about "
+        f"{duration(finishing_time(list(seconds.values()), at_once))}, "
+        f"{size(peak_memory(unfinished, costs, at_once))} of memory and "
+        f"{size(sum(disk.values()))} of disk."
+    )
+
+
+def describe_search(
+    trial: Sequence[Job],
+    trials: int,
+    fresh: Sequence[Job],
+    stages: int,
+    at_once: int,
+    signals: StopSignals,
+) -> None:
+    """By the starting settings. `fresh` are the runs that check them; the best has as many."""
+    jobs = [*trial] * trials + [*fresh] * 2
+    costs = measured([*trial, *fresh], at_once, signals)
+    # A process starts once, and each stage of a run compiles again.
+    seconds = [
+        cost.seconds(job.config.last_step) - cost.start_up + (stages - 1) * cost.compiling
+        for job, cost in ((job, costs[job]) for job in jobs)
+    ]
+    start_up = max(cost.start_up for cost in costs.values())
+    say(
+        f"{count(trials, 'trial')} of {count(len(trial), 'run')} each, then "
+        f"{count(2 * len(fresh), 'run')} on fresh seeds, {at_once} at a time.\n"
+        f"With the starting settings' speed and none pruned: about "
+        f"{duration(start_up + finishing_time(seconds, at_once))}, "
+        f"{size(peak_memory(jobs, costs, at_once))} of memory and "
+        f"{size(sum(costs[job].disk(job, _TRIMMED) for job in jobs))} of disk."
+    )
+
+
+def measured(jobs: Sequence[Job], at_once: int, signals: StopSignals) -> dict[Job, Cost]:
+    say(f"The settings are in order. Measuring {'it' if len(jobs) == 1 else 'a few runs'} briefly.")
+    costs, measured_kinds, kinds = measure(jobs, at_once, signals)
+    if measured_kinds < kinds:
+        note(
+            f"{measured_kinds} of {kinds} kinds of run were measured; the others take the nearest."
+        )
+    if any(job.config.eval_interval for job in jobs):
+        note("the times leave out the evaluations of --eval_interval.")
+    return costs
+
+
+def peak_memory(jobs: Sequence[Job], costs: Mapping[Job, Cost], at_once: int) -> float:
+    """A replay buffer is still empty when it is measured, so the estimate counts too."""
+    each = (max(costs[job].memory, job.memory - PROCESS_BYTES) for job in jobs)
+    return sum(sorted(each, reverse=True)[:at_once])
+
+
+def _steps_left(job: Job) -> int:
+    saved = read_saved(job.directory)
+    return max(job.config.last_step - (saved.steps if saved else 0), 0)

@@ -1,0 +1,96 @@
+"""What a sweep itself writes in its folder, and what it clears away."""
+
+import contextlib
+import fcntl
+import json
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from agent.display.terminal import warn
+from agent.runs.atomic import write_atomically
+from agent.runs.checkpoint import FOLDER, list_checkpoints
+from agent.runs.container import UnreadableCheckpoint, read_tree, write_tree
+from agent.runs.directory import RunDirectory
+from agent.runs.segments import segments_needed, stored_segments
+from agent.study.jobs import Job, output_path
+from envs.errors import BadInput
+
+PLAN, LABEL = "sweep.json", "method.txt"
+_FAILED = "The run failed: "
+
+
+def write_plan(folder: Path, jobs: Sequence[Job]) -> None:
+    """So that `status` knows of the runs that have not begun."""
+    runs = (
+        json.dumps({"name": job.name, "method": job.label, "steps": job.config.num_timesteps})
+        for job in jobs
+    )
+    folder.mkdir(parents=True, exist_ok=True)
+    write_atomically(folder / PLAN, ('{"runs": [\n' + ",\n".join(runs) + "\n]}\n").encode())
+
+
+def write_labels(labels: Mapping[Path, str]) -> None:
+    """`plot` and `report` name a run's method by this file."""
+    for directory, label in labels.items():
+        path, content = directory / LABEL, f"{label}\n".encode()
+        if not path.is_file() or path.read_bytes() != content:
+            directory.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
+
+
+@contextlib.contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """For one process alone, until that ends."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / ".lock").open("ab") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise BadInput(f"{folder} is in use by another running process.") from None
+        except OSError as error:
+            warn(f"cannot lock {folder} ({error.strerror}): run one process in it at a time.")
+        yield
+
+
+def record_failure(directory: Path, reason: str) -> None:
+    with contextlib.suppress(OSError), output_path(directory).open("a") as output:
+        output.write(f"\n{_FAILED}{' '.join(reason.split())[:500]}\n")
+
+
+def failure_of(directory: Path) -> str | None:
+    """Why the run failed, if that is the last that was heard of it."""
+    try:
+        with output_path(directory).open("rb") as output:
+            output.seek(max(0, output.seek(0, os.SEEK_END) - 4096))
+            last = output.read().decode(errors="replace").strip().rpartition("\n")[2]
+    except (OSError, ValueError):
+        return None
+    return last.removeprefix(_FAILED) if last.startswith(_FAILED) else None
+
+
+def trim_checkpoints(directory: Path) -> None:
+    """Keep a finished run's last checkpoint, by which it can be extended, and its best agent."""
+    folder = directory / FOLDER
+    if len(list_checkpoints(folder)) < 2:
+        return
+    with contextlib.closing(RunDirectory(directory, warn)) as run, contextlib.suppress(BadInput):
+        last = run.open()  # takes the lock, and verifies the one that is to stay
+        if not last or not last.training or last.path != list_checkpoints(folder)[0]:
+            return
+        best = last.training["tally"]["best"]
+        for path in list_checkpoints(folder)[1:]:
+            if best and path == run.checkpoint_path(best[2]):
+                _keep_agent_alone(path)
+            else:
+                path.unlink()
+        for number, path in stored_segments(folder).items():
+            if number not in segments_needed(last.training):
+                path.unlink()
+
+
+def _keep_agent_alone(path: Path) -> None:
+    with contextlib.suppress(UnreadableCheckpoint):
+        tree, _ = read_tree(path)
+        if tree["training"] is not None:
+            write_tree(path, tree | {"training": None})

@@ -1,0 +1,80 @@
+"""What a run directory has saved, read from a checkpoint's header alone so that it is quick."""
+
+import json
+import os
+import statistics
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import safetensors
+
+from agent.runs.checkpoint import FOLDER, list_checkpoints
+from agent.runs.stats import STOP_SCORE_GAMES
+from envs.protocol import Spaces
+
+
+@dataclass(frozen=True)
+class SavedRun:
+    checkpoint: Path
+    settings: dict[str, Any]
+    spaces: Spaces
+    steps: int
+    budget: int
+    scores: list[float]  # of the last 100 games
+    evaluated_steps: int
+    training: dict[str, Any]  # those of its entries that say how the run may go on
+
+    @property
+    def directory(self) -> Path:
+        return self.checkpoint.parent.parent
+
+    @property
+    def score(self) -> float | None:
+        return statistics.fmean(self.scores) if self.scores else None
+
+    def has_reached(self, steps: int, stop_score: float | None) -> bool:
+        """Whether `train` would have nothing to do, given that it is to stop at either."""
+        interval = self.settings.get("eval_interval")
+        if interval and self.steps // interval > self.evaluated_steps // interval:
+            return False  # a signal cut its evaluation short
+        last = self.scores[-STOP_SCORE_GAMES:]
+        if stop_score is not None and len(last) == STOP_SCORE_GAMES:
+            return self.steps >= steps or statistics.fmean(last) >= stop_score
+        return self.steps >= steps
+
+    @property
+    def finished(self) -> bool:
+        return self.has_reached(self.budget, self.settings.get("stop_score"))
+
+
+def read_saved(directory: Path) -> SavedRun | None:
+    """By the newest checkpoint whose header can be read. Checksums are left to `train`."""
+    for path in list_checkpoints(directory / FOLDER):
+        try:
+            with safetensors.safe_open(path, "np") as file:
+                values = json.loads(file.metadata()["values"])
+            stats, spaces = values["training"]["tally"], values["spaces"]
+            return SavedRun(
+                path,
+                values["config"],
+                Spaces(tuple(spaces["observation_shape"]), tuple(spaces["action_names"])),
+                int(values["agent_steps"]),
+                int(values["config"]["num_timesteps"]),
+                [float(game[0]) for game in stats["recent"]],
+                int(stats["evaluated_steps"]),
+                {key: value for key, value in values["training"].items() if key == "given"},
+            )
+        except (OSError, safetensors.SafetensorError, LookupError, TypeError, ValueError):
+            continue
+    return None
+
+
+def run_directories(folder: Path) -> Iterator[Path]:
+    """`folder` itself if it is one, or else all those below it, in order of name."""
+    for place, children, _ in os.walk(folder):
+        children.sort()
+        if FOLDER in children and list_checkpoints(Path(place, FOLDER)):
+            children.clear()
+            yield Path(place)

@@ -1,0 +1,144 @@
+"""How far runs have come, from their files alone, so that any process can tell."""
+
+import csv
+import fcntl
+import heapq
+import itertools
+import json
+import math
+import os
+import statistics
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from agent.runs.logs import PROGRESS
+from agent.study.folder import PLAN, failure_of
+from agent.study.saved import read_saved, run_directories
+from envs.errors import BadInput
+
+STATES = ("running", "failed", "stopped", "waiting", "done")
+_TAIL_BYTES = 8192
+
+
+@dataclass(frozen=True)
+class RunStatus:
+    directory: Path
+    state: str
+    steps: int
+    total_steps: int
+    score: float | None = None  # the mean of the last 100 games
+    rate: float | None = None  # steps a second, of late
+    error: str | None = None
+
+    @property
+    def steps_left(self) -> int:
+        return 0 if self.state == "done" else max(self.total_steps - self.steps, 0)
+
+    @property
+    def seconds_left(self) -> float | None:
+        if not self.steps_left:
+            return 0.0
+        return self.steps_left / self.rate if self.rate else None
+
+
+def run_status(directory: Path, planned_steps: int = 0, running: bool | None = None) -> RunStatus:
+    """Unless it is given, `running` is whether a process holds the directory's lock."""
+    saved, rows = read_saved(directory), _last_rows(directory / PROGRESS)
+    running = _is_locked(directory) if running is None else running
+    steps, score = (saved.steps, saved.score) if saved else (0, None)
+    if running and rows and rows[-1][0] > steps:  # after a crash, such rows are done again
+        steps, score = int(rows[-1][0]), None if math.isnan(rows[-1][2]) else rows[-1][2]
+    total, error = max(planned_steps, saved.budget if saved else 0), None
+    if running:
+        state = "running"
+    elif saved and saved.has_reached(total, saved.settings.get("stop_score")):
+        state = "done"
+    elif error := failure_of(directory):
+        state = "failed"
+    else:
+        state = "stopped" if saved else "waiting"
+    return RunStatus(directory, state, steps, total, score, _rate(rows), error)
+
+
+def folder_status(folder: Path) -> list[tuple[RunStatus, str]]:
+    """Each run under `folder`, or planned there by a sweep, with the label of its method."""
+    if not folder.is_dir():
+        raise BadInput(f"there is no folder {folder}.")
+    planned = dict.fromkeys(run_directories(folder), (0, ""))
+    for place in {folder, *(run.parent for run in planned if run != folder)}:
+        planned |= _read_plan(place)
+    if not planned:
+        raise BadInput(f"there are no runs in {folder}: give a run directory or a folder of them.")
+    return [(run_status(run, steps), label) for run, (steps, label) in sorted(planned.items())]
+
+
+def seconds_left(
+    runs: Sequence[tuple[RunStatus, str]], at_once: int, start_up: float = 0.0
+) -> float | None:
+    """For all of them. One that has no rate yet takes that of its method, or of the others."""
+    rates = defaultdict(list)
+    for run, label in runs:
+        if run.rate:
+            rates[label].append(run.rate)
+    typical = {label: statistics.median(values) for label, values in rates.items()}
+    unfinished = [(run, label) for run, label in runs if run.steps_left and run.state != "failed"]
+    if unfinished and not typical:
+        return None
+    fallback = statistics.median(typical.values()) if typical else 0.0
+    unfinished.sort(key=lambda each: each[0].state != "running")
+    durations = (
+        run.steps_left / (run.rate or typical.get(label, fallback))
+        + start_up * (run.state != "running")
+        for run, label in unfinished
+    )
+    return finishing_time(list(durations), at_once)
+
+
+def finishing_time(durations: Sequence[float], at_once: int) -> float:
+    """When the last job ends, if each starts as soon as one of `at_once` places is free."""
+    places = [0.0] * max(at_once, 1)
+    for seconds in durations:
+        heapq.heapreplace(places, places[0] + seconds)
+    return max(places)
+
+
+def _rate(rows: Sequence[tuple[float, float, float]]) -> float | None:
+    """From differences, since the first update of every start includes compiling."""
+    pairs = itertools.pairwise(rows)
+    rates = [(b[0] - a[0]) / (b[1] - a[1]) for a, b in pairs if b[0] > a[0] and b[1] > a[1]]
+    return statistics.median(rates) if rates else None
+
+
+def _last_rows(path: Path) -> list[tuple[float, float, float]]:
+    """Steps, seconds and score. The file may be growing, or not there yet."""
+    try:
+        with path.open("rb") as file:
+            heading = file.readline(_TAIL_BYTES)
+            start = file.seek(max(len(heading), file.seek(0, os.SEEK_END) - _TAIL_BYTES))
+            lines = file.read().split(b"\n")[start > len(heading) : -1]
+        table = csv.DictReader(line.decode("utf-8-sig") for line in [heading, *lines])
+        return [
+            (int(row["total_timesteps"]), float(row["time_elapsed"]), float(row["eprewmean"]))
+            for row in table
+        ]
+    except (OSError, ValueError, KeyError, TypeError, csv.Error):
+        return []
+
+
+def _is_locked(directory: Path) -> bool:
+    try:
+        with (directory / ".lock").open("rb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
+def _read_plan(folder: Path) -> dict[Path, tuple[int, str]]:
+    try:
+        runs = json.loads((folder / PLAN).read_bytes())["runs"]
+        return {folder / run["name"]: (int(run["steps"]), str(run["method"])) for run in runs}
+    except (OSError, ValueError, LookupError, TypeError):
+        return {}
