@@ -11,7 +11,9 @@ from envs.errors import DISK_FULL, BadInput, RunFailure, suggestion
 COMMANDS = {
     "train": "train an agent, or resume a run",
     "evaluate": "score a checkpoint, or watch it play",
-    "sweep": "train games x seeds x methods",
+    "sweep": "train games x seeds x methods x settings",
+    "tune": "search for better settings, with Optuna",
+    "status": "show how far the runs in a folder have come",
     "plot": "draw learning curves",
     "report": "tabulate scores, with aggregates and intervals",
     "export": "write a policy as ONNX or a TensorFlow SavedModel",
@@ -22,6 +24,7 @@ _FOR_LESS_MEMORY = {
     "train": " Lower --num_env, --nsteps or --frame_size.",
     "evaluate": " Lower --num_env.",
     "sweep": " Lower --jobs.",
+    "tune": " Lower --jobs.",
     "plot": " Name fewer runs.",
     "report": " Name fewer runs.",
 }

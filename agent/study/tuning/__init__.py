@@ -1,0 +1,1 @@
+"""A search over one method's settings, with Optuna."""

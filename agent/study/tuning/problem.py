@@ -1,0 +1,85 @@
+"""What is tuned: one method on some games and seeds, and the jobs that try settings on it."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from agent.config.files import read_settings
+from agent.config.resolve import settings_for
+from agent.config.schema import Scope
+from agent.study.cells import expand
+from agent.study.grid import MAX_RUNS, Method, Study
+from agent.study.jobs import Job
+from agent.study.plan import plan_study
+from agent.study.tuning.ranges import parse_ranges
+from agent.study.tuning.scoring import scale_for
+from envs.errors import BadInput
+
+STAGES = (0.25, 0.5, 1.0)  # shares of the budget; a trial may be pruned after each but the last
+
+
+class Problem:
+    def __init__(self, study: Study, tables: Mapping[str, object], folder: Path) -> None:
+        method, *others = study.methods()
+        if others:
+            raise BadInput(f"`tune` takes one method, and this study has {len(others) + 1}.")
+        self._study, self._method, self.folder = study, method, folder
+        self._grid = study.shared | method.grid
+        self.ranges = parse_ranges(tables, settings_for(self._grid.get("alg", ())))
+        for name, values in self._grid.items():
+            if len(values) > 1 and name not in ("env", "seed"):
+                raise BadInput(f"{name} is a list: give it one value, and its choices in [ranges].")
+        if "stop_after" in self._grid:
+            raise BadInput("`tune` pauses its runs itself: leave stop_after out.")
+        self.starting_jobs = self._jobs(method.name, {}, folder / "trials")
+        self.name = self.starting_jobs[0].label
+        self.seeds = sorted({job.config.seed for job in self.starting_jobs})
+        self.scale = scale_for([job.config.env for job in self.starting_jobs])
+        for name, each in self.ranges.items():  # a setting that no run uses is refused here
+            for value in each.values:
+                expand(self._changed(method.name, {name: [value]}))
+
+    def check_size(self, trials: int) -> None:
+        if trials * len(self.starting_jobs) > MAX_RUNS:
+            raise BadInput(f"trials x games x seeds is limited to {MAX_RUNS:,}: lower --trials.")
+
+    def fixed_settings(self) -> dict[str, list[Any]]:
+        """Those that were given and decide a result, with the games and the seeds."""
+        file = read_settings(self._study.config_file) if self._study.config_file else {}
+        declared = settings_for([self.starting_jobs[0].config.alg])
+        given = {name: [value] for name, value in file.items()} | self._grid
+        given |= {"alg": [self.starting_jobs[0].config.alg], "seed": self.seeds}
+        return {
+            name: values
+            for name, values in given.items()
+            if declared[name].scope is Scope.LEARNING or name == "preset"
+        }
+
+    def trial_jobs(self, number: int, settings: Mapping[str, Any], stage: int) -> list[Job]:
+        grid = {name: [value] for name, value in settings.items()}
+        jobs = self._jobs(f"trial {number}", grid, self.folder / "trials" / str(number))
+        return [_until(job, STAGES[stage]) for job in jobs]
+
+    def fresh_jobs(self, name: str, settings: Mapping[str, Any], count: int) -> list[Job]:
+        """On seeds that no trial has seen."""
+        grid = {key: [value] for key, value in settings.items()}
+        grid["seed"] = list(range(self.seeds[-1] + 1, self.seeds[-1] + 1 + count))
+        return self._jobs(name, grid, self.folder / "check")
+
+    def _changed(self, name: str | None, grid: Mapping[str, list[Any]]) -> Study:
+        method = Method(name, self._method.grid | dict(grid))
+        return dataclasses.replace(self._study, named=(method,))
+
+    def _jobs(self, name: str | None, grid: Mapping[str, list[Any]], folder: Path) -> list[Job]:
+        return plan_study(self._changed(name, grid), folder).jobs
+
+
+def _until(job: Job, share: float) -> Job:
+    steps = max(1, round(share * job.config.num_timesteps))
+    config = dataclasses.replace(job.config, stop_after=steps)
+    return dataclasses.replace(job, flags={**job.flags, "stop_after": steps}, config=config)
+
+
+def labels_of(jobs: Sequence[Job]) -> dict[Path, str]:
+    return {job.directory: job.label for job in jobs}

@@ -1,0 +1,114 @@
+import json
+import signal
+
+import pytest
+
+from agent.config.settings import SETTINGS
+from agent.study.tuning.ranges import Range, parse_ranges
+from agent.study.tuning.scoring import compare, scale_for
+from agent.study.tuning.search import Search
+from envs.errors import BadInput
+from tests.helpers import command, command_here, finish, start, wait_for
+
+LIMITS = {"lr": Range([1e-5, 1.0], "log"), "nsteps": Range([5, 20], "choice")}
+SOLVED = 475  # Gymnasium's threshold for CartPole-v1
+# Random search's own learning rate is 0.02.
+STUDY = """env = "CartPole-v1"
+alg = "ars"
+directions = 4
+num_timesteps = 80_000
+lr = 2e-4
+trials = 6
+fresh_seeds = 2
+
+[ranges]
+lr = { low = 1e-4, high = 1, log = true }
+"""
+
+
+def test_ranges_are_limits_or_choices():
+    tables = {"lr": {"Low": "1e-5", "high": 1, "log": True}, "nsteps": [5, 20]}
+    assert parse_ranges(tables, SETTINGS) == LIMITS
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "with a table [ranges]"),
+        ("[ranges]\nlr = { low = 1, high = 0.1 }", "1.0 to 0.1, is reversed"),
+        ("[ranges]\nlr = { low = 1, high = 1 }", "is empty"),
+        ("[ranges]\nlr = { low = 0, high = 1, log = true }", "must be above 0"),
+        ("[ranges]\nlr = { min = 0, max = 1 }", "takes low, high"),
+        ("[ranges]\nlr = [0.1]", "two or more choices"),
+        ("[ranges]\ngamma = { low = 0.9, high = 2 }", "out of range"),
+        ("[ranges]\nlrr = [1, 2]", "Did you mean lr?"),
+        ("[ranges]\nseed = [1, 2]", "seed cannot be tuned"),
+        ("[ranges]\ncliprange = [0.1, 0.2]", "cliprange is a setting of ppo"),
+        ("nsteps = [5, 6]\n[ranges]\nlr = [1, 2]", "nsteps is a list"),
+        ("alg = ['a2c', 'ppo']\n[ranges]\nlr = [1, 2]", "takes one method"),
+        ("seed = '0-99'\ntrials = 101\n[ranges]\nlr = [1, 2]", "limited to 10,000"),
+    ],
+)
+def test_a_bad_search_is_refused_before_anything_is_written(text, message, tmp_path):
+    (study := tmp_path / "study.toml").write_text(f'env = "CartPole-v1"\n{text}')
+    result = command_here("tune", "--study", study, "--log_path", tmp_path / "runs")
+    assert (result.returncode, list(tmp_path.iterdir())) == (2, [study])
+    assert message in result.stderr
+
+
+def test_games_count_by_their_normalised_scores():
+    assert scale_for(["pong", "breakout"]).normalize("pong", 14.6) == pytest.approx(1)
+    assert scale_for(["CartPole-v1"] * 2).normalize("CartPole-v1", 200) == 200
+    assert scale_for(["CartPole-v1", "pong"]).normalize("pong", -19) == pytest.approx(-2.9957, 1e-4)
+
+
+def test_luck_is_not_reported_as_a_gain():
+    start = {1: 10.0, 2: 20.0, 3: 30.0}
+    lucky = compare(start, {1: 40.0, 2: 15.0, 3: 35.0})
+    assert (lucky.start, lucky.tuned) == (20, 30)
+    assert lucky.gain == pytest.approx((-34.783, 54.783), abs=1e-3)  # 10 +- 4.3027 x 10.408
+    assert "do not show" in lucky.verdict
+    assert compare(start, {1: 20.0, 2: 31.0, 3: 39.0}).verdict.endswith("are better")
+    assert compare(start, {1: 0.0, 2: 11.0, 3: 19.0}).verdict.endswith("are worse")
+
+
+def test_a_search_goes_on_from_its_file_and_prunes_by_what_it_knew(tmp_path):
+    search = Search(tmp_path, LIMITS, {"seed": [0]})
+    for score in (5.0, 7.0, 6.0):
+        trial = search.propose()
+        search.score(trial, score, last=False)
+        search.score(trial, score, last=True)
+    earlier = [search.propose().settings, search.propose().settings]
+
+    resumed = Search(tmp_path, LIMITS, {"seed": [0]})
+    weak, strong = resumed.trials[3:]
+    assert [weak.settings, strong.settings] == earlier
+    resumed.score(weak, 5.9, last=False)
+    resumed.score(strong, 6.1, last=False)
+    assert (weak.state, strong.state, resumed.best.number) == ("pruned", "running", 1)
+    assert resumed.propose().settings not in [trial.settings for trial in search.trials]
+    with pytest.raises(BadInput, match=r"other settings: seed is \[0\] there"):
+        Search(tmp_path, LIMITS, {"seed": [1]})
+
+
+@pytest.mark.slow
+def test_from_a_rate_100_times_too_low_a_killed_search_solves_cartpole(tmp_path):
+    (tmp_path / "study.toml").write_text(STUDY)
+    line, runs = ["tune", "--study=study.toml", "--jobs=1"], tmp_path / "runs/tune"
+    process = start(*line, cwd=tmp_path)
+    wait_for(lambda: list(runs.glob("trials/1/*/progress.csv")))
+    process.send_signal(signal.SIGKILL)
+    finish(process)
+    result = command(*line, cwd=tmp_path)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert "trial 0 " not in result.stdout
+    states = [trial["state"] for trial in json.loads((runs / "trials.json").read_text())["trials"]]
+    assert (len(states), set(states)) == (6, {"complete", "pruned"})
+    assert json.loads((runs / "check.json").read_text())["seeds"] == [1, 2]
+    assert "The tuned settings are better" in result.stdout
+
+    def evaluated(run):
+        return json.loads(command_here("evaluate", "--checkpoint", run, "--json").stdout)["mean"]
+
+    command_here("train", "--config", runs / "best.toml", "--seed=9", "--log_path", tmp_path / "a")
+    assert evaluated(tmp_path / "a") >= SOLVED > evaluated(runs / "check/CartPole-v1-start-1")
