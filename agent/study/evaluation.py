@@ -1,0 +1,82 @@
+"""Evaluating every run in a folder, and keeping each result with its run."""
+
+import json
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from agent.display.terminal import say, warn
+from agent.runs.atomic import check_writable, write_atomically
+from agent.runs.checkpoint import FOLDER, list_checkpoints
+from agent.study.display import printable
+from agent.study.saved import read_saved, run_directories
+from envs.errors import BadInput, RunFailure
+
+EVALUATION = "evaluation.json"
+_NO_EFFECT = ("checkpoint", "num_env", "json")
+_FOR_ONE_AGENT = ("view", "video", "saliency", "random")
+
+Report = dict[str, Any]
+
+
+def is_folder_of_runs(path: str | None) -> bool:
+    """Rather than one run directory, its folder of checkpoints, or a file."""
+    folder = Path(path or "")
+    if not path or not folder.is_dir() or (folder / FOLDER).is_dir() or list_checkpoints(folder):
+        return False
+    return any(run_directories(folder))
+
+
+def evaluate_folder(
+    options: Mapping[str, Any], evaluate: Callable[[Path], Report | None]
+) -> list[Report] | None:
+    """`options` are `evaluate`'s. A run whose kept result answers them is not played again.
+
+    `evaluate` returns None if it is stopped, and then so does this.
+    """
+    if single := [name for name in _FOR_ONE_AGENT if options.get(name)]:
+        raise BadInput(f"--{single[0]} is for one agent, and this is a folder of runs.")
+    folder = Path(options["checkpoint"])
+    runs = list(run_directories(folder))
+    check_writable(runs[0])
+    names = {run: printable(str(run.relative_to(folder))) for run in runs}
+    width, reports, failures = max(map(len, names.values())), [], []
+    for run, name in names.items():
+        saved = read_saved(run)
+        request = {key: value for key, value in options.items() if key not in _NO_EFFECT}
+        request["run_steps"] = saved.steps if saved else None
+        try:
+            if not (report := _kept(run, request)):
+                if not (report := evaluate(run)) or len(report["scores"]) < options["episodes"]:
+                    return None
+                report["request"] = request
+                write_atomically(run / EVALUATION, f"{json.dumps(report)}\n".encode())
+        except (BadInput, RunFailure) as error:
+            failures.append(error)
+            warn(f"{name} was not evaluated: {error}")
+            continue
+        reports.append(report)
+        if not options.get("json"):
+            say(f"{name:<{width}}  {_summary(report)}" + "  (unfinished)" * _unfinished(run))
+    if failures:
+        kind = RunFailure if reports else type(failures[0])
+        raise kind(f"{len(failures)} of {len(runs)} runs could not be evaluated.")
+    return reports
+
+
+def _kept(run: Path, request: Mapping[str, Any]) -> Report | None:
+    try:
+        report: Report = json.loads((run / EVALUATION).read_bytes())
+        return report if report["request"] == request and _summary(report) else None
+    except (OSError, ValueError, LookupError, TypeError):
+        return None
+
+
+def _unfinished(run: Path) -> bool:
+    saved = read_saved(run)
+    return saved is not None and not saved.finished
+
+
+def _summary(report: Report) -> str:
+    interval = ", 95% interval {:,.2f} to {:,.2f}".format(*report["ci95"]) if report["ci95"] else ""
+    return f"{report['mean']:>10,.2f}{interval}"
