@@ -44,7 +44,9 @@ def draw_intervals(report: dict[str, Any], looks: Mapping[str, Look]) -> Figure:
 
 @drawing.style()
 def draw_profiles(ranking: Ranking, looks: Mapping[str, Look]) -> Figure:
-    every = np.concatenate([game for scores in ranking.scores.values() for game in scores])
+    """Of the first ten methods: step lines hide each other more than curves do."""
+    leading = {method: ranking.scores[method] for method in list(ranking.iqm)[:MOST_BANDS]}
+    every = np.concatenate([game for scores in leading.values() for game in scores])
     margin = 0.03 * (np.ptp(every) or 1)
     # The runs' own scores, so that every step is exact; of very many, evenly spaced ranks.
     steps = np.quantile(every, np.linspace(0, 1, _THRESHOLDS), method="nearest")
@@ -52,15 +54,13 @@ def draw_profiles(ranking: Ranking, looks: Mapping[str, Look]) -> Figure:
     profile = functools.partial(aggregates.performance_profile, thresholds=thresholds)
     figure = Figure(figsize=(7, 3.6), layout="constrained")
     panel = figure.add_subplot(xlabel=f"{ranking.scale}, τ", ylabel="share of runs above τ")
-    for method, scores in ranking.scores.items():
+    for method, scores in leading.items():
         panel.plot(thresholds, profile(scores), drawstyle="steps-post", **looks[method])
-        if len(ranking.scores) > MOST_BANDS:
-            continue
         bounds = aggregates.interval(profile, scores, resamples=_PROFILE_RESAMPLES)
         if bounds is not None:
             shade = {"color": looks[method]["color"], "alpha": 0.15, "linewidth": 0}
             panel.fill_between(thresholds, *bounds, step="post", **shade)
     panel.margins(x=0)
     drawing.tidy(panel)
-    drawing.add_legend(figure, [(method, looks[method]) for method in ranking.iqm])
+    drawing.add_legend(figure, [(method, looks[method]) for method in leading])
     return figure

@@ -6,7 +6,7 @@ without sticky actions), read from the curves of its benchmarks_atari10M.htm.
 
 import csv
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import resources
 from typing import NamedTuple
@@ -39,7 +39,7 @@ class Axes:
     length_unit: str | None = None
 
 
-def run_curve(run: Run, axes: Axes, note: Callable[[str], None]) -> Curve | None:
+def run_curve(run: Run, axes: Axes) -> Curve | None:
     """None if the run has not logged that column."""
     if axes.y != SCORE:
         names = EVALUATION_MEANS if axes.y.lower() in EVALUATION_MEANS else (axes.y,)
@@ -53,10 +53,7 @@ def run_curve(run: Run, axes: Axes, note: Callable[[str], None]) -> Curve | None
         if run.kind == GAMES:  # the other kinds are means already
             values = trailing_mean(values, axes.window)
         if axes.x != "time":
-            unit = detect_unit(run, axes.length_unit)
-            if unit.evidence:
-                note(f"{run.path}: taking l as {unit.name}, {unit.evidence}.")
-            steps = agent_steps(run, unit)
+            steps = agent_steps(run, detect_unit(run, axes.length_unit))
     if axes.x != "time":
         return Curve(steps * run.config.frames_per_step if axes.x == "frames" else steps, values)
     if seconds is None:

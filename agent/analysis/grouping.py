@@ -30,7 +30,7 @@ def group_runs(runs: Sequence[Run]) -> Groups:
 def cells_of(groups: Groups) -> Iterator[tuple[str, str, list[Run]]]:
     """Each game and method, with its runs."""
     for game, methods in groups.items():
-        for method in sorted(methods):
+        for method in sorted(methods, key=_numbers_in_order):
             yield game, method, methods[method]
 
 
@@ -39,7 +39,15 @@ def runs_of(groups: Groups) -> list[Run]:
 
 
 def methods_of(groups: Groups) -> list[str]:
-    return sorted({method for methods in groups.values() for method in methods})
+    return sorted(
+        {method for methods in groups.values() for method in methods}, key=_numbers_in_order
+    )
+
+
+def _numbers_in_order(name: str) -> tuple[list[str | float], str]:
+    """nsteps=5 comes before nsteps=20."""
+    parts = re.split(r"([0-9]+(?:\.[0-9]+)?(?:e-[0-9]+)?)", name)
+    return [float(part) if place % 2 else part for place, part in enumerate(parts)], name
 
 
 def differing_settings(runs: Sequence[Run]) -> set[str]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from agent.analysis.comparisons import draw_intervals, draw_profiles
 from agent.analysis.curves import Axes
-from agent.analysis.drawing import looks_of, render
+from agent.analysis.drawing import MOST_BANDS, looks_of, render
 from agent.analysis.grouping import Groups
 from agent.analysis.page import Picture
 from agent.analysis.plots import draw_curves
@@ -40,5 +40,8 @@ def illustrate(
         looks = looks_of(report["methods"])
         intervals, profiles = draw_intervals(report, looks), draw_profiles(ranking, looks)
         pictures.append(Picture("Interval estimates", _INTERVALS, render(intervals, "svg")))
-        pictures.append(Picture("Performance profiles", _PROFILES, render(profiles, "svg")))
+        caption = _PROFILES + f" The first {MOST_BANDS} are shown." * (
+            len(ranking.iqm) > MOST_BANDS
+        )
+        pictures.append(Picture("Performance profiles", caption, render(profiles, "svg")))
     return pictures

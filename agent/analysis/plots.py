@@ -12,8 +12,9 @@ from matplotlib.ticker import EngFormatter
 from agent.analysis import drawing
 from agent.analysis.curves import SCORE, Axes, Curve, band, published_curves, run_curve
 from agent.analysis.drawing import MOST_BANDS, Look
-from agent.analysis.grouping import Groups, methods_of
+from agent.analysis.grouping import Groups, methods_of, runs_of
 from agent.analysis.logs import EVALUATIONS, GAMES, Run
+from agent.analysis.units import detected_units
 from agent.analysis.words import printable
 from agent.display.summaries import count
 from envs.errors import BadInput
@@ -28,6 +29,9 @@ _PANEL_INCHES = (4.6, 3.1)
 def draw_curves(
     groups: Groups, axes: Axes, note: Callable[[str], None], title: str | None = None
 ) -> Figure:
+    if axes.y == SCORE and axes.x != "time":
+        for sentence in detected_units(runs_of(groups), axes.length_unit):
+            note(sentence)
     columns = len(groups) if len(groups) <= 3 else math.ceil(math.sqrt(len(groups)))
     rows = math.ceil(len(groups) / columns)
     looks = drawing.looks_of(methods_of(groups))
@@ -43,7 +47,7 @@ def draw_curves(
         _dress(panel, game, axes, [run for runs in methods.values() for run in runs])
         banded, end = len(methods) <= MOST_BANDS, 0.0
         for method, runs in methods.items():
-            curves = [curve for run in runs if (curve := run_curve(run, axes, note))]
+            curves = [curve for run in runs if (curve := run_curve(run, axes))]
             if axes.x == "time":
                 curves = [Curve(curve.x / 60, curve.y) for curve in curves]
             if curves:
@@ -51,7 +55,8 @@ def draw_curves(
                 drawn.add(method)
                 extras |= {"range of the seeds": _BAND} if banded and len(curves) > 1 else {}
                 end = max(end, *(curve.x[-1] for curve in curves))
-        published = {_published_key(method, runs[0]): method for method, runs in methods.items()}
+        # One curve for each algorithm, in the colour of its first method.
+        published = {_published_key(m, methods[m][0]): m for m in reversed(looks) if m in methods}
         for key, method in published.items():
             if reference := _published(key, axes, end):
                 panel.plot(*reference, color=looks[method]["color"], **_REFERENCE)

@@ -77,7 +77,7 @@ def verdict(ranking: Ranking, groups: Groups, doubted: Collection[str]) -> tuple
     first, *rest = ranking.iqm
     where = f"on {ranking.games[0]}"
     if len(ranking.games) > 1:
-        where = f"over {count(len(ranking.games), 'game')}"
+        where = f"across {count(len(ranking.games), 'game')}"
     best = fixed(ranking.iqm[first]["value"], ranking.decimals)
     measure = f"interquartile mean {ranking.scale} {best}"
     if not rest:
@@ -88,7 +88,10 @@ def verdict(ranking: Ranking, groups: Groups, doubted: Collection[str]) -> tuple
     lead = f"{where} ({measure}, against {second} for {rest[0]})"
     if objection := _objection(ranking, groups, doubted):
         return f"{first} ranks first {lead}, but cannot be called the winner: {objection}.", None
-    return f"{first} wins {lead}: its 95% interval lies above every other method's.", first
+    return (
+        f"{first} wins {lead}: its 95% interval lies above that of every other ranked method.",
+        first,
+    )
 
 
 def _objection(ranking: Ranking, groups: Groups, doubted: Collection[str]) -> str | None:

@@ -4,11 +4,14 @@ import contextlib
 import functools
 import math
 import re
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from agent.analysis.logs import Run
+from agent.analysis.words import listing
 from envs.errors import BadInput
 from envs.games import make_game
 from envs.protocol import GameSpec
@@ -34,21 +37,30 @@ def agent_steps(run: Run, unit: Unit) -> np.ndarray:
 
 
 def detect_unit(run: Run, stated: str | None) -> Unit:
-    if run.games.steps is not None or not run.config.atari:
+    if run.games.steps is not None or not run.config.atari or not len(run.games.lengths):
         return Unit("steps", "")
     if stated:
         return Unit(stated, "")
     if (total := run.logged_steps) and (name := _by_ratio(run.games.lengths.sum() / total)):
-        return Unit(name, "from the step count in its progress.csv")
+        return Unit(name, "from the step count in progress.csv")
     if re.search(r'#\s\{"', run.heading):
         return Unit("steps", "since baselines wrote it")
     # With another id the emulator skips frames too, and the wrappers may or may not skip again.
     if "noframeskip" in run.heading.lower() and (name := _by_first_games(run)):
-        return Unit(name, "from its first games' lengths against random play")
+        return Unit(name, "from the first games' lengths against random play")
     raise BadInput(
         f"cannot tell whether l counts agent steps or frames in {run.path}: give --length_unit "
         "steps (baselines) or --length_unit frames (Stable-Baselines3's make_atari_env)."
     )
+
+
+def detected_units(runs: Sequence[Run], stated: str | None) -> list[str]:
+    """A sentence for each kind of evidence that decided some runs' unit."""
+    paths = defaultdict(list)
+    for run in runs:
+        if (unit := detect_unit(run, stated)).evidence:
+            paths[unit].append(run.path)
+    return [f"{listing(each, 3)}: taking l as {u.name}, {u.evidence}." for u, each in paths.items()]
 
 
 def _by_ratio(logged_over_steps: float) -> str | None:

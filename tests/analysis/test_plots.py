@@ -102,3 +102,18 @@ def test_no_two_of_a_hundred_methods_look_alike(tmp_path):
 
 def test_a_notebook_can_show_the_figure(tmp_path):
     assert plot(write_run(tmp_path, 1, 2))._repr_png_().startswith(b"\x89PNG")
+
+
+def test_numbers_in_names_are_in_their_order(tmp_path):
+    methods = ["a lr=1e-05", "a lr=0.001", "a nsteps=5", "a nsteps=20"]
+    for method in methods:
+        write_seeds(tmp_path, method, "pong", [1])
+    assert legend(plot(tmp_path)) == methods
+
+
+def test_one_note_explains_the_unit_of_many_runs(tmp_path, capsys):
+    for seed in range(5):
+        write_scores(tmp_path / f"m_{seed}", seed)
+    plot(tmp_path)
+    (note,) = capsys.readouterr().err.splitlines()
+    assert note.endswith("m_2 and 2 more: taking l as steps, since baselines wrote it.")

@@ -13,8 +13,8 @@ def test_a_clear_winner(tmp_path):
         write_seeds(tmp_path, "acktr", game, HIGH[:3])
     result = report(tmp_path)
     assert result.verdict == (
-        "acktr wins over 2 games (interquartile mean human-normalised score 0.901, against 0.359 "
-        "for a2c): its 95% interval lies above every other method's."
+        "acktr wins across 2 games (interquartile mean human-normalised score 0.901, against 0.359 "
+        "for a2c): its 95% interval lies above that of every other ranked method."
     )
     assert result.figures["winner"] == "acktr"
     assert [(e["rank"], e["method"]) for e in result.figures["ranking"]] == [
