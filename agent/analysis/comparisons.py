@@ -58,8 +58,8 @@ def draw_profiles(ranking: Ranking, looks: Mapping[str, Look]) -> Figure:
         panel.plot(thresholds, profile(scores), drawstyle="steps-post", **looks[method])
         bounds = aggregates.interval(profile, scores, resamples=_PROFILE_RESAMPLES)
         if bounds is not None:
-            shade = {"color": looks[method]["color"], "alpha": 0.15, "linewidth": 0}
-            panel.fill_between(thresholds, *bounds, step="post", **shade)
+            shade: Look = {"color": looks[method]["color"], "alpha": 0.15, "linewidth": 0}
+            panel.fill_between(thresholds, bounds[0], bounds[1], step="post", **shade)
     panel.margins(x=0)
     drawing.tidy(panel)
     drawing.add_legend(figure, [(method, looks[method]) for method in leading])

@@ -63,7 +63,8 @@ def tidy(panel: Any) -> None:
 def add_legend(figure: Figure, entries: Sequence[tuple[str, Look]]) -> None:
     """Below the panels. The figure grows to hold it, so that they keep their size."""
     labels = [label for label, _ in entries]
-    handles = [Line2D([], [], **look | {"markevery": None}) for _, look in entries]
+    every_point: Look = {"markevery": None}
+    handles = [Line2D([], [], **look | every_point) for _, look in entries]
     entry_inches = 0.075 * max(map(len, labels)) + 0.75
     width, height = figure.get_size_inches()
     width = max(width, entry_inches, min(entry_inches * math.ceil(len(labels) / 20), 16))

@@ -87,7 +87,9 @@ def load_runs(
 
     `env` is for logs that name no game.
     """
-    runs, unscored, problems = [], [], []
+    runs: list[Run] = []
+    unscored: list[Run] = []
+    problems = []
     for folder, monitors, label in _find_labelled(arguments, warn):
         try:
             run = _read_run(folder, monitors, label, env)

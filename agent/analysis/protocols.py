@@ -20,7 +20,8 @@ def protocols_of(runs: Sequence[Run], mixing_allowed: bool) -> list[str]:
         if len(kinds) > 1 and not mixing_allowed:
             one, other = list(kinds.values())[:2]
             first, second = one.scored_protocol, other.scored_protocol
-            key = next(key for key in first if first[key] != second[key])
+            keys = [key for key in first if first[key] != second[key]]
+            key = min(keys, key=lambda key: key == "terminal_on_life_loss")  # it may not matter
             values = ["the default" if p[key] is None else p[key] for p in (first, second)]
             raise BadInput(
                 f"these runs have different protocols: {key} is {values[0]} in {one.path} and "

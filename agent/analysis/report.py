@@ -9,6 +9,7 @@ from agent.analysis import aggregates
 from agent.analysis.grouping import Groups, cells_of, methods_of, runs_of
 from agent.analysis.logs import GAMES, Run
 from agent.analysis.ranking import HUMAN, Ranking, final_scores, human_normalized, verdict
+from agent.analysis.readers.configs import RunConfig
 from agent.analysis.readers.evaluations import EVALUATION
 from agent.analysis.selection import Selection
 from agent.analysis.words import listing, printable
@@ -49,7 +50,7 @@ def build_report(selection: Selection, ranking: Ranking, title: str | None) -> d
 
 
 def _describe_run(game: str, method: str, run: Run) -> dict[str, Any]:
-    described = {
+    described: dict[str, Any] = {
         "path": str(run.path),
         "game": game,
         "method": method,
@@ -103,7 +104,7 @@ def _comparisons(groups: Groups, leader: str | None) -> list[dict[str, Any]]:
 
 def _differing_settings(groups: Groups) -> dict[str, dict[str, str]]:
     """By setting, then by method. A method that has no such setting is not a difference."""
-    configs = defaultdict(list)
+    configs: dict[str, list[RunConfig]] = defaultdict(list)
     for _, method, runs in cells_of(groups):
         configs[method] += [run.config for run in runs]
     names = {name for each in configs.values() for config in each for name in config.settings}

@@ -114,6 +114,11 @@ def _other_settings(runs: Sequence[Run]) -> str | None:
     return listing(sorted(differing_settings(runs))) or None
 
 
+def _mixed_sources(runs: Sequence[Run]) -> str | None:
+    sources = sorted({run.source for run in runs if not run.ours})
+    return listing(sources) if len(sources) > 1 else None
+
+
 def _lives(runs: Sequence[Run]) -> str | None:
     return next(filter(None, map(logs_lives, runs)), None)
 
@@ -124,6 +129,7 @@ _OF_CURVES: dict[str, Callable[[Sequence[Run]], str | None]] = {
     "runs with different settings share a label, and are averaged as if seeds": _other_settings,
     "runs with the same seed are averaged as if independent": _same_seed,
     "runs of one game each have the same log, and may be copies": _same_only_game,
+    "logs of different kinds are averaged, and may be of the same runs": _mixed_sources,
     "runs that began from the same agent vary less than independent seeds": _same_origin,
 }
 _OF_TABLES = {"runs of unequal length, perhaps unfinished, are averaged": _uneven}

@@ -79,6 +79,12 @@ def test_other_logs_of_a_monitored_run_are_not_more_seeds(tmp_path):
     assert line(tmp_path / "m_0", y="train/loss")[0] == [10, 3]
 
 
+def test_one_run_logged_in_two_places_is_suspected(tmp_path):
+    write_scores(tmp_path / "logs/m_1", 5)
+    write_events(tmp_path / "tb/Pong-v4/m_1", [(MEAN, 10, 5)])
+    assert "may be of the same runs: m on Pong" in report(tmp_path).text
+
+
 @pytest.mark.parametrize(
     ("arrays", "cause"),
     [

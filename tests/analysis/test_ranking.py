@@ -1,6 +1,9 @@
+import numpy as np
 import pytest
 
+from agent.analysis import aggregates
 from agent.analysis import report as figures
+from agent.analysis.ranking import FEWEST_IN_ALL, FEWEST_ON_A_GAME
 from agent.analysis.results import report
 from tests.analysis.folders import write_seeds
 
@@ -76,3 +79,17 @@ def test_of_many_methods_only_the_leaders_pairs_get_intervals(tmp_path, monkeypa
         write_seeds(tmp_path, method, "pong", scores)
     pairs = report(tmp_path).figures["probability_of_improvement"]
     assert [(p["value"], p["ci95"]) for p in pairs] == [(0.25, None), (0, [0, 0]), (0, [0, 0])]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("games", "runs"), [(1, 3), (3, 2), (1, 5), (2, 3), (3, 3)])
+def test_equal_methods_seldom_part_with_the_runs_that_a_verdict_asks_for(games, runs):
+    random, parted = np.random.default_rng(0), 0
+    for _ in range(1000):
+        scores = random.normal(size=(games, 1)) + random.normal(size=(2, games, runs))
+        a, b = (
+            aggregates.interval(aggregates.interquartile_mean, s, resamples=1000) for s in scores
+        )
+        parted += a[0] > b[1] or b[0] > a[1]
+    enough = runs >= FEWEST_ON_A_GAME and games * runs >= FEWEST_IN_ALL
+    assert parted < 50 if enough else parted > 80

@@ -29,7 +29,7 @@ RULES = (  # the protocol: the settings that decide what a score means
     "max_frames",
 )
 VARIANT = ("mode", "difficulty")  # of the protocol too; they make it another game
-_INCIDENTAL = {"env", "seed", "threads", "device", "num_groups", "protocol"}
+_INCIDENTAL = {"env", "seed", "threads", "device", "num_groups", "protocol", "log_info"}
 _CLEANRL_INCIDENTAL = re.compile(
     r"env_id|exp_name|seed|cuda|track|capture_video|torch_deterministic|\w+_model|(wandb|hf)_\w+"
 )

@@ -58,7 +58,7 @@ def _number(value: Any) -> float | None:
 
 def _events(path: Path) -> Iterator[Any]:
     """A record is a length, the data, and a checksum after each. The last may be cut short."""
-    from google.protobuf.message import DecodeError
+    from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
     from tensorboard.compat.proto.event_pb2 import Event
     from tensorboard.compat.tensorflow_stub.pywrap_tensorflow import masked_crc32c
 

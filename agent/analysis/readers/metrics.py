@@ -22,6 +22,10 @@ EVALUATION_MEANS = ("eval_mean", "eval/mean_reward")
 # As we, later baselines and Stable-Baselines3 name them.
 _STEP_COLUMNS = ("total_timesteps", "misc/total_timesteps", "time/total_timesteps", "steps")
 _TIME_COLUMNS = ("time_elapsed", "misc/time_elapsed", "time/time_elapsed")
+_ARCHIVE_ERRORS = (
+    *(ValueError, KeyError, TypeError, AttributeError, MemoryError),  # from its arrays
+    *(zipfile.BadZipFile, zlib.error, EOFError, RuntimeError),  # from its packing
+)
 
 
 class Series(NamedTuple):
@@ -52,13 +56,13 @@ class Metrics:
     @functools.cached_property
     def events(self) -> Events:
         """Those in the folder, or else in the one folder below it that has any."""
-        own, below = [], {}
+        found: list[list[Path]] = []
         for folder, _, names in os.walk(self._folder):
-            files = [Path(folder, name) for name in names if is_event_file(name)]
-            if folder == str(self._folder) and (own := files):
-                break
-            below |= {folder: files} if files else {}
-        return read_events(own or (below.popitem()[1] if len(below) == 1 else []))
+            if files := [Path(folder, name) for name in names if is_event_file(name)]:
+                if Path(folder) == self._folder:
+                    return read_events(files)
+                found.append(files)
+        return read_events(found[0] if len(found) == 1 else [])
 
     def _candidates(self, names: Sequence[str]) -> Iterator[Series]:
         if set(names) & set(EVALUATION_MEANS) and (self._folder / ARCHIVE).exists():
@@ -94,18 +98,12 @@ def _read_archive(path: Path) -> Series:
     """`results` has a row of scores for each of `timesteps`."""
     with open_binary(path) as file:
         try:
+            if sum(each.file_size for each in zipfile.ZipFile(file).infolist()) > MAX_LOG_BYTES:
+                raise ValueError("it unpacks to more than 1 GiB")
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-                if sum(member.file_size for member in archive.zip.infolist()) > MAX_LOG_BYTES:
-                    raise ValueError("it unpacks to more than 1 GiB")
                 steps, scores = (archive[name].astype(float) for name in ("timesteps", "results"))
             if steps.ndim != 1 or len(scores) != len(steps) or not scores.size:
                 raise ValueError("results must have a row for each of timesteps")
         except _ARCHIVE_ERRORS as error:
             raise BadInput(f"{path} is not an archive of evaluations: {error}.") from None
     return Series(steps, None, scores.reshape(len(steps), -1).mean(axis=1), ARCHIVE)
-
-
-_ARCHIVE_ERRORS = (
-    *(ValueError, KeyError, TypeError, AttributeError, MemoryError),  # from its arrays
-    *(zipfile.BadZipFile, zlib.error, EOFError, RuntimeError),  # from its packing
-)
