@@ -1,8 +1,13 @@
+import json
+import shutil
+from pathlib import Path
+
 import pytest
 
 from agent.analysis.results import report
 from envs.errors import BadInput
 from tests.analysis.folders import cells, write_evaluation, write_run
+from tests.helpers import command
 
 
 def evaluated(folder, **flags):
@@ -50,3 +55,12 @@ def test_a_damaged_evaluation_is_refused(text, tmp_path):
     (write_run(tmp_path, 1) / "evaluation.json").write_text(text)
     with pytest.raises(BadInput, match="is not an evaluation"):
         evaluated(tmp_path)
+
+
+def test_what_evaluate_prints_is_what_is_read(tmp_path):
+    run = shutil.copytree(Path(__file__).parent.parent / "fixtures/run_v1_ars", tmp_path / "run")
+    printed = command("evaluate", "--checkpoint", run, "--episodes", "3", "--json").stdout
+    (run / "evaluation.json").write_text(printed)
+    (described,) = evaluated(run).figures["runs"]
+    assert described["final_score"] == json.loads(printed)["mean"]
+    assert (described["agent_steps"], described["evaluation"]["games"]) == (64, 3)
