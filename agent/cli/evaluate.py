@@ -18,9 +18,9 @@ from agent.config.resolve import resolve
 from agent.config.schema import setting, settings_of
 from agent.config.settings import MAX_SEED, Config
 from agent.display import summaries
-from agent.display.audience import Audience
 from agent.display.film import Film, check_filming
 from agent.display.scene import SceneMaker
+from agent.display.spectators import SpectatorGroup
 from agent.display.terminal import ProgressBar, warn
 from agent.display.viewer import PacedViewer
 from agent.experience.random_policy import RandomPolicy
@@ -76,14 +76,18 @@ class Options:
     # fmt: on
 
 
-def run(arguments: Sequence[str], deliver: Callable[[Report], None] | None = None) -> int:
-    """With `deliver`, the report goes there instead of being printed."""
+def read_options(arguments: Sequence[str]) -> Options:
     flags = parse_flags(Parser("evaluate", __doc__), settings_of(Options), arguments)
     if "video" in flags:
         check_filming(Path(flags["video"]))
         check_output(Path(flags["video"]))
         flags.setdefault("episodes", 1)
-    options, signals = Options(**flags), StopSignals()
+    return Options(**flags)
+
+
+def run(arguments: Sequence[str], deliver: Callable[[Report], None] | None = None) -> int:
+    """With `deliver`, the report goes there instead of being printed."""
+    options, signals = read_options(arguments), StopSignals()
     signals.install()
     if not (result := evaluate(options, signals)):
         return 128 + signals.received if signals.received else 0
@@ -172,7 +176,7 @@ def _play(
         games.wait_until_ready()
         if options.video:  # then a signal ends the film properly
             resources.enter_context(signals.deferred())
-        viewer, film = _gather_audience(options, config, spaces, policy, resources)
+        viewer, film = _open_spectators(options, config, spaces, policy, resources)
         bar = resources.enter_context(ProgressBar(0, options.episodes, "games", sys.stderr))
         finished, total = 0, 0.0
 
@@ -187,14 +191,14 @@ def _play(
             options.episodes,
             options.seed,
             options.greedy,
-            Audience(viewer, film),
+            SpectatorGroup(viewer, film),
             on_finish,
             lambda: signals.received,
         )
     return played, viewer.human_steps if viewer else 0
 
 
-def _gather_audience(
+def _open_spectators(
     options: Options,
     config: Config,
     spaces: Spaces,

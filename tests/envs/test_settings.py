@@ -6,20 +6,17 @@ import sys
 
 import pytest
 
-from agent.cli.main import main
 from agent.config.game import GameSettings, describe_game, migrate_saved
 from agent.config.resolve import resolve
 from envs.errors import BadInput
-from tests.helpers import ROOT, configure, outcome, rows
+from tests.helpers import ROOT, command_here, configure, latest, outcome, rows, train_here
 
 RULES = ("sticky", "noop_max", "fire_reset", "terminal_on_life_loss", "full_action_space")
 
 
-def evaluate(capfd, *arguments):
-    capfd.readouterr()
-    status = main(["evaluate", "--episodes=1", "--json", *map(str, arguments)])
-    out, err = capfd.readouterr()
-    return json.loads(out) if status == 0 else (status, err)
+def evaluate(*arguments):
+    result = command_here("evaluate", "--episodes=1", "--json", *arguments)
+    return (result.returncode, result.stderr) if result.returncode else json.loads(result.stdout)
 
 
 @pytest.mark.parametrize(
@@ -73,14 +70,14 @@ def test_settings_of_the_first_release_keep_their_meaning():
 
 
 @pytest.mark.slow
-def test_a_flattened_image_of_the_first_release_is_still_evaluated(tmp_path, capfd):
+def test_a_flattened_image_of_the_first_release_is_still_evaluated(tmp_path):
     run = shutil.copytree(ROOT / "tests/fixtures/run_v1_flattened", tmp_path / "run")
-    report = evaluate(capfd, "--checkpoint", run, "--env=tests.odd_envs:Small-v0")
+    report = evaluate("--checkpoint", run, "--env=tests.odd_envs:Small-v0")
     assert report["lengths"] == [7]
 
 
 def test_a_wrapped_run_logs_raw_scores_resumes_and_imports_only_what_is_named(
-    tmp_path, capfd, monkeypatch
+    tmp_path, monkeypatch
 ):
     (tmp_path / "my_shaping.py").write_text("from tests.envs.wrappers import bonus\n")
     monkeypatch.chdir(tmp_path)
@@ -88,28 +85,55 @@ def test_a_wrapped_run_logs_raw_scores_resumes_and_imports_only_what_is_named(
     line = ["train", "--alg=ars", "--env=CartPole-v1", "--directions=2", "--workers=1"]
     line += ["--wrapper=my_shaping:bonus", "--num_timesteps=200", "--log_path"]
     for rest in (["whole"], ["paused", "--stop_after=1"], ["paused"]):
-        assert main([*line, *rest]) == 0
+        assert command_here(*line, *rest).returncode == 0
     assert outcome(tmp_path / "paused") == outcome(tmp_path / "whole")
     games = rows(tmp_path / "whole/0.monitor.csv")
     assert games
     assert all(float(game["r"]) == int(game["l"]) for game in games)
 
     del sys.modules["my_shaping"]
-    status, message = evaluate(capfd, "--checkpoint=whole")
+    status, message = evaluate("--checkpoint=whole")
     assert (status, "my_shaping" in sys.modules) == (2, False)
     assert "name it with --wrapper" in message
-    report = evaluate(capfd, "--checkpoint=whole", "--wrapper=my_shaping:bonus")
+    report = evaluate("--checkpoint=whole", "--wrapper=my_shaping:bonus")
     assert report["scores"] == report["lengths"]
 
 
-def test_evaluation_under_another_protocol_and_mode(tmp_path, capfd):
+def test_evaluation_under_another_protocol_and_mode(tmp_path):
     line = ["train", "--alg=ars", "--env=Breakout", "--directions=1", "--workers=1", "--mode=4"]
-    assert main([*line, "--max_frames=40", "--num_timesteps=1", f"--log_path={tmp_path}"]) == 0
+    assert (
+        command_here(
+            *line, "--max_frames=40", "--num_timesteps=1", "--log_path", tmp_path
+        ).returncode
+        == 0
+    )
     changes = ["--protocol=machado", "--max_frames=50", "--difficulty=1"]
-    report = evaluate(capfd, "--checkpoint", tmp_path, *changes)
+    report = evaluate("--checkpoint", tmp_path, *changes)
     expected = {"mode": 4, "difficulty": 1, "sticky": 0.25, "full_action_space": False}
     assert report["protocol"].items() >= expected.items()
     assert report["lengths"] == [10]  # of five frames, with no no-ops
-    status, message = evaluate(capfd, "--checkpoint", tmp_path, "--mode=1")
+    status, message = evaluate("--checkpoint", tmp_path, "--mode=1")
     assert status == 2
     assert "Breakout has no mode 1; it has 0, 4, 8" in message
+
+
+@pytest.mark.slow
+def test_dqn_on_stacked_frames_under_a_wrapper_resumes_exactly_with_its_info(tmp_path):
+    settings = {
+        "env": "tests.odd_envs:OwnStack-v0",
+        "wrapper": "tests.envs.wrappers:bonus,gymnasium.wrappers:RecordEpisodeStatistics",
+        "log_info": "episode.l",
+        "alg": "dqn",
+        "network": "linear",
+        "frame_size": 16,
+        "learning_starts": 8,
+        "num_timesteps": 96,
+        "log_interval": 1,
+    }
+    train_here(tmp_path / "whole", **settings)
+    train_here(tmp_path / "paused", **settings, stop_after=30)
+    assert latest(tmp_path / "paused").agent_steps < 96
+    train_here(tmp_path / "paused", **settings)
+    assert outcome(tmp_path / "paused") == outcome(tmp_path / "whole")
+    assert float(rows(tmp_path / "whole/progress.csv")[-1]["info_episode.l"]) == 7
+    assert latest(tmp_path / "whole").spaces.observation_shape == (16, 16, 2)
