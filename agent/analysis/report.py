@@ -9,7 +9,6 @@ from agent.analysis import aggregates
 from agent.analysis.grouping import Groups, cells_of, methods_of, runs_of
 from agent.analysis.logs import GAMES, Run
 from agent.analysis.ranking import HUMAN, Ranking, final_scores, human_normalized, verdict
-from agent.analysis.readers.configs import RunConfig
 from agent.analysis.readers.evaluations import EVALUATION
 from agent.analysis.selection import Selection
 from agent.analysis.words import listing, printable
@@ -103,20 +102,15 @@ def _comparisons(groups: Groups, leader: str | None) -> list[dict[str, Any]]:
 
 
 def _differing_settings(groups: Groups) -> dict[str, dict[str, str]]:
-    """By setting, then by method. A method that has no such setting is not a difference."""
-    configs: dict[str, list[RunConfig]] = defaultdict(list)
-    for _, method, runs in cells_of(groups):
-        configs[method] += [run.config for run in runs]
-    names = {name for each in configs.values() for config in each for name in config.settings}
-    table = {}
-    for name in sorted(names):
-        users = {
-            (c.ours, c.method) for each in configs.values() for c in each if name in c.settings
-        }
-        values = {
-            method: dict.fromkeys(c.setting(name) for c in each if (c.ours, c.method) in users)
-            for method, each in sorted(configs.items())
-        }
-        if len({frozenset(each) for each in values.values() if each}) > 1:
-            table[printable(name)] = {m: listing(each) for m, each in values.items() if each}
-    return table
+    """By setting, then by method: its values on the games where methods differ in it."""
+    table: dict[str, dict[str, dict[Any, None]]] = defaultdict(lambda: defaultdict(dict))
+    for row in groups.values():
+        configs = [(method, run.config) for method, runs in row.items() for run in runs]
+        for name in {name for _, config in configs for name in config.settings}:
+            # That one learner has a setting and another has not is no difference.
+            users = {(c.ours, c.method) for _, c in configs if name in c.settings}
+            values = [(m, c.setting(name)) for m, c in configs if (c.ours, c.method) in users]
+            if len({value for _, value in values}) > 1:
+                for method, value in values:
+                    table[printable(name)][method][value] = None
+    return {name: {m: listing(each) for m, each in table[name].items()} for name in sorted(table)}

@@ -29,8 +29,9 @@ def without_copies(groups: Groups, warn: Callable[[str], None]) -> Groups:
     copies = []
     for game, method, runs in cells_of(groups):
         originals: dict[tuple[object, ...], list[Run]] = defaultdict(list)
-        for run in sorted(runs, key=lambda run: -len(run.games.scores)):
-            alike = originals[run.config.seed, *run.games.scores[:1], *run.games.lengths[:1]]
+        for run in sorted(runs, key=_progress, reverse=True):
+            first_game = *run.games.scores[:1], *run.games.lengths[:1]
+            alike = originals[run.config.seed, run.config.origin, *first_game]
             if original := next((other for other in alike if _repeats(run, other)), None):
                 copies.append(f"{run.path} repeats {original.path}")
             else:
@@ -42,6 +43,10 @@ def without_copies(groups: Groups, warn: Callable[[str], None]) -> Groups:
     return kept
 
 
+def _progress(run: Run) -> tuple[int, int]:
+    return len(run.games.scores), run.scored_steps or 0
+
+
 def _repeats(run: Run, longer: Run) -> bool:
     """For runs of the same seed, or of none that is known."""
 
@@ -51,7 +56,9 @@ def _repeats(run: Run, longer: Run) -> bool:
     games, other = run.games, longer.games
     if not (begins(games.scores, other.scores) and begins(games.lengths, other.lengths)):
         return False
-    if run.config.seed is not None or len(set(games.lengths[:1000])) >= _TELLING_LENGTHS:
+    if run.config.seed is not None:
+        return not differing_settings([run, longer])
+    if len(set(games.lengths[:1000])) >= _TELLING_LENGTHS:
         return True
     # Seeds that have learned nothing score alike, but not at the same times.
     if games.seconds is not None:

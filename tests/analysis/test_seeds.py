@@ -1,10 +1,13 @@
 """A table never passes off as seeds what is not."""
 
 import shutil
+from pathlib import Path
 
 import pytest
+import tomli_w
 
 from agent.analysis.results import plot, report
+from agent.config.resolve import resolve
 from tests.analysis.folders import SB3, cells, write_monitor, write_run, write_scores
 
 
@@ -20,6 +23,12 @@ def test_a_copy_is_left_out_even_if_the_original_went_on(write, tmp_path, capsys
     write(tmp_path / "m_1", 1, 2, 6)
     assert list(cells(report(tmp_path)).values()) == [(3, 1)]
     assert len(plot(tmp_path).legends[0].texts) == 1  # no range of seeds
+
+
+def test_of_copies_with_the_same_games_the_one_with_more_steps_counts(tmp_path):
+    write_run(tmp_path / "a", 1, steps=1000)
+    write_run(tmp_path / "b", 1, steps=1200)
+    assert [run["agent_steps"] for run in report(tmp_path).figures["runs"]] == [1200]
 
 
 def test_another_trainers_run_of_the_same_seed_again_is_a_copy(tmp_path):
@@ -94,3 +103,12 @@ def test_lives_logged_as_games_are_pointed_out(lengths, lives, tmp_path):
     games = [(0, length, n) for n, length in enumerate(lengths)]
     write_monitor(tmp_path, games, heading=SB3, env="BreakoutNoFrameskip-v4")
     assert ("seem to hold single lives" in warnings_of(tmp_path)) == lives
+
+
+@pytest.mark.parametrize("fixture", ["run_v1", "run_v1_ars", "run_v1_dqn", "run_v1_fast"])
+def test_a_seed_added_after_an_upgrade_is_of_the_same_method(fixture, tmp_path):
+    old = Path(__file__).parent.parent / "fixtures" / fixture
+    config, spaces = resolve({"seed": 7}, old / "config.toml")
+    new = shutil.copytree(old, tmp_path / "new", ignore=shutil.ignore_patterns("checkpoints"))
+    (new / "config.toml").write_text(tomli_w.dumps(config.saved_settings(spaces.pixels)))
+    assert [runs for _, runs in cells(report(old, new)).values()] == [2]

@@ -10,6 +10,7 @@ from typing import Any
 
 from agent.analysis.readers.monitors import heading_field
 from agent.analysis.readers.text import read_text
+from agent.config.game import migrate_saved
 from agent.config.schema import Scope, keyword
 from agent.config.settings import SETTINGS
 from envs import names
@@ -91,6 +92,7 @@ def read_config(path: Path) -> RunConfig:
         raise BadInput(f"{path} is not valid TOML: {error}.") from None
     if not {"env", "alg"} <= set(values):
         raise BadInput(f"{path} does not name the run's env and alg.")
+    values = migrate_saved(values)
     origin = re.search(r"^# It began with another agent's weights: --load_path (.*)", text, re.M)
     return RunConfig(
         env=str(values["env"]),
