@@ -71,6 +71,12 @@ class Run:
             return self.evaluation.agent_steps
         return self.logged_steps
 
+    @property
+    def budgeted_steps(self) -> int | None:
+        """For comparing lengths: a last iteration that ran past the budget makes no run longer."""
+        steps, budget = self.scored_steps, self.config.settings.get("num_timesteps")
+        return min(steps, budget) if steps and isinstance(budget, int) else steps
+
     @functools.cached_property
     def logged_steps(self) -> int | None:
         """From progress.csv, or else the last score. Another trainer's file may be anything."""

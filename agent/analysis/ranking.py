@@ -126,4 +126,4 @@ def _thinnest(ranking: Ranking, method: str) -> str:
 
 def _mean_steps(runs: Sequence[Run]) -> float:
     """0 if none is known."""
-    return float(np.mean([run.scored_steps for run in runs if run.scored_steps] or [0]))
+    return float(np.mean([run.budgeted_steps for run in runs if run.budgeted_steps] or [0]))

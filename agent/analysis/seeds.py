@@ -86,7 +86,7 @@ def _lengths(runs: Sequence[Run]) -> tuple[list[int], str]:
     """Zeros if they cannot be compared, or if the runs were told to stop at a score."""
     if not any(run.config.stops_at_score for run in runs):
         if all(run.scored_steps is not None for run in runs):
-            return [run.scored_steps or 0 for run in runs], "steps"
+            return [run.budgeted_steps or 0 for run in runs], "steps"
         if all(run.games.steps is None for run in runs):
             return [int(run.games.lengths.sum()) for run in runs], "steps or frames"
     return [0] * len(runs), ""

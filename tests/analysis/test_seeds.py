@@ -64,9 +64,10 @@ def test_a_much_shorter_run_is_kept_apart(tmp_path):
     assert "Pong_1 (5,000 steps or frames, against 120,000)" in warnings_of(tmp_path)
 
 
-def test_a_seed_that_reached_its_stop_score_early_is_not_short(tmp_path):
+@pytest.mark.parametrize("goal", [{"stop_score": 18}, {"num_timesteps": 1000}])
+def test_a_seed_that_reached_its_score_or_its_budget_is_not_short(goal, tmp_path):
     for seed, steps in enumerate((1000, 100_000)):
-        write_run(tmp_path / str(seed), 18, seed=seed, steps=steps, stop_score=18)
+        write_run(tmp_path / str(seed), 18, seed=seed, steps=steps, **goal)
     assert (cells(report(tmp_path)), warnings_of(tmp_path)) == ({("Pong", "a2c"): (18, 2)}, "")
 
 
