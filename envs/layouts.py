@@ -30,7 +30,7 @@ class ObservationReader:
     ) -> None:
         _check_fixed_size(game, space)
         self.layout = layout = layout or _choose_layout(game, space, known_stack)
-        self._space = space
+        self._space, self._is_box = space, isinstance(space, spaces.Box)
         self.frame_shape: tuple[int, ...] = (spaces.flatdim(space),)
         if layout == "vector":
             return
@@ -45,7 +45,9 @@ class ObservationReader:
 
     def read(self, observation: Any) -> np.ndarray:
         if self.layout == "vector":
-            return np.asarray(spaces.flatten(self._space, observation)).reshape(self.frame_shape)
+            if self._is_box:  # as `flatten` would, without its dispatch and its copy
+                return np.asarray(observation, self._space.dtype).reshape(self.frame_shape)
+            return np.asarray(spaces.flatten(self._space, observation))
         image = np.reshape(observation, self._space.shape or ()).transpose(self._axes)
         if self._space.dtype != np.uint8:
             scale = 255 / (self._high - self._low or 1)

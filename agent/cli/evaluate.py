@@ -1,6 +1,7 @@
 """Score an agent on a fixed list of seeded games, under the protocol that it was trained with."""
 
 import contextlib
+import dataclasses
 import functools
 import json
 import sys
@@ -27,6 +28,7 @@ from agent.experience.random_policy import RandomPolicy
 from agent.interfaces import FinishedGame, Policy
 from agent.runs.atomic import check_output, replacing
 from agent.runs.checkpoint import WHICH, Checkpoint, choose_checkpoint
+from agent.study.evaluation import evaluate_folder, is_folder_of_runs
 from agent.training.backend import load_policy
 from agent.training.continuation import check_spaces
 from agent.training.evaluation import distinct_games, play_episodes, summarize
@@ -52,7 +54,7 @@ _GAME_FLAGS = (
 @dataclass(frozen=True)
 class Options:
     # fmt: off
-    checkpoint: str | None = setting(None, "a run directory, one file, or pretrained:GAME", path=True)
+    checkpoint: str | None = setting(None, "a run directory, a folder of them, one file, or pretrained:GAME", path=True)
     which: str = setting("latest", "the checkpoint to take from a run directory", choices=WHICH)
     member: int | None = setting(None, "of a population, this member instead of its leader", 0, 1000)
     random: bool = setting(False, "score the random policy on --env instead")
@@ -85,18 +87,32 @@ def read_options(arguments: Sequence[str]) -> Options:
     return Options(**flags)
 
 
-def run(arguments: Sequence[str], deliver: Callable[[Report], None] | None = None) -> int:
+def run(arguments: Sequence[str], deliver: Callable[[Any], None] | None = None) -> int:
     """With `deliver`, the report goes there instead of being printed."""
     options, signals = read_options(arguments), StopSignals()
     signals.install()
-    if not (result := evaluate(options, signals)):
+    found: Report | list[Report] | None = None
+    if is_folder_of_runs(options.checkpoint):
+        found = _evaluate_runs(options, signals)
+    elif result := evaluate(options, signals):
+        found = result[0]
+        if not (deliver or options.json):
+            print(summaries.evaluation(*result))
+    if found is None:
         return 128 + signals.received if signals.received else 0
-    report, spec = result
     if deliver:
-        deliver(report)
-    else:
-        print(json.dumps(report) if options.json else summaries.evaluation(report, spec))
+        deliver(found)
+    elif options.json:
+        print(json.dumps(found))
     return 0
+
+
+def _evaluate_runs(options: Options, signals: StopSignals) -> list[Report] | None:
+    def evaluate_one(run: Path) -> Report | None:
+        result = evaluate(dataclasses.replace(options, checkpoint=str(run)), signals)
+        return result[0] if result else None
+
+    return evaluate_folder(dataclasses.asdict(options), evaluate_one)
 
 
 def evaluate(options: Options, signals: StopSignals) -> tuple[Report, GameSpec] | None:

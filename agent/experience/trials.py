@@ -68,7 +68,7 @@ class TrialPlayer:
             moments = moments.merge(Moments.of(self._seen[:count]))
             if (chosen := random.integers(moments.count)) < count:  # reservoir sampling
                 sample = self._seen[chosen].copy()
-        totals = info_totals(np.reshape(info, (moments.count, -1)), self._info_keys)
+        totals = info_totals(np.reshape(info, (moments.count, -1)), self._info_keys) if info else {}
         finished = FinishedGame(game.score, moments.count, capped)
         return TrialResult(game.reward_sum, finished, moments, sample, totals)
 

@@ -135,5 +135,6 @@ def test_dqn_on_stacked_frames_under_a_wrapper_resumes_exactly_with_its_info(tmp
     assert latest(tmp_path / "paused").agent_steps < 96
     train_here(tmp_path / "paused", **settings)
     assert outcome(tmp_path / "paused") == outcome(tmp_path / "whole")
-    assert float(rows(tmp_path / "whole/progress.csv")[-1]["info_episode.l"]) == 7
+    logged = {row["info_episode.l"] for row in rows(tmp_path / "whole/progress.csv")}
+    assert logged == {"nan", "7"}
     assert latest(tmp_path / "whole").spaces.observation_shape == (16, 16, 2)
