@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -96,7 +96,7 @@ class Exploration(NamedTuple):
 NO_EXPLORATION = Exploration()
 
 
-class Counter(Stateful, Protocol):
+class StepSource(Stateful, Protocol):
     """What the loop needs of any sampler."""
 
     steps: int  # agent steps so far, over all games
@@ -106,11 +106,13 @@ class Counter(Stateful, Protocol):
 
     def take_finished(self) -> list[FinishedGame]: ...
 
-    def take_info(self) -> Metrics:
-        """The means of `log_info`'s numbers since the last call."""
+    def info_means(self) -> Metrics:
+        """Of `log_info`'s numbers, since `clear_info`."""
+
+    def clear_info(self) -> None: ...
 
 
-class Sampler(Counter, Protocol):
+class Sampler(StepSource, Protocol):
     def unroll(
         self,
         policy: TrainedPolicy,
@@ -120,19 +122,15 @@ class Sampler(Counter, Protocol):
     ) -> Rollout: ...
 
 
-Source = TypeVar("Source", bound=Counter, contravariant=True)
+class Algorithm(Stateful, Protocol):
+    """What the loop needs of a learner."""
 
-
-class Algorithm(Stateful, Protocol[Source]):
     @property
     def policy(self) -> TrainedPolicy:
-        """Saved beside the algorithm's own state, not within it."""
+        """Saved beside the learner's own state, not within it."""
 
-    def iterate(self, sampler: Source, progress: float) -> Metrics:
+    def iterate(self, sampler: StepSource, progress: float) -> Metrics:
         """Collect and learn once. `progress` is the share of the step budget already spent."""
-
-    def schedules(self, progress: float) -> Metrics:
-        """By name, all that is a function of `progress`, such as the learning rate."""
 
 
 class LayerTrace(NamedTuple):
@@ -143,7 +141,7 @@ class LayerTrace(NamedTuple):
     stride: tuple[int, int]
 
 
-class Moment(NamedTuple):
+class StepView(NamedTuple):
     """One game, just after the policy has chosen."""
 
     picture: np.ndarray | None  # RGB
@@ -159,5 +157,5 @@ class Moment(NamedTuple):
 class Spectator(Protocol):
     def wants_frame(self) -> bool: ...
 
-    def show(self, moment: Moment) -> int | None:
+    def show(self, view: StepView) -> int | None:
         """Returns a person's action, if one has the joystick. Training never plays it."""

@@ -47,7 +47,7 @@ def best_peer_setting(python: str, algorithm: str) -> tuple[str, dict[str, float
 
 
 def limit(algorithm: str) -> float:
-    """The network's cost is read from the profile of a run in one lane."""
+    """The network's cost is read from the profile of a run in one thread."""
     with tempfile.TemporaryDirectory() as run:
         flags = [f"--alg={algorithm}", f"--stop_after={sum(TRIAL[algorithm])}", f"--log_path={run}"]
         command = [sys.executable, str(ROOT / "train.py"), "--threads=1", "--profile", *flags]

@@ -8,11 +8,12 @@ import re
 import sys
 from collections.abc import Iterator
 
-from envs.errors import BadInput, suggestion, user_traceback
+from envs.errors import BadInput, RunFailure, suggestion, user_traceback
 
 _NAME = re.compile(r"\w+(\.\w+)*:\w+(\.\w+)*")
 _MAIN = "__main__"
 _registered: dict[str, object] = {}  # what no other process could import, such as a notebook's
+_named: set[str] = set()  # what the user has asked for, and so trusts
 
 
 def is_plugin(name: str) -> bool:
@@ -68,12 +69,31 @@ def load(name: str) -> object:
             hint = suggestion(attribute, (each for each in dir(part) if each[0] != "_"))
             raise BadInput(f"{name}: the module {module_name} has no {path}.{hint}")
         part = getattr(part, attribute)
+    _named.add(name)
     return part
+
+
+def is_named(name: str) -> bool:
+    """Whether it is built in, or the user has asked this process for it."""
+    return not is_plugin(name) or name in _named or name in _registered
+
+
+def require_named(flag: str, names: str, source: str) -> None:
+    """A file may have come from anywhere, so a name in it never imports code by itself."""
+    for name in map(str.strip, names.split(",")):
+        if not is_named(name):
+            if not is_importable(name):
+                load(name)  # says where it was defined
+            raise BadInput(
+                f"{source} has the {flag} {name[:80]!r}, which imports a Python module, and a file "
+                f"alone may not ask for that. If you trust it, give --{flag} {names[:200]} as well."
+            )
 
 
 def import_module(name: str) -> object:
     if os.getcwd() not in sys.path:  # last, so that a user's file hides no library
         sys.path.append(os.getcwd())
+    importlib.invalidate_caches()  # a notebook may have written the file just now
     with blaming(name):
         try:
             return importlib.import_module(name)
@@ -90,7 +110,12 @@ def blaming(name: str) -> Iterator[None]:
     """An error in the block is bad input, told with the plug-in's name and its own traceback."""
     try:
         yield
-    except BadInput:
+    except (BadInput, RunFailure, MemoryError):
         raise
     except Exception as error:
         raise BadInput(f"{name} failed:\n{user_traceback(error)}") from error
+
+
+def blaming_if_plugin(name: str) -> contextlib.AbstractContextManager[None]:
+    """An error in a built-in part is ours, and keeps its whole traceback."""
+    return blaming(name) if is_plugin(name) else contextlib.nullcontext()

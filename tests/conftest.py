@@ -4,7 +4,7 @@ from hypothesis import settings
 from agent.training.backend import start_tensorflow
 from tests.helpers import train_here
 
-start_tensorflow("cpu", threads=2, lanes=2)  # as the product does, before any test imports it
+start_tensorflow("cpu", threads=2, groups=2)  # as the product does, before any test imports it
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

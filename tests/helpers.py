@@ -17,7 +17,7 @@ from agent.training.trainer import train
 from envs.processes import STOP_SIGNALS
 
 ROOT = Path(__file__).parent.parent
-ONE_LANE = {"num_groups": 1, "workers": 1}  # on a toy task, hand-offs are most of the work
+ONE_THREAD = {"num_groups": 1, "workers": 1}  # on a toy task, hand-offs are most of the work
 TIMING_COLUMNS = {"t", "fps", "time_elapsed", "kfac_seconds"}
 
 

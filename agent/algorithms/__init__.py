@@ -1,26 +1,29 @@
-"""The learners. Each module named in `LEARNERS` offers `build(config, spaces, lanes)`."""
+"""The learners: each module has one, with its settings. agent/config/learners.py names them."""
 
-import importlib
-from typing import Any
+from typing import cast
 
+from agent.config.learners import find_learner
 from agent.config.settings import Config
-from agent.experience.lanes import Lanes
-from agent.interfaces import Algorithm, TrainedPolicy
+from agent.interfaces import StepSource, TrainedPolicy
+from agent.learning.learner import Learner
+from agent.runtime.threads import ThreadPool
+from envs import plugins
 from envs.protocol import Spaces
 
 
-def build_algorithm(config: Config, spaces: Spaces, lanes: Lanes) -> Algorithm[Any]:
-    module = importlib.import_module(f"{__name__}.{config.alg}")
-    algorithm: Algorithm[Any] = module.build(config, spaces, lanes)
-    return algorithm
+def learner_class(config: Config) -> type[Learner[StepSource]]:
+    plugins.require_named("alg", config.alg, "this agent")
+    return cast(type[Learner[StepSource]], find_learner(config.alg))
+
+
+def build_algorithm(
+    config: Config, spaces: Spaces, pool: ThreadPool | None = None
+) -> Learner[StepSource]:
+    with plugins.blaming_if_plugin(config.alg):
+        return learner_class(config)(config, spaces, pool)
 
 
 def build_policy(config: Config, spaces: Spaces) -> TrainedPolicy:
-    """The policy alone, untrained. Only a learner that unrolls loads TensorFlow for it."""
-    if config.learner.unrolls:
-        from agent.networks.policy import NetworkPolicy
-
-        return NetworkPolicy(config, spaces)
-    from agent.networks.population import Population
-
-    return Population(config, spaces)
+    """The policy alone, untrained."""
+    with plugins.blaming_if_plugin(config.alg):
+        return learner_class(config).build_policy(config, spaces)

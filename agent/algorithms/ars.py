@@ -1,28 +1,95 @@
 """Augmented random search (Mania et al. 2018), and with a population, DvD on top of it."""
+# ruff: noqa: E501
 
 import functools
 import math
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from agent.architectures.graph import Graph
+from agent.architectures.heads import policy_only
+from agent.config.schema import setting
 from agent.config.settings import Config
-from agent.experience.lanes import Lanes
 from agent.experience.noise_table import NoiseTable
 from agent.experience.trials import Candidates, Trial, TrialSampler
 from agent.interfaces import Metrics, State
+from agent.learning.learner import Learner
 from agent.networks.population import Population
 from agent.ops.diversity import Bandit, log_diversity
-from agent.ops.perceptron import Perceptron
+from agent.ops.perceptron import NUMPY_OPS, Perceptron
 from agent.ops.sampling import log_softmax
-from agent.ops.schedules import schedule
 from agent.ops.statistics import Moments
-from agent.optimizers.adam import Adam
+from agent.optimizers.rules import Adam
+from envs.errors import BadInput
 from envs.protocol import Spaces
 from envs.seeds import Stream, generator
 
+MAX_TRIALS = 1 << 17
 BEHAVIOUR_STATES = 20
 _SIGNS = (1, -1)
+
+
+class ARSSettings(Config):
+    """The paper's V2-t. It has no settings for Atari, so these are ours."""
+
+    model, max_weights = "perceptron", 1 << 20
+    unrolls = recurrent = critic = False
+
+    alg: str = "ars"
+    network: str = "linear"
+    ram: bool = True
+    standardize_observations: bool = True
+    clip_rewards: bool = False
+    max_frames: int = 18_000
+    lr: float = 0.02
+    lrschedule: str = "constant"
+    log_interval: int = 1
+
+    # fmt: off
+    directions: int = setting(16, "mirrored pairs of perturbations in an iteration, for each member", 1, 65_536)
+    top_directions: int | None = setting(None, "step along only this many of the best; default all", 1, 65_536)
+    noise_std: float = setting(0.03, "size of a perturbation", 1e-9, 1000)
+    optimizer: str = setting("plain", "the update rule", choices=("plain", "adam"), portable=False)
+    population: int = setting(1, "policies trained side by side", 1, 64)
+    diversity: float = setting(0.5, "the weight of a population's diversity when the bandit turns it on", 0, 1)
+    # fmt: on
+
+    @property
+    def greedy_epsilon(self) -> float:
+        return 0.0
+
+    @property
+    def games_at_once(self) -> int:
+        return 2 * self.directions * self.population
+
+    @property
+    def parallel_jobs(self) -> int:
+        return self.games_at_once
+
+    @property
+    def iteration_summary(self) -> str:
+        return f"{self.games_at_once} whole games an iteration"
+
+    def build_graph(self, spaces: Spaces) -> Graph:
+        return policy_only(self.torso, spaces)
+
+    def check(self, spaces: Spaces) -> None:
+        if spaces.pixels:
+            raise BadInput(f"{self.alg} needs a vector observation: on Atari, --ram.")
+        if others := {node.op for node in self.graph(spaces).nodes} - NUMPY_OPS:
+            raise BadInput(
+                f"{self.alg} runs without TensorFlow, so not with {self.network}'s nn.{min(others)}."
+            )
+        if (self.top_directions or 0) > self.directions:
+            raise BadInput("top_directions must not exceed directions.")
+        if self.games_at_once > MAX_TRIALS:
+            raise BadInput(f"directions x population must not exceed {MAX_TRIALS // 2:,}.")
+
+    def memory_bytes(self, spaces: Spaces) -> int:
+        observation = math.prod(spaces.observation_shape)
+        return 8 * self.games_at_once * (self.graph(spaces).weight_count + 3 * observation)
 
 
 def ascent(
@@ -40,17 +107,29 @@ def z_scores(values: np.ndarray) -> np.ndarray:
     return (values - values.mean()) / values.std() if np.ptp(values) else np.zeros(values.shape)
 
 
-class ARS:
-    def __init__(self, config: Config, spaces: Spaces, lanes: Lanes) -> None:
-        self.policy, self._config = Population(config, spaces), config
-        self._adam, self._bandit = Adam(np), Bandit()
+class ARS(Learner[TrialSampler]):
+    Settings = ARSSettings
+    config: ARSSettings
+    policy: Population
+
+    @classmethod
+    def build_policy(cls, config: Config, spaces: Spaces) -> Population:
+        size, spread = cast(ARSSettings, config).population, cast(ARSSettings, config).noise_std
+        # One policy starts with its head at zero. Several must differ, or no step could part them.
+        return Population(config, spaces, size, head_spread=spread if size > 1 else 0.0)
+
+    def setup(self) -> None:
+        self._adam, self._bandit = Adam(), Bandit()
         self._slots = self._adam.initial_slots({"members": self.policy.members})
         self._last_return = -math.inf  # the leader's
         self._arm = 0  # the bandit's last choice: 1 weighs diversity
-        self._learning_rate = schedule(config.lrschedule, config.lr)
 
     def iterate(self, sampler: TrialSampler, progress: float) -> Metrics:
-        config, policy, learning_rate = self._config, self.policy, self._learning_rate(progress)
+        config, policy, learning_rate = (
+            self.config,
+            self.policy,
+            self.config.learning_rate(progress),
+        )
         random = generator(config.seed, Stream.DIRECTIONS, sampler.steps)
         size, pairs = policy.members.shape[1], (config.population, config.directions)
         offsets, seeds = (
@@ -77,7 +156,7 @@ class ARS:
 
         if config.population > 1:
             chosen = random.permutation(len(results))[:BEHAVIOUR_STATES]
-            states = np.stack([results[index].witness for index in chosen])
+            states = np.stack([results[index].sample_observation for index in chosen])
             current, varied = self._diversities(states, trials, sampler.table)
             weight = config.diversity * self._choose_arm(returns.mean(axis=(1, 2)), random)
             varied = by_member(varied)
@@ -107,10 +186,10 @@ class ARS:
         self, states: np.ndarray, trials: list[Trial], table: NoiseTable
     ) -> tuple[float, np.ndarray]:
         """In logarithms: the population's, and what each trial's policy would make it."""
-        members, shapes, whitening = self.policy.members, self.policy.shapes, self.policy.whitening
+        members, graph, whitening = self.policy.members, self.policy.graph, self.policy.whitening
 
         def behaviour(vector: np.ndarray) -> np.ndarray:
-            return np.exp(log_softmax(Perceptron(vector, shapes, whitening).logits(states)))
+            return np.exp(log_softmax(Perceptron(vector, graph, whitening).logits(states)))
 
         current, varied = np.stack([behaviour(member) for member in members]), []
         for member, offset, scale, _ in trials:
@@ -129,16 +208,13 @@ class ARS:
 
     def _step(self, ascents: np.ndarray, learning_rate: float) -> None:
         members, ascents = self.policy.members, ascents.astype(np.float32)
-        if self._config.optimizer == "plain":
+        if self.config.optimizer == "plain":
             self.policy.members = members + learning_rate * ascents
             return
         weights, self._slots = self._adam.step(
             {"members": members}, {"members": -ascents}, self._slots, learning_rate
         )
         self.policy.members = weights["members"]
-
-    def schedules(self, progress: float) -> Metrics:
-        return {"learning_rate": self._learning_rate(progress)}
 
     def get_state(self) -> State:
         return {
@@ -152,6 +228,3 @@ class ARS:
         self._slots = dict(state["optimizer"])
         self._bandit.set_state(state["bandit"])
         self._arm, self._last_return = state["arm"], float(state["last_return"])
-
-
-build = ARS

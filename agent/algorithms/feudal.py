@@ -1,27 +1,24 @@
 """FeUdal networks (Vezhnevets et al. 2017): A2C for a worker, and goals for its manager."""
-
-import functools
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+# ruff: noqa: E501
 
 import numpy as np
-import tensorflow as tf
 
 from agent.algorithms.a2c import a2c_loss
-from agent.algorithms.batches import Trajectory
-from agent.algorithms.collector import Collector
-from agent.algorithms.gradients import SharedGradient
-from agent.config.settings import Config
-from agent.experience.lanes import Lanes
-from agent.interfaces import Exploration, Metrics, Sampler, State, Tensor
+from agent.config.schema import setting
+from agent.interfaces import Exploration, Metrics, Rollout, Tensor
+from agent.learning.batch import Trajectory
+from agent.learning.learner import RolloutLearner
+from agent.learning.settings import AdvantageSettings, RMSPropSettings
+from agent.learning.updater import Updater
 from agent.networks.decoder import decoder_loss
-from agent.networks.feudal import FeudalNetwork, FeudalOutput
-from agent.networks.policy import NetworkPolicy
-from agent.ops.compilation import floats
+from agent.networks.feudal import FeudalNetwork, FeudalNetworkSettings, FeudalOutput
+from agent.networks.network import Output
+from agent.ops.critics import ScalarCritic
 from agent.ops.geometry import closeness, cosine, reward_for_closeness
-from agent.ops.schedules import schedule
-from agent.optimizers.descent import Descent
-from agent.optimizers.first_order import RMSProp
+from agent.optimizers.first_order import FirstOrder
+from agent.optimizers.rules import RMSProp
+from agent.runtime.lazy import tf
+from envs.errors import BadInput
 from envs.protocol import Spaces
 from envs.seeds import Stream, generator
 
@@ -30,28 +27,36 @@ DECODER_WEIGHT = 0.02
 _DECODED_EVERY = 4  # steps; neighbouring frames teach the decoder little more
 
 
-class Noisy(NamedTuple):
-    """A trajectory, with the noise that it was played under and the decoder's, [T+1, B, D] each."""
+class FeudalSettings(FeudalNetworkSettings, RMSPropSettings, AdvantageSettings):
+    """The paper's network, horizon and discounts. It searched over the rest, so those are ours."""
 
-    played: Trajectory
-    goal_noise: Tensor
-    decoder_noise: Tensor
+    alg: str = "feudal"
+    network: str = "cnn_small"
+    nsteps: int = 40
+    alpha: float = 0.9
+    lam: float = 0.95
+    epsilon: float = 1e-10  # the decoder's gradients are far below the root of A2C's 1e-5
+    log_interval: int = 10
 
-    @property
-    def actions(self) -> Tensor:
-        return self.played.actions
+    # fmt: off
+    worker_gamma: float = setting(0.95, "the worker's discount; gamma is the manager's", 0, 1)
+    intrinsic_coef: float = setting(0.1, "weight of the worker's reward for following goals", 0, 100)
+    goal_noise: float = setting(0.05, "chance that a random goal replaces the manager's for one horizon", 0, 1)
+    clip_per_module: bool = setting(False, "clip each module's gradient on its own instead of jointly")
+    # fmt: on
 
-    @staticmethod
-    def signature(network: FeudalNetwork) -> "Noisy":
-        noise = floats(None, None, network.noise_size)
-        return Noisy(Trajectory.signature(network), noise, noise)
+    def check(self, spaces: Spaces) -> None:
+        if self.decoder and not spaces.pixels:
+            raise BadInput(f"the decoder draws frames, and {self.game_title} gives a vector.")
+        if self.horizon > self.nsteps:
+            raise BadInput("horizon must not exceed nsteps.")
+        if self.absolute_goals and not self.decoder:
+            raise BadInput("absolute_goals needs --decoder.")
 
-    def through(self, network: FeudalNetwork, _: Sequence[Tensor] = ()) -> FeudalOutput:
-        played = self.played
-        return network(played.observations, played.initial_memory, played.first, self.goal_noise)
-
-    def sequences(self, chosen: slice) -> "Noisy":
-        return Noisy(self.played.sequences(chosen), *(noise[:, chosen] for noise in self[1:]))
+    def memory_bytes(self, spaces: Spaces) -> int:
+        return (
+            super().memory_bytes(spaces) + 36 * self.update_size * self.horizon * self.latent_size
+        )
 
 
 def unbroken(first: Tensor, span: int) -> Tensor:
@@ -60,7 +65,9 @@ def unbroken(first: Tensor, span: int) -> Tensor:
     return tf.cast(episodes[span:] == episodes[:-span], tf.float32)
 
 
-def intrinsic_rewards(config: Config, states: Tensor, goals: Tensor, first: Tensor) -> Tensor:
+def intrinsic_rewards(
+    config: FeudalSettings, states: Tensor, goals: Tensor, first: Tensor
+) -> Tensor:
     """[T, B], for the action that led to each state, from the windows that end there whole."""
     if config.absolute_goals:
         return unbroken(first, 1) * reward_for_closeness(states[1:], goals[:-1])
@@ -72,7 +79,9 @@ def intrinsic_rewards(config: Config, states: Tensor, goals: Tensor, first: Tens
     return tf.math.divide_no_nan(total, count)
 
 
-def worker_loss(config: Config, output: FeudalOutput, played: Trajectory) -> dict[str, Tensor]:
+def worker_loss(
+    config: FeudalSettings, output: FeudalOutput, played: Trajectory
+) -> dict[str, Tensor]:
     intrinsic = intrinsic_rewards(config, output.states, output.goals, played.first)
     values = tf.stop_gradient(output.worker_values)
     own = played._replace(
@@ -80,12 +89,15 @@ def worker_loss(config: Config, output: FeudalOutput, played: Trajectory) -> dic
         values=values,
         final_values=values[:-1],  # at a time limit, the last value stands in for the next
     )
-    acting: Any = output._replace(logits=output.logits[:-1], values=output.worker_values[:-1])
-    terms = a2c_loss(config, acting, own.batch(own.advantages(config.worker_gamma, config.lam)))
+    acting = Output(output.logits[:-1], ScalarCritic(output.worker_values[:-1]))
+    batch = own.batch(own.advantages(config.worker_gamma, config.lam))
+    terms = a2c_loss(acting, batch, config.vf_coef, config.ent_coef)
     return terms | {"intrinsic_reward": tf.reduce_mean(intrinsic)}
 
 
-def manager_loss(config: Config, output: FeudalOutput, played: Trajectory) -> dict[str, Tensor]:
+def manager_loss(
+    config: FeudalSettings, output: FeudalOutput, played: Trajectory
+) -> dict[str, Tensor]:
     span, states = config.horizon, tf.stop_gradient(output.states)
     batch = played.batch(played.advantages(config.gamma, config.lam))
     if config.absolute_goals:
@@ -103,67 +115,49 @@ def manager_loss(config: Config, output: FeudalOutput, played: Trajectory) -> di
     }
 
 
-def feudal_loss(
-    config: Config, network: FeudalNetwork, output: FeudalOutput, batch: Noisy
-) -> dict[str, Tensor]:
-    worker, manager = (loss(config, output, batch.played) for loss in (worker_loss, manager_loss))
-    terms = worker | manager | {"loss": worker["loss"] + manager["loss"]}
-    if network.draw_goal:
-        states, normal = (
-            tf.reshape(each[::_DECODED_EVERY], [-1, config.latent_size])
-            for each in (output.states, batch.decoder_noise)
-        )
-        shape = network.spaces.frame_shape
-        frames = tf.reshape(output.inputs[..., -1:], [tf.shape(output.states)[0], -1, *shape])
-        frames = tf.reshape(frames[::_DECODED_EVERY], [-1, *shape])
-        bound = decoder_loss(states, frames, network.weights, network.spaces, normal)
-        terms |= {"decoder_loss": bound, "loss": terms["loss"] + DECODER_WEIGHT * bound}
-    return terms
+class Feudal(RolloutLearner):
+    Settings = FeudalSettings
+    network_class = FeudalNetwork
+    config: FeudalSettings
 
+    def setup(self) -> None:
+        config = self.config
+        rule, modules = RMSProp(config.alpha, config.epsilon), MODULES * config.clip_per_module
+        optimizer = FirstOrder(self.network.weights, rule, config.max_grad_norm, modules)
+        self.updater = Updater(self.network, self.loss, optimizer)
+        self._noise: tuple[np.ndarray, ...] = ()  # for the goals and the decoder, [T+1, B, D] each
 
-class Feudal:
-    def __init__(self, config: Config, spaces: Spaces, lanes: Lanes) -> None:
-        self.policy, self._config = NetworkPolicy(config, spaces), config
-        network = self.policy.network
-        self._collector = Collector(self.policy, config, lanes)
-        loss = functools.partial(feudal_loss, config, network)
-        self._gradient = SharedGradient(network, loss, lanes, kind=Noisy)
-        self._descent = Descent(
-            network.weights,
-            RMSProp(config.alpha, config.epsilon),
-            config.max_grad_norm,
-            config.group_count,
-            MODULES if config.clip_per_module else (),
-        )
-        self._learning_rate = schedule(config.lrschedule, config.lr)
-
-    def iterate(self, sampler: Sampler, progress: float) -> Metrics:
-        learning_rate = self._learning_rate(progress)
-        goal_noise, decoder_noise = self._draw_noise(sampler.steps)
-        exploration = Exploration(noise=goal_noise[:-1])
-        with self._collector.play(sampler, exploration=exploration) as rollout:
-            batch = Noisy(Trajectory.of(rollout), goal_noise, decoder_noise)
-            gradients, metrics = self._gradient(batch, rollout.groups)
-            metrics |= self._descent.step(gradients, learning_rate)
-        return metrics | {"learning_rate": learning_rate}
-
-    def _draw_noise(self, step: int) -> tuple[np.ndarray, np.ndarray]:
+    def exploration(self, progress: float) -> Exploration:
         """A random goal lasts one horizon, so that the worker has time to follow it."""
-        config, random = self._config, generator(self._config.seed, Stream.GOAL_NOISE, step)
+        config, random = self.config, generator(self.config.seed, Stream.GOAL_NOISE, self.steps)
         shape = (config.nsteps // config.horizon + 1, config.num_env, config.latent_size)
         goals = random.standard_normal(shape, np.float32)
         goals *= random.random((*shape[:2], 1)) < config.goal_noise
         goals = goals.repeat(config.horizon, axis=0)[: config.nsteps + 1]
-        return goals, random.standard_normal(goals.shape, np.float32) if config.decoder else goals
+        self._noise = (
+            goals,
+            random.standard_normal(goals.shape, np.float32) if config.decoder else goals,
+        )
+        return Exploration(noise=goals[:-1])
 
-    def schedules(self, progress: float) -> Metrics:
-        return {"learning_rate": self._learning_rate(progress)}
+    def loss(self, output: FeudalOutput, played: Trajectory) -> dict[str, Tensor]:
+        worker, manager = (
+            loss(self.config, output, played) for loss in (worker_loss, manager_loss)
+        )
+        terms = worker | manager | {"loss": worker["loss"] + manager["loss"]}
+        if self.config.decoder:
+            states, normal = (
+                tf.reshape(each[::_DECODED_EVERY], [-1, self.config.latent_size])
+                for each in (output.states, played.extras["decoder_noise"])
+            )
+            shape = (*self.spaces.observation_shape[:2], 1)
+            frames = tf.reshape(output.inputs[..., -1:], [tf.shape(output.states)[0], -1, *shape])
+            frames = tf.reshape(frames[::_DECODED_EVERY], [-1, *shape])
+            bound = decoder_loss(states, frames, self.network.weights, self.spaces, normal)
+            terms |= {"decoder_loss": bound, "loss": terms["loss"] + DECODER_WEIGHT * bound}
+        return terms
 
-    def get_state(self) -> State:
-        return {"optimizer": self._descent.get_state()}
-
-    def set_state(self, state: State) -> None:
-        self._descent.set_state(state["optimizer"])
-
-
-build = Feudal
+    def learn(self, rollout: Rollout, progress: float) -> Metrics:
+        noise = dict(zip(("noise", "decoder_noise"), self._noise, strict=True))
+        played = Trajectory.of(rollout)._replace(extras=noise)
+        return self.updater.step(played, self.config.learning_rate(progress))

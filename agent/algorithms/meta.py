@@ -1,161 +1,161 @@
 """Meta-gradient A2C (Xu et al. 2018; Zahavy et al. 2020): learning how the loss should be."""
 
 import math
+from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import tensorflow as tf
 
 from agent.algorithms.a2c import a2c_loss
-from agent.algorithms.batches import Trajectory
-from agent.algorithms.collector import Collector
+from agent.algorithms.meta_settings import MetaSettings
 from agent.algorithms.objectives import LearnedAdvantages, Objective, TunedSettings
-from agent.config.resolve import companions
-from agent.config.settings import Config
-from agent.experience.lanes import Lanes
 from agent.experience.sampler import LocalSampler
-from agent.interfaces import Metrics, Sampler, State, Tensor, Weights
-from agent.networks.actor_critic import ActorCritic
-from agent.networks.policy import NetworkPolicy
-from agent.ops.compilation import compiled, floats
+from agent.interfaces import Metrics, Rollout, Sampler, State, Tensor, Weights
+from agent.learning.batch import Batch, Trajectory, signature_of
+from agent.learning.learner import RolloutLearner
+from agent.networks.network import Network
 from agent.ops.losses import kl_divergence
-from agent.ops.schedules import schedule
-from agent.optimizers.adam import Adam
-from agent.optimizers.descent import Descent, arrays_of, assign, variables_of
-from agent.optimizers.first_order import RMSProp, clip_by_global_norm
+from agent.optimizers.first_order import FirstOrder
+from agent.optimizers.rules import Adam, RMSProp, clip_by_global_norm
+from agent.runs.checkpoint import expecting_valid
+from agent.runs.container import read_part
+from agent.runtime.compilation import compiled, floats
+from agent.runtime.lazy import tf
+from agent.runtime.threads import ThreadPool
+from agent.runtime.variables import arrays_of, assign, variables_of
 from envs.errors import NotFinite
 from envs.inline import InlineGames
-from envs.protocol import Spaces
 
 _META_EPSILON = 1e-12  # meta-gradients are tiny: they pass through one small step
 
 
-class Stepped(NamedTuple):
+class InnerStep(NamedTuple):
     weights: Weights
     slots: Weights
-    terms: dict[str, Tensor]  # of the inner loss, and "outer_loss"
+    terms: dict[str, Tensor]
 
 
-def step_and_judge(
-    config: Config,
-    network: ActorCritic,
+def inner_step(
+    config: MetaSettings,
+    network: Network,
     objective: Objective,
     before: tuple[Weights, Weights],
     meta: Weights,
     played: Trajectory,
     learning_rate: Tensor,
-) -> Stepped:
-    """A pure step from the weights and slots `before`, judged by A2C's loss with fixed settings."""
+) -> InnerStep:
+    """A pure step on the objective, from the weights and slots `before`."""
     weights, slots = before
-    fixed = played.batch(played.advantages(config.meta_gamma, config.meta_lam))
     with tf.GradientTape() as tape:
         tape.watch(weights)
-        terms = objective.loss(meta, network(fixed.observations, None, None, weights), played)
-    gradients, norm = clip_by_global_norm(
-        tape.gradient(terms["loss"], weights), config.max_grad_norm
-    )
-    optimizer = RMSProp(config.alpha, config.epsilon)
-    weights, slots = optimizer.step(weights, gradients, slots, learning_rate)
-
-    after = network(fixed.observations, None, None, weights)
-    moved = tf.reduce_mean(kl_divergence(tf.nn.log_softmax(after.logits), played.log_policy))
-    outer = a2c_loss(config, after, fixed)["loss"] + config.meta_kl_coef * moved
-    return Stepped(weights, slots, terms | {"outer_loss": outer, "grad_norm": norm})
+        terms = objective.loss(meta, network(played.observations[:-1], weights=weights), played)
+    gradients = tape.gradient(terms["loss"], weights)
+    gradients, norm = clip_by_global_norm(gradients, config.max_grad_norm)
+    rule = RMSProp(config.alpha, config.epsilon)
+    weights, slots = rule.step(weights, gradients, slots, learning_rate)
+    return InnerStep(weights, slots, terms | {"grad_norm": norm})
 
 
-class _Pupil:
-    """An agent that learns under the objective, and says how that should change."""
+def outer_loss(config: MetaSettings, network: Network, weights: Weights, batch: Batch) -> Tensor:
+    """How good `weights` are: A2C's loss with fixed settings, and a price for having moved."""
+    after = network(batch.observations, weights=weights)
+    moved = tf.reduce_mean(kl_divergence(tf.nn.log_softmax(after.logits), batch.old_log_policy))
+    loss = a2c_loss(after, batch, config.vf_coef, config.ent_coef)["loss"]
+    return loss + config.meta_kl_coef * moved
 
-    def __init__(
-        self, config: Config, spaces: Spaces, lanes: Lanes, objective: Objective, meta: Weights
-    ) -> None:
-        self.policy = NetworkPolicy(config, spaces)
-        self._collector = Collector(self.policy, config, lanes)
-        network = self.policy.network
-        self.slots = variables_of(RMSProp().initial_slots(network.weights))
 
-        def learn(played: Trajectory, learning_rate: Tensor) -> tuple[Weights, dict[str, Tensor]]:
-            before = tf.nest.map_structure(tf.identity, (network.weights, self.slots))
-            with tf.GradientTape() as tape:
-                stepped = step_and_judge(
-                    config, network, objective, before, meta, played, learning_rate
-                )
-            frozen = config.objective is not None
-            meta_gradients = {} if frozen else tape.gradient(stepped.terms["outer_loss"], meta)
-            assign(network.weights, stepped.weights)  # the step differentiated is the step taken
-            assign(self.slots, stepped.slots)
-            return meta_gradients, stepped.terms
+class InnerAgent(RolloutLearner):
+    """Learns under an objective, and leaves in `meta_gradients` how that should change."""
 
-        self._learn = compiled(learn, Trajectory.signature(network), floats())
+    config: MetaSettings
+    objective: Objective
+    meta: Weights
 
-    def iterate(self, sampler: Sampler, learning_rate: float) -> tuple[Weights, Metrics]:
-        with self._collector.play(sampler) as rollout:
-            meta_gradients, terms = self._learn(Trajectory.of(rollout), np.float32(learning_rate))
+    def setup(self) -> None:
+        self.slots = variables_of(RMSProp().initial_slots(self.network.weights))
+        self.meta_gradients: Weights = {}
+        self._update: Callable[..., tuple[Weights, dict[str, Tensor]]] | None = None
+
+    def learn(self, rollout: Rollout, progress: float) -> Metrics:
+        played, rate = Trajectory.of(rollout), np.float32(self.config.learning_rate(progress))
+        self._update = self._update or compiled(self._trace, signature_of(played), floats())
+        self.meta_gradients, terms = self._update(played, rate)
         metrics = {name: float(term) for name, term in terms.items()}
         if not math.isfinite(metrics.pop("loss") + metrics["outer_loss"]):
             raise NotFinite("the loss is not finite")
-        return meta_gradients, metrics
+        return metrics
+
+    def _trace(self, played: Trajectory, rate: Tensor) -> tuple[Weights, dict[str, Tensor]]:
+        config, network = self.config, self.network
+        before = tf.nest.map_structure(tf.identity, (network.weights, self.slots))
+        batch = played.batch(played.advantages(config.meta_gamma, config.meta_lam))
+        with tf.GradientTape() as tape:
+            step = inner_step(config, network, self.objective, before, self.meta, played, rate)
+            outer = outer_loss(config, network, step.weights, batch)
+        meta_gradients = {} if config.objective else tape.gradient(outer, self.meta)
+        assign(network.weights, step.weights)  # the step differentiated is the step taken
+        assign(self.slots, step.slots)
+        return meta_gradients, step.terms | {"outer_loss": outer}
 
 
-class Meta:
+class Meta(InnerAgent):
     """The run's own agent, and with `meta_tasks` one more on each, all under one objective."""
 
-    def __init__(self, config: Config, spaces: Spaces, lanes: Lanes) -> None:
-        self._config = config
+    Settings = MetaSettings
+
+    def setup(self) -> None:
+        super().setup()
+        config = self.config
         learned = config.meta_tasks or config.objective
-        objective: Objective = LearnedAdvantages(config) if learned else TunedSettings(config)
-        self._meta = meta = variables_of(objective.initial())
-        self._own = _Pupil(config, spaces, lanes, objective, meta)
-        self.policy = self._own.policy
-        self._others: list[tuple[_Pupil, LocalSampler]] = []
-        for task, its_spaces in companions(config):
-            pupil = _Pupil(task, its_spaces, lanes, objective, meta)
-            games = InlineGames(task.game_spec(), its_spaces, range(task.num_env), task.seed)
-            memory = pupil.policy.initial_memory(task.num_env)
-            self._others.append((pupil, LocalSampler(games, lanes, task.seed, memory)))
-        optimizer, shares = Adam(tf, _META_EPSILON), 1 + len(self._others)
-        self._descent = Descent(meta, optimizer, config.max_grad_norm, shares)
-        self._learning_rate = schedule(config.lrschedule, config.lr)
+        self.objective = LearnedAdvantages(config) if learned else TunedSettings(config)
+        self.meta = variables_of(self.objective.initial())
+        self._optimizer = FirstOrder(self.meta, Adam(_META_EPSILON), config.max_grad_norm)
+        self._companions: list[tuple[InnerAgent, LocalSampler]] = []
+        for task, spaces in config.companions():
+            agent = InnerAgent(task, spaces)
+            agent.objective, agent.meta = self.objective, self.meta
+            games = InlineGames(task.game_spec(), spaces, range(task.num_env), task.seed)
+            memory = agent.policy.initial_memory(task.num_env)
+            self._companions.append((agent, LocalSampler(games, ThreadPool(), task.seed, memory)))
+
+    def begin(self) -> None:
+        if self.config.objective:
+            with expecting_valid(path := Path(self.config.objective)):
+                assign(self.meta, read_part(path, "objective"))
 
     def iterate(self, sampler: Sampler, progress: float) -> Metrics:
-        learning_rate = self._learning_rate(progress)
-        meta_gradients, metrics = self._own.iterate(sampler, learning_rate)
-        shares = [meta_gradients]
-        for pupil, its_sampler in self._others:
-            shares.append(pupil.iterate(its_sampler, learning_rate)[0])
+        metrics = super().iterate(sampler, progress)
+        for agent, its_sampler in self._companions:
+            agent.iterate(its_sampler, progress)
             its_sampler.take_finished()
-        if meta_gradients:
-            self._descent.step(shares, self._config.meta_lr)
-        return metrics | {"learning_rate": learning_rate}
-
-    def schedules(self, progress: float) -> Metrics:
-        return {"learning_rate": self._learning_rate(progress)}
+        if self.meta_gradients:
+            others = (agent.meta_gradients for agent, _ in self._companions)
+            self._optimizer.step([self.meta_gradients, *others], self.config.meta_lr)
+        return metrics
 
     def get_state(self) -> State:
-        others = {
+        companions = {
             str(index): {
-                "policy": pupil.policy.get_state(),
-                "optimizer": arrays_of(pupil.slots),
+                "policy": agent.policy.get_state(),
+                "optimizer": arrays_of(agent.slots),
                 "sampler": sampler.get_state(),
             }
-            for index, (pupil, sampler) in enumerate(self._others)
+            for index, (agent, sampler) in enumerate(self._companions)
         }
         return {
-            "optimizer": arrays_of(self._own.slots),
-            "objective": arrays_of(self._meta),
-            "meta_optimizer": self._descent.get_state(),
-            "companions": others,
+            "optimizer": arrays_of(self.slots),
+            "objective": arrays_of(self.meta),
+            "meta_optimizer": self._optimizer.get_state(),
+            "companions": companions,
         }
 
     def set_state(self, state: State) -> None:
-        assign(self._own.slots, state["optimizer"])
-        assign(self._meta, state["objective"])
-        self._descent.set_state(state["meta_optimizer"])
-        for index, (pupil, sampler) in enumerate(self._others):
+        assign(self.slots, state["optimizer"])
+        assign(self.meta, state["objective"])
+        self._optimizer.set_state(state["meta_optimizer"])
+        for index, (agent, sampler) in enumerate(self._companions):
             saved = state["companions"][str(index)]
-            pupil.policy.set_state(saved["policy"])
-            assign(pupil.slots, saved["optimizer"])
+            agent.policy.set_state(saved["policy"])
+            assign(agent.slots, saved["optimizer"])
             sampler.set_state(saved["sampler"])
-
-
-build = Meta

@@ -1,18 +1,19 @@
 """Inner losses with meta-parameters: A2C's own settings, or a learned change to its advantages."""
 
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
-import tensorflow as tf
 
 from agent.algorithms.a2c import a2c_loss
-from agent.algorithms.batches import Trajectory
-from agent.config.settings import Config
+from agent.architectures.graph import lstm_specs
 from agent.interfaces import Tensor, Weights
-from agent.networks.actor_critic import Output
-from agent.networks.network import dense
-from agent.networks.recurrent import lstm, lstm_weights
+from agent.learning.batch import Trajectory
+from agent.learning.settings import AdvantageSettings
+from agent.networks.layers import dense, initial_weights
+from agent.networks.network import Output
+from agent.networks.recurrent import lstm
 from agent.ops.geometry import correlation
+from agent.runtime.lazy import tf
 from envs.seeds import Stream, generator
 
 _UNITS, _FEATURES = 16, 4
@@ -26,15 +27,10 @@ class Objective(Protocol):
         """Differentiable by `meta`. The values in `played` are constants, but returns are not."""
 
 
-class Coefficients(NamedTuple):
-    vf_coef: Tensor
-    ent_coef: Tensor
-
-
 class TunedSettings:
     """The logits of gamma and lambda, and of each loss weight as a share of twice its start."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: AdvantageSettings) -> None:
         self._config = config
 
     def initial(self) -> dict[str, np.ndarray]:
@@ -45,10 +41,10 @@ class TunedSettings:
 
     def loss(self, meta: Weights, output: Output, played: Trajectory) -> dict[str, Tensor]:
         tuned = {name: tf.sigmoid(logit) for name, logit in meta.items()}
-        for name in Coefficients._fields:
+        for name in ("vf_coef", "ent_coef"):
             tuned[name] *= 2 * getattr(self._config, name)
         batch = played.batch(played.advantages(tuned["gamma"], tuned["lam"]))
-        return a2c_loss(Coefficients(tuned["vf_coef"], tuned["ent_coef"]), output, batch) | tuned
+        return a2c_loss(output, batch, tuned["vf_coef"], tuned["ent_coef"]) | tuned
 
 
 class LearnedAdvantages:
@@ -57,13 +53,12 @@ class LearnedAdvantages:
     It sees no observation and no action, so it fits any task.
     """
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: AdvantageSettings) -> None:
         self._config = config
 
     def initial(self) -> dict[str, np.ndarray]:
-        weights = lstm_weights(
-            _FEATURES, _UNITS, False, generator(self._config.seed, Stream.OBJECTIVE)
-        )
+        random = generator(self._config.seed, Stream.OBJECTIVE)
+        weights = initial_weights(lstm_specs("lstm", _FEATURES, _UNITS), random)
         head = {"head/kernel": np.zeros((_UNITS, 1), "f4"), "head/bias": np.zeros(1, "f4")}
         return weights | head
 
@@ -73,7 +68,9 @@ class LearnedAdvantages:
         plain = batch.advantages
         learned = plain + tf.math.reduce_std(plain) * self._correction(meta, played)
         likeness = correlation(tf.reshape(learned, [-1]), tf.reshape(plain, [-1]))
-        terms = a2c_loss(config, output, batch._replace(advantages=learned))
+        terms = a2c_loss(
+            output, batch._replace(advantages=learned), config.vf_coef, config.ent_coef
+        )
         return terms | {"advantage_correlation": likeness}
 
     def _correction(self, meta: Weights, played: Trajectory) -> Tensor:

@@ -11,12 +11,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from agent.cli.flags import Parser, parse_flags
 from agent.config.files import parse_settings
 from agent.config.resolve import resolve
-from agent.config.schema import settings_of
-from agent.display.film import check_filming
-from agent.runs.atomic import check_output
 from agent.training.signals import KeyboardSignals
 from agent.training.trainer import run_path
 from envs.errors import BadInput, RunFailure
@@ -42,14 +38,9 @@ def evaluate(checkpoint: PathLike | None = None, **options: Any) -> dict[str, An
 def evaluate_here(options: Mapping[str, object]) -> dict[str, Any]:
     from agent.cli import evaluate as command
 
-    flags = parse_flags(Parser("evaluate", None), settings_of(command.Options), _words(options))
-    if "video" in flags:
-        check_filming(Path(flags["video"]))
-        check_output(Path(flags["video"]))
-        flags.setdefault("episodes", 1)
     signals = KeyboardSignals()
     with signals.installed():
-        result = command.evaluate(command.Options(**flags), signals)
+        result = command.evaluate(command.read_options(_words(options)), signals)
     if signals.received:
         raise KeyboardInterrupt
     return result[0] if result else {}

@@ -19,9 +19,9 @@ from agent.config.files import parse_settings
 from agent.config.resolve import resolve
 from agent.display.summaries import profile
 from agent.display.terminal import say, warn
-from agent.ops.stopwatch import timed
 from agent.runs.checkpoint import find_checkpoint
 from agent.runs.logs import PROGRESS
+from agent.runtime.stopwatch import timed
 from agent.training.continuation import named_plugins
 from agent.training.run import Run
 from agent.training.signals import KeyboardSignals

@@ -11,7 +11,6 @@ from agent.display.terminal import warn
 from agent.runs.checkpoint import Checkpoint, choose_checkpoint
 from agent.training import backend
 from envs.errors import BadInput
-from envs.plugins import is_plugin
 
 
 class Choice(NamedTuple):
@@ -31,7 +30,7 @@ class Agent:
         self.game, self.agent_steps = checkpoint.config.game_title, checkpoint.agent_steps
         self.action_names, self.observation_shape = spaces.action_names, spaces.observation_shape
         self._random = np.random.default_rng(seed)
-        self._policy = backend.load_policy(checkpoint)
+        self._policy = backend.load_policy(checkpoint, "auto")  # a GPU stays visible to the caller
 
     def act(
         self, observations: np.ndarray, memory: np.ndarray | None = None, greedy: bool = False
@@ -85,15 +84,5 @@ def load_policy(
     A network or a learner of your own must be named again, since a file alone imports no code.
     """
     trusted = part_names(network=network, alg=alg)
-    found, _ = choose_checkpoint(os.path.expanduser(checkpoint), which, warn, member)
-    return Agent(_trusting(found, trusted), seed, trusted)
-
-
-def _trusting(checkpoint: Checkpoint, trusted: Mapping[str, str]) -> Checkpoint:
-    for setting in ("network", "alg"):
-        saved = getattr(checkpoint.config, setting)
-        if trusted.get(setting, None if is_plugin(saved) else saved) != saved:
-            raise BadInput(
-                f"this agent's {setting} is {saved}: if you trust it, pass that as {setting}=."
-            )
-    return checkpoint
+    found, _ = choose_checkpoint(os.path.expanduser(checkpoint), which, warn, member, **trusted)
+    return Agent(found, seed, trusted)

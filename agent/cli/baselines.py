@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
+from agent.config.learners import find_learner
 from agent.config.schema import Setting, keyword
+from agent.config.settings import Config
 from agent.display.terminal import note
 from envs.errors import BadInput
 
 _ANY = None
-_NETWORK = "choose a --network, or add one to NETWORKS in agent/config/architectures.py"
+_NETWORK = "choose a --network, or write your own (docs/extending.md)"
 
 # For each flag: the values with which it asks for what happens here anyway, and what to do instead.
 _FLAGS: dict[str, tuple[tuple[str, ...] | None, str]] = {
@@ -17,12 +19,9 @@ _FLAGS: dict[str, tuple[tuple[str, ...] | None, str]] = {
     "is_async": (_ANY, "K-FAC always decomposes in step, so that runs repeat"),
     "reward_scale": (("1", "1.0"), "use --clip_rewards, or scale rewards in a Gymnasium wrapper"),
     "gamestate": (("none",), "it is for Gym Retro; register such a game with Gymnasium instead"),
-    "value_network": (("none", "shared"), "--network mlp has a separate value network already"),
-    "nlstm": (("128",), _NETWORK),
     "layer_norm": (("false",), "use --network cnn_lnlstm"),
-    **dict.fromkeys(("num_hidden", "num_layers", "activation", "convs"), ((), _NETWORK)),
+    **dict.fromkeys(("activation", "convs"), ((), _NETWORK)),
     "normalize_observations": (("false",), "use --standardize_observations"),
-    "prioritized_replay": (("false",), "replay is uniform"),
     "param_noise": (("false",), "exploration is epsilon-greedy"),
     "print_freq": ((), "use --log_interval"),
     "checkpoint_freq": ((), "use --save_interval or --save_seconds"),
@@ -30,17 +29,24 @@ _FLAGS: dict[str, tuple[tuple[str, ...] | None, str]] = {
     "total_timesteps": ((), "use --num_timesteps"),
     "eval_env": ((), "use --eval_interval"),
 }
+
+
+def _help(harmless: tuple[str, ...] | None, advice: str) -> str:
+    if harmless is _ANY:
+        return f"not needed: {advice}"
+    return f"refused{f' unless {harmless[0]}' if harmless else ''}: {advice}"
+
+
 FLAGS = {
-    name: Setting(f"not needed: {advice}", name=name, only=("baselines' command lines",))
-    for name, (_, advice) in _FLAGS.items()
+    name: Setting(_help(*rule), name=name, only=("baselines' command lines",))
+    for name, rule in _FLAGS.items()
 }
 
 
 def absorb(flags: Mapping[str, Any]) -> dict[str, Any]:
     """`flags` without baselines' own: those that change nothing are noted, the rest refused."""
-    known = dict(_FLAGS)
-    if flags.get("alg") == "acktr":
-        known["max_grad_norm"] = (_ANY, "it clipped ACKTR's cold start, and there is none")
+    ignored = find_learner(flags.get("alg", Config.alg)).Settings.ignored_flags
+    known = _FLAGS | {name: (_ANY, reason) for name, reason in ignored.items()}
     for name, (harmless, advice) in known.items():
         if name not in flags:
             continue

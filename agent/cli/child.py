@@ -10,7 +10,8 @@ from envs.processes import enter_child
 def serve(setup: dict[str, Any]) -> int:
     from agent.cli import evaluate, train
 
-    (command, *flags), outcome = setup["arguments"], {}
+    command, *flags = setup["arguments"]
+    outcome: dict[str, object] = {}
 
     def run() -> int:
         if command == "train":

@@ -27,15 +27,16 @@ from agent.display.viewer import PacedViewer
 from agent.experience.random_policy import RandomPolicy
 from agent.interfaces import FinishedGame, Policy
 from agent.runs.atomic import check_output, replacing
-from agent.runs.checkpoint import WHICH, Checkpoint, choose_checkpoint
+from agent.runs.checkpoint import WHICH, Checkpoint, choose_checkpoint, find_checkpoint
 from agent.study.evaluation import evaluate_folder, is_folder_of_runs
 from agent.training.backend import load_policy
-from agent.training.continuation import check_spaces
+from agent.training.continuation import check_spaces, named_plugins
 from agent.training.evaluation import distinct_games, play_episodes, summarize
 from agent.training.signals import StopSignals
 from envs.errors import BadInput
 from envs.games import describe
-from envs.protocol import LAYOUTS, GameSpec, Spaces
+from envs.plugins import is_plugin
+from envs.protocol import LAYOUTS, GameSpec, Spaces, split_list
 from envs.vector import VectorGames
 
 Report = dict[str, Any]
@@ -60,6 +61,8 @@ class Options:
     random: bool = setting(False, "score the random policy on --env instead")
     env: str | None = setting(None, "the game for --random; with --checkpoint, an id of the agent's own game")
     wrapper: str | None = setting(None, "the wrappers that the agent was trained under, or others, as module:name")
+    network: str | None = setting(None, "the agent's network again, if it is a module:name")
+    alg: str | None = setting(None, "its learner again, if it is a module:name")
     observation_layout: str | None = setting(None, "for --random, how the game's observation is read", choices=("auto", *LAYOUTS))
     episodes: int = setting(30, "whole games to play; with --video, 1", 1, 1_000_000)
     seed: int = setting(0, "names the list of games", 0, MAX_SEED)
@@ -108,8 +111,17 @@ def run(arguments: Sequence[str], deliver: Callable[[Any], None] | None = None) 
 
 
 def _evaluate_runs(options: Options, signals: StopSignals) -> list[Report] | None:
+    """Runs may differ in their plug-ins, so the flags list those that are trusted."""
+    listed = {flag: getattr(options, flag) or "" for flag in ("env", "wrapper", "network", "alg")}
+    trusted = {flag: set(split_list(text)) for flag, text in listed.items() if is_plugin(text)}
+
     def evaluate_one(run: Path) -> Report | None:
-        result = evaluate(dataclasses.replace(options, checkpoint=str(run)), signals)
+        own = named_plugins(find_checkpoint(run, warn).config) if trusted else {}
+        changes: dict[str, Any] = {
+            flag: own.get(flag) if names.issuperset(split_list(own.get(flag, ""))) else None
+            for flag, names in trusted.items()
+        }
+        result = evaluate(dataclasses.replace(options, checkpoint=str(run), **changes), signals)
         return result[0] if result else None
 
     return evaluate_folder(dataclasses.asdict(options), evaluate_one)
@@ -120,7 +132,12 @@ def evaluate(options: Options, signals: StopSignals) -> tuple[Report, GameSpec] 
     checkpoint, which = None, None
     if options.checkpoint and not options.random:
         checkpoint, which = choose_checkpoint(
-            options.checkpoint, options.which, warn, options.member
+            options.checkpoint,
+            options.which,
+            warn,
+            options.member,
+            alg=options.alg,
+            network=options.network,
         )
     config, spaces = _resolve(options, checkpoint)
     spec = config.game_spec()

@@ -22,6 +22,8 @@ class Options:
     member: int | None = setting(
         None, "of a population, this member instead of its leader", 0, 1000
     )
+    network: str | None = setting(None, "the agent's network again, if it is a module:name")
+    alg: str | None = setting(None, "its learner again, if it is a module:name")
     out: str | None = setting(None, "NAME.onnx, or a new directory for a SavedModel", path=True)
 
 
@@ -34,7 +36,14 @@ def run(arguments: Sequence[str]) -> int:
     onnx = out.suffix.lower() == ".onnx"
     if not onnx and out.exists():
         raise BadInput(f"{out} exists. Name an .onnx file, or a new directory for a SavedModel.")
-    checkpoint, which = choose_checkpoint(options.checkpoint, options.which, warn, options.member)
+    checkpoint, which = choose_checkpoint(
+        options.checkpoint,
+        options.which,
+        warn,
+        options.member,
+        alg=options.alg,
+        network=options.network,
+    )
     if onnx:
         try:
             from agent.export.onnx_model import write_onnx
@@ -43,7 +52,7 @@ def run(arguments: Sequence[str]) -> int:
         with replacing(out) as draft, expecting_valid(checkpoint.path):
             write_onnx(checkpoint, draft)
     else:
-        start_tensorflow("cpu", threads=1, lanes=1)
+        start_tensorflow("cpu", threads=1, groups=1)
         from agent.export.saved_model import write_saved_model
 
         with replacing(out) as draft, expecting_valid(checkpoint.path):

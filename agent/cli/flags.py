@@ -1,12 +1,15 @@
 """Command-line flags from declared settings."""
 
 import argparse
+import itertools
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
-from agent.config.learners import audience
+from agent.config.learners import ALGORITHMS, learners_using, settings_for
+from agent.config.resolve import load_plugins
 from agent.config.schema import TRUTH, Setting
+from agent.config.settings import GAME_TRAITS
 from envs.errors import BadInput, suggestion
 
 
@@ -24,13 +27,21 @@ class Parser(argparse.ArgumentParser):
         raise BadInput(f"{message}. See --help.")
 
 
+def training_settings(arguments: Sequence[str]) -> dict[str, Setting]:
+    """The built-in ones, and those of any plug-ins that `--alg` names."""
+    words = [part for word in arguments for part in word.split("=", 1)]
+    algs = [value for flag, value in itertools.pairwise(words) if flag == "--alg"]
+    load_plugins({"alg": ",".join(algs)})
+    return settings_for(name for listed in algs for name in listed.split(","))
+
+
 def parse_flags(
     parser: Parser, settings: Mapping[str, Setting], arguments: Sequence[str]
 ) -> dict[str, Any]:
     """The checked values of the flags that were given, and any other arguments of `parser`."""
     groups: dict[str, Any] = {}
     for name, declared in settings.items():
-        heading = f"for {audience(declared)}" if declared.only else "settings"
+        heading = _heading(name, declared)
         if heading not in groups:
             groups[heading] = parser.add_argument_group(heading)
         switch: dict[str, Any] = {"nargs": "?", "const": "true"} if declared.kind is bool else {}
@@ -72,10 +83,22 @@ def _normalize(arguments: Sequence[str], settings: Mapping[str, Setting]) -> lis
     return result
 
 
+def _heading(name: str, declared: Setting) -> str:
+    """Whom a setting is for."""
+    if declared.when and name in settings_for():
+        other, values = next(iter(declared.when.items()))
+        return f"with --{other} {' or '.join(str(value).lower() for value in values)}"
+    built_in = settings_for().get(name) == declared
+    users = learners_using(name) if built_in else list(declared.only)
+    learners = [] if len(users) in (0, len(ALGORITHMS)) else [", ".join(users)]
+    games = [GAME_TRAITS[trait] for trait in declared.only if built_in and trait in GAME_TRAITS]
+    return f"for {' on '.join(learners + games)}" if learners or games else "settings"
+
+
 def _help(declared: Setting) -> str:
     text = declared.help
     if declared.choices:
-        text += f": {', '.join(declared.choices)}"
+        text += f": {', '.join([*declared.choices, *['or module:name'] * declared.plugins])}"
     if declared.default is not None:
         text += f" [{str(declared.default).lower() if declared.kind is bool else declared.default}]"
     return text.replace("%", "%%")

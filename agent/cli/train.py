@@ -7,18 +7,20 @@ The defaults shown are A2C's.
 import os
 import shlex
 import sys
+import textwrap
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
 from agent.cli import baselines, evaluate
-from agent.cli.flags import Parser, parse_flags
+from agent.cli.flags import Parser, parse_flags, training_settings
+from agent.config.files import preset_names
 from agent.config.resolve import resolve
 from agent.config.schema import Setting
-from agent.config.settings import SETTINGS, Config
+from agent.config.settings import Config
 from agent.display.summaries import count, profile
 from agent.display.terminal import say
-from agent.ops.stopwatch import timed
+from agent.runtime.stopwatch import timed
 from agent.training.continuation import named_plugins
 from agent.training.run import Run, StopReason
 from agent.training.signals import StopSignals
@@ -26,17 +28,59 @@ from agent.training.trainer import train
 from envs.streams import forgive_closed_streams
 
 CONFIG_FILE = Setting("a TOML file whose keys are these flags' names", name="config", path=True)
+_DRY_RUN = Setting(
+    "check, and show the time, memory and disk; write nothing", name="dry_run", kind=bool
+)
+_HELP = """\
+usage: atari-agent train [flags]      The same command resumes an unfinished run, exactly.
+
+  atari-agent train --env Pong --preset fast              a good agent in minutes on a CPU
+  atari-agent train --env Breakout --alg acktr --seed 1   a learner's published settings
+  atari-agent train --env CartPole-v1 --network mine:net  your own network, from mine.py
+
+  --env GAME          an Atari game (see `atari-agent games`) or a Gymnasium id [Pong]
+  --alg NAME          a2c, acktr, ppo, dqn, feudal, meta, ars, or module:name [a2c]
+  --preset NAME       a set of settings, from those below
+  --config FILE       a TOML file whose keys are the flags' names
+  --num_timesteps N   the budget in agent steps, such as 1e6
+  --seed N            seeds the games, the weights and every draw [0]
+  --log_path DIR      the run directory [runs/GAME-METHOD-SEED]
+  --view              watch one of the games in a window
+  --dry_run           check the settings, and estimate the time, memory and disk
+  --helpfull          every flag, with those of your own --alg
+
+Presets (a learner's name gives its published settings; the others are ours):
+{presets}"""
 
 
 def run(arguments: Sequence[str]) -> int:
     started = time.perf_counter()
-    declared = {"config": CONFIG_FILE, **SETTINGS, **baselines.FLAGS}
+    if {"-h", "--help"} & set(arguments):
+        print(
+            _HELP.format(
+                presets=textwrap.fill(
+                    ", ".join(preset_names()), 86, initial_indent="  ", subsequent_indent="  "
+                )
+            )
+        )
+        return 0
+    arguments = ["--help" if word == "--helpfull" else word for word in arguments]
+    declared = {
+        "config": CONFIG_FILE,
+        "dry_run": _DRY_RUN,
+        **training_settings(arguments),
+        **baselines.FLAGS,
+    }
     flags = baselines.absorb(parse_flags(Parser("train", __doc__), declared, arguments))
     forgive_closed_streams()
     signals = StopSignals()
     signals.install()
-    file = flags.pop("config", None)
+    file, dry_run = flags.pop("config", None), flags.pop("dry_run", False)
     config, spaces = resolve(flags, Path(file) if file else None)
+    if dry_run:
+        from agent.study.dry_run import dry_run_of_train
+
+        return dry_run_of_train(flags | ({"config": file} if file else {}), config, spaces, signals)
     if config.num_timesteps == 0 and config.load_path and config.play:  # baselines' way to watch
         return evaluate.run([*_evaluation_flags(config, config.load_path), "--view"])
 

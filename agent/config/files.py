@@ -8,8 +8,9 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from agent.config.schema import keyword
-from agent.config.settings import SETTINGS
+from agent.config.learners import ALGORITHMS, published_settings, settings_for
+from agent.config.schema import Setting, keyword
+from envs import plugins
 from envs.errors import BadInput, suggestion
 
 MAX_FILE_BYTES = 1 << 20
@@ -24,26 +25,38 @@ _BYTE_ORDER_MARKS = (
 _TYPOGRAPHY = str.maketrans("\u201c\u201d\u2018\u2019\u00a0\u2212", "\"\"'' -", "\u200b\ufeff\x1a")
 
 
-def parse_settings(values: Mapping[str, object], source: str) -> dict[str, Any]:
-    """Check names and values. A name may be in any letter case, with hyphens or underscores."""
-    parsed = {}
+def parse_settings(
+    values: Mapping[str, object], source: str, settings: Mapping[str, Setting] | None = None
+) -> dict[str, Any]:
+    """Check names and values. A name may be in any letter case, with hyphens or underscores.
+
+    Without `settings`, the values are a user's own word, and their learner is loaded for its own.
+    """
+    settings, parsed = settings or settings_for([str(values.get("alg", ""))]), {}
     for key, value in values.items():
-        name = keyword(key)
+        name = key if key in settings else keyword(key)
         try:
             if isinstance(value, dict):
                 raise BadInput(f"settings go at the top level, not under [{key[:60]}].")
-            if name not in SETTINGS:
-                raise BadInput(f"unknown setting {key[:60]!r}.{suggestion(name, SETTINGS)}")
+            if name not in settings:
+                raise BadInput(f"unknown setting {key[:60]!r}.{suggestion(name, settings)}")
             if name in parsed:
                 raise BadInput(f"{name} is set twice.")
-            parsed[name] = SETTINGS[name].parse(value)
+            parsed[name] = settings[name].parse(value)
         except BadInput as error:
             raise BadInput(f"{source}: {error}") from None
     return parsed
 
 
-def read_settings(path: Path) -> dict[str, Any]:
-    return parse_settings(read_toml(path), str(path))
+def read_settings(path: Path, alg: str = "") -> dict[str, Any]:
+    """`alg` is a learner that the user has named, whose own settings the file may hold."""
+    values = read_toml(path)
+    for key, value in values.items():
+        declared = settings_for().get(keyword(key))
+        if declared and declared.plugins and isinstance(value, str):
+            plugins.require_named(declared.name, value, str(path))
+            alg = value if declared.name == "alg" else alg
+    return parse_settings(values, str(path), settings_for([alg]))
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -78,10 +91,9 @@ def _parse_toml(text: str, path: Path) -> dict[str, Any]:
         except tomllib.TOMLDecodeError:
             text = re.sub(r"^```\w*[ \t]*$", "", text, flags=re.MULTILINE)  # pasted from Markdown
             text = re.sub(
-                r"^([^\"'=\n]+=[ \t]*)(True|TRUE|False|FALSE)\b",
-                lambda match: match[1] + match[2].lower(),
+                r"\"[^\"\n]*\"|'[^'\n]*'|\b(True|TRUE|False|FALSE)\b",
+                lambda match: match[0].lower() if match[1] else match[0],  # but not within quotes
                 text.translate(_TYPOGRAPHY),
-                flags=re.MULTILINE,
             )
             return tomllib.loads(text, parse_float=Decimal)
     except (ValueError, ArithmeticError, RecursionError) as error:
@@ -94,14 +106,16 @@ def _parse_toml(text: str, path: Path) -> dict[str, Any]:
 
 
 def preset_names() -> list[str]:
-    return sorted(path.stem for path in _PRESETS.glob("*.toml"))
+    return sorted({*ALGORITHMS, *(path.stem for path in _PRESETS.glob("*.toml"))})
 
 
 def read_preset(name: str) -> dict[str, Any]:
+    """One of ours, or under a learner's name its published settings."""
     names = preset_names()
     if name not in names:
         raise BadInput(
             f"unknown preset {name[:60]!r}: expected one of {', '.join(names)}."
             + suggestion(name, names)
         )
-    return read_settings(_PRESETS / f"{name}.toml")
+    path = _PRESETS / f"{name}.toml"
+    return read_settings(path) if path.exists() else published_settings(name)

@@ -34,12 +34,12 @@ class GameSettings:
     full_action_space: bool = setting(GameSpec.full_action_space, "all 18 actions instead of the game's own", only=_ATARI)
     frame_skip: int = setting(GameSpec.frame_skip, "frames that an action lasts", 1, 60, only=_ATARI)
     max_frames: int = setting(GameSpec.max_frames, "a game is cut off after this many frames (outside Atari: steps)", 1, MAX_FRAMES)
-    ram: bool = setting(GameSpec.ram, "observe the console's 128 bytes of RAM instead of its screen", only=_ATARI)
+    ram: bool = setting(GameSpec.ram, "observe the console's 128 bytes of RAM instead of its screen", only=_ATARI, shapes=True)
     flicker: float = setting(GameSpec.flicker, "chance that a frame is blanked before the agent sees it", 0, 1, only=_PIXELS)
-    frame_size: int = setting(GameSpec.frame_size, "side of the square that frames are resized to", 8, 256, only=_PIXELS)
-    frame_stack: int = setting(GameSpec.frame_stack, "frames in an observation", 1, MAX_STACK, only=_PIXELS)
+    frame_size: int = setting(GameSpec.frame_size, "side of the square that frames are resized to", 8, 256, only=_PIXELS, shapes=True)
+    frame_stack: int = setting(GameSpec.frame_stack, "frames in an observation", 1, MAX_STACK, only=_PIXELS, shapes=True)
     clip_rewards: bool = setting(GameSpec.clip_rewards, "learn from the reward's sign (off outside Atari); scores stay raw")
-    wrapper: str | None = setting(None, "Gymnasium wrappers, as module:name, with commas between; scores stay raw")
+    wrapper: str | None = setting(None, "Gymnasium wrappers, as module:name, with commas between; scores stay raw", plugins=True)
     observation_layout: str | None = setting(None, "how a Gymnasium observation is read; default auto, saved once chosen", choices=("auto", *LAYOUTS))
     log_info: str | None = setting(None, "keys of the game's info to log in progress.csv, with commas between")
     # fmt: on
@@ -74,19 +74,6 @@ class GameSettings:
 
 
 Settings = TypeVar("Settings", bound=GameSettings)
-
-
-def implied_settings(
-    flags: Mapping[str, Any], file: Mapping[str, Any]
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    """`named_settings`, and the layout, for a caller that does not use `describe_game`."""
-    defaults, values = named_settings(flags, file)
-    typed = {**file, **flags, **values}
-    own = GameSettings(**{key: typed[key] for key in vars(GameSettings()) if key in typed})
-    if not own.atari:
-        searches = "ars" in (typed.get("alg"), typed.get("preset"))
-        values["observation_layout"] = describe_game(own, (), not searches)[1].layout
-    return defaults, values
 
 
 def named_settings(

@@ -1,49 +1,101 @@
-"""The name table. Each learner has agent/algorithms/NAME.py and agent/presets/NAME.toml."""
+"""The name table: from `--alg` to a learner's class, and to the settings that it brings."""
 
-from typing import NamedTuple
+import dataclasses
+import functools
+import importlib
+import pkgutil
+from collections.abc import Iterable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
-from agent.config.schema import Setting
+from agent.config.schema import Setting, settings_of
+from agent.config.settings import Config
+from envs import plugins
+from envs.errors import BadInput
 
 
 class Learner(NamedTuple):
-    model: str  # what acts: "actor_critic", "q_network", "feudal" or "perceptron"
-    traits: tuple[str, ...] = ()  # the groups of settings that it reads; see `only` in settings.py
-    recurrent: bool = False  # whether its --network may have an LSTM
+    """An entry for a module of agent/algorithms that offers `build`: see learning/modules.py."""
 
-    @property
-    def unrolls(self) -> bool:
-        """It learns by gradients from rollouts, not from the returns of whole games."""
-        return self.model != "perceptron"
+    model: str
+    traits: tuple[str, ...] = ()
+    recurrent: bool = False
 
-
-_POLICY_GRADIENT = ("advantages", "first_order")
 
 LEARNERS = {
-    "a2c": Learner("actor_critic", (*_POLICY_GRADIENT, "batches", "rmsprop"), recurrent=True),
-    "acktr": Learner("actor_critic", ("advantages", "batches")),
-    "ppo": Learner("actor_critic", (*_POLICY_GRADIENT, "batches"), recurrent=True),
-    "dqn": Learner("q_network", ("first_order",)),
-    "feudal": Learner("feudal", (*_POLICY_GRADIENT, "rmsprop")),
-    "meta": Learner("actor_critic", (*_POLICY_GRADIENT, "rmsprop")),
-    "ars": Learner("perceptron"),
+    "a2c": "agent.algorithms.a2c:A2C",
+    "acktr": "agent.algorithms.acktr:ACKTR",
+    "ppo": "agent.algorithms.ppo:PPO",
+    "dqn": "agent.algorithms.dqn:DQN",
+    "feudal": "agent.algorithms.feudal:Feudal",
+    "meta": "agent.algorithms.meta:Meta",
+    "ars": "agent.algorithms.ars:ARS",
 }
 ALGORITHMS = tuple(LEARNERS)
 ALGORITHM_ALIASES = {"ppo2": "ppo", "deepq": "dqn"}
-GAME_TRAITS = {"atari": "Atari games", "pixels": "games with frames"}
 
 
-def traits_of(alg: str) -> set[str]:
-    learner = LEARNERS[alg]
-    return {alg, *learner.traits, *["rollouts"] * learner.unrolls}
+@runtime_checkable
+class LearnerClass(Protocol):
+    Settings: type[Config]
+
+    def iterate(self) -> object: ...
 
 
-def learners_using(declared: Setting) -> list[str]:
-    needed = set(declared.only) - set(GAME_TRAITS)
-    return [alg for alg in ALGORITHMS if needed <= traits_of(alg)]
+def find_learner(alg: str) -> LearnerClass:
+    entry = LEARNERS.get(ALGORITHM_ALIASES.get(alg, alg), alg)
+    if isinstance(entry, Learner):
+        found = importlib.import_module("agent.learning.modules").module_learner(alg, entry)
+    else:
+        found = plugins.load(alg) if plugins.is_plugin(alg) else pkgutil.resolve_name(entry)
+    if not isinstance(found, LearnerClass) or not isinstance(found, type):
+        raise BadInput(f"{alg} is not a learner: expected a subclass of RolloutLearner.")
+    if not issubclass(found.Settings, Config):
+        raise BadInput(f"{alg}'s Settings must be a subclass of Config, or of another learner's.")
+    return found
 
 
-def audience(declared: Setting) -> str:
-    """Whom a setting is for, in words."""
-    users = learners_using(declared)
-    learners = [] if len(users) == len(ALGORITHMS) else [", ".join(users or declared.only)]
-    return " on ".join(learners + [GAME_TRAITS[n] for n in declared.only if n in GAME_TRAITS])
+def own_settings(alg: str) -> dict[str, Setting]:
+    with plugins.blaming_if_plugin(alg):
+        return find_learner(alg).Settings.declared()
+
+
+def published_settings(alg: str) -> dict[str, Any]:
+    """Those of a learner's defaults that replace a general one."""
+    fields = dataclasses.fields(find_learner(alg).Settings)
+    return {"alg": alg} | {f.name: f.default for f in fields if f.compare and not f.metadata}
+
+
+def settings_for(algs: Iterable[str] = ()) -> dict[str, Setting]:
+    """Every built-in setting, and those of any plug-ins among these learners."""
+    settings = dict(_built_in_settings())
+    for alg in filter(plugins.is_plugin, algs):
+        _merge(settings, own_settings(alg.strip()))
+    return settings
+
+
+@functools.cache
+def _built_in_settings() -> dict[str, Setting]:
+    settings = dict(settings_of(Config))
+    settings["alg"] = dataclasses.replace(settings["alg"], choices=(*LEARNERS, *ALGORITHM_ALIASES))
+    for alg in LEARNERS:
+        _merge(settings, own_settings(alg))
+    return settings
+
+
+def _merge(settings: dict[str, Setting], added: dict[str, Setting]) -> None:
+    """Two learners may use one name. What either accepts passes, and is checked again later."""
+    for name, declared in added.items():
+        first = settings.setdefault(name, declared)
+        if first.kind is not declared.kind:
+            settings[name] = declared
+        elif first is not declared:
+            settings[name] = dataclasses.replace(
+                first,
+                low=min(first.low, declared.low),
+                high=max(first.high, declared.high),
+                choices=first.choices and (*dict.fromkeys([*first.choices, *declared.choices]),),
+            )
+
+
+def learners_using(name: str) -> list[str]:
+    return [alg for alg in ALGORITHMS if find_learner(alg).Settings.offers(name)]

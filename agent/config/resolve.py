@@ -1,37 +1,43 @@
 """From what the user gave to one checked `Config`: defaults, then preset, then file, then flags."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+from agent.architectures.builder import Builder, NeedsFrames
+from agent.architectures.torsos import TORSOS
 from agent.config.files import parse_settings, read_preset, read_settings
-from agent.config.game import implied_settings, migrate_saved
-from agent.config.learners import ALGORITHM_ALIASES, ALGORITHMS, GAME_TRAITS, learners_using
-from agent.config.schema import Setting, keyword
-from agent.config.settings import SETTINGS, Config
-from envs import names
+from agent.config.game import describe_game, migrate_saved, named_settings
+from agent.config.learners import (
+    ALGORITHM_ALIASES,
+    ALGORITHMS,
+    find_learner,
+    learners_using,
+    own_settings,
+    published_settings,
+    settings_for,
+)
+from agent.config.network import TORSO_KEYWORDS
+from agent.config.schema import keyword
+from agent.config.settings import GAME_TRAITS, Config
+from agent.runtime.lazy import set_tensorflow_defaults
+from envs import plugins
 from envs.errors import BadInput
-from envs.games import describe
 from envs.protocol import Spaces
-from envs.seeds import Stream, derive_seed
 
-MAX_COMPANIONS = 64
-_ALWAYS_SAVED = {
-    "env",
-    "alg",
-    "seed",
-    "network",
-    "lr",
-    "lrschedule",
-    "save_seconds",
-    "eval_episodes",
-}
+Settings = TypeVar("Settings", bound=Config)
+
+_ALWAYS_SAVED = {"env", "alg", "seed", "network", "lr", "lrschedule", "save_seconds"}
+_ALWAYS_SAVED |= {"eval_episodes", "max_frames", "clip_rewards", "standardize_observations"}
+_USUAL_FRAMES = (84, 84, 4)
 
 
 def resolve(flags: Mapping[str, Any], config_file: Path | None = None) -> tuple[Config, Spaces]:
     """`flags` are parsed values. Loads the game once, since defaults depend on what it shows."""
-    file = read_settings(config_file) if config_file else {}
+    load_plugins(flags)
+    file = read_settings(config_file, flags.get("alg", "")) if config_file else {}
     # A run's own file says everything, so a preset that has changed since must add nothing to it.
     whole = file.keys() >= _ALWAYS_SAVED
     file = migrate_saved(file) if whole else file
@@ -40,65 +46,106 @@ def resolve(flags: Mapping[str, Any], config_file: Path | None = None) -> tuple[
         typed["preset"] = keyword(typed["preset"])
         if not whole or typed["preset"] != file.get("preset"):
             preset = read_preset(typed["preset"])
-    alg = (preset | typed).get("alg", Config.alg)
-    alg = ALGORITHM_ALIASES.get(alg, alg)
-    defaults, implied = implied_settings(flags, file)
-    values = defaults | read_preset(alg) | preset | typed | implied | {"alg": alg}
-    config = Config(**values, given=frozenset(typed))
-    spaces = describe(config.game_spec())
-    if "network" not in typed:
-        config = _fit_network(config, spaces)
+    alg = _own_name((preset | typed).get("alg", Config.alg))
+    defaults, implied = named_settings(flags, file)
+    declared = own_settings(alg)
+    if _own_name((preset | file).get("alg", alg)) != alg:
+        personal = {name for name, each in declared.items() if not each.portable} - set(flags)
+        preset, typed = ({k: d[k] for k in d if k not in personal} for d in (preset, typed))
+
+    published = read_preset(alg) if alg in ALGORITHMS else published_settings(alg)
+    values = defaults | published | preset | typed | implied | {"alg": alg}
+    own: dict[str, Any] = {
+        k: v if v is None else declared[k].parse(v) for k, v in values.items() if k in declared
+    }
+    # An id with a version will always mean the same, so what it implies is as good as typed.
+    versioned = re.search(r"-v\d+\s*$", typed.get("env", ""), re.IGNORECASE)
+    given = typed.keys() | (implied.keys() & {"sticky", "ram"} if versioned else set())
+    config = find_learner(alg).Settings(**own, given=frozenset(given))
+    config, spaces = describe_game(config, typed, takes_images=config.unrolls)
+    config = config if "network" in typed else fit_network(config, spaces)
 
     # A setting that does nothing is a mistake, unless flags have moved a file to another use.
-    repurposed = any(key in flags and key in file for key in ("alg", "env"))
-    for key in flags if repurposed else typed:
-        if not config.uses(key, spaces.pixels):
+    repurposed = any(key in flags and key in file for key in ("alg", "env", "network", "optimizer"))
+    checked = flags if repurposed else typed
+    config = _without_torso_defaults(config, spaces, checked)
+    for key in checked:
+        if not config.uses(key, spaces.pixels) and (key, typed[key]) != ("value_network", "shared"):
             raise BadInput(f"{key} {_why_unused(key, config)}: leave it out.")
     return config, spaces
 
 
-def settings_for(algs: Iterable[str] = ()) -> dict[str, Setting]:
-    """Every built-in setting, and those that these learners bring."""
-    return SETTINGS
+def load_plugins(flags: Mapping[str, Any]) -> None:
+    """Import the parts that the user has named. From then on a file may name them too."""
+    for key, declared in settings_for().items():
+        names = (flags.get(key) or "").split(",") if declared.plugins else []
+        for name in filter(plugins.is_plugin, names):
+            set_tensorflow_defaults()  # the user's module may be the first to import it
+            plugins.load(name.strip())
+
+
+def _own_name(alg: str) -> str:
+    return ALGORITHM_ALIASES.get(alg, alg)
 
 
 def _why_unused(key: str, config: Config) -> str:
-    if config.alg not in (users := learners_using(SETTINGS[key])):
-        return f"is a setting of {', '.join(users)}, not of {config.alg}"
-    needs = GAME_TRAITS["atari" if "atari" in SETTINGS[key].only else "pixels"]
+    if not config.offers(key):
+        return f"is a setting of {', '.join(learners_using(key)) or 'another'}, not of {config.alg}"
+    declared = config.declared()[key]
+    for other, values in declared.when.items():
+        if getattr(config, other) not in values:
+            return f"goes with --{other} {' or '.join(str(value).lower() for value in values)}"
+    needs = GAME_TRAITS["atari" if "atari" in declared.only else "pixels"]
     return f"applies to {needs}, not to {config.game_title}" + " from RAM" * config.game_spec().ram
 
 
-def companions(config: Config) -> list[tuple[Config, Spaces]]:
-    """The other agents of `meta_tasks`: the same settings, each with its own game and seed."""
-    tasks = [task for task in (config.meta_tasks or "").split(",") if task.strip()]
-    if config.meta_tasks and not 1 <= len(tasks) <= MAX_COMPANIONS:
-        raise BadInput(f"meta_tasks must list 1 to {MAX_COMPANIONS} games, with commas between.")
-    result = []
-    for index, name in enumerate(map(names.resolve, tasks)):
-        own = dataclasses.replace(
-            config,
-            env=name.game,
-            seed=derive_seed(config.seed, Stream.COMPANIONS, index),
-            sticky=config.sticky if name.sticky is None else name.sticky,
-            clip_rewards=config.clip_rewards if name.atari == config.atari else name.atari,
-            meta_tasks=None,
-            save_objective=None,
-        )
-        spaces = describe(own.game_spec())
-        result.append((_fit_network(own, spaces), spaces))
-    return result
-
-
-def _fit_network(config: Config, spaces: Spaces) -> Config:
-    if spaces.pixels or not config.architecture.convolutions:
+def fit_network(config: Settings, spaces: Spaces) -> Settings:
+    """On a vector, a default network that needs frames gives way to its like for vectors."""
+    if spaces.pixels or plugins.is_plugin(config.network):
         return config
-    return dataclasses.replace(config, network="lstm" if config.architecture.lstm_units else "mlp")
+    torso = TORSOS[config.network]
+    try:
+        torso(nn := Builder(spaces.observation_shape), nn.observation)
+    except NeedsFrames:
+        torso(nn := Builder(_USUAL_FRAMES), nn.observation)
+        return dataclasses.replace(config, network="lstm" if nn.graph().memory_sizes else "mlp")
+    return config
+
+
+def _without_torso_defaults(config: Config, spaces: Spaces, typed: Mapping[str, Any]) -> Config:
+    """Typing what the network does anyway makes no other run, so it counts as not typed."""
+    defaults = config.torso_defaults()
+    cleared: dict[str, Any] = {}
+    for name, in_baselines in TORSO_KEYWORDS.items():
+        value = getattr(config, name)
+        if name not in defaults and name in typed and value != in_baselines:
+            raise BadInput(f"the network {config.network} takes no {name}: leave it out.")
+        cleared[name] = None if value == defaults.get(name, value) else value
+    config = dataclasses.replace(config, **cleared)
+    if config.value_network:
+        plain = dataclasses.replace(config, value_network=None)
+        return plain if plain.graph(spaces).weights == config.graph(spaces).weights else config
+    return config
+
+
+class _UnloadedSettings(Config):
+    """Those of a user's learner that the user has not named. They can be shown, but not run."""
+
+    saved: Mapping[str, object] = dataclasses.field(default_factory=dict, compare=False)
+
+    def saved_settings(self, pixels: bool) -> dict[str, Any]:
+        return dict(self.saved)
 
 
 def saved_config(values: Mapping[str, object], source: str) -> Config:
-    """The `Config` of a checkpoint, checked as strictly as one that was typed."""
-    config = Config(**migrate_saved(parse_settings(values, source)))
-    if config.alg not in ALGORITHMS:
-        raise BadInput(f"{source}: {config.alg} is not an algorithm's own name.")
-    return config
+    """The `Config` of a checkpoint, checked as strictly as one that was typed. Imports nothing."""
+    alg = settings_for()["alg"].parse(values.get("alg", Config.alg))
+    if alg in ALGORITHM_ALIASES:
+        raise BadInput(f"{source}: {alg} is not an algorithm's own name.")
+    if plugins.is_named(alg):
+        parsed = parse_settings(values, source, own_settings(alg))
+        return find_learner(alg).Settings(**migrate_saved(parsed))
+    common = {name: value for name, value in values.items() if name in Config.declared()}
+    return _UnloadedSettings(
+        **migrate_saved(parse_settings(common, source, Config.declared())), saved=values
+    )

@@ -5,14 +5,14 @@ import enum
 import math
 import os
 import re
-import types
 import typing
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
 from envs.errors import BadInput, suggestion
+from envs.plugins import is_plugin
 
 TRUTH = {"true": True, "yes": True, "on": True, "1": True}
 TRUTH |= {"false": False, "no": False, "off": False, "0": False}
@@ -36,9 +36,15 @@ class Setting:
     low: float = -math.inf
     high: float = math.inf
     choices: Collection[str] = ()
-    only: Collection[str] = ()  # all must hold: a learner's name or trait, "atari", "pixels"
+    only: Collection[str] = ()  # all must hold: "rollouts", "atari", "pixels"
+    when: Mapping[str, Collection[object]] = dataclasses.field(
+        default_factory=dict
+    )  # other settings
     scope: Scope = Scope.LEARNING
     path: bool = False
+    shapes: bool = False  # it decides what the weights are, so --load_path needs the same value
+    portable: bool = True  # its value means the same to another learner
+    plugins: bool = False  # it takes module:name too, and several with commas if it has no choices
     name: str = ""
     kind: type = str
     default: Any = None
@@ -64,12 +70,15 @@ class Setting:
     def _parse_text(self, value: object, shown: str) -> str:
         if not isinstance(value, str) or not value.strip() or "\0" in value:
             raise BadInput(f"{shown}: expected a name.")
+        if self.plugins and is_plugin(value):
+            return value.strip()
         if not self.choices:
             return os.path.expanduser(value) if self.path else value
         choice = keyword(value)
         if choice not in self.choices:
             hint = suggestion(choice, self.choices)
-            raise BadInput(f"{shown}: expected one of {', '.join(self.choices)}.{hint}")
+            known = ", ".join([*self.choices, *["or module:name"] * self.plugins])
+            raise BadInput(f"{shown}: expected one of {known}.{hint}")
         return choice
 
     def _parse_number(self, text: str, shown: str) -> int | float:
@@ -105,14 +114,22 @@ def setting(default: Any, help: str, *limits: float, **details: Any) -> Any:
     return dataclasses.field(default=default, metadata={Setting: Setting(help, *limits, **details)})  # type: ignore[arg-type]
 
 
-def settings_of(config_class: Any) -> dict[str, Setting]:
-    declared = {}
+def settings_of(config_class: type) -> dict[str, Setting]:
+    """A plain field keeps the declaration that it overrides, and changes its default."""
+    declarations = {
+        name: field.metadata[Setting]
+        for base in reversed(config_class.__mro__)
+        for name, field in vars(base).get("__dataclass_fields__", {}).items()
+        if Setting in field.metadata
+    }
+    hints, settings = typing.get_type_hints(config_class), {}
     for field in dataclasses.fields(config_class):
-        if Setting not in field.metadata:
-            continue
-        optional = isinstance(field.type, types.UnionType)
-        kind = typing.get_args(field.type)[0] if optional else field.type
-        declared[field.name] = dataclasses.replace(
-            field.metadata[Setting], name=field.name, kind=kind, default=field.default
-        )
-    return declared
+        if field.compare:  # the others are notes about the settings
+            kind = next(iter(typing.get_args(hints[field.name])), hints[field.name])  # of X | None
+            if kind not in (bool, int, float, str):
+                raise TypeError(f"the setting {field.name} must be a bool, int, float or str")
+            declared = declarations.get(field.name, Setting(""))
+            settings[field.name] = dataclasses.replace(
+                declared, name=field.name, kind=kind, default=field.default
+            )
+    return settings

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from agent.display.encoder import FORMATS, VideoEncoder
 from agent.display.scene import SceneMaker
-from agent.interfaces import Moment
+from agent.interfaces import StepView
 from envs.errors import BadInput
 
 _GAME_WIDTH = 320  # smaller games are enlarged by a whole factor to about this
@@ -38,13 +38,13 @@ class Film:
     def wants_frame(self) -> bool:
         return True
 
-    def show(self, moment: Moment) -> None:
+    def show(self, view: StepView) -> None:
         import cv2
 
         from agent.display.panel import draw_game, draw_panel
 
-        self._scenes.note(moment)
-        scene = self._scenes.scene(moment, overlay=self._overlay)
+        self._scenes.note(view)
+        scene = self._scenes.scene(view, overlay=self._overlay)
         if self._panel or not scene.picture.size:
             frame = draw_panel(scene)
         else:

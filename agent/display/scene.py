@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agent.display.saliency import saliency
-from agent.interfaces import Moment, Policy
+from agent.interfaces import Policy, StepView
 
 _VALUE_HISTORY = 200
 
@@ -40,18 +40,18 @@ class SceneMaker:
         self.title, self.action_names, self._policy = title, action_names, policy
         self._values: deque[float] = deque(maxlen=_VALUE_HISTORY)
 
-    def note(self, moment: Moment) -> None:
-        self._values.append(moment.value)
+    def note(self, view: StepView) -> None:
+        self._values.append(view.value)
 
     def scene(
-        self, moment: Moment, status: str = "", keys: Sequence[str] = (), overlay: bool = False
+        self, view: StepView, status: str = "", keys: Sequence[str] = (), overlay: bool = False
     ) -> Scene:
-        picture, heat, pixels = moment.picture, np.empty(0), moment.observation.ndim == 3
+        picture, heat, pixels = view.picture, np.empty(0), view.observation.ndim == 3
         if picture is None:
-            picture = moment.observation[..., -1:].repeat(3, axis=-1) if pixels else np.empty(0)
+            picture = view.observation[..., -1:].repeat(3, axis=-1) if pixels else np.empty(0)
         if overlay and pixels and self._policy:
-            heat = saliency(self._policy, moment.observation, moment.memory)
-        caption = Caption(self.title, self.action_names, moment.action, moment.score, status, keys)
-        probabilities, values = np.exp(moment.log_policy), np.array(self._values)
-        goal = np.empty(0) if moment.goal is None else moment.goal
-        return Scene(caption, picture, moment.observation, probabilities, values, heat, goal)
+            heat = saliency(self._policy, view.observation, view.memory)
+        caption = Caption(self.title, self.action_names, view.action, view.score, status, keys)
+        probabilities, values = np.exp(view.log_policy), np.array(self._values)
+        goal = np.empty(0) if view.goal is None else view.goal
+        return Scene(caption, picture, view.observation, probabilities, values, heat, goal)

@@ -1,6 +1,6 @@
 """Several spectators as one."""
 
-from agent.interfaces import Moment, Spectator
+from agent.interfaces import Spectator, StepView
 
 
 class SpectatorGroup:
@@ -12,10 +12,10 @@ class SpectatorGroup:
         self._wanting = [spectator for spectator in self._spectators if spectator.wants_frame()]
         return bool(self._wanting)
 
-    def show(self, moment: Moment) -> int | None:
+    def show(self, view: StepView) -> int | None:
         """Those after a spectator who takes the joystick see that one's action."""
         override = None
         for spectator in self._wanting:
-            if (action := spectator.show(moment)) is not None:
-                override, moment = action, moment._replace(action=action)
+            if (action := spectator.show(view)) is not None:
+                override, view = action, view._replace(action=action)
         return override

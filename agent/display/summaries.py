@@ -1,13 +1,10 @@
 """Settings and results in words."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from agent.config.feasibility import factor_bytes, replay_bytes
 from agent.config.settings import Config
-from agent.interfaces import Metrics
-from agent.ops.stopwatch import Stopwatch
+from agent.runtime.stopwatch import Stopwatch
 from envs.protocol import GameSpec, Spaces
 
 
@@ -30,10 +27,7 @@ def protocol(spec: GameSpec) -> str:
 
 
 def training_plan(config: Config, spaces: Spaces, directory: Path) -> str:
-    iteration = f"{config.num_env} games x {config.nsteps} steps"
-    if not config.learner.unrolls:
-        iteration = f"{config.trial_count} whole games an iteration"
-    learner = f"{config.alg}, {iteration}, {config.num_timesteps:,} steps in all, "
+    learner = f"{config.alg}, {config.iteration_summary}, {config.num_timesteps:,} steps in all, "
     learner += f"seed {config.seed}"
     rules = ["clipped rewards" if config.clip_rewards else "raw rewards"]
     if config.uses("terminal_on_life_loss", spaces.pixels):
@@ -41,14 +35,12 @@ def training_plan(config: Config, spaces: Spaces, directory: Path) -> str:
     network = f"{config.network} on {'x'.join(map(str, spaces.observation_shape))}"
     if config.standardize_observations:
         network += ", standardised"
-    if config.uses("kfac_clip", spaces.pixels):
-        network += f"; K-FAC needs about {factor_bytes(config, spaces) / 1e6:,.0f} MB"
-    if config.uses("buffer_size", spaces.pixels):
-        network += f"; replay needs about {replay_bytes(config, spaces) / 1e6:,.0f} MB"
+    for part, size in config.large_parts(spaces).items():
+        network += f"; {part} needs about {size / 1e6:,.0f} MB"
     players = count(config.workers, "worker")
     if config.ray_address:
         players = f"games on Ray at {config.ray_address}"
-    device = [config.device, count(config.threads, "thread")] if config.learner.unrolls else ["cpu"]
+    device = [config.device, count(config.threads, "thread")] if config.unrolls else ["cpu"]
     return _table(
         game=f"{config.game_title}, {spaces.num_actions} actions",
         protocol=protocol(config.game_spec()),
@@ -60,9 +52,7 @@ def training_plan(config: Config, spaces: Spaces, directory: Path) -> str:
     )
 
 
-def resuming(
-    agent_steps: int, saved: Config, config: Config, schedules: Callable[[float], Metrics]
-) -> str:
+def resuming(agent_steps: int, saved: Config, config: Config) -> str:
     text, old, new = (
         f"Resuming from step {agent_steps:,}.",
         saved.num_timesteps,
@@ -70,7 +60,10 @@ def resuming(
     )
     if new > old:
         text += f" The budget grows from {old:,} to {new:,} steps."
-        before, after = schedules(min(agent_steps / old, 1.0)), schedules(agent_steps / new)
+        before, after = (
+            saved.schedules(min(agent_steps / old, 1.0)),
+            config.schedules(agent_steps / new),
+        )
         jumps = [
             f"{name} from {before[name]:.3g} to {after[name]:.3g}"
             for name in after

@@ -14,7 +14,7 @@ from multiprocessing import Pipe
 from agent.display.joystick import Joystick
 from agent.display.scene import Scene, SceneMaker
 from agent.display.terminal import warn
-from agent.interfaces import Moment
+from agent.interfaces import StepView
 from envs.processes import receive, send, spawn
 
 _TRAINING_FRAME_SECONDS = 1 / 15
@@ -52,9 +52,9 @@ class Viewer:
         due = time.monotonic() - self._last_shown >= _TRAINING_FRAME_SECONDS
         return self._open and due and self._frames.empty()
 
-    def show(self, moment: Moment) -> int | None:
-        self._scenes.note(moment)
-        self._queue_scene(self._scenes.scene(moment, "training", ["q: close the window"]))
+    def show(self, view: StepView) -> int | None:
+        self._scenes.note(view)
+        self._queue_scene(self._scenes.scene(view, "training", ["q: close the window"]))
         self._last_shown = time.monotonic()
         return None
 
@@ -110,10 +110,10 @@ class PacedViewer(Viewer):
     def wants_frame(self) -> bool:
         return True
 
-    def show(self, moment: Moment) -> int | None:
-        self._scenes.note(moment)
+    def show(self, view: StepView) -> int | None:
+        self._scenes.note(view)
         while True:
-            self._queue_scene(self._scene(moment))
+            self._queue_scene(self._scene(view))
             due = self._last_shown + self._step_seconds / _SPEEDS[self._speed_index]
             wait = None if self._toggles["pause"] else max(0, due - time.monotonic())
             try:
@@ -131,7 +131,7 @@ class PacedViewer(Viewer):
         self.human_steps += 1
         return action
 
-    def _scene(self, moment: Moment) -> Scene:
+    def _scene(self, view: StepView) -> Scene:
         state = (
             "paused"
             if self._toggles["pause"]
@@ -141,9 +141,9 @@ class PacedViewer(Viewer):
         )
         keys = [_PLAYBACK_HELP, _JOYSTICK_HELP if self._toggles["human"] else _TOOLS_HELP]
         if self._toggles["human"]:
-            moment = moment._replace(action=self._joystick.action)
+            view = view._replace(action=self._joystick.action)
         status = f"{state}, speed {_SPEEDS[self._speed_index]:g}x"
-        return self._scenes.scene(moment, status, keys, self._toggles["overlay"])
+        return self._scenes.scene(view, status, keys, self._toggles["overlay"])
 
     def _handle_key(self, key: str) -> None:
         if key == "quit":

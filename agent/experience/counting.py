@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from agent.interfaces import FinishedGame, Metrics
+from agent.interfaces import FinishedGame, Metrics, State
 from envs.info import InfoTotals
 from envs.recordings import OnReplay
 
@@ -20,13 +20,22 @@ class StepCounter:
         finished, self._finished = self._finished, []
         return finished
 
-    def take_info(self) -> Metrics:
-        """Each key's mean over the steps that had it, since the last call; NaN if none did."""
-        totals, self._info = self._info, dict.fromkeys(self._info, (0.0, 0))
+    def info_means(self) -> Metrics:
+        """Each key's mean over the steps that had it, since `clear_info`; NaN if none did."""
         return {
             f"info_{key}": total / count if count else math.nan
-            for key, (total, count) in totals.items()
+            for key, (total, count) in self._info.items()
         }
+
+    def clear_info(self) -> None:
+        self._info = dict.fromkeys(self._info, (0.0, 0))
+
+    def get_state(self) -> State:
+        return {"steps": self.steps, "info": [[key, *each] for key, each in self._info.items()]}
+
+    def set_state(self, state: State) -> None:
+        self.steps = state["steps"]
+        self._info |= {key: (total, count) for key, total, count in state.get("info", ())}
 
     def _count_info(self, totals: InfoTotals) -> None:
         for key, (total, count) in totals.items():

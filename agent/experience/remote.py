@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from agent.experience.lanes import Lanes
 from agent.experience.ray_pool import RayPool
 from agent.experience.sampler import RolloutSampler
 from agent.experience.trials import Candidates, Trial, TrialResult, TrialSampler
 from agent.experience.unrolling import GroupResult, RandomDraws, empty_rollout, unroll_group
 from agent.interfaces import Rollout, State, TrainedPolicy
-from agent.ops.stopwatch import Phase, timed
+from agent.runtime.stopwatch import Phase, timed
+from agent.runtime.threads import ThreadPool
 from envs.inline import InlineGames
 from envs.preprocess import push_frames
 from envs.protocol import GameSpec, Spaces
@@ -101,14 +101,14 @@ class RemoteSampler(RolloutSampler):
     def __init__(
         self,
         pool: RayPool,
-        lanes: Lanes,
+        threads: ThreadPool,
         spaces: Spaces,
         groups: Sequence[slice],
         seed: int,
         initial_memory: np.ndarray,
     ) -> None:
         super().__init__(spaces, groups, seed, initial_memory)
-        self._pool, self._lanes = pool, lanes
+        self._pool, self._threads = pool, threads
         self._slots = [range(games.start, games.stop) for games in groups]
         self._load([None] * len(groups))
 
@@ -151,7 +151,7 @@ class RemoteSampler(RolloutSampler):
                     decision = policy.act(frames[games], self._memory[games], first[games], None)
                     rollout.activations[index].append(decision.activations)
 
-        self._lanes.map(take_in, range(len(reports)))
+        self._threads.map(take_in, range(len(reports)))
         return [report.result for report in reports]
 
     def _copy_in(self, rollout: Rollout, games: slice, report: GroupReport) -> None:

@@ -10,7 +10,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from agent.experience.counting import StepCounter
-from agent.experience.lanes import Lanes
 from agent.experience.unrolling import GroupResult, RandomDraws, empty_rollout, unroll_group
 from agent.interfaces import (
     NO_EXPLORATION,
@@ -20,6 +19,7 @@ from agent.interfaces import (
     State,
     TrainedPolicy,
 )
+from agent.runtime.threads import ThreadPool
 from envs.info import info_totals
 from envs.inline import InlineGames
 from envs.protocol import Spaces
@@ -56,10 +56,11 @@ class RolloutSampler(StepCounter, abc.ABC):
         return rollout
 
     def get_state(self) -> State:
-        return {"steps": self.steps, "memory": self._memory.copy(), "games": self._save_games()}
+        return super().get_state() | {"memory": self._memory.copy(), "games": self._save_games()}
 
     def set_state(self, state: State) -> None:
-        self.steps, self._memory = state["steps"], state["memory"].copy()
+        super().set_state(state)
+        self._memory = state["memory"].copy()
         self.games_not_restored = self._restore_games(state["games"])
 
     @abc.abstractmethod
@@ -80,13 +81,13 @@ class LocalSampler(RolloutSampler):
     def __init__(
         self,
         games: VectorGames | InlineGames,
-        lanes: Lanes,
+        threads: ThreadPool,
         seed: int,
         initial_memory: np.ndarray,
         spectator: Spectator | None = None,
     ) -> None:
         super().__init__(games.spaces, [each.games for each in games.groups], seed, initial_memory)
-        self._games, self._lanes, self._spectator = games, lanes, spectator
+        self._games, self._threads, self._spectator = games, threads, spectator
 
     def _fill(
         self, rollout: Rollout, policy: TrainedPolicy, randomness: RandomDraws
@@ -97,7 +98,7 @@ class LocalSampler(RolloutSampler):
                 rollout, index, group, policy, randomness.of(group.games), spectator
             )
 
-        return self._lanes.map(play, range(len(self._groups)))
+        return self._threads.map(play, range(len(self._groups)))
 
     def _save_games(self) -> State:
         return self._games.get_state()

@@ -12,11 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from agent.experience.lanes import Lanes
+from agent.architectures.graph import Graph
 from agent.experience.trials import Candidates, Trial, TrialPlayer, TrialResult, TrialSampler
 from agent.interfaces import FinishedGame
-from agent.ops.perceptron import Shapes, Whitening
+from agent.ops.perceptron import Whitening
 from agent.ops.statistics import Moments
+from agent.runtime.threads import ThreadPool
 from envs.errors import error_report
 from envs.links import Link, nameless_file, pulse
 from envs.processes import enter_child, reap, receive, send, spawn
@@ -33,26 +34,26 @@ class LocalTrials(TrialSampler):
     """
 
     def __init__(
-        self, spec: GameSpec, shapes: Shapes, noise: np.ndarray, workers: int, timeout: float
+        self, spec: GameSpec, graph: Graph, noise: np.ndarray, workers: int, timeout: float
     ) -> None:
         super().__init__(noise)
-        self._lanes = Lanes(workers)
+        self._threads = ThreadPool(workers)
         self._links: list[Link] = []
         self._processes: list[subprocess.Popen[bytes]] = []
         self._own_player: TrialPlayer | None = None
         if spec.importable:
-            self._start_workers(spec, shapes, noise, workers, timeout)
+            self._start_workers(spec, graph, noise, workers, timeout)
         else:
             with printing_to_stderr():
-                self._own_player = TrialPlayer(spec, shapes, noise, lambda: None)
+                self._own_player = TrialPlayer(spec, graph, noise, lambda: None)
 
     def _start_workers(
-        self, spec: GameSpec, shapes: Shapes, noise: np.ndarray, workers: int, timeout: float
+        self, spec: GameSpec, graph: Graph, noise: np.ndarray, workers: int, timeout: float
     ) -> None:
         with nameless_file() as memory:
             memory.write(noise.data)
             memory.flush()
-            setup = {"spec": dataclasses.asdict(spec), "shapes": shapes, "noise": memory.fileno()}
+            setup = {"spec": dataclasses.asdict(spec), "graph": graph, "noise": memory.fileno()}
             for _ in range(workers):
                 ours, theirs = Pipe()
                 with theirs:
@@ -83,11 +84,11 @@ class LocalTrials(TrialSampler):
                         reply["fitness"], game, moments, sample, reply["info"]
                     )
 
-        self._lanes.map(work, self._links)
+        self._threads.map(work, self._links)
         return [results[index] for index in range(len(trials))]
 
     def close(self) -> None:
-        self._lanes.close()
+        self._threads.close()
         if self._own_player:
             with printing_to_stderr():
                 self._own_player.close()
@@ -102,7 +103,7 @@ def serve(setup: dict[str, Any]) -> None:
     try:
         noise = np.frombuffer(mmap.mmap(setup["noise"], 0, prot=mmap.PROT_READ), np.float32)
         spec, beat = GameSpec(**setup["spec"]), pulse(channel, [channel])
-        player = TrialPlayer(spec, setup["shapes"], noise, beat)
+        player = TrialPlayer(spec, Graph.from_json(setup["graph"]), noise, beat)
         while True:
             match receive(channel):
                 case ["candidates"], [members, *whitening]:

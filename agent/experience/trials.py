@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from agent.architectures.graph import Graph
 from agent.experience.counting import StepCounter
 from agent.experience.noise_table import NoiseTable
-from agent.interfaces import FinishedGame, State
-from agent.ops.perceptron import Perceptron, Shapes, Whitening
+from agent.interfaces import FinishedGame
+from agent.ops.perceptron import Perceptron, Whitening
 from agent.ops.statistics import Moments
-from agent.ops.stopwatch import Phase, timed
+from agent.runtime.stopwatch import Phase, timed
 from envs.games import make_game
 from envs.info import InfoTotals, info_numbers, info_totals
 from envs.protocol import GameSpec
@@ -38,21 +39,21 @@ class TrialResult(NamedTuple):
     fitness: float  # the sum of the rewards, clipped and shaped as the run says
     game: FinishedGame
     moments: Moments  # of its observations
-    witness: np.ndarray  # one of them, at random
+    sample_observation: np.ndarray  # one of them, at random
     info: InfoTotals
 
 
 class TrialPlayer:
     def __init__(
-        self, spec: GameSpec, shapes: Shapes, noise: np.ndarray, on_step: Callable[[], None]
+        self, spec: GameSpec, graph: Graph, noise: np.ndarray, on_step: Callable[[], None]
     ) -> None:
-        self._game, self._shapes, self._table = make_game(spec), shapes, NoiseTable(noise)
+        self._game, self._graph, self._table = make_game(spec), graph, NoiseTable(noise)
         self._info_keys, self._on_step = spec.info_keys, on_step
         self._seen = np.zeros((_CHUNK, *self._game.frame_shape), np.float32)
 
     def play(self, candidates: Candidates, trial: Trial) -> TrialResult:
         vector = self._table.perturbed(candidates.members[trial.member], trial.offset, trial.scale)
-        policy, game = Perceptron(vector, self._shapes, candidates.whitening), self._game
+        policy, game = Perceptron(vector, self._graph, candidates.whitening), self._game
         game.reset(trial.seed)
         moments, info, over = Moments.empty(game.frame_shape), array("d"), False
         random = np.random.default_rng([trial.seed, trial.offset])
@@ -94,9 +95,3 @@ class TrialSampler(StepCounter, abc.ABC):
 
     @abc.abstractmethod
     def _play(self, candidates: Candidates, trials: Sequence[Trial]) -> list[TrialResult]: ...
-
-    def get_state(self) -> State:
-        return {"steps": self.steps}
-
-    def set_state(self, state: State) -> None:
-        self.steps = state["steps"]

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agent.experience.watching import offer
+from agent.experience.watching import show_step
 from agent.interfaces import Exploration, FinishedGame, Policy, Rollout, Spectator
 from agent.ops.sampling import choose_actions, log_mixture
-from agent.ops.stopwatch import Phase, timed
+from agent.runtime.stopwatch import Phase, timed
 from envs.buffers import Group
 from envs.protocol import Spaces
 
@@ -77,7 +77,7 @@ def unroll_group(
         if epsilon:
             mixed = log_mixture(np.exp(decision.log_policy), epsilon)
             decision = decision._replace(log_policy=mixed, actions=choose_actions(mixed, draws))
-        offer(spectator, group, memory, decision)
+        show_step(spectator, group, memory, decision)
         memory = decision.memory
         with timed(Phase.GAMES):
             group.step(decision.actions)

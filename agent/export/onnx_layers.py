@@ -1,4 +1,4 @@
-"""An ONNX graph under construction, and the layers that the networks are made of."""
+"""An ONNX graph under construction, and our layers in it."""
 
 from typing import Any
 
@@ -6,17 +6,25 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from agent.export.metadata import exported_state
+from agent.architectures.graph import NORM_EPSILON, Node, coordinate_grid, same_padding
 from agent.ops.statistics import STANDARD_CLIP, Moments, standard_scale
 from agent.runs.checkpoint import Checkpoint
+from envs.errors import BadInput
+
+_SAME_IN_ONNX = {"relu": "Relu", "tanh": "Tanh", "sigmoid": "Sigmoid", "flatten": "Flatten"}
+_SAME_IN_ONNX |= {"add": "Add", "multiply": "Mul"}
 
 
-class Graph:
-    """Tensors go by name, and are [N, F] but for frames."""
+class OnnxGraph:
+    """Tensors go by name, and have the shapes that they have in TensorFlow."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:
-        self.config, self.spaces = checkpoint.config, checkpoint.spaces
-        self._state = exported_state(checkpoint)
+        self.config, self.spaces, self._state = (
+            checkpoint.config,
+            checkpoint.spaces,
+            checkpoint.policy,
+        )
+        self.graph = self.config.graph(self.spaces)
         self.weights: dict[str, np.ndarray] = self._state["weights"]
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
@@ -42,7 +50,22 @@ class Graph:
     def join(self, *matrices: str) -> str:
         return self.add("Concat", *matrices, axis=1)
 
-    def scaled_observations(self) -> str:
+    def forward(self) -> tuple[dict[str, str], str]:
+        """One step through the graph: its outputs, and any memory afterwards."""
+        values, memories = [self._scaled_observations()], []
+        before = self.columns("memory", *self.graph.memory_sizes)
+        for node in self.graph.nodes[1:]:
+            inputs = [values[place] for place in node.inputs]
+            if node.op == "lstm":
+                x, memory = self.lstm_step(inputs[0], before.pop(0), node.name)
+                memories.append(memory)
+            else:
+                x = self._layer(node, inputs)
+            values.append(x)
+        outputs = {name: values[place] for name, place in self.graph.outputs.items()}
+        return outputs, self.join(*memories) if memories else ""
+
+    def _scaled_observations(self) -> str:
         values, pixels = self.add("Cast", "observations", to=TensorProto.FLOAT), self.spaces.pixels
         if not self.config.standardize_observations:
             return self.add("Mul", values, 1 / 255) if pixels else values
@@ -51,29 +74,62 @@ class Graph:
         values = self.add("Mul", values, standard_scale(moments, pixels))
         return self.add("Clip", values, -STANDARD_CLIP, STANDARD_CLIP)
 
-    def torso(self, hidden: str, prefix: str = "") -> str:
-        architecture = self.config.architecture
-        activation = architecture.activation.title()
-        if architecture.convolutions:  # ONNX convolves with the channels first
-            hidden = self.add("Transpose", hidden, perm=[0, 3, 1, 2])
-            for number, convolution in enumerate(architecture.convolutions, start=1):
-                layer, strides = f"{prefix}conv{number}", [convolution.stride] * 2
-                kernel = self.weights[f"{layer}/kernel"].transpose(3, 2, 0, 1)
-                hidden = self.add(
-                    "Conv", hidden, kernel, self.weights[f"{layer}/bias"], strides=strides
+    def _layer(self, node: Node, inputs: list[str]) -> str:
+        add, options = self.add, node.options
+        match node.op, *inputs:
+            case op, *_ if op in _SAME_IN_ONNX:
+                return add(_SAME_IN_ONNX[op], *inputs)
+            case "dense", x:
+                return self.dense(add("Flatten", x), node.name)
+            case "conv" | "pool", x:
+                return self._sliding(node, x)
+            case "norm", x:
+                gain = self.weights.get(f"{node.name}/gain", np.ones(node.shape[-1]))
+                shift = self.weights.get(f"{node.name}/shift", np.zeros(node.shape[-1]))
+                return add("LayerNormalization", x, gain, shift, epsilon=NORM_EPSILON)
+            case "scale", x:
+                return add("Mul", x, options["factor"])
+            case "concat", *_:
+                return add("Concat", *inputs, axis=-1)
+            case "coordinates", x:
+                each = add("Concat", add("Shape", x, end=1), [1, 1, 1], axis=0)
+                return add(
+                    "Concat", x, add("Tile", coordinate_grid(*node.shape[:2])[None], each), axis=-1
                 )
-                hidden = self.add(activation, hidden)
-                if convolution.pool > 1:
-                    window = [convolution.pool] * 2
-                    hidden = self.add("MaxPool", hidden, kernel_shape=window, strides=window)
-            hidden = self.add("Transpose", hidden, perm=[0, 2, 3, 1])
-        hidden = self.add("Flatten", hidden)
-        for number, units in enumerate(architecture.dense, start=1):
-            hidden = self.dense(hidden, f"{prefix}fc{number}")
-            if architecture.dense_norm:
-                hidden = self.add("LayerNormalization", hidden, np.ones(units), epsilon=1e-5)
-            hidden = self.add(activation, hidden)
-        return hidden
+            case "expectation", x:
+                return add("MatMul", add("Softmax", x), np.array(options["bins"])[:, None])
+            case "dueling", value, q:
+                return add("Sub", add("Add", value, q), add("ReduceMean", q, axes=[1]))
+            case "max", x:
+                return add("ReduceMax", x, axes=[1])
+        raise BadInput(
+            f"{self.config.network} uses nn.{node.op}, which has no form in ONNX. "
+            "Export it as a SavedModel instead, with --out DIRECTORY."
+        )
+
+    def _sliding(self, node: Node, x: str) -> str:
+        """ONNX convolves and pools with the channels first; its runtimes cancel the turns."""
+        options, sides = node.options, self.graph.nodes[node.inputs[0]].shape[:2]
+        if node.op == "conv":
+            kernel = self.weights[f"{node.name}/kernel"].transpose(3, 2, 0, 1)
+            operator, size, weights = (
+                "Conv",
+                kernel.shape[-1],
+                [kernel, self.weights[f"{node.name}/bias"]],
+            )
+        else:
+            operator = "MaxPool" if options["kind"] == "max" else "AveragePool"
+            size, weights = options["size"], []
+        margins = np.array([same_padding(side, size, options["stride"]) for side in sides])
+        x = self.add(
+            operator,
+            self.add("Transpose", x, perm=[0, 3, 1, 2]),
+            *weights,
+            kernel_shape=[size] * 2,
+            strides=[options["stride"]] * 2,
+            pads=(margins.T.ravel() * (options["padding"] == "same")).tolist(),
+        )
+        return self.add("Transpose", x, perm=[0, 2, 3, 1])
 
     def dense(self, inputs: str, layer: str) -> str:
         return self.add("Gemm", inputs, *(self.weights[f"{layer}/{p}"] for p in ("kernel", "bias")))
@@ -86,7 +142,7 @@ class Graph:
             if f"{name}/{part}_gain" not in weights:
                 return values
             gain, shift = weights[f"{name}/{part}_gain"], weights[f"{name}/{part}_shift"]
-            return self.add("LayerNormalization", values, gain, shift, epsilon=1e-5)
+            return self.add("LayerNormalization", values, gain, shift, epsilon=NORM_EPSILON)
 
         cell, hidden = self.columns(memory, units, units)
         drives = (

@@ -1,15 +1,18 @@
 """A policy as an ONNX graph, built from its weights without TensorFlow."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import onnx
 from onnx import TensorProto, helper
 
-from agent.config.architectures import VALUE_TOWER, feudal_memory
+from agent.algorithms import learner_class
 from agent.export.metadata import describe_policy
-from agent.export.onnx_layers import Graph
+from agent.export.onnx_layers import OnnxGraph
+from agent.networks.feudal import FeudalNetwork, FeudalNetworkSettings
+from agent.networks.network import Network
 from agent.runs.checkpoint import Checkpoint
+from envs.errors import BadInput
 
 _OPSET, _IR_VERSION = 17, 8
 
@@ -22,8 +25,10 @@ class _Step(NamedTuple):
 
 
 def write_onnx(checkpoint: Checkpoint, path: Path) -> None:
-    graph, spaces, config = Graph(checkpoint), checkpoint.spaces, checkpoint.config
-    build = {"feudal": _feudal, "q_network": _q_network}.get(config.learner.model, _actor_critic)
+    graph, spaces, config = OnnxGraph(checkpoint), checkpoint.spaces, checkpoint.config
+    kind_of_network = learner_class(config).network_class
+    if not (build := {Network: _plain, FeudalNetwork: _feudal}.get(kind_of_network)):
+        raise BadInput(f"{config.alg}'s network has no form in ONNX: export it as a SavedModel.")
     step = build(graph)
     if (epsilon := config.greedy_epsilon) is None:
         graph.add("Softmax", step.logits, name="probabilities")
@@ -54,36 +59,25 @@ def _floats(name: str, *shape: int) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, TensorProto.FLOAT, ["N", *shape])
 
 
-def _actor_critic(graph: Graph) -> _Step:
-    architecture, scaled, memory = graph.config.architecture, graph.scaled_observations(), ""
-    for_policy = for_value = graph.torso(scaled)
-    if architecture.towers == 2:
-        for_value = graph.torso(scaled, VALUE_TOWER)
-    if architecture.lstm_units:
-        for_policy, memory = graph.lstm_step(for_policy, "memory", "lstm")
-        for_value = for_policy
-    logits, value = graph.dense(for_policy, "policy"), graph.dense(for_value, "value")
-    return _Step(logits, value, memory, 2 * architecture.lstm_units)
+def _plain(graph: OnnxGraph) -> _Step:
+    """A policy without a critic gets a value of 0."""
+    outputs, memory = graph.forward()
+    logits = outputs["logits"]
+    value = outputs.get("value") or graph.add("Mul", graph.columns(logits, 1)[0], 0.0)
+    return _Step(logits, value, memory, sum(graph.graph.memory_sizes))
 
 
-def _q_network(graph: Graph) -> _Step:
-    q, value, *_ = _actor_critic(graph)
-    if graph.config.dueling:
-        q = graph.add("Sub", graph.add("Add", value, q), graph.add("ReduceMean", q, axes=[1]))
-    return _Step(q, graph.add("ReduceMax", q, axes=[1]))
-
-
-def _feudal(graph: Graph) -> _Step:
+def _feudal(graph: OnnxGraph) -> _Step:
     """One step of `FeudalNetwork`."""
-    config, add, actions = graph.config, graph.add, graph.spaces.num_actions
-    horizon, latent = config.horizon, config.latent_size
-    parts = feudal_memory(horizon, latent, actions, config.goal_embedding)
+    config = cast(FeudalNetworkSettings, graph.config)
+    add, actions = graph.add, graph.spaces.num_actions
+    horizon, latent, parts = config.horizon, config.latent_size, config.memory_parts(graph.spaces)
     manager, goals, age, worker = graph.columns("memory", *parts)
 
     def unit(vectors: str) -> str:
         return add("Div", vectors, add("Max", add("ReduceL2", vectors, axes=[1]), 1e-6))
 
-    features = graph.torso(graph.scaled_observations())
+    features = graph.forward()[0]["features"]
     state = add("Identity" if config.decoder else "Relu", graph.dense(features, "manager/state"))
     oldest, others = graph.columns(manager, 2 * latent, parts.manager - 2 * latent)
     manager = graph.join(others, graph.lstm_step(state, oldest, "manager/lstm")[1])

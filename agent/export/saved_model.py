@@ -5,18 +5,16 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from agent.export.metadata import describe_policy, exported_state
+from agent.algorithms import learner_class
+from agent.export.metadata import describe_policy
 from agent.interfaces import Tensor
-from agent.networks.policy import build_network
 from agent.runs.checkpoint import Checkpoint
 
 
 def write_saved_model(checkpoint: Checkpoint, path: Path) -> None:
-    network, epsilon = (
-        build_network(checkpoint.config, checkpoint.spaces),
-        checkpoint.config.greedy_epsilon,
-    )
-    network.set_state(exported_state(checkpoint))
+    config, epsilon = checkpoint.config, checkpoint.config.greedy_epsilon
+    network = learner_class(config).network_class(config, checkpoint.spaces)
+    network.set_state(checkpoint.policy)
 
     def probabilities(logits: Tensor) -> Tensor:
         if epsilon is None:

@@ -1,1 +1,1 @@
-"""Layers, recurrent cores and the actor-critic that is made of them."""
+"""Running a network's graph in TensorFlow, and acting with it."""

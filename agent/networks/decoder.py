@@ -2,27 +2,24 @@
 
 import math
 
-import numpy as np
-import tensorflow as tf
-
+from agent.architectures.builder import RELU_GAIN
+from agent.architectures.graph import WeightSpec, layer_specs
 from agent.interfaces import Tensor, Weights
-from agent.networks.network import dense, initial_weights
+from agent.networks.layers import dense
+from agent.runtime.lazy import tf
 from envs.protocol import Spaces
 
 _CHANNELS, _KERNEL = (16, 16, 1), 4  # each transposed convolution doubles the side
 _INITIAL_LOG_DEVIATION = -2.0
 
 
-def decoder_weights(
-    latent: int, spaces: Spaces, generator: np.random.Generator
-) -> dict[str, np.ndarray]:
-    layers = {
-        "decoder/deviation": ((latent, latent), 0.01),
-        "decoder/fc": ((latent, _first_side(spaces) ** 2 * _CHANNELS[0]), math.sqrt(2)),
-        "decoder/up1": ((_KERNEL, _KERNEL, *_CHANNELS[:2]), math.sqrt(2)),
-        "decoder/up2": ((_KERNEL, _KERNEL, *_CHANNELS[1:]), 1.0),
-    }
-    return initial_weights(layers, generator)
+def decoder_specs(latent: int, spaces: Spaces) -> dict[str, WeightSpec]:
+    return (
+        layer_specs("decoder/deviation", (latent, latent), 0.01)
+        | layer_specs("decoder/fc", (latent, _first_side(spaces) ** 2 * _CHANNELS[0]), RELU_GAIN)
+        | layer_specs("decoder/up1", (_KERNEL, _KERNEL, *_CHANNELS[:2]), RELU_GAIN)
+        | layer_specs("decoder/up2", (_KERNEL, _KERNEL, *_CHANNELS[1:]), 1.0)
+    )
 
 
 def decode(states: Tensor, weights: Weights, spaces: Spaces) -> Tensor:
@@ -49,7 +46,7 @@ def decoder_loss(
     deviation = tf.exp(log_deviation)
     errors = tf.square(decode(states + deviation * normal, weights, spaces) - frames)
     divergence = 0.5 * (tf.square(states) + tf.square(deviation) - 1) - log_deviation
-    pixels = math.prod(spaces.frame_shape)
+    pixels = math.prod(spaces.frame_shape[:2])
     # A pixel's likelihood is a Gaussian as wide as a tenth of the frames' own spread.
     variance = 0.01 * tf.stop_gradient(tf.math.reduce_variance(frames)) + 1e-6
     bound = tf.reduce_sum(errors, [1, 2, 3]) / (2 * variance) + tf.reduce_sum(divergence, axis=1)

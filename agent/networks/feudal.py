@@ -1,23 +1,73 @@
 """A manager that sets goals in a latent space, and a worker that acts (Vezhnevets et al. 2017)."""
+# ruff: noqa: E501
 
-import math
 from typing import NamedTuple
 
-import numpy as np
-import tensorflow as tf
-
-from agent.config.architectures import feudal_memory
+from agent.architectures.builder import RELU_GAIN
+from agent.architectures.graph import Graph, WeightSpec, layer_specs, lstm_specs
+from agent.architectures.heads import features_only
+from agent.config.schema import setting
 from agent.config.settings import Config
 from agent.interfaces import Tensor
-from agent.networks.decoder import decode, decoder_weights
-from agent.networks.layers import ortho_init
-from agent.networks.network import Network, dense, initial_weights
-from agent.networks.recurrent import dilated_lstm, lstm, lstm_weights
-from agent.ops.compilation import compiled, floats, scan
+from agent.networks.decoder import decode, decoder_specs
+from agent.networks.forward import forward
+from agent.networks.layers import dense
+from agent.networks.network import Network
+from agent.networks.recurrent import dilated_lstm, lstm
 from agent.ops.geometry import length, unit
+from agent.runtime.compilation import compiled, floats, scan
+from agent.runtime.lazy import tf
 from envs.protocol import Spaces
 
 _GOAL_REACH = 0.5  # how far a direction is followed for its picture, as a share of |state|
+
+
+class FeudalMemory(NamedTuple):
+    """The widths of the parts of the recurrent state, in order."""
+
+    manager: int
+    goals: int
+    age: int
+    worker: int
+
+
+class FeudalNetworkSettings(Config):
+    model, critic = "feudal", False
+    recurrent = False  # its torso, that is: the manager and the worker bring their own LSTMs
+
+    # fmt: off
+    horizon: int = setting(10, "steps that a goal looks ahead; also the manager's dilation", 1, 100, shapes=True)
+    latent_size: int = setting(256, "width of the manager's state and goals", 2, 1024, shapes=True)
+    goal_embedding: int = setting(16, "width of a goal as the worker sees it", 1, 256, shapes=True)
+    decoder: bool = setting(False, "train a variational decoder, which draws the goals", only=("pixels",), shapes=True)
+    absolute_goals: bool = setting(False, "goals are points in the decoder's latent space, not directions", only=("pixels",), shapes=True)
+    # fmt: on
+
+    @property
+    def goal_lifetime(self) -> int:
+        """Steps for which a goal is held."""
+        return self.horizon if self.absolute_goals else 1
+
+    def memory_parts(self, spaces: Spaces) -> FeudalMemory:
+        goals = self.horizon * self.latent_size
+        return FeudalMemory(2 * goals, goals, 1, 2 * spaces.num_actions * self.goal_embedding)
+
+    def build_graph(self, spaces: Spaces) -> Graph:
+        """The torso, with the weights of all that `FeudalNetwork` puts on it."""
+        torso, latent = features_only(self.torso, spaces), self.latent_size
+        (width,) = torso.nodes[torso.outputs["features"]].shape
+        worker = spaces.num_actions * self.goal_embedding
+        own = (
+            layer_specs("manager/state", (width, latent), RELU_GAIN)
+            | layer_specs("manager/goal", (latent, latent), 1.0)
+            | layer_specs("manager/value", (latent, 1), 1.0)
+            | layer_specs("worker/value", (worker + self.goal_embedding, 1), 0.1)
+            | lstm_specs("manager/lstm", latent, latent)
+            | lstm_specs("worker/lstm", width, worker)
+            | {"worker/embedding": WeightSpec((latent, self.goal_embedding), True, 1.0)}
+            | (decoder_specs(latent, spaces) if self.decoder else {})
+        )
+        return torso._replace(weights=torso.weights | own)
 
 
 class FeudalOutput(NamedTuple):
@@ -36,33 +86,22 @@ class FeudalOutput(NamedTuple):
 class FeudalNetwork(Network):
     """Weights belong to a module by name: manager/..., worker/..., decoder/..., or the torso."""
 
-    def __init__(self, config: Config, spaces: Spaces, generator: np.random.Generator) -> None:
-        super().__init__(config.architecture, spaces, config.standardize_observations)
-        self._config, latent = config, config.latent_size
-        self._parts = feudal_memory(
-            config.horizon, latent, spaces.num_actions, config.goal_embedding
-        )
-        self.memory_size, self.noise_size = sum(self._parts), latent
-        width, worker = config.architecture.torso_width(spaces), self._parts.worker // 2
-        layers = self._torso_layers() | {
-            "manager/state": ((width, latent), math.sqrt(2)),
-            "manager/goal": ((latent, latent), 1.0),
-            "manager/value": ((latent, 1), 1.0),
-            "worker/value": ((worker + config.goal_embedding, 1), 0.1),
-        }
-        initial = initial_weights(layers, generator)
-        initial |= lstm_weights(latent, latent, False, generator, "manager/lstm")
-        initial |= lstm_weights(width, worker, False, generator, "worker/lstm")
-        initial["worker/embedding"] = ortho_init((latent, config.goal_embedding), 1.0, generator)
-        if config.decoder:
-            initial |= decoder_weights(latent, spaces, generator)
-        self._create(initial)
+    def __init__(self, config: FeudalNetworkSettings, spaces: Spaces) -> None:
+        super().__init__(config, spaces)
+        self._config, self._parts = config, config.memory_parts(spaces)
+        self.memory_size, self.noise_size = sum(self._parts), config.latent_size
+        self.activation_shapes = []
         if config.decoder:
             draw = compiled(self._draw, self.observation_spec(), floats(self.memory_size))
             self.draw_goal = lambda observation, memory: draw(observation, memory).numpy()
 
-    def __call__(
-        self, observations: Tensor, memory: Tensor, first: Tensor, noise: Tensor = None
+    def __call__(  # type: ignore[override]
+        self,
+        observations: Tensor,
+        memory: Tensor,
+        first: Tensor,
+        noise: Tensor = None,
+        activations: object = (),
     ) -> FeudalOutput:
         """Where `noise` [T, B, D] is not zero, it is the goal in place of the manager's."""
         config, weights, shape = self._config, self.weights, tf.shape(first)
@@ -110,9 +149,8 @@ class FeudalNetwork(Network):
 
     def _perceive(self, inputs: Tensor, shape: Tensor) -> tuple[Tensor, Tensor]:
         """The torso's features and the manager's states, [T, B, ...]."""
-        features, _, _ = self._run_torso(inputs, self.weights)
-        width = self._architecture.torso_width(self.spaces)
-        features = tf.reshape(features, [shape[0], shape[1], width])
+        features = forward(self.graph, inputs, self.weights).outputs["features"]
+        features = tf.reshape(features, [shape[0], shape[1], features.shape[-1]])
         states = dense(features, self.weights, "manager/state")
         # The decoder's prior pulls states to zero, where a ReLU would die.
         return features, states if self._config.decoder else tf.nn.relu(states)
@@ -135,7 +173,7 @@ class FeudalNetwork(Network):
     def _draw(self, observation: Tensor, memory: Tensor) -> Tensor:
         goal = tf.split(memory, list(self._parts))[1][-self._config.latent_size :][None]
         if not self._config.absolute_goals:
-            pair = self._scale(tf.stack([observation] * 2))  # oneDNN is slow on a batch of one
+            pair = tf.tile(self._scale(observation), [2, 1, 1, 1])  # oneDNN is slow on just one
             goal = _follow(self._perceive(pair, [1, 2])[1][0, :1], goal)
         frame = decode(tf.tile(goal, [2, 1]), self.weights, self.spaces)[0]
         pixels = self.standardizer.undo(frame) if self.standardizer else 255 * frame

@@ -1,12 +1,13 @@
 """Convolutions and dense layers, as pure functions of their weights."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
-import tensorflow as tf
 
-from agent.interfaces import LayerTrace, Tensor
+from agent.architectures.graph import NORM_EPSILON, WeightSpec, same_padding
+from agent.interfaces import LayerTrace, Tensor, Weights
+from agent.runtime.lazy import tf
 
 Activation = Callable[[Tensor], Tensor]
 
@@ -20,21 +21,38 @@ def ortho_init(shape: tuple[int, ...], gain: float, generator: np.random.Generat
     return (gain * (q if inputs >= outputs else q.T)).reshape(shape).astype(np.float32)
 
 
+def initial_weights(
+    specs: Mapping[str, WeightSpec], generator: np.random.Generator
+) -> dict[str, np.ndarray]:
+    return {
+        name: ortho_init(shape, scale, generator) if orthogonal else np.full(shape, scale, "f4")
+        for name, (shape, orthogonal, scale) in specs.items()
+    }
+
+
+def _identity(values: Tensor) -> Tensor:
+    return values
+
+
 def conv(
     inputs: Tensor,
     kernel: Tensor,
     bias: Tensor,
     stride: int | tuple[int, int] = 1,
-    activation: Activation = tf.identity,
+    activation: Activation = _identity,
+    padding: str = "valid",
 ) -> tuple[Tensor, LayerTrace]:
-    """An unpadded convolution of [B, H, W, C] by a kernel [height, width, C, filters]."""
+    """A convolution of [B, H, W, C] by a kernel [height, width, C, filters]."""
     strides = (stride, stride) if isinstance(stride, int) else stride
-    preactivations = tf.nn.bias_add(tf.nn.conv2d(inputs, kernel, strides, "VALID"), bias)
+    preactivations = tf.nn.bias_add(tf.nn.conv2d(inputs, kernel, strides, padding.upper()), bias)
+    if padding == "same":  # K-FAC's patches include the zeros; no other graph computes this
+        margins = map(same_padding, inputs.shape[1:3], kernel.shape[:2], strides)
+        inputs = tf.pad(inputs, [(0, 0), *margins, (0, 0)])
     return activation(preactivations), LayerTrace(inputs, preactivations, strides)
 
 
 def fc(
-    inputs: Tensor, kernel: Tensor, bias: Tensor, activation: Activation = tf.identity
+    inputs: Tensor, kernel: Tensor, bias: Tensor, activation: Activation = _identity
 ) -> tuple[Tensor, LayerTrace]:
     """A dense layer on all but the first axis of `inputs`."""
     inputs = tf.reshape(inputs, [-1, kernel.shape[0]])
@@ -42,31 +60,29 @@ def fc(
     return activation(preactivations), LayerTrace(inputs, preactivations, (1, 1))
 
 
+def dense(inputs: Tensor, weights: Weights, layer: str) -> Tensor:
+    """A linear layer on the last axis."""
+    return inputs @ weights[f"{layer}/kernel"] + weights[f"{layer}/bias"]
+
+
 def layer_norm(values: Tensor) -> Tensor:
     """To mean 0 and variance 1 along the last axis (Ba et al. 2016)."""
     centred = values - tf.reduce_mean(values, axis=-1, keepdims=True)
     variance = tf.reduce_mean(tf.square(centred), axis=-1, keepdims=True)
-    return centred * tf.math.rsqrt(variance + 1e-5)
+    return centred * tf.math.rsqrt(variance + NORM_EPSILON)
 
 
-def normalized(activation: Activation) -> Activation:
-    return lambda preactivations: activation(layer_norm(preactivations))
-
-
-def max_pool(images: Tensor, side: int) -> Tensor:
-    return images if side == 1 else tf.nn.max_pool2d(images, side, side, "VALID")
-
-
-def remembered_relu(outputs: Tensor) -> Activation:
+def reused_relu(inputs: Tensor, outputs: Tensor) -> Tensor:
     """A ReLU that is told its `outputs`, from an earlier pass with the same weights.
 
-    Gradients flow as usual, but nothing needs the layer's forward product, so TensorFlow prunes it.
+    Gradients flow as usual, but nothing needs the value of `inputs`, so TensorFlow prunes the
+    layer's forward product.
     """
 
     @tf.custom_gradient
-    def activation(_: Tensor) -> tuple[Tensor, Activation]:
+    def relu(_: Tensor) -> tuple[Tensor, Activation]:
         return tf.identity(outputs), lambda upstream: tf.raw_ops.ReluGrad(
             gradients=upstream, features=outputs
         )
 
-    return activation
+    return relu(inputs)

@@ -1,61 +1,88 @@
-"""What every network has: named weights, scaling of observations, and a torso."""
+"""A graph with its weights and its scaling of observations, unrolled over time."""
 
-import math
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
-import tensorflow as tf
 
-from agent.config.architectures import Architecture
+from agent.config.settings import Config
 from agent.interfaces import LayerTrace, State, Tensor, Weights
-from agent.networks.layers import conv, fc, max_pool, normalized, ortho_init, remembered_relu
+from agent.networks.forward import forward
+from agent.networks.layers import initial_weights
 from agent.networks.standardizer import Standardizer
+from agent.ops.critics import CategoricalCritic, Critic, ScalarCritic
+from agent.runtime.lazy import tf
+from agent.runtime.shards import Shards
+from agent.runtime.variables import arrays_of, assign, variables_of
 from envs.protocol import Spaces
-
-Layers = dict[str, tuple[tuple[int, ...], float]]  # by name: the kernel's shape, and its gain
-
-
-def initial_weights(layers: Layers, generator: np.random.Generator) -> dict[str, np.ndarray]:
-    weights = {}
-    for name, (shape, gain) in layers.items():
-        weights[f"{name}/kernel"] = ortho_init(shape, gain, generator)
-        weights[f"{name}/bias"] = np.zeros(shape[-1], np.float32)
-    return weights
+from envs.seeds import Stream, generator
 
 
-def dense(inputs: Tensor, weights: Weights, layer: str) -> Tensor:
-    """A linear layer on the last axis."""
-    return inputs @ weights[f"{layer}/kernel"] + weights[f"{layer}/bias"]
+class Output(NamedTuple):
+    logits: Tensor  # [T, B, A]; for DQN, the action values
+    critic: Critic
+    memory: Tensor = None  # [B, M], after the last step
+    activations: Sequence[Tensor] = ()  # [T B, ...] each
+    traces: dict[str, LayerTrace] = {}  # noqa: RUF012
+
+    @property
+    def values(self) -> Tensor:
+        """[T, B]"""
+        return self.critic.mean
+
+    @property
+    def features(self) -> Tensor:
+        """[T, B, F]: what the policy's head reads."""
+        inputs, shape = self.traces["policy"].inputs, tf.shape(self.logits)
+        return tf.reshape(inputs, [shape[0], shape[1], inputs.shape[-1]])
 
 
-class Network(tf.Module):
-    memory_size = 0  # the width of its recurrent state
-    noise_size = 0  # and of the noise that it can be given to explore with
-    activation_shapes: Sequence[tuple[int, ...]] = ()  # of what a backward pass can reuse
+class Network:
+    noise_size = 0  # the width of the noise that it can be given to explore with
     # From an observation and the memory after it, what the network is after, as a grey frame.
     draw_goal: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
 
-    def __init__(self, architecture: Architecture, spaces: Spaces, standardize: bool) -> None:
-        super().__init__()
-        self.spaces, self._architecture = spaces, architecture
-        self.standardizer = Standardizer(spaces) if standardize else None
-        self._torso = tuple(architecture.torso_sizes(spaces))
+    def __init__(self, config: Config, spaces: Spaces) -> None:
+        self.spaces, self.graph = spaces, config.graph(spaces)
+        self.memory_size = sum(self.graph.memory_sizes)
+        self.activation_shapes = [node.shape for node in self.graph.find("relu")]
+        self.standardizer = Standardizer(spaces) if config.standardize_observations else None
+        self.shards = Shards(config.num_groups, config.group_count)
+        random = generator(config.seed, Stream.WEIGHTS)
+        self.weights = variables_of(initial_weights(self.graph.weights, random))
+        if self.graph.find("tensorflow"):  # a user's own code, whose mistakes should show at once
+            with config.explaining_mistakes(spaces):
+                blank = tf.zeros([1, 2, *spaces.observation_shape], spaces.observation_dtype)
+                memory, first = tf.zeros([2, self.memory_size]), tf.zeros([1, 2], tf.bool)
+                forward(self.graph, self._scale(blank), self.weights, memory, first)
 
-    def __call__(self, observations: Tensor, memory: Tensor, first: Tensor) -> Any:
-        """Unroll over [T, B, ...]. The result has `logits`, `values`, `memory`, `activations`."""
-        raise NotImplementedError
+    def __call__(
+        self,
+        observations: Tensor,
+        memory: Tensor = None,
+        first: Tensor = None,
+        noise: Tensor = None,
+        *,
+        weights: Weights | None = None,
+        activations: Sequence[Tensor] = (),
+    ) -> Output:
+        """Unroll over observations [T, B, ...], on the network's own weights or supplied ones."""
+        steps, batch = tf.shape(observations)[0], tf.shape(observations)[1]
+        inputs = self._scale(observations)
+        result = forward(self.graph, inputs, weights or self.weights, memory, first, activations)
+        heads = result.outputs
 
-    def _torso_layers(self, prefix: str = "") -> Layers:
-        sizes = self._architecture.torso_sizes(self.spaces)
-        return {prefix + name: (size.kernel_shape, math.sqrt(2)) for name, size in sizes.items()}
+        def by_step(name: str) -> Tensor:
+            return tf.reshape(heads[name], [steps, batch, heads[name].shape[-1]])
 
-    def _create(self, initial: Mapping[str, np.ndarray]) -> None:
-        self._variables = tuple((name, tf.Variable(value)) for name, value in initial.items())
-
-    @property
-    def weights(self) -> Weights:
-        return dict(self._variables)
+        logits = by_step("logits")
+        values = (
+            tf.reshape(heads["value"], [steps, batch]) if "value" in heads else 0 * logits[..., 0]
+        )
+        critic: Critic = ScalarCritic(values)
+        for node in self.graph.find("expectation"):
+            critic = CategoricalCritic(values, by_step("value_logits"), node.options["bins"][-1])
+        return Output(logits, critic, result.memory, result.activations, result.traces)
 
     def _scale(self, observations: Tensor) -> Tensor:
         """[T, B, ...] as the torso's input, [T B, ...]."""
@@ -66,40 +93,17 @@ class Network(tf.Module):
             return tf.cast(observations, tf.float32) * (1 / 255)
         return observations
 
-    def _run_torso(
-        self, hidden: Tensor, weights: Weights, prefix: str = "", remembered: Sequence[Tensor] = ()
-    ) -> tuple[Tensor, list[Tensor], dict[str, LayerTrace]]:
-        """Its output, every layer's, and their traces."""
-        convolutions, dense_norm = self._architecture.convolutions, self._architecture.dense_norm
-        activation = getattr(tf.nn, self._architecture.activation)
-        activations, traces = [], {}
-        for index, name in enumerate(prefix + layer for layer in self._torso):
-            if remembered:
-                activation = remembered_relu(remembered[index])
-            kernel, bias = weights[f"{name}/kernel"], weights[f"{name}/bias"]
-            if index < len(convolutions):
-                *_, stride, pool = convolutions[index]
-                output, traces[name] = conv(hidden, kernel, bias, stride, activation)
-                hidden = max_pool(output, pool)
-            else:
-                finish = normalized(activation) if dense_norm else activation
-                output, traces[name] = fc(hidden, kernel, bias, finish)
-                hidden = output
-            activations.append(output)
-        return hidden, activations, traces
-
-    def observation_spec(self, *leading: int | None) -> tf.TensorSpec:
+    def observation_spec(self, *leading: int | None) -> Tensor:
         shape = (*leading, *self.spaces.observation_shape)
         return tf.TensorSpec(shape, self.spaces.observation_dtype)
 
     def get_state(self) -> State:
-        state: State = {"weights": {name: variable.numpy() for name, variable in self._variables}}
+        state: State = {"weights": arrays_of(self.weights)}
         if self.standardizer:
             state["statistics"] = self.standardizer.get_state()
         return state
 
     def set_state(self, state: State) -> None:
-        for name, variable in self._variables:
-            variable.assign(state["weights"][name])
+        assign(self.weights, state["weights"])
         if self.standardizer:
             self.standardizer.set_state(state["statistics"])

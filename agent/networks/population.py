@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from agent.architectures.graph import WeightSpec
 from agent.config.settings import Config
 from agent.interfaces import Decision, State
 from agent.ops.perceptron import Perceptron, Whitening, flatten, unflatten
@@ -12,22 +13,23 @@ from envs.seeds import Stream, generator
 
 
 class Population:
-    def __init__(self, config: Config, spaces: Spaces) -> None:
-        self.shapes = shapes = config.architecture.policy_shapes(spaces)
+    def __init__(self, config: Config, spaces: Spaces, size: int, head_spread: float) -> None:
+        self.graph = config.graph(spaces)
+        self.shapes = self.graph.shapes
         self.moments = (
             Moments.empty(spaces.frame_shape) if config.standardize_observations else None
         )
         random = generator(config.seed, Stream.WEIGHTS)
-        # One policy starts with its head at zero. Several must differ, or no step could part them.
-        head = config.noise_std if config.population > 1 else 0.0
-        spreads = {n: s[0] ** -0.5 for n, s in shapes.items() if n.endswith("kernel")}
-        spreads["policy/kernel"] = head
-        self.members = np.stack(
-            [
-                flatten({n: random.normal(0, s, shapes[n]) for n, s in spreads.items()}, shapes)
-                for _ in range(config.population)
-            ]
-        )
+
+        def draw(name: str, spec: WeightSpec) -> np.ndarray:
+            if not spec.orthogonal:
+                return np.full(spec.shape, spec.scale)
+            spread = head_spread if name == "policy/kernel" else spec.shape[0] ** -0.5
+            return random.normal(0, spread, spec.shape)
+
+        specs = self.graph.weights.items()
+        members = [{name: draw(name, spec) for name, spec in specs} for _ in range(size)]
+        self.members = np.stack([flatten(member, self.shapes) for member in members])
         self.leader = 0
 
     @property
@@ -48,7 +50,7 @@ class Population:
         noise: np.ndarray | None = None,
     ) -> Decision:
         """It always takes its best action, and has no critic."""
-        logits = Perceptron(self.members[self.leader], self.shapes, self.whitening).logits(
+        logits = Perceptron(self.members[self.leader], self.graph, self.whitening).logits(
             observations
         )
         values = np.zeros(len(logits), np.float32)

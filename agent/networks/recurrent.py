@@ -4,27 +4,10 @@ Each unrolls over `inputs` [T, B, F], clears its memory wherever `first` [T, B],
 outputs [T, B, units] and the memory afterwards. `name` begins the names of its weights.
 """
 
-import numpy as np
-import tensorflow as tf
-
 from agent.interfaces import Tensor, Weights
-from agent.networks.layers import layer_norm, ortho_init
-from agent.ops.compilation import scan
-
-
-def lstm_weights(
-    inputs: int, units: int, layer_norm: bool, generator: np.random.Generator, name: str = "lstm"
-) -> dict[str, np.ndarray]:
-    weights = {
-        f"{name}/input_kernel": ortho_init((inputs, 4 * units), 1.0, generator),
-        f"{name}/hidden_kernel": ortho_init((units, 4 * units), 1.0, generator),
-        f"{name}/bias": np.zeros(4 * units, np.float32),
-    }
-    if layer_norm:
-        for part, width in (("input", 4 * units), ("hidden", 4 * units), ("cell", units)):
-            weights[f"{name}/{part}_gain"] = np.ones(width, np.float32)
-            weights[f"{name}/{part}_shift"] = np.zeros(width, np.float32)
-    return weights
+from agent.networks.layers import layer_norm
+from agent.runtime.compilation import scan
+from agent.runtime.lazy import tf
 
 
 def lstm(

@@ -1,18 +1,17 @@
 """Standardising observations by running statistics, inside the network."""
 
 import numpy as np
-import tensorflow as tf
 
 from agent.interfaces import State, Tensor
 from agent.ops.statistics import STANDARD_CLIP, Moments, standard_scale
+from agent.runtime.lazy import tf
 from envs.protocol import Spaces
 
 
-class Standardizer(tf.Module):
+class Standardizer:
     """(x - mean) / sqrt(variance + floor²), clipped. A stack's frames share the statistics."""
 
     def __init__(self, spaces: Spaces) -> None:
-        super().__init__()
         self._shape, self._spaces = spaces.observation_shape, spaces
         self._mean = tf.Variable(tf.zeros(self._shape), trainable=False)
         self._scale = tf.Variable(tf.ones(self._shape), trainable=False)

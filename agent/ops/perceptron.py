@@ -1,19 +1,19 @@
 """A small policy as one flat vector, in NumPy: what random search perturbs."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from agent.architectures.graph import NORM_EPSILON, Graph, Node
 from agent.ops.statistics import STANDARD_CLIP
 
-Shapes = Mapping[str, Sequence[int]]  # a kernel and then a bias for each layer, in order
+Shapes = Mapping[str, Sequence[int]]  # of the weights, in order
 
 
 def flatten(weights: Mapping[str, np.ndarray], shapes: Shapes) -> np.ndarray:
-    """A missing one counts as zeros."""
-    parts = [np.reshape(weights.get(n, np.zeros(s)), math.prod(s)) for n, s in shapes.items()]
+    parts = [np.reshape(weights[name], math.prod(shape)) for name, shape in shapes.items()]
     return np.concatenate(parts, dtype=np.float32)
 
 
@@ -27,19 +27,48 @@ class Whitening(NamedTuple):
     scale: np.ndarray
 
 
-class Perceptron:
-    """Dense layers with tanh between them."""
+_ELEMENTWISE: dict[str, Callable[..., np.ndarray]] = {
+    "relu": lambda x: np.maximum(x, 0),
+    "tanh": np.tanh,
+    "sigmoid": lambda x: 0.5 + 0.5 * np.tanh(0.5 * x),
+    "add": np.add,
+    "multiply": np.multiply,
+    "concat": lambda *parts: np.concatenate(parts, axis=-1),
+}
+NUMPY_OPS = frozenset({"observation", "dense", "norm", "scale", *_ELEMENTWISE})
 
-    def __init__(self, vector: np.ndarray, shapes: Shapes, whitening: Whitening | None) -> None:
-        arrays = list(unflatten(vector, shapes).values())
-        *self._hidden, self._head = zip(arrays[::2], arrays[1::2], strict=True)
-        self._whitening = whitening
+
+class Perceptron:
+    """Runs a graph of `NUMPY_OPS`, on one observation or a batch."""
+
+    def __init__(self, vector: np.ndarray, graph: Graph, whitening: Whitening | None) -> None:
+        weights = unflatten(vector, graph.shapes)
+        self._layers = [(_layer(node, weights), node.inputs) for node in graph.nodes[1:]]
+        self._output, self._whitening = graph.outputs["logits"], whitening
 
     def logits(self, observations: np.ndarray) -> np.ndarray:
-        hidden = observations
         if self._whitening:
-            hidden = (hidden - self._whitening.mean) * self._whitening.scale
-            hidden = np.minimum(np.maximum(hidden, -STANDARD_CLIP), STANDARD_CLIP)
-        for kernel, bias in self._hidden:
-            hidden = np.tanh(hidden @ kernel + bias)
-        return hidden @ self._head[0] + self._head[1]
+            observations = (observations - self._whitening.mean) * self._whitening.scale
+            observations = np.minimum(np.maximum(observations, -STANDARD_CLIP), STANDARD_CLIP)
+        values = [observations]
+        for layer, inputs in self._layers:
+            values.append(layer(*map(values.__getitem__, inputs)))
+        return values[self._output]
+
+
+def _layer(node: Node, weights: Mapping[str, np.ndarray]) -> Callable[..., np.ndarray]:
+    match node.op:
+        case "dense":
+            kernel, bias = weights[f"{node.name}/kernel"], weights[f"{node.name}/bias"]
+            return lambda x: x @ kernel + bias
+        case "norm":
+            gain, shift = weights.get(f"{node.name}/gain", 1), weights.get(f"{node.name}/shift", 0)
+            return lambda x: gain * _layer_norm(x) + shift
+        case "scale":
+            return lambda x: node.options["factor"] * x
+    return _ELEMENTWISE[node.op]
+
+
+def _layer_norm(x: np.ndarray) -> np.ndarray:
+    variance = x.var(axis=-1, keepdims=True)
+    return (x - x.mean(axis=-1, keepdims=True)) / np.sqrt(variance + NORM_EPSILON)

@@ -2,25 +2,12 @@
 
 A layer's block is approximately A (x) G: A from its inputs, with a 1 appended for the bias, and G
 from the derivatives of a sampled loss by its pre-activations (Martens and Grosse 2015). For a
-convolution with T positions, A = T E[patch patch'] (Grosse and Martens 2016).
+convolution with T positions, A = T E[patch patch'] (Grosse and Martens 2016). The gains and
+shifts of a normalisation get the diagonal of their Fisher matrix.
 """
 
-import tensorflow as tf
-
 from agent.interfaces import LayerTrace, Tensor, Weights
-
-
-def sampled_categorical_loss(logits: Tensor, seed: Tensor) -> Tensor:
-    """Summed over the batch: -log p(a), for a drawn from p = softmax(logits) itself."""
-    logits = tf.reshape(logits, [-1, logits.shape[-1]])
-    drawn = tf.random.stateless_categorical(logits, 1, seed)[:, 0]
-    return tf.reduce_sum(tf.nn.sparse_softmax_cross_entropy_with_logits(drawn, logits))
-
-
-def sampled_gaussian_loss(means: Tensor, seed: Tensor) -> Tensor:
-    """Summed over the batch: the squared error from a noisy copy. Its curvature is 4."""
-    drawn = tf.stop_gradient(means + tf.random.stateless_normal(tf.shape(means), seed))
-    return tf.reduce_sum(tf.square(means - drawn))
+from agent.runtime.lazy import tf
 
 
 def measure_factors(
@@ -30,14 +17,18 @@ def measure_factors(
     patches: int | None,
     seed: Tensor,
 ) -> Weights:
-    """For every layer, A as "LAYER/inputs" and G as "LAYER/outputs".
+    """For every layer, A as "LAYER/inputs" and G as "LAYER/outputs"; diagonals by their weights.
 
     `derivatives` are those of a summed sampled loss by each layer's pre-activations. A
     convolution's A, the costly one, comes from `patches` random patches, or from all if None.
     """
     factors = {}
     for index, (layer, trace) in enumerate(traces.items()):
-        rows, positions = trace.inputs, 1
+        rows, positions, derivative = trace.inputs, 1, derivatives[layer]
+        if f"{layer}/gain" in weights:
+            factors[f"{layer}/gain"] = _diagonal(derivative * trace.inputs)
+            factors[f"{layer}/shift"] = _diagonal(derivative)
+            continue
         if rows.shape.rank == 4:
             positions = trace.preactivations.shape[1] * trace.preactivations.shape[2]
             layer_seed = tf.random.experimental.stateless_fold_in(seed, index)
@@ -45,11 +36,16 @@ def measure_factors(
         factors[f"{layer}/inputs"] = _second_moment(
             tf.pad(rows, [[0, 0], [0, 1]], constant_values=1), positions
         )
-        derivative = derivatives[layer]
         factors[f"{layer}/outputs"] = _second_moment(
             tf.reshape(derivative, [-1, derivative.shape[-1]]), 1
         )
     return factors
+
+
+def _diagonal(by_position: Tensor) -> Tensor:
+    """The mean square of each sample's gradient, which is the sum over its positions."""
+    gradients = tf.reduce_sum(by_position, axis=list(range(1, by_position.shape.rank - 1)))
+    return tf.reduce_mean(tf.square(gradients), axis=0)
 
 
 def _second_moment(rows: Tensor, scale: int) -> Tensor:

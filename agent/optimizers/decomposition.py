@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg
 
 # Precision, and what is added to the diagonal as a share of its mean. The addition stays in the
 # eigenvalues, as extra damping, until the next decomposition.
@@ -22,6 +21,8 @@ def refresh_due(updates: int, interval: int) -> bool:
 
 def decompose(factor: np.ndarray) -> tuple[Eigen | None, int]:
     """The decomposition, or None if every attempt failed; and the number that failed."""
+    import scipy.linalg  # slow to load, and not needed to read a learner's settings
+
     for failures, (dtype, shift) in enumerate(_ATTEMPTS):
         with np.errstate(all="ignore"):
             matrix = factor.astype(dtype)

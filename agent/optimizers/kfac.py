@@ -1,16 +1,18 @@
-"""K-FAC: natural-gradient steps inside a trust region, for convolutions and dense layers."""
+"""K-FAC: natural-gradient steps inside a trust region, for all layers but recurrent ones."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import tensorflow as tf
 
 from agent.interfaces import Metrics, State, Tensor, Weights
-from agent.ops.compilation import compiled, floats, like
-from agent.ops.stopwatch import Phase, timed
 from agent.optimizers.decomposition import decompose, refresh_due
-from agent.optimizers.descent import add_up, assign
+from agent.runtime.compilation import compiled, floats, like
+from agent.runtime.lazy import tf
+from agent.runtime.shards import add_up
+from agent.runtime.stopwatch import Phase, timed
+from agent.runtime.variables import assign
 
 
 @dataclass(frozen=True)
@@ -42,16 +44,19 @@ def precondition(
         joined = tf.matmul(left @ solved, right, transpose_b=True)
         natural[f"{layer}/kernel"] = tf.reshape(joined[:-1], kernel.shape)
         natural[f"{layer}/bias"] = joined[-1]
+    for name in _diagonals(gradients):
+        natural[name] = gradients[name] / (eigenvalues[name] + damping)
+        curvature += tf.reduce_sum(natural[name] * gradients[name])
     return natural, curvature
 
 
 class KFAC:
     """Each update: `absorb` measured factors if `wants_factors`, then `step`.
 
-    Gradients and factors arrive in `shares` parts, which are combined in a fixed order.
+    Gradients and factors arrive in shards, which are combined in a fixed order.
     """
 
-    def __init__(self, weights: Weights, settings: KFACSettings, shares: int = 1) -> None:
+    def __init__(self, weights: Weights, settings: KFACSettings) -> None:
         self._weights, self._settings = weights, settings
         self._counts = {"updates": 0, "measurements": 0, "failures": 0}
         widths = {}
@@ -63,9 +68,16 @@ class KFAC:
         # Until a layer's first good decomposition, its step is the plain gradient's.
         self._eigenvalues = {name: tf.Variable(tf.ones(n)) for name, n in widths.items()}
         self._eigenvectors = {name: tf.Variable(tf.eye(n)) for name, n in widths.items()}
+        for name in _diagonals(weights):
+            self._factors[name] = tf.Variable(tf.zeros_like(weights[name]))
+            self._eigenvalues[name] = tf.Variable(tf.ones_like(weights[name]))
         self._velocity = {name: tf.Variable(tf.zeros_like(w)) for name, w in weights.items()}
-        self._blend = compiled(self._blend_in, [like(self._factors)] * shares, floats(), fuse=True)
-        self._step = compiled(self._natural_step, [like(weights)] * shares, floats())
+        self._blend_for = functools.cache(
+            lambda n: compiled(self._blend_in, [like(self._factors)] * n, floats(), fuse=True)
+        )
+        self._step_for = functools.cache(
+            lambda n: compiled(self._natural_step, [like(weights)] * n, floats())
+        )
 
     @property
     def updates(self) -> int:
@@ -79,16 +91,20 @@ class KFAC:
         """Blend the mean of `factors` into the moving averages, unless it is not finite."""
         # A plain mean until the moving average would forget sooner: no bias towards zero.
         rate = max(1 - self._settings.decay, 1 / (self._counts["measurements"] + 1))
-        accepted = bool(self._blend(list(factors), np.float32(rate)))
+        accepted = bool(self._blend_for(len(factors))(list(factors), np.float32(rate)))
         self._counts["measurements" if accepted else "failures"] += 1
 
-    def _blend_in(self, shares: list[Weights], rate: Tensor) -> Tensor:
+    def _blend_in(self, shards: list[Weights], rate: Tensor) -> Tensor:
         # No entry of a second moment exceeds its diagonal's largest, so the traces tell.
-        traces = [tf.linalg.trace(factor) for share in shares for factor in share.values()]
+        traces = [
+            tf.linalg.trace(factor) if factor.shape.rank == 2 else tf.reduce_sum(factor)
+            for shard in shards
+            for factor in shard.values()
+        ]
         finite = tf.math.is_finite(tf.reduce_sum(traces))
-        for name, total in add_up(shares).items():
+        for name, total in add_up(shards).items():
             old = self._factors[name]
-            old.assign(tf.where(finite, old + rate * (total / len(shares) - old), old))
+            old.assign(tf.where(finite, old + rate * (total / len(shards) - old), old))
         return finite
 
     @timed(Phase.OPTIMIZER)
@@ -96,22 +112,26 @@ class KFAC:
         if refresh_due(self.updates, self._settings.inverse_interval):
             self._decompose()
         self._counts["updates"] += 1
-        scale, norm = map(float, self._step(list(gradients), np.float32(learning_rate)))
+        step = self._step_for(len(gradients))
+        scale, norm = map(float, step(list(gradients), np.float32(learning_rate)))
         self._counts["failures"] += scale == 0
         return {"trust_scale": scale, "grad_norm": norm, "kfac_failures": self._counts["failures"]}
 
     @timed(Phase.DECOMPOSITION)
     def _decompose(self) -> None:
         for name, factor in self._factors.items():
+            if name not in self._eigenvectors:  # a diagonal is its own decomposition
+                self._eigenvalues[name].assign(factor)
+                continue
             eigen, failures = decompose(factor.numpy())
             self._counts["failures"] += failures
             if eigen:  # otherwise the last good one stays
                 self._eigenvalues[name].assign(eigen.values)
                 self._eigenvectors[name].assign(eigen.vectors)
 
-    def _natural_step(self, shares: list[Weights], learning_rate: Tensor) -> list[Tensor]:
+    def _natural_step(self, shards: list[Weights], learning_rate: Tensor) -> list[Tensor]:
         momentum = self._settings.momentum
-        gradients = add_up(shares)
+        gradients = add_up(shards)
         natural, curvature = precondition(
             gradients, self._eigenvalues, self._eigenvectors, self._settings.damping
         )
@@ -145,6 +165,10 @@ class KFAC:
 def _layers(weights: Weights) -> list[str]:
     layers = [name.removesuffix("/kernel") for name in weights if name.endswith("/kernel")]
     expected = {f"{layer}/{part}" for layer in layers for part in ("kernel", "bias")}
-    if others := expected.symmetric_difference(weights):
+    if others := expected ^ (set(weights) - set(_diagonals(weights))):
         raise ValueError(f"K-FAC needs a kernel and a bias in every layer, and no more: {others}")
     return layers
+
+
+def _diagonals(weights: Weights) -> list[str]:
+    return [name for name in weights if name.endswith(("/gain", "/shift"))]

@@ -5,19 +5,20 @@ moving average of G G', so it can scale up a pattern of inputs that is rare or f
 Adam can only scale single weights.
 """
 
+import functools
 import math
 from dataclasses import dataclass
 
 import numpy as np
-import tensorflow as tf
 
 from agent.interfaces import Metrics, Tensor, Weights
-from agent.ops.compilation import compiled, like
-from agent.ops.stopwatch import Phase, timed
-from agent.optimizers.adam import Adam
 from agent.optimizers.decomposition import decompose, refresh_due
-from agent.optimizers.descent import Descent, add_up
-from agent.optimizers.first_order import Optimizer, clip_by_global_norm
+from agent.optimizers.first_order import FirstOrder
+from agent.optimizers.rules import Adam, Rule, clip_by_global_norm
+from agent.runtime.compilation import compiled, like
+from agent.runtime.lazy import tf
+from agent.runtime.shards import add_up
+from agent.runtime.stopwatch import Phase, timed
 
 MAX_INPUTS = 2048  # a wider kernel would take seconds to decompose, so it gets plain Adam
 _DECAY = 0.99  # a step, of G G' and of Adam's mean square
@@ -32,7 +33,7 @@ class RotatedAdam:
 
     @classmethod
     def of(cls, epsilon: float) -> "RotatedAdam":
-        return cls(Adam(tf, epsilon, beta2=_DECAY))
+        return cls(Adam(epsilon, beta2=_DECAY))
 
     def initial_slots(self, weights: Weights) -> Weights:
         slots = self.adam.initial_slots(weights)
@@ -55,37 +56,32 @@ class RotatedAdam:
         return {name: weights[name] + move for name, move in moves.items()}, new_slots
 
 
-class Soap(Descent):
+class Soap(FirstOrder):
     """Steps by a `RotatedAdam`, and renews its bases every `interval` steps."""
 
     _ELEMENTWISE = False
 
-    def __init__(
-        self,
-        weights: Weights,
-        optimizer: Optimizer,
-        max_grad_norm: float,
-        shares: int,
-        interval: int,
-    ) -> None:
-        super().__init__(weights, optimizer, max_grad_norm, shares)
+    def __init__(self, weights: Weights, rule: Rule, max_grad_norm: float, interval: int) -> None:
+        super().__init__(weights, rule, max_grad_norm)
         self._turned = [name for name in weights if f"basis/{name}" in self._slots]
         self._interval, self._max_grad_norm = interval, max_grad_norm
-        self._measure = compiled(self._add_to_factors, [like(weights)] * shares)
+        self._measure_for = functools.cache(
+            lambda shards: compiled(self._add_to_factors, [like(weights)] * shards)
+        )
 
     @timed(Phase.OPTIMIZER)
     def step(self, gradients: list[Weights], learning_rate: float, batch: object = None) -> Metrics:
         metrics = super().step(gradients, learning_rate)
         steps = int(self._slots["count"].numpy())
         if refresh_due(steps, _STEPS_A_MEASUREMENT):
-            self._measure(gradients)
+            self._measure_for(len(gradients))(gradients)
         if refresh_due(steps, self._interval):
             for name in self._turned:
                 self._renew_basis(name)
         return metrics
 
-    def _add_to_factors(self, shares: list[Weights]) -> None:
-        gradients, _ = clip_by_global_norm(add_up(shares), self._max_grad_norm)
+    def _add_to_factors(self, shards: list[Weights]) -> None:
+        gradients, _ = clip_by_global_norm(add_up(shards), self._max_grad_norm)
         for name in self._turned:
             factor = self._slots[f"factor/{name}"]
             matrix = tf.reshape(gradients[name], [factor.shape[0], -1])

@@ -8,14 +8,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from agent.config.feasibility import check_network
-from agent.config.resolve import saved_config
+from agent.config.resolve import load_plugins, saved_config
 from agent.config.schema import keyword
 from agent.config.settings import Config
 from agent.interfaces import State
+from agent.runs.consistency import check_agent
 from agent.runs.container import FORMAT_VERSION, UnreadableCheckpoint, read_tree, write_tree
 from agent.runs.segments import segments_needed, verify_segments
-from agent.runs.tally import Best
+from agent.runs.stats import Best
+from envs import plugins
 from envs.errors import BadInput
 from envs.protocol import Spaces
 
@@ -52,10 +53,8 @@ class Checkpoint:
             config = saved_config(tree["config"], str(path))
             shape, names = tree["spaces"]["observation_shape"], tree["spaces"]["action_names"]
             spaces = Spaces(tuple(map(int, shape)), tuple(map(str, names)))
-            check_network(config, spaces)
             steps, policy = int(tree["agent_steps"]), tree["policy"]
-            if not all(array.dtype == "float32" for array in policy["weights"].values()):
-                raise ValueError("weights must be float32")
+            check_agent(config, spaces, policy)
             return cls(path, config, spaces, steps, policy, tree["training"], version)
 
     @property
@@ -66,11 +65,11 @@ class Checkpoint:
 
     def member(self, number: int) -> "Checkpoint":
         """The agent of one member of a population, in its leader's place."""
-        if not 0 <= number < self.config.population:
-            last = self.config.population - 1
+        last = max(len(self.policy.get("members", ())) - 1, 0)
+        if not 0 <= number <= last:
             held = f"members 0 to {last}" if last else "one agent, not a population"
             raise BadInput(f"there is no member {number}: {self.path} holds {held}.")
-        if self.config.population == 1:
+        if not last:
             return self
         with expecting_valid(self.path):
             chosen = {"weights": self.policy["members"][str(number)], "leader": number}
@@ -167,10 +166,25 @@ def _pretrained(game: str) -> Path:
 
 
 def choose_checkpoint(
-    path: str, which: str, warn: Callable[[str], None], member: int | None = None
+    path: str,
+    which: str,
+    warn: Callable[[str], None],
+    member: int | None = None,
+    *,
+    alg: str | None = None,
+    network: str | None = None,
 ) -> tuple[Checkpoint, str]:
-    """The latest or the best checkpoint at `path`, and in words which one it is."""
+    """The latest or the best checkpoint at `path`, ready to run, and in words which one it is.
+
+    `alg` and `network` are the user's word for the plug-ins that it needs.
+    """
+    named = {"alg": alg, "network": network}
+    load_plugins(named)
     checkpoint, words = _choose(path, which, warn)
+    for flag, given in named.items():
+        if given not in (None, own := getattr(checkpoint.config, flag)):
+            raise BadInput(f"this agent's {flag} is {own}, not {given}.")
+        plugins.require_named(flag, own, "this agent")
     return checkpoint if member is None else checkpoint.member(member), words
 
 

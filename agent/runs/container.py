@@ -82,6 +82,14 @@ def read_tree(path: Path) -> tuple[State, int]:
     return tree, version
 
 
+def read_part(path: Path, part: str) -> State:
+    """From a file that holds one part of a learner's state, such as its objective."""
+    state = read_tree(path)[0].get(part)
+    if not isinstance(state, dict) or not state:
+        raise BadInput(f"{path} holds no {part}: write one with --save_{part}.")
+    return state
+
+
 def _verify(file: IO[bytes], path: Path) -> tuple[dict[str, Any], int]:
     size = os.fstat(file.fileno()).st_size
     prefix = file.read(8)

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 from pathlib import Path
-from typing import Any
 
 from agent.algorithms import build_algorithm
 from agent.config.machine import usable_cores
@@ -13,10 +12,10 @@ from agent.display.spectators import SpectatorGroup
 from agent.display.terminal import say, warn
 from agent.display.viewer import Viewer
 from agent.experience.cluster import check_cluster
-from agent.experience.lanes import Lanes
-from agent.interfaces import Algorithm, Counter, State
+from agent.interfaces import Algorithm, Stateful, StepSource
 from agent.runs.checkpoint import Checkpoint, expecting_valid, find_checkpoint
 from agent.runs.directory import RunDirectory
+from agent.runtime.threads import ThreadPool
 from agent.training.backend import start_tensorflow
 from agent.training.blame import blaming_learner
 from agent.training.callbacks import Callback
@@ -27,7 +26,6 @@ from agent.training.callbacks.videos import Videos
 from agent.training.continuation import check_loadable, rounding_warning
 from agent.training.demonstration import Demonstration
 from agent.training.loop import TrainingLoop
-from agent.training.outputs import read_objective
 from agent.training.records import Records
 from agent.training.run import Run, StopReason
 from agent.training.samplers import SamplerMaker, games_are_watchable, start_games
@@ -48,11 +46,10 @@ class Assembly:
         resources: contextlib.ExitStack,
     ) -> None:
         config = run.config
-        games_at_once = config.num_env if config.learner.unrolls else config.trial_count
         run.config = dataclasses.replace(
             config,
             threads=config.threads or min(usable_cores(), _MOST_THREADS),
-            workers=min(config.workers or usable_cores(), games_at_once),
+            workers=min(config.workers or usable_cores(), config.games_at_once),
         )
         self._run, self._directory, self._user_callbacks = run, directory, user_callbacks
         self._signals, self._resources = signals, resources
@@ -60,17 +57,15 @@ class Assembly:
         self._viewer: Viewer | None = None
 
     def train(self, checkpoint: Checkpoint | None) -> StopReason:
-        config, spaces, donor, objective = self._run.config, self._run.spaces, None, None
+        config, spaces, donor = self._run.config, self._run.spaces, None
         if config.load_path and not checkpoint:
             donor = find_checkpoint(Path(config.load_path), warn)
             check_loadable(config, spaces, donor)
-        if config.objective and not checkpoint:
-            objective = read_objective(Path(config.objective))
         if config.ray_address:
             check_cluster(config.ray_address)
         games = start_games(config, spaces, self._playing)
         self._choose_device(checkpoint)
-        algorithm = self._build_algorithm(donor, objective)
+        algorithm = self._build_algorithm(donor, new=not checkpoint)
         say(summaries.training_plan(self._run.config, spaces, self._directory.path))
         if config.view:
             self._open_window(algorithm)
@@ -91,29 +86,29 @@ class Assembly:
 
     def _choose_device(self, checkpoint: Checkpoint | None) -> None:
         config, device = self._run.config, "cpu"
-        if config.learner.unrolls:
+        if config.unrolls:
             device = start_tensorflow(config.device, config.threads or 1, config.group_count)
             if checkpoint and config.device == "auto" and device != checkpoint.config.device:
                 warn(rounding_warning("device", checkpoint.config.device, device))
         self._run.config = dataclasses.replace(config, device=device)
 
-    def _build_algorithm(self, donor: Checkpoint | None, objective: State | None) -> Algorithm[Any]:
+    def _build_algorithm(self, donor: Checkpoint | None, new: bool) -> Algorithm:
         config = self._run.config
-        self._lanes = Lanes(min(config.threads or 1, config.group_count))
-        self._resources.callback(self._lanes.close)
-        algorithm = build_algorithm(config, self._run.spaces, self._lanes)
+        self._threads = ThreadPool(min(config.threads or 1, config.group_count))
+        self._resources.callback(self._threads.close)
+        algorithm = build_algorithm(config, self._run.spaces, self._threads)
         if donor:
             with expecting_valid(donor.path):
                 algorithm.policy.set_state(donor.policy)
-        if objective:
-            with expecting_valid(Path(config.objective or "")):
-                algorithm.set_state(algorithm.get_state() | {"objective": objective})
+        if new:
+            with blaming_learner(config, "begin"):
+                algorithm.begin()
         return algorithm
 
     def _scenes(self) -> SceneMaker:
         return SceneMaker(self._run.config.game_title, self._run.spaces.action_names)
 
-    def _open_window(self, algorithm: Algorithm[Any]) -> None:
+    def _open_window(self, algorithm: Algorithm) -> None:
         config, spaces = self._run.config, self._run.spaces
         self._viewer = Viewer(self._scenes())
         self._resources.callback(self._viewer.close)
@@ -122,7 +117,7 @@ class Assembly:
             self._resources.callback(demonstration.close)
 
     def _attempt(
-        self, algorithm: Algorithm[Any], games: SamplerMaker, checkpoint: Checkpoint | None
+        self, algorithm: Algorithm, games: SamplerMaker, checkpoint: Checkpoint | None
     ) -> StopReason:
         """Our own callbacks last for one attempt; a user's last through them all."""
         run, user = self._run, self._user_callbacks
@@ -134,11 +129,11 @@ class Assembly:
             ProgressDisplay(),
             PeriodicEvaluation(algorithm.policy, self._signals),
         ]
-        sampler = games(algorithm.policy, self._lanes, SpectatorGroup(self._viewer, *videos))
-        parts = {"sampler": sampler, "alarms": alarms, "callbacks": user}
+        sampler = games(algorithm.policy, self._threads, SpectatorGroup(self._viewer, *videos))
+        parts: dict[str, Stateful] = {"sampler": sampler, "alarms": alarms, "callbacks": user}
         records = Records(run, self._directory, algorithm, parts)
         if checkpoint:
-            self._resume(checkpoint, records, algorithm, sampler)
+            self._resume(checkpoint, records, sampler)
         else:
             records.begin()
         loop = TrainingLoop(run, algorithm, sampler, records, [*own, user], self._signals)
@@ -156,13 +151,10 @@ class Assembly:
                 f"training diverged at step {sampler.steps:,}: {error}. Try a lower --lr."
             ) from None
 
-    def _resume(
-        self, checkpoint: Checkpoint, records: Records, algorithm: Algorithm[Any], sampler: Counter
-    ) -> None:
+    def _resume(self, checkpoint: Checkpoint, records: Records, sampler: StepSource) -> None:
         config = self._run.config
-        schedules = getattr(algorithm, "schedules", lambda _: {})  # a user's learner may have none
         with blaming_learner(config, "schedules"):
-            say(summaries.resuming(checkpoint.agent_steps, checkpoint.config, config, schedules))
+            say(summaries.resuming(checkpoint.agent_steps, checkpoint.config, config))
         with replay_progress() as sampler.on_replay:
             records.resume(checkpoint)
         if sampler.games_not_restored:

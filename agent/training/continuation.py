@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from agent.config.schema import Scope, settings_of
+from agent.config.schema import Scope
 from agent.config.settings import Config
 from agent.runs.checkpoint import Checkpoint, expecting_valid
 from agent.runs.config_file import CONFIG
@@ -20,12 +20,6 @@ _MACHINE = ("device", "threads", "num_groups")
 _GIVEN_IN_FIRST_RELEASE = (
     *("env", "alg", "seed", "preset", "stop_score"),
     *("save_interval", "save_seconds", "eval_interval", "eval_episodes"),
-)
-# The settings that decide what a network's weights are, and what they mean.
-_SHAPING = (
-    *("network", "ram", "frame_size", "frame_stack", "standardize_observations", "dueling"),
-    *("horizon", "latent_size", "goal_embedding", "decoder", "absolute_goals"),
-    "observation_layout",
 )
 
 
@@ -46,7 +40,7 @@ def continue_config(config: Config, spaces: Spaces, checkpoint: Checkpoint) -> C
     _refuse_changes(config, checkpoint, ("env", "alg"))
     scopes = {
         name: declared.scope
-        for name, declared in settings_of(type(config)).items()
+        for name, declared in config.declared().items()
         if declared.scope is not Scope.INVOCATION and name not in _MACHINE
     }
     with expecting_valid(checkpoint.path):
@@ -129,20 +123,28 @@ def named_plugins(config: Config) -> dict[str, str]:
 
 def check_loadable(config: Config, spaces: Spaces, checkpoint: Checkpoint) -> None:
     """Whether a new run can start from the agent of `checkpoint`."""
-    if config.learner.model != checkpoint.config.learner.model:
+    if config.model != checkpoint.config.model:
         raise BadInput(
             f"the agent in {checkpoint.path} was trained by {checkpoint.config.alg}, "
             f"whose weights {config.alg} cannot use."
         )
+    saved = checkpoint.config.saved_settings(checkpoint.spaces.pixels)
     needed = [
-        f"--{name} {str(getattr(checkpoint.config, name)).lower()}"
-        for name in _SHAPING
-        if config.uses(name, spaces.pixels)
-        and getattr(config, name) != getattr(checkpoint.config, name)
+        _flag(name, saved.get(name, declared.default))
+        for name, declared in config.declared().items()
+        if declared.shapes
+        and config.uses(name, spaces.pixels)
+        and getattr(config, name) != saved.get(name, declared.default)
     ]
     if needed:
         raise BadInput(f"the agent in {checkpoint.path} needs {' '.join(needed)}.")
     check_spaces(checkpoint, spaces)
+
+
+def _flag(name: str, value: object) -> str:
+    if value is None:
+        return f"no --{name}"
+    return f"--{name} {str(value).lower() if isinstance(value, bool) else value}"
 
 
 def check_spaces(checkpoint: Checkpoint, spaces: Spaces) -> None:

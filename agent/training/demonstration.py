@@ -4,7 +4,7 @@ import contextlib
 import threading
 
 from agent.config.settings import Config
-from agent.experience.watching import offer
+from agent.experience.watching import show_step
 from agent.interfaces import Policy, Spectator
 from envs.errors import NotFinite
 from envs.inline import InlineGames
@@ -30,7 +30,7 @@ class Demonstration:
         with contextlib.suppress(NotFinite):  # the training reports it
             while not self._stop.wait(config.step_seconds):
                 decision = policy.act(now.observations, memory, now.first, random.random(1))
-                offer(viewer, game, memory, decision)
+                show_step(viewer, game, memory, decision)
                 game.step(decision.actions)
                 memory = decision.memory
 

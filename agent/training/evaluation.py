@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from agent.display.viewer import Quit
-from agent.experience.lanes import Lanes
-from agent.experience.watching import offer
+from agent.experience.watching import show_step
 from agent.interfaces import FinishedGame, Policy, Spectator
+from agent.runtime.threads import ThreadPool
 from envs.protocol import GameSpec
 from envs.scores import Reference, reference_scores
 from envs.seeds import Stream, derive_seed, generator
@@ -46,7 +46,7 @@ def play_episodes(
         while going():
             draws = None if greedy else random.random(1)
             decision = policy.act(now.observations, memory, now.first, draws)
-            override = offer(spectator, group, memory, decision)
+            override = show_step(spectator, group, memory, decision)
             group.step(decision.actions if override is None else np.array([override]))
             memory = decision.memory
             if now.game_ended.item():
@@ -71,11 +71,11 @@ def play_episodes(
             halt.set()
             raise
 
-    lanes = Lanes(len(games.groups))
+    threads = ThreadPool(len(games.groups))
     try:
-        lanes.map(work, games.groups)
+        threads.map(work, games.groups)
     finally:
-        lanes.close()
+        threads.close()
     return [results[episode] for episode in sorted(results)]
 
 

@@ -3,10 +3,9 @@
 import math
 import time
 from collections.abc import Sequence
-from typing import Any
 
-from agent.interfaces import Algorithm, Counter, Metrics
-from agent.ops.stopwatch import Phase, timed
+from agent.interfaces import Algorithm, Metrics, StepSource
+from agent.runtime.stopwatch import Phase, timed
 from agent.training.blame import blaming_learner
 from agent.training.callbacks import Callback
 from agent.training.records import Records
@@ -18,8 +17,8 @@ class TrainingLoop:
     def __init__(
         self,
         run: Run,
-        algorithm: Algorithm[Any],
-        sampler: Counter,
+        algorithm: Algorithm,
+        sampler: StepSource,
         records: Records,
         callbacks: Sequence[Callback],
         signals: StopSignals,
@@ -66,13 +65,14 @@ class TrainingLoop:
             callback.on_update(run)
         if self._row_due():
             logs.write_progress(run.progress_row())
+            sampler.clear_info()
 
     def _info(self) -> Metrics:
         """The games' own numbers. A rare one keeps its value through updates that lack it."""
         earlier = self._run.stats.metrics
         return {
             name: earlier.get(name, value) if math.isnan(value) else value
-            for name, value in self._sampler.take_info().items()
+            for name, value in self._sampler.info_means().items()
         }
 
     def _record_evaluation(self) -> bool:

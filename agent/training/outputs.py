@@ -1,15 +1,15 @@
-"""The files that a run leaves outside its directory: its agent, and a learned objective."""
+"""The files that a run leaves outside its directory: its agent, and any part of its learner."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from pathlib import Path
 
 from agent.config.settings import Config
 from agent.display.terminal import say, warn
-from agent.interfaces import State
 from agent.runs.atomic import check_output
 from agent.runs.checkpoint import Checkpoint, find_checkpoint
-from agent.runs.container import read_tree, write_tree
+from agent.runs.container import read_part, write_tree
 from agent.runs.directory import OWN_NAMES
 from envs.errors import BadInput
 
@@ -17,32 +17,30 @@ from envs.errors import BadInput
 def check_outputs(config: Config, run: Path) -> None:
     if config.save_path:
         _check_place("save_path", Path(config.save_path), run, "agent", _read_agent)
-    if config.save_objective:
-        place = Path(config.save_objective)
-        _check_place("save_objective", place, run, "objective", read_objective)
-        if config.save_path and place.resolve() == Path(config.save_path).resolve():
-            raise BadInput("save_path and save_objective name the same file.")
+    for flag, (path, part) in _parts_to_save(config).items():
+        _check_place(flag, Path(path), run, part, functools.partial(read_part, part=part))
+        if config.save_path and Path(path).resolve() == Path(config.save_path).resolve():
+            raise BadInput(f"save_path and {flag} name the same file.")
 
 
 def save_outputs(config: Config, run: Path) -> None:
-    if not config.save_path and not config.save_objective:
+    if not config.save_path and not _parts_to_save(config):
         return
     final = find_checkpoint(run, warn)
     if config.save_path:
         dataclasses.replace(final, path=_make_room(config.save_path), training=None).write()
         say(f"Wrote the agent to {config.save_path}.")
-    if config.save_objective and final.training:
-        objective = final.training["algorithm"]["objective"]
+    for path, part in _parts_to_save(config).values():
+        state = (final.training or {})["algorithm"][part]
         origin = {"config": final.config.saved_settings(final.spaces.pixels)}
-        write_tree(_make_room(config.save_objective), {"objective": objective, "origin": origin})
-        say(f"Wrote the objective to {config.save_objective}.")
+        write_tree(_make_room(path), {part: state, "origin": origin})
+        say(f"Wrote the {part} to {path}.")
 
 
-def read_objective(path: Path) -> State:
-    tree, _ = read_tree(path)
-    if not isinstance(objective := tree.get("objective"), dict) or not objective:
-        raise BadInput(f"{path} holds no objective: write one with --save_objective.")
-    return objective
+def _parts_to_save(config: Config) -> dict[str, tuple[str, str]]:
+    """By flag: the file, and the key of the learner's state that goes into it."""
+    paths = {flag: getattr(config, flag) for flag in config.saved_parts}
+    return {flag: (path, config.saved_parts[flag]) for flag, path in paths.items() if path}
 
 
 def _read_agent(path: Path) -> None:

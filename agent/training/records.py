@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from agent.config.settings import Config
 from agent.display.terminal import warn
@@ -25,7 +24,7 @@ class Records:
         self,
         run: Run,
         directory: RunDirectory,
-        algorithm: Algorithm[Any],
+        algorithm: Algorithm,
         parts: Mapping[str, Stateful],
     ) -> None:
         """`parts` is whatever else has state, by its key in a checkpoint."""
@@ -42,7 +41,9 @@ class Records:
     def resume(self, checkpoint: Checkpoint) -> None:
         run, stats = self._run, self._run.stats
         with expecting_valid(checkpoint.path):
-            saved = {"callbacks": {}, "logged": {}} | (checkpoint.training or {})  # added in 0.2
+            saved: State = {"callbacks": {}, "logged": {}} | (
+                checkpoint.training or {}
+            )  # added in 0.2
             own = attach_segments(checkpoint.path.parent, saved["algorithm"])
             self._algorithm.policy.set_state(checkpoint.policy)
             with blaming_learner(run.config, "set_state"):

@@ -112,8 +112,3 @@ class Run:
         if config.stop_after is not None and self.steps >= config.stop_after:
             return StopReason.PAUSED
         return StopReason.CALLBACK if self.stop_requested else None
-
-    @property
-    def tally(self) -> RunStats:
-        """The former name of `stats`."""
-        return self.stats

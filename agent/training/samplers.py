@@ -7,30 +7,30 @@ from collections.abc import Callable
 from agent.config.machine import usable_cores
 from agent.config.settings import Config
 from agent.display.terminal import hold_back_standard_error
-from agent.experience.lanes import Lanes
 from agent.experience.noise_table import make_noise
 from agent.experience.ray_pool import RayPool
 from agent.experience.remote import GroupPlayer, RemoteSampler, RemoteTrials
 from agent.experience.sampler import LocalSampler
 from agent.experience.trial_workers import LocalTrials
 from agent.experience.trials import TrialPlayer
-from agent.interfaces import Counter, Policy, Spectator
+from agent.interfaces import Policy, Spectator, StepSource
+from agent.runtime.threads import ThreadPool
 from agent.training.backend import policy_for_acting
 from envs.protocol import Spaces
 from envs.vector import VectorGames, split_evenly
 
 _ACTORS_A_CORE = 4  # the most, when Ray is started here
 
-SamplerMaker = Callable[[Policy, Lanes, Spectator], Counter]
+SamplerMaker = Callable[[Policy, ThreadPool, Spectator], StepSource]
 
 
 def games_are_watchable(config: Config) -> bool:
-    return config.learner.unrolls and not config.ray_address
+    return config.unrolls and not config.ray_address
 
 
 def start_games(config: Config, spaces: Spaces, resources: contextlib.ExitStack) -> SamplerMaker:
     """In two stages, so that local workers load while TensorFlow does."""
-    start = _start_rollouts if config.learner.unrolls else _start_trials
+    start = _start_rollouts if config.unrolls else _start_trials
     if not config.ray_address:
         return start(config, spaces, resources, None)
     cores = usable_cores()
@@ -53,8 +53,8 @@ def _start_rollouts(
         make_policy = functools.partial(policy_for_acting, config, spaces)
         pool.start(_actor_count(config, pool), GroupPlayer, spec, spaces, seed, make_policy)
         groups = split_evenly(count, config.num_groups)
-        return lambda policy, lanes, _: RemoteSampler(
-            pool, lanes, spaces, groups, seed, policy.initial_memory(count)
+        return lambda policy, threads, _: RemoteSampler(
+            pool, threads, spaces, groups, seed, policy.initial_memory(count)
         )
     games = VectorGames(
         spec,
@@ -68,9 +68,9 @@ def _start_rollouts(
     )
     resources.callback(games.close)
 
-    def make_sampler(policy: Policy, lanes: Lanes, spectator: Spectator) -> Counter:
+    def make_sampler(policy: Policy, threads: ThreadPool, spectator: Spectator) -> StepSource:
         games.wait_until_ready()
-        return LocalSampler(games, lanes, seed, policy.initial_memory(count), spectator)
+        return LocalSampler(games, threads, seed, policy.initial_memory(count), spectator)
 
     return make_sampler
 
@@ -79,10 +79,10 @@ def _start_trials(
     config: Config, spaces: Spaces, resources: contextlib.ExitStack, pool: RayPool | None
 ) -> SamplerMaker:
     spec, noise = config.game_spec(), make_noise(config.seed)
-    shapes = config.architecture.policy_shapes(spaces)
+    graph = config.graph(spaces)
     if pool:
-        pool.start(_actor_count(config, pool), TrialPlayer, spec, shapes, pool.share(noise))
+        pool.start(_actor_count(config, pool), TrialPlayer, spec, graph, pool.share(noise))
         return lambda *_: RemoteTrials(pool, noise)
-    trials = LocalTrials(spec, shapes, noise, config.workers or 1, config.worker_timeout)
+    trials = LocalTrials(spec, graph, noise, config.workers or 1, config.worker_timeout)
     resources.callback(trials.close)
     return lambda *_: trials

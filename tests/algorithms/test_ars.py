@@ -4,12 +4,14 @@ import numpy as np
 import pytest
 
 from agent.algorithms.ars import ascent
+from agent.architectures.heads import policy_only
+from agent.architectures.torsos import linear
 from agent.experience.noise_table import NoiseTable
 from agent.experience.trials import Candidates, Trial, TrialPlayer
 from agent.ops.diversity import Bandit, log_diversity, rbf_kernel
 from agent.ops.perceptron import flatten, unflatten
 from agent.training.backend import load_policy
-from envs.protocol import GameSpec
+from envs.protocol import GameSpec, Spaces
 from tests.envs.playing import one_game
 from tests.helpers import command, latest, rows, train_here
 
@@ -17,9 +19,9 @@ TABLE = NoiseTable(np.arange(10, dtype=np.float32))
 ROADS = {"alg": "ars", "env": "Toy/Crossroads-v0", "population": 4, "directions": 8}
 
 
-def test_weights_make_a_round_trip_with_zeros_for_a_missing_one():
+def test_weights_make_a_round_trip():
     shapes = {"a": (1, 2), "b": (2,), "c": (1,)}
-    back = unflatten(flatten({"c": [3], "a": [[1, 2]]}, shapes), shapes)
+    back = unflatten(flatten({"c": [3], "b": [0, 0], "a": [[1, 2]]}, shapes), shapes)
     assert {name: each.tolist() for name, each in back.items()} == {
         "a": [[1, 2]],
         "b": [0, 0],
@@ -90,26 +92,26 @@ def test_the_bandit_comes_to_prefer_the_arm_that_succeeds():
 
 def test_a_trial_is_the_game_that_a_plain_loop_plays():
     spec = GameSpec("seaquest", ram=True, sticky=0.25, max_frames=5000, clip_rewards=False)
-    shapes, noise = (
-        {"k": (128, 18), "b": (18,)},
-        np.random.default_rng(0).standard_normal(4000, "f4"),
-    )
+    graph = policy_only(linear, Spaces((128,), ("",) * 18))
+    noise = np.random.default_rng(0).standard_normal(4000, "f4")
     members = np.zeros((2, 129 * 18), np.float32)
     members[1, -17] = 99  # always FIRE, if nothing else
     for member in range(2):
-        result = TrialPlayer(spec, shapes, noise, lambda: None).play(
+        result = TrialPlayer(spec, graph, noise, lambda: None).play(
             Candidates(members, None), Trial(member, 5, -2.0, 7)
         )
-        weights = unflatten(members[member] - 2 * noise[5 : 5 + 129 * 18], shapes)
+        kernel, bias = unflatten(
+            members[member] - 2 * noise[5 : 5 + 129 * 18], graph.shapes
+        ).values()
         (batch, now, _), seen = one_game(spec), []
         batch.start(0, 7)
         while not now.game_ended[0]:
             seen.append(now.observations[0].copy())
-            now.actions[0] = (seen[-1] @ weights["k"] + weights["b"]).argmax()
+            now.actions[0] = (seen[-1] @ kernel + bias).argmax()
             batch.step()
         assert result.game == (now.scores[0], len(seen), now.capped[0])
         np.testing.assert_allclose(result.moments.variance, np.var(seen, 0, np.float64), atol=1e-9)
-        assert any(np.array_equal(result.witness, each) for each in seen)
+        assert any(np.array_equal(result.sample_observation, each) for each in seen)
 
 
 @pytest.mark.parametrize(
@@ -124,7 +126,7 @@ def test_it_solves_cartpole(settings, tmp_path):
     result = train_here(
         tmp_path, alg="ars", env="CartPole-v1", num_timesteps=400_000, stop_score=475, **settings
     )
-    assert result.tally.reached(475)
+    assert result.stats.reached(475)
 
 
 def roads_found(run):

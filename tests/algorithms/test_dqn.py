@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from agent.algorithms.dqn import Replayed, move_towards, q_loss
+from agent.algorithms.dqn import Replayed, move_towards, td_errors
 from agent.config.feasibility import check_training
+from agent.experience.replay import Transitions
 from agent.runs.checkpoint import Checkpoint, list_checkpoints
 from agent.runs.segments import stored_segments
 from agent.training.backend import load_policy
 from envs.errors import BadInput
-from tests.helpers import ONE_LANE, configure, latest, outcome, rows, snapshot, train_here
+from tests.helpers import ONE_THREAD, configure, latest, outcome, rows, snapshot, train_here
 
 QUICK = {
     "alg": "dqn",
@@ -31,11 +32,27 @@ SAVING = QUICK | {
 
 
 def test_double_q_lets_one_network_choose_and_the_other_judge():
-    values, choosers, judges = (tf.constant([[row]]) for row in ([0.0, 2], [1.0, 0], [3.0, 9]))
-    batch = Replayed(None, [[1]], tf.constant([[1.0]]), tf.constant([[0.5]]), None, [[True]])
-    assert float(q_loss(values, choosers, judges, batch)["loss"]) == 0.125  # the target is 2.5
-    assert float(q_loss(values, judges, judges, batch)["loss"]) == 3  # and here 5.5
-    assert float(q_loss(values, judges, judges, batch._replace(valid=[[False]]))["loss"]) == 0
+    q, online, target = (tf.constant([[row]]) for row in ([0.0, 2], [1.0, 0], [3.0, 9]))
+    batch = Replayed(None, [[1]], tf.constant([[1.0]]), tf.constant([[0.5]]), None, None)
+    assert td_errors(q, online, target, batch).numpy().item() == 2 - 2.5
+    assert td_errors(q, target, target, batch).numpy().item() == 2 - 5.5
+
+
+def test_a_step_that_was_cut_off_has_no_weight():
+    sample = Transitions(*[np.zeros(2)] * 5, valid=np.array([True, False]))
+    assert Replayed.of(sample, np.array([0.5, 0.25])).weights.tolist() == [[0.5, 0]]
+
+
+def test_prioritised_replay_follows_the_errors_and_resumes_exactly(tmp_path):
+    settings = SAVING | ONE_THREAD | {"prioritized_replay": True, "num_timesteps": 960}
+    settings |= {"prioritized_replay_beta_iters": 640, "log_interval": 5}
+    train_here(tmp_path / "calm", **settings)
+    for stop_after in (700, 960):
+        train_here(tmp_path / "paused", stop_after=stop_after, **settings)
+    assert outcome(tmp_path / "paused") == outcome(tmp_path / "calm")
+    betas = [float(row["replay_beta"]) for row in rows(tmp_path / "calm/progress.csv")]
+    assert betas == pytest.approx([0.4, 0.52, 0.67, 0.82, 0.97, 1, 1])
+    assert len(set(latest(tmp_path / "calm").training["algorithm"]["priorities"]["leaves"])) > 400
 
 
 def test_soft_target_updates():
@@ -52,11 +69,12 @@ def test_soft_target_updates():
     [
         ({}, True),
         ({"dueling": False, "double_q": False, "target_tau": 0.5}, True),
+        ({"prioritized_replay": True, "hiddens": "32"}, True),
         ({"target_tau": 0}, False),  # the control: with a frozen target no value travels back
     ],
 )
 def test_values_reach_the_known_q_of_a_chain(settings, learns, tmp_path):
-    chain = {"env": "Toy/Corridor-v0", "gamma": 0.8, "exploration_fraction": 1, **ONE_LANE}
+    chain = {"env": "Toy/Corridor-v0", "gamma": 0.8, "exploration_fraction": 1, **ONE_THREAD}
     train_here(tmp_path, num_timesteps=10_000, **QUICK, **chain, **settings)
     q = load_policy(latest(tmp_path)).act(np.eye(5, dtype="f4")[:4], None, None, None).logits
     known = [[0.1, 0.512], [0.1, 0.64], [0.1, 0.8], [0.1, 1]]

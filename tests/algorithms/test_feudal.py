@@ -2,17 +2,14 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from agent.algorithms import build_algorithm
-from agent.algorithms.batches import Trajectory
-from agent.algorithms.feudal import Noisy, intrinsic_rewards, manager_loss, worker_loss
-from agent.config.settings import Config
-from agent.experience.lanes import Lanes
+from agent.algorithms import build_algorithm, build_policy
+from agent.algorithms.feudal import FeudalSettings, intrinsic_rewards, manager_loss, worker_loss
 from agent.interfaces import Exploration
-from agent.networks.policy import NetworkPolicy
+from agent.learning.batch import Trajectory
 from tests.algorithms.test_updates import sampler_for
-from tests.helpers import ONE_LANE, configure, rows, train_here
+from tests.helpers import ONE_THREAD, configure, rows, train_here
 
-SMALL = {"alg": "feudal", "horizon": 4, "latent_size": 8, "goal_embedding": 4, **ONE_LANE}
+SMALL = {"alg": "feudal", "horizon": 4, "latent_size": 8, "goal_embedding": 4, **ONE_THREAD}
 PIXELS = {"env": "Toy/Catch-v0", "network": "cnn_compact", "frame_size": 26, "decoder": True}
 BRIEF = SMALL | PIXELS | {"horizon": 2, "num_env": 4, "nsteps": 12, "num_groups": 2}
 
@@ -20,17 +17,21 @@ BRIEF = SMALL | PIXELS | {"horizon": 2, "num_env": 4, "nsteps": 12, "num_groups"
 def played_with_noise(settings, chance):
     """The second rollout, so that it starts in mid-episode."""
     config, spaces = configure(**settings)
-    policy, random = NetworkPolicy(config, spaces), np.random.default_rng(0)
+    policy, random = build_policy(config, spaces), np.random.default_rng(0)
     noise = random.standard_normal((13, 4, 8), np.float32) * (random.random((13, 4, 1)) < chance)
     with sampler_for(config, policy) as sampler:
         for _ in range(2):
             rollout = sampler.unroll(policy, 12, exploration=Exploration(noise=noise[:-1]))
-    return config, policy.network, Noisy(Trajectory.of(rollout), noise, noise)
+    return config, policy.network, Trajectory.of(rollout)._replace(extras={"noise": noise})
+
+
+def through(network, batch, loudness=1):
+    return network(batch.observations, batch.memory, batch.first, loudness * batch.extras["noise"])
 
 
 def modules_reached(loss, config, network, batch):
     with tf.GradientTape() as tape:
-        value = loss(config, batch.through(network), batch.played)["loss"]
+        value = loss(config, through(network, batch), batch)["loss"]
     gradients = tape.gradient(value, network.weights, unconnected_gradients="zero")
     return {name.split("/")[0] for name, gradient in gradients.items() if gradient.numpy().any()}
 
@@ -38,19 +39,19 @@ def modules_reached(loss, config, network, batch):
 @pytest.mark.parametrize("absolute", [False, True])
 def test_unrolling_replays_the_steps_across_resets_and_noise(absolute):
     _, network, batch = played_with_noise(BRIEF | {"absolute_goals": absolute}, 0.3)
-    output, played = batch.through(network), batch.played
+    output, played = through(network, batch), batch
     assert played.first[1:].any()
     np.testing.assert_allclose(tf.nn.log_softmax(output.logits[:-1]), played.log_policy, atol=1e-5)
     np.testing.assert_allclose(output.values, played.values, atol=1e-5)
-    calm = batch._replace(goal_noise=0 * batch.goal_noise).through(network)
+    calm = through(network, batch, 0)
     assert not np.allclose(calm.logits, output.logits, atol=1e-4)
 
 
 def test_a_point_is_held_for_a_horizon_or_until_a_reset():
     _, network, batch = played_with_noise(BRIEF | {"absolute_goals": True}, 0)
-    output = batch.through(network)
+    output = through(network, batch)
     changed = np.diff(output.goals[:, 0], axis=0).any(axis=1)
-    assert batch.played.first[:9, 0].tolist() == [0, 0, 0, 1, 0, 0, 0, 0, 1]
+    assert batch.first[:9, 0].tolist() == [0, 0, 0, 1, 0, 0, 0, 0, 1]
     assert changed[:8].tolist() == output.own[1:9, 0].numpy().tolist() == [0, 1, 1, 0, 1, 0, 1, 1]
 
 
@@ -69,7 +70,7 @@ def test_an_imposed_goal_gives_the_manager_no_gradient():
 def test_intrinsic_rewards_leave_out_windows_that_cross_a_reset():
     states = tf.constant([[0.0, 0], [1, 0], [1, 1], [9, 9], [8, 9]])[:, None]
     goals, first = tf.constant([[[1.0, 0]]] * 5), tf.constant([[0], [0], [0], [1], [0]]) > 0
-    rewards = intrinsic_rewards(Config(horizon=2), states, goals, first)
+    rewards = intrinsic_rewards(FeudalSettings(horizon=2), states, goals, first)
     assert rewards.numpy()[:, 0] == pytest.approx([1, 0.5**0.5 / 2, 0, -1])
 
 
@@ -83,7 +84,7 @@ def test_the_decoder_learns_and_draws_the_goal():
         standardize_observations=True,
         observation_warmup=96,
     )
-    algorithm = build_algorithm(config, spaces, Lanes(2))
+    algorithm = build_algorithm(config, spaces)
     with sampler_for(config, algorithm.policy) as sampler:
         losses = [algorithm.iterate(sampler, 0)["decoder_loss"] for _ in range(150)]
         frames = sampler.unroll(algorithm.policy, 1).observations[0]
@@ -109,4 +110,4 @@ def test_the_hierarchy_solves_a_delayed_reward(intrinsic_coef, low, high, tmp_pa
     settings = {"worker_gamma": 0, "intrinsic_coef": intrinsic_coef, "lr": 0.005}
     settings |= {"num_env": 32, "nsteps": 24}
     result = train_here(tmp_path, env="Toy/Trek-v0", num_timesteps=100_000, **SMALL, **settings)
-    assert low <= result.tally.mean_score <= high
+    assert low <= result.stats.mean_score <= high

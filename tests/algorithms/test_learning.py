@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from agent.config.learners import ALGORITHMS, LEARNERS
+from agent.config.learners import ALGORITHMS
 from agent.networks.policy import NetworkPolicy
-from tests.helpers import ONE_LANE, latest, rows, train_here
+from tests.helpers import ONE_THREAD, latest, rows, train_here
 
 SMALL = {
     "a2c": {"lr": 0.003, "alpha": 0.9},
@@ -24,14 +24,14 @@ SMALL = {
 def test_corridor(alg, tmp_path):
     settings = {"num_timesteps": 60_000, "stop_score": 1, **SMALL[alg]}
     result = train_here(tmp_path, alg=alg, env="Toy/Corridor-v0", **settings)
-    assert result.tally.reached(1)  # 20 arrivals in a row; at random, one in 16
+    assert result.stats.reached(1)  # 20 arrivals in a row; at random, one in 16
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("alg", [alg for alg in ALGORITHMS if LEARNERS[alg].unrolls])
+@pytest.mark.parametrize("alg", [alg for alg in ALGORITHMS if alg != "ars"])
 def test_catch_from_pixels(alg, tmp_path):
     pixels = {"network": "cnn_compact", "frame_size": 24, "standardize_observations": True}
-    settings = SMALL[alg] | pixels | ({"lr": 0.001, **ONE_LANE} if alg == "feudal" else {})
+    settings = SMALL[alg] | pixels | ({"lr": 0.001, **ONE_THREAD} if alg == "feudal" else {})
     result = train_here(
         tmp_path,
         alg=alg,
@@ -40,14 +40,14 @@ def test_catch_from_pixels(alg, tmp_path):
         stop_score=1,
         **settings,
     )
-    assert result.tally.reached(1)  # 20 catches in a row; at random, one in six
+    assert result.stats.reached(1)  # 20 catches in a row; at random, one in six
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("preset", ["fast", "fast_acktr"])
 def test_the_fast_presets_learn_catch(preset, tmp_path):
     settings = {"env": "Toy/Catch-v0", "num_timesteps": 100_000, "stop_score": 1}
-    assert train_here(tmp_path, preset=preset, **settings).tally.reached(1)
+    assert train_here(tmp_path, preset=preset, **settings).stats.reached(1)
 
 
 @pytest.mark.slow
@@ -57,7 +57,7 @@ def test_cartpole(alg, tmp_path):
     result = train_here(
         tmp_path, alg=alg, env="CartPole-v1", num_timesteps=600_000, stop_score=195, workers=1
     )
-    assert result.tally.reached(195)  # random: 22
+    assert result.stats.reached(195)  # random: 22
 
 
 @pytest.mark.slow
@@ -72,9 +72,9 @@ def test_cartpole(alg, tmp_path):
 @pytest.mark.parametrize("network", ["lstm", "mlp"])
 def test_recall_needs_memory(settings, network, tmp_path):
     """Without memory, 20 right answers in a row are one chance in a million."""
-    common = {"env": "Toy/Recall-v0", "num_env": 32, "stop_score": 1, **ONE_LANE}
+    common = {"env": "Toy/Recall-v0", "num_env": 32, "stop_score": 1, **ONE_THREAD}
     result = train_here(tmp_path, network=network, **common, **settings)
-    assert result.tally.reached(1) == (network == "lstm")
+    assert result.stats.reached(1) == (network == "lstm")
 
 
 def test_a_time_limit_is_not_learned_as_a_death(tmp_path):
@@ -88,14 +88,51 @@ def test_a_time_limit_is_not_learned_as_a_death(tmp_path):
     assert value == pytest.approx(2, abs=0.05)  # as a death: 1.25
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("alg", "columns"),
+    "settings",
     [
-        ("acktr", {"kl", "trust_scale", "kfac_seconds", "kfac_failures"}),
-        ("ppo", {"approxkl", "clipfrac"}),
+        {
+            "alg": "a2c",
+            "value_head": "categorical",
+            "optimizer": "adam",
+            "soap": True,
+            "alpha": None,
+        },
+        {"alg": "acktr", "value_head": "categorical", "anneal_entropy": True},
+        {"alg": "acktr", "standardize_values": True, "network": "tests.plugins:vectors"},
+        {"alg": "ppo", "value_head": "categorical", "optimizer": "kfac", "lr": 0.25},
     ],
+    ids=str,
 )
-def test_each_learner_logs_its_own_diagnostics(alg, columns, tmp_path):
-    train_here(tmp_path, alg=alg, env="CartPole-v1", num_timesteps=1000)
-    row = rows(tmp_path / "progress.csv")[-1]
-    assert all(0 <= float(row[column]) < 100 for column in columns)
+def test_the_actor_critics_share_their_parts(settings, tmp_path):
+    settings = {k: v for k, v in (SMALL[settings["alg"]] | settings).items() if v is not None}
+    result = train_here(
+        tmp_path, env="Toy/Corridor-v0", num_timesteps=60_000, stop_score=1, **settings
+    )
+    assert result.stats.reached(1)
+
+
+def test_acktr_logs_a_divergence_that_fits_its_trust_region(tmp_path):
+    settings = {
+        "kfac_momentum": 0,
+        "kfac_damping": 1e-4,
+        "vf_coef": 0,
+        "lr": 100,
+        "log_interval": 1,
+    }
+    train_here(
+        tmp_path, alg="acktr", env="CartPole-v1", network="linear", num_timesteps=3200, **settings
+    )
+    logged = rows(tmp_path / "progress.csv")
+    assert np.mean([float(row["kl"]) for row in logged]) == pytest.approx(0.001 / 2, rel=0.4)
+    for row in logged:
+        assert 0 < float(row["trust_scale"]) < 0.1
+        assert float(row["kfac_failures"]) == 0 < float(row["kfac_seconds"])
+
+
+@pytest.mark.parametrize(("lr", "moves"), [(0, False), (0.03, True)])
+def test_ppo_logs_how_far_the_policy_moved(lr, moves, tmp_path):
+    train_here(tmp_path, alg="ppo", env="CartPole-v1", nsteps=16, num_timesteps=128, lr=lr)
+    (row,) = rows(tmp_path / "progress.csv")
+    assert (float(row["approxkl"]) > 1e-3) == (float(row["clipfrac"]) > 0.1) == moves

@@ -3,16 +3,15 @@ import pytest
 import tensorflow as tf
 
 from agent.algorithms import build_algorithm
-from agent.algorithms.batches import Trajectory
-from agent.algorithms.meta import step_and_judge
+from agent.algorithms.meta import inner_step, outer_loss
 from agent.algorithms.objectives import LearnedAdvantages, TunedSettings
-from agent.experience.lanes import Lanes
+from agent.learning.batch import Trajectory
 from agent.networks.policy import NetworkPolicy
-from agent.optimizers.first_order import RMSProp
-from agent.training.products import read_objective
+from agent.optimizers.rules import RMSProp
+from agent.runs.container import read_part, write_tree
 from envs.errors import BadInput
 from tests.algorithms.test_updates import sampler_for
-from tests.helpers import ONE_LANE, configure, latest, rows, train_here
+from tests.helpers import ONE_THREAD, configure, latest, rows, train_here
 
 CARTPOLE = {"alg": "meta", "env": "CartPole-v1", "num_env": 4, "max_frames": 14}
 
@@ -41,8 +40,9 @@ def test_meta_gradients_match_finite_differences(kind):
     meta = doubled({k: v + random.normal(0, 0.1, v.shape) for k, v in objective.initial().items()})
 
     def outer(meta):
-        stepped = step_and_judge(config, policy.network, objective, before, meta, played, 0.01)
-        return stepped.terms["outer_loss"]
+        step = inner_step(config, policy.network, objective, before, meta, played, 0.01)
+        batch = played.batch(played.advantages(config.meta_gamma, config.meta_lam))
+        return outer_loss(config, policy.network, step.weights, batch)
 
     with tf.GradientTape() as tape:
         tape.watch(meta)
@@ -58,7 +58,7 @@ def test_the_step_taken_is_a2cs():
     common, weights = {"env": "CartPole-v1", "nsteps": 8, "lam": 0.9, "alpha": 0.9}, []
     for own in ({"alg": "a2c"}, {"alg": "meta", "meta_lr": 0}):
         config, spaces = configure(**common, **own, lr=0.05)
-        algorithm = build_algorithm(config, spaces, Lanes(2))
+        algorithm = build_algorithm(config, spaces)
         with sampler_for(config, algorithm.policy) as sampler:
             for _ in range(3):
                 algorithm.iterate(sampler, 0)
@@ -71,13 +71,13 @@ def test_the_step_taken_is_a2cs():
 @pytest.mark.slow
 def test_it_raises_a_discount_with_which_a2c_fails(tmp_path):
     settings = {"env": "Toy/Corridor-v0", "gamma": 0.2, "lr": 0.003, "num_timesteps": 32_000}
-    settings |= {"nsteps": 10, "lam": 0.95, "alpha": 0.9, **ONE_LANE}
-    assert train_here(tmp_path / "fixed", alg="a2c", **settings).tally.mean_score < 0.2
+    settings |= {"nsteps": 10, "lam": 0.95, "alpha": 0.9, **ONE_THREAD}
+    assert train_here(tmp_path / "fixed", alg="a2c", **settings).stats.mean_score < 0.2
     tuned = train_here(tmp_path / "tuned", alg="meta", meta_lr=0.1, **settings)
     gammas = [float(row["gamma"]) for row in rows(tmp_path / "tuned/progress.csv")]
     assert gammas[0] == pytest.approx(0.2)
     assert gammas[-1] > 0.7
-    assert tuned.tally.mean_score > 0.95
+    assert tuned.stats.mean_score > 0.95
 
 
 @pytest.mark.slow
@@ -93,15 +93,23 @@ def test_an_objective_is_learned_saved_and_used_frozen(tmp_path):
     )
     likeness = [float(r["advantage_correlation"]) for r in rows(tmp_path / "teach/progress.csv")]
     assert likeness[0] == pytest.approx(1)
-    assert likeness[-1] < 0.9999
+    learned = read_part(file, "objective")
+    assert np.abs(learned["head/kernel"]).max() > 0.1  # it starts at 0
 
     for stop_after in (800, 3200):
         train_here(
             tmp_path / "use", env="Acrobot-v1", objective=str(file), stop_after=stop_after, **common
         )
     kept = latest(tmp_path / "use").training["algorithm"]["objective"]
-    assert all(np.array_equal(kept[name], value) for name, value in read_objective(file).items())
-    assert float(rows(tmp_path / "use/progress.csv")[0]["advantage_correlation"]) < 0.9999
+    assert all(
+        np.array_equal(kept[name], value) for name, value in read_part(file, "objective").items()
+    )
+    # With a head of zeros, the same run is the control: the learned head must change the agent.
+    blank = tmp_path / "blank"
+    write_tree(blank, {"objective": {name: 0 * value for name, value in learned.items()}})
+    train_here(tmp_path / "plain", env="Acrobot-v1", objective=str(blank), **common)
+    own, plain = (latest(tmp_path / run).policy["weights"] for run in ("use", "plain"))
+    assert np.abs(own["policy/bias"] - plain["policy/bias"]).max() > 1e-3
 
     with pytest.raises(BadInput, match="holds no objective"):
         train_here(

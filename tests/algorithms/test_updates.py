@@ -1,7 +1,6 @@
 """Single updates, against literal values and against the plain way to compute them."""
 
 import contextlib
-import functools
 
 import numpy as np
 import pytest
@@ -9,28 +8,40 @@ import tensorflow as tf
 
 from agent.algorithms import build_algorithm
 from agent.algorithms.a2c import a2c_loss
-from agent.algorithms.batches import Batch
-from agent.algorithms.collector import Collector
-from agent.algorithms.gradients import SharedGradient
-from agent.algorithms.ppo import ppo_loss, value_unit
-from agent.config.settings import Config
-from agent.experience.lanes import Lanes
+from agent.algorithms.ppo import PPOSettings, ppo_loss
 from agent.experience.sampler import LocalSampler
-from agent.networks.actor_critic import Output
+from agent.learning.batch import Batch
+from agent.learning.collector import Collector
+from agent.learning.updater import Updater
+from agent.networks.network import Output
 from agent.networks.policy import NetworkPolicy
-from agent.optimizers.descent import add_up
+from agent.ops.critics import ScalarCritic
+from agent.runtime.shards import add_up
+from agent.runtime.threads import ThreadPool
 from tests.envs.test_vector import vector
 from tests.helpers import configure
 
 CATCH = {"env": "Toy/Catch-v0", "network": "cnn_compact", "frame_size": 42, "num_env": 5}
-OUTPUT = Output(tf.math.log([[[0.75, 0.25]]]), tf.constant([[1.0]]), None, [], {})
+OUTPUT = Output(tf.math.log([[[0.75, 0.25]]]), ScalarCritic(tf.constant([[1.0]])))
 BATCH = Batch(None, None, [[0]], tf.math.log([[[0.5, 0.5]]]), 0.0, 3.0, tf.constant([[2.0]]), None)
 
 
 @contextlib.contextmanager
 def sampler_for(config, policy):
     with vector(config.game_spec(), count=config.num_env) as games:
-        yield LocalSampler(games, Lanes(2), 0, policy.initial_memory(config.num_env))
+        yield LocalSampler(games, ThreadPool(2), 0, policy.initial_memory(config.num_env))
+
+
+class Recorder:
+    def step(self, gradients, learning_rate, batch):
+        self.gradient = add_up(gradients)
+        return {}
+
+
+def plain_gradient(network, batch):
+    with tf.GradientTape() as tape:
+        terms = a2c_loss(network(batch.observations, batch.memory, batch.first), batch, 0.5, 0.01)
+    return terms, tape.gradient(terms["loss"], network.weights)
 
 
 def floats(terms):
@@ -38,7 +49,7 @@ def floats(terms):
 
 
 def test_a2c_loss():
-    assert floats(a2c_loss(Config(), OUTPUT, BATCH)) == pytest.approx(
+    assert floats(a2c_loss(OUTPUT, BATCH, 0.5, 0.01)) == pytest.approx(
         {"policy_loss": 0.575364, "value_loss": 4, "policy_entropy": 0.562335, "loss": 2.569741},
         abs=1e-5,
     )
@@ -47,21 +58,24 @@ def test_a2c_loss():
 def test_ppo_loss():
     expected = {"policy_loss": -2.2, "value_loss": 4.205, "policy_entropy": 0.562335}
     expected |= {"loss": -0.103123, "approxkl": 0.082201, "clipfrac": 1}
-    assert floats(ppo_loss(Config(), OUTPUT, BATCH)) == pytest.approx(expected, abs=1e-5)
+    assert floats(ppo_loss(PPOSettings(), OUTPUT, BATCH, 0.5, 0.01)) == pytest.approx(
+        expected, abs=1e-5
+    )
 
 
-def test_the_value_is_judged_in_its_unit_and_logged_as_it_is():
-    terms = floats(ppo_loss(Config(), OUTPUT, BATCH, unit=0.5))
-    assert (terms["loss"], terms["value_loss"]) == pytest.approx((6.204377, 4.205), abs=1e-5)
-    assert value_unit(np.array([0.04, -0.04])) == pytest.approx(0.05)
-    assert value_unit(np.zeros(2)) == pytest.approx(0.03)
+@pytest.mark.parametrize(("advantages", "unit"), [([0.04, -0.04], 0.05), ([0.0], 0.03)])
+def test_the_value_is_judged_in_the_unit_of_its_errors(advantages, unit):
+    batch = BATCH._replace(advantages=np.array(advantages))
+    weights = PPOSettings(standardize_values=True).loss_weights(batch, 0.5)
+    assert weights == pytest.approx({"vf_coef": 0.5 / unit**2, "ent_coef": 0.01})
+    assert PPOSettings().loss_weights(batch, 0.5)["vf_coef"] == 0.5
 
 
 def ppo_moves(progress=0.0, **settings):
     """How far one gradient step moves each weight."""
     shape = {"env": "CartPole-v1", "num_env": 2, "nsteps": 8, "noptepochs": 1, "nminibatches": 1}
     config, spaces = configure(alg="ppo", lrschedule="constant", lr=0.01, **shape | settings)
-    algorithm = build_algorithm(config, spaces, Lanes(2))
+    algorithm = build_algorithm(config, spaces, ThreadPool(2))
     before = algorithm.policy.get_state()["weights"]
     with sampler_for(config, algorithm.policy) as sampler:
         algorithm.iterate(sampler, progress)
@@ -69,12 +83,12 @@ def ppo_moves(progress=0.0, **settings):
 
 
 @pytest.mark.parametrize("soap", [False, True])
-def test_only_the_policys_head_is_hastened(soap):
-    plain, hastened = ppo_moves(soap=soap), ppo_moves(soap=soap, policy_lr_factor=3)
-    assert np.abs(hastened["policy/kernel"]).max() == pytest.approx(0.03, rel=0.01)
+def test_only_the_policys_head_is_faster(soap):
+    plain, faster = ppo_moves(soap=soap), ppo_moves(soap=soap, policy_lr_factor=3)
+    assert np.abs(faster["policy/kernel"]).max() == pytest.approx(0.03, rel=0.01)
     for name, move in plain.items():
         factor = 3 if name in ("policy/kernel", "policy/bias") else 1
-        np.testing.assert_allclose(hastened[name], factor * move, atol=1e-6)
+        np.testing.assert_allclose(faster[name], factor * move, atol=1e-6)
 
 
 def test_an_annealed_entropy_bonus_is_a_quarter_after_three_quarters_of_the_budget():
@@ -92,31 +106,50 @@ def test_an_annealed_entropy_bonus_is_a_quarter_after_three_quarters_of_the_budg
         CATCH,
         CATCH | {"num_env": 3, "standardize_observations": True, "observation_warmup": 30},
         CATCH | {"network": "cnn_fast"},
+        CATCH | {"network": "impala_cnn", "frame_size": 12, "value_network": "copy"},
         CATCH | {"network": "cnn_lstm", "nsteps": 7},
     ],
 )
-def test_shares_with_kept_activations_add_up_to_the_plain_gradient(settings):
+def test_shards_with_kept_activations_add_up_to_the_plain_gradient(settings):
     config, spaces = configure(**settings)
-    policy, loss = NetworkPolicy(config, spaces), functools.partial(a2c_loss, config)
-    network, collector = policy.network, Collector(policy, config, Lanes(2))
+    policy, optimizer = NetworkPolicy(config, spaces), Recorder()
+    network, collector = policy.network, Collector(policy, config)
+    updater = Updater(network, a2c_loss, optimizer)
     with sampler_for(config, policy) as sampler:
         for _ in range(2):  # the second starts in mid-episode
-            with collector.collect(sampler, keep_activations=True) as (rollout, batch):
-                fast = SharedGradient(network, loss, Lanes(2), remembering=True)
-                shares, metrics = fast(batch, rollout.groups, rollout.activations)
-                with tf.GradientTape() as tape:
-                    terms = loss(network(batch.observations, batch.memory, batch.first), batch)
-                plain = tape.gradient(terms["loss"], network.weights)
+            with collector.play(sampler, keep_activations=True) as rollout:
+                batch = Batch.of(rollout, 0.9)
+                metrics = updater.step(batch, 0, vf_coef=0.5, ent_coef=0.01)
+                terms, plain = plain_gradient(network, batch)
     assert metrics["value_loss"] == pytest.approx(float(terms["value_loss"]), rel=1e-4)
-    for name, gradient in add_up(shares).items():
+    for name, gradient in optimizer.gradient.items():
         assert np.linalg.norm(gradient - plain[name]) < 1e-4 * np.linalg.norm(plain[name]), name
+
+
+@pytest.mark.parametrize("case", ["first step", "second step", "other observations"])
+def test_kept_activations_serve_only_the_first_step_on_their_own_observations(case):
+    config, spaces = configure(**CATCH)
+    policy, optimizer = NetworkPolicy(config, spaces), Recorder()
+    updater = Updater(policy.network, a2c_loss, optimizer)
+    with (
+        sampler_for(config, policy) as sampler,
+        Collector(policy, config).play(sampler, True) as rollout,
+    ):
+        for steps in rollout.activations:  # spoilt, so that their use shows
+            steps[:] = [[0 * layer for layer in step] for step in steps]
+        batch = Batch.of(rollout, 0.9)
+        if case == "other observations":
+            batch = batch._replace(observations=rollout.observations[1:])
+        for _ in range(2 if case == "second step" else 1):
+            updater.step(batch, 0, vf_coef=0.5, ent_coef=0.01)
+    assert np.any(optimizer.gradient["conv1/kernel"]) == (case != "first step")
 
 
 def test_statistics_start_from_counted_random_steps_and_are_frozen_within_an_iteration():
     config, spaces = configure(**CATCH, standardize_observations=True, observation_warmup=38)
     policy = NetworkPolicy(config, spaces)
     with sampler_for(config, policy) as sampler:
-        with Collector(policy, config, Lanes(2)).collect(sampler):
+        with Collector(policy, config).play(sampler):
             assert (sampler.steps, policy.get_state()["statistics"]["count"]) == (65, 40)
         assert policy.get_state()["statistics"]["count"] == 65
 
@@ -135,7 +168,7 @@ def test_acktr_steps_stay_finite(fault):
             "nsteps": 1,
         }
     config, spaces = configure(alg="acktr", **{"nsteps": 4} | settings)
-    algorithm = build_algorithm(config, spaces, Lanes(2))
+    algorithm = build_algorithm(config, spaces, ThreadPool(2))
     state = algorithm.policy.get_state()
     if fault == "dead units":
         state["weights"]["conv2/bias"] -= 1000

@@ -10,7 +10,7 @@ import tomllib
 import pytest
 
 from agent.cli.flags import Parser, parse_flags
-from agent.config.settings import SETTINGS
+from agent.config.learners import settings_for
 from tests.display.test_film import frames_of
 from tests.helpers import ROOT, command, command_here, latest, rows, train_here
 
@@ -97,7 +97,7 @@ def test_games():
     ],
 )
 def test_flag_spellings(line, parsed):
-    assert parse_flags(Parser("train", ""), SETTINGS, line.split()) == parsed
+    assert parse_flags(Parser("train", ""), settings_for(), line.split()) == parsed
 
 
 @pytest.fixture(scope="module")
@@ -138,7 +138,7 @@ BAD_INPUT = {
     "report .": "no *monitor.csv",
     "plot . --out curves.bmp": ".png, .svg, .pdf",
     "export --checkpoint missing --out p.onnx": "no checkpoint",
-    "train --value_network=copy": "--network mlp has a separate value network",
+    "train --activation=elu": "--network mlp has a separate value network",
     "train --alg=ppo2 --lr=lambda_f:f*1e-4": "add --lrschedule",
     "train --log_path b --save_path b": "taken by the run directory",
     "train --log_path b --save_path b/progress.csv": "taken by the run directory",

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agent.config.files import read_settings
-from agent.config.settings import SETTINGS
+from agent.config.learners import settings_for
 from envs.errors import BadInput
 
 CLEAN = '# réglages\nenv = "Pong"\nnum_timesteps = 1_000_000\nfire_reset = false\n'
@@ -51,7 +51,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(saved, tmp_path):
         ("\n", "is empty"),
         ("lr = nan", "finite"),
         ("lr = true", "expected a number"),
-        ("lr = [1]", "single"),
+        ("lr = [1e-4, 7e-4]", "lr is a list, and one run takes one value: use `sweep`"),
         ("seed = 1.5", "whole number"),
         ('num_timesteps = "1.000"', "ambiguous"),
         ("num_timesteps = 100.000", "ambiguous"),
@@ -70,11 +70,11 @@ def test_a_doubtful_file_is_refused_with_the_reason(saved, message, tmp_path):
 
 
 def test_a_large_seed_is_exact():
-    assert SETTINGS["seed"].parse("9007199254740993") == 2**53 + 1
+    assert settings_for()["seed"].parse("9007199254740993") == 2**53 + 1
 
 
 @given(st.text() | st.floats() | st.integers() | st.from_regex(r"-?\d+e-?\d+", fullmatch=True))
 def test_any_value_is_either_of_the_right_type_or_refused(value):
-    for declared in SETTINGS.values():
+    for declared in settings_for().values():
         with contextlib.suppress(BadInput):
             assert type(declared.parse(value)) is declared.kind

@@ -1,10 +1,9 @@
 import pytest
 
-from agent.config import machine
 from agent.config.feasibility import check_training
 from agent.config.files import preset_names
+from agent.config.learners import settings_for
 from agent.config.resolve import resolve
-from agent.config.settings import SETTINGS
 from envs.errors import BadInput
 from tests.helpers import ROOT, configure
 
@@ -45,7 +44,7 @@ def test_an_algorithm_alone_gives_its_published_settings(alg, published):
 def test_every_preset_is_possible(preset, env):
     config, spaces = configure(preset=preset, env=env)
     check_training(config, spaces)
-    assert bool(config.architecture.convolutions) == spaces.pixels
+    assert bool(config.graph(spaces).find("conv")) == spaces.pixels
 
 
 def test_order_is_preset_then_file_then_flags(tmp_path):
@@ -79,6 +78,13 @@ def test_outside_atari_rewards_are_not_clipped():
     ("settings", "message"),
     [
         ({"cliprange": 0.2}, "cliprange is a setting of ppo, not of a2c"),
+        ({"soap": True}, "soap goes with --optimizer adam"),
+        ({"alg": "ppo", "kfac_clip": 0.1}, "kfac_clip goes with --optimizer kfac"),
+        ({"alg": "acktr", "optimizer": "adam"}, "expected one of kfac"),
+        ({"alg": "acktr", "alpha": 0.9}, "alpha is a setting of a2c, ppo, feudal, meta, not of"),
+        ({"value_bins": 11}, "goes with --value_head categorical"),
+        ({"alg": "dqn", "prioritized_replay_alpha": 1}, "goes with --prioritized_replay true"),
+        ({"alg": "dqn", "hiddens": "256;64"}, "expected widths such as"),
         ({"env": "CartPole-v1", "sticky": 0.25}, "sticky applies to Atari games"),
         ({"env": "CartPole-v1", "network": "cnn"}, "needs frames"),
         ({"frame_size": 20}, "frame_size 20 is too small"),
@@ -116,27 +122,18 @@ def test_impossible_settings_are_refused(settings, message):
         check_training(*configure(**settings))
 
 
-@pytest.mark.parametrize(
-    ("files", "cores"),
-    [
-        ({}, 64),
-        ({"cpu.max": "max 100000"}, 64),
-        ({"cpu.max": "250000 100000"}, 3),
-        ({"job/cpu.max": "200000 100000", "job/step/cpu.max": "max 100000"}, 2),
-        ({"cpu/cpu.cfs_quota_us": "400000", "cpu/cpu.cfs_period_us": "100000"}, 4),
-        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 64),
-    ],
-)
-def test_usable_cores_follow_container_limits(files, cores, tmp_path, monkeypatch):
-    for name, text in (files | {"membership": "0::/job/step\n"}).items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
-    monkeypatch.setattr(machine, "_CGROUPS", tmp_path)
-    monkeypatch.setattr(machine, "_MEMBERSHIP", tmp_path / "membership")
-    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64), raising=False)
-    assert machine.usable_cores() == cores
+@pytest.mark.parametrize("alg", ["a2c", "acktr", "ppo"])
+def test_a_runs_file_moved_to_another_learner_does_not_bring_its_optimiser(alg, tmp_path):
+    (tmp_path / "c.toml").write_text('alg = "ars"\noptimizer = "plain"\ndirections = 2')
+    config, _ = resolve({"alg": alg}, tmp_path / "c.toml")
+    assert config.optimizer == {"a2c": "rmsprop", "acktr": "kfac", "ppo": "adam"}[alg]
+
+
+def test_a_learners_name_is_a_preset_of_its_published_settings():
+    config, _ = configure(preset="ppo", alg="a2c")
+    assert (config.nsteps, config.lam, config.optimizer) == (128, 0.95, "rmsprop")
 
 
 def test_every_setting_is_in_the_command_reference():
     reference = (ROOT / "docs/commands.md").read_text()
-    assert [name for name in SETTINGS if f"`--{name}`" not in reference] == []
+    assert [name for name in settings_for() if f"`--{name}`" not in reference] == []

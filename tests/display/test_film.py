@@ -12,7 +12,7 @@ from PIL import Image, ImageSequence
 
 from agent.display.film import Film
 from agent.display.scene import SceneMaker
-from agent.interfaces import Moment
+from agent.interfaces import StepView
 from envs.errors import RunFailure
 from envs.processes import STOP_SIGNALS
 from tests.helpers import command, finish, start, wait_for
@@ -40,7 +40,7 @@ def description_of(path):
 def record(path, pictures, fps=15):
     film = Film(path, SceneMaker("Game", ["A"]), 1 / fps, False, False)
     for picture in pictures:
-        film.show(Moment(picture, np.zeros(1), np.zeros(0), 0, np.zeros(1), 0.0, 0.0))
+        film.show(StepView(picture, np.zeros(1), np.zeros(0), 0, np.zeros(1), 0.0, 0.0))
     film.close()
     return path
 

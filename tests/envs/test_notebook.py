@@ -6,6 +6,8 @@ import gymnasium
 import numpy as np
 import pytest
 
+from agent.architectures.heads import policy_only
+from agent.architectures.torsos import linear
 from agent.experience.noise_table import make_noise
 from agent.experience.trial_workers import LocalTrials
 from agent.experience.trials import Candidates, Trial
@@ -13,7 +15,7 @@ from envs.errors import BadInput
 from envs.games import describe
 from envs.names import resolve
 from envs.plugins import name_of
-from envs.protocol import GameSpec
+from envs.protocol import GameSpec, Spaces
 from tests.envs.test_vector import advance, vector
 from tests.envs.wrappers import bonus
 from tests.odd_envs import Informative
@@ -62,12 +64,12 @@ def test_games_take_the_same_course_here_as_in_workers():
 
 def test_trials_do_too_and_their_fitness_is_shaped():
     noise, outcomes = make_noise(0), []
-    shapes = {"policy/kernel": (2, 2), "policy/bias": (2,)}
+    graph = policy_only(linear, Spaces((2,), ("0", "1")))
     trials = [Trial(0, 10 * seed, 1.0, seed) for seed in range(4)]
     for spec in (IMPORTABLE, in_a_cell()):
-        with contextlib.closing(LocalTrials(spec, shapes, noise, 1, 60)) as sampler:
+        with contextlib.closing(LocalTrials(spec, graph, noise, 1, 60)) as sampler:
             results = sampler.episodes(Candidates(np.zeros((1, 6), np.float32), None), trials)
-            outcomes.append(([result[:2] for result in results], sampler.take_info()))
+            outcomes.append(([result[:2] for result in results], sampler.info_means()))
     assert outcomes[0] == outcomes[1]
     assert [fitness - game.score for fitness, game in outcomes[0][0]] == pytest.approx([0.7] * 4)
     assert 0 < outcomes[0][1]["info_end.height"] < 1

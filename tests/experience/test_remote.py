@@ -7,11 +7,11 @@ import sys
 import numpy as np
 import pytest
 
-from agent.experience.lanes import Lanes
 from agent.experience.random_policy import RandomPolicy
 from agent.experience.ray_pool import RayPool
 from agent.experience.remote import GroupPlayer, RemoteSampler
 from agent.experience.sampler import LocalSampler
+from agent.runtime.threads import ThreadPool
 from envs.errors import WorkerFailure
 from envs.games import describe
 from envs.protocol import GameSpec
@@ -40,7 +40,7 @@ def on_ray(spec):
     with contextlib.closing(RayPool("local", 1, 60)) as pool:
         spaces = describe(spec)
         pool.start(1, GroupPlayer, spec, spaces, 0, Coin)
-        yield RemoteSampler(pool, Lanes(), spaces, split_evenly(3, 2), 0, MEMORY)
+        yield RemoteSampler(pool, ThreadPool(), spaces, split_evenly(3, 2), 0, MEMORY)
 
 
 def a_wrapped_game_that_stacks_its_frames_resumes_on_ray_as_it_would_here():
@@ -49,9 +49,9 @@ def a_wrapped_game_that_stacks_its_frames_resumes_on_ray_as_it_would_here():
         "tests.odd_envs:OwnStack-v0", False, frame_size=16, wrapper=wrapper, log_info="episode.r"
     )
     with vector(spec, count=3) as games:
-        local = LocalSampler(games, Lanes(), 0, MEMORY)
+        local = LocalSampler(games, ThreadPool(), 0, MEMORY)
         local.unroll(Coin(), 5)
-        local.take_info()
+        local.clear_info()
         state, expected = local.get_state(), local.unroll(Coin(), 10)
     with on_ray(spec) as remote:
         reports = []
@@ -61,8 +61,8 @@ def a_wrapped_game_that_stacks_its_frames_resumes_on_ray_as_it_would_here():
     assert (reports[0], reports[-1], remote.games_not_restored) == ((0, 15), (15, 15), 0)
     np.testing.assert_array_equal(found.observations, expected.observations)
     np.testing.assert_array_equal(found.rewards, expected.rewards)
-    games, info = remote.take_finished(), remote.take_info()
-    assert (games, info) == (local.take_finished(), local.take_info())
+    games, info = remote.take_finished(), remote.info_means()
+    assert (games, info) == (local.take_finished(), local.info_means())
     assert info["info_episode.r"] == pytest.approx(np.mean([game.score for game in games]) + 0.7)
 
 

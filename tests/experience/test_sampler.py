@@ -4,9 +4,9 @@ import threading
 import numpy as np
 import pytest
 
-from agent.experience.lanes import Lanes
 from agent.experience.random_policy import RandomPolicy
 from agent.experience.sampler import LocalSampler
+from agent.runtime.threads import ThreadPool
 from envs.protocol import GameSpec
 from tests.envs.test_vector import vector
 
@@ -24,7 +24,7 @@ class Counting(RandomPolicy):
 def test_a_rollout_across_a_time_limit():
     spec = GameSpec("Toy/Corridor-v0", atari=False, max_frames=3)
     with vector(spec, count=3) as games:
-        sampler = LocalSampler(games, Lanes(2), 0, np.zeros((3, 1), np.float32))
+        sampler = LocalSampler(games, ThreadPool(2), 0, np.zeros((3, 1), np.float32))
         rollout, later = sampler.unroll(Counting(2), 4), sampler.unroll(Counting(2), 1)
     assert rollout.observations[:, 2].argmax(axis=1).tolist() == [0, 1, 2, 0, 1]
     assert rollout.values[:, 2].tolist() == [10, 11, 12, 10, 11]
@@ -41,7 +41,7 @@ def test_draws_and_the_order_of_finished_games_do_not_depend_on_the_grouping():
     results = []
     for groups in (1, 3):
         with vector(GameSpec("CartPole-v1", atari=False), groups=groups) as games:
-            sampler = LocalSampler(games, Lanes(groups), 0, np.zeros((5, 0), np.float32))
+            sampler = LocalSampler(games, ThreadPool(groups), 0, np.zeros((5, 0), np.float32))
             actions = sampler.unroll(RandomPolicy(2), 100).actions
             results.append((actions.tolist(), sampler.take_finished()))
     assert results[0] == results[1]
@@ -50,27 +50,28 @@ def test_draws_and_the_order_of_finished_games_do_not_depend_on_the_grouping():
 
 @pytest.mark.parametrize("count", [1, 2, 3, 9])
 def test_lanes_keep_the_order(count):
-    with contextlib.closing(Lanes(count)) as lanes:
-        assert lanes.map(str, range(5)) == list("01234")
+    with contextlib.closing(ThreadPool(count)) as threads:
+        assert threads.map(str, range(5)) == list("01234")
 
 
 def test_lanes_run_at_the_same_time_and_pass_errors_on():
     meeting = threading.Barrier(2, timeout=30)
-    with contextlib.closing(Lanes(2)) as lanes:
-        assert sorted(lanes.map(lambda _: meeting.wait(), range(2))) == [0, 1]
+    with contextlib.closing(ThreadPool(2)) as threads:
+        assert sorted(threads.map(lambda _: meeting.wait(), range(2))) == [0, 1]
         with pytest.raises(ZeroDivisionError):
-            lanes.map(lambda x: 1 / x, [1, 0])
+            threads.map(lambda x: 1 / x, [1, 0])
 
 
 def test_numbers_in_info_are_averaged_over_the_steps_that_have_them():
     spec = GameSpec("tests.odd_envs:Informative-v0", atari=False, log_info="time,end.height,no")
     with vector(spec, count=3) as games:
-        sampler = LocalSampler(games, Lanes(2), 0, np.zeros((3, 0), np.float32))
+        sampler = LocalSampler(games, ThreadPool(2), 0, np.zeros((3, 0), np.float32))
         sampler.unroll(RandomPolicy(2), 2)
         sampler.unroll(RandomPolicy(2), 2)
-        early = sampler.take_info()
+        early = sampler.info_means()
+        sampler.clear_info()
         sampler.unroll(RandomPolicy(2), 3)
-        late, heights = sampler.take_info(), games.buffers.info[:, 1].copy()
+        late, heights = sampler.info_means(), games.buffers.info[:, 1].copy()
     absent = {"info_end.height": np.nan, "info_no": np.nan}
     assert early == pytest.approx(absent | {"info_time": 2.5}, nan_ok=True)
     found = {"info_time": 6, "info_end.height": heights.mean()}

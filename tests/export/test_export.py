@@ -8,7 +8,6 @@ import pytest
 import tensorflow as tf
 
 from agent.algorithms import build_policy
-from agent.config.learners import ALGORITHMS
 from agent.export.onnx_model import write_onnx
 from agent.export.saved_model import write_saved_model
 from agent.ops.statistics import Moments
@@ -42,8 +41,17 @@ def run_exports(checkpoint, folder, **inputs):
         {"env": "CartPole-v1", "network": "lstm"},
         {"env": "CartPole-v1", "alg": "dqn", "dueling": False},
         {"alg": "ars", "network": "mlp", "population": 2},
+        {"alg": "ars", "network": "tests.plugins:vectors"},
+        {
+            "network": "tests.plugins:everything",
+            "frame_size": 17,
+            "value_head": "categorical",
+            "value_range": 3,
+        },
+        {"env": "CartPole-v1", "network": "tests.plugins:two_memories", "value_network": "copy"},
+        {"alg": "dqn", "network": "conv_only", "frame_size": 21, "hiddens": "8,4"},
         {"preset": "feudal_compact", "decoder": True, "absolute_goals": True, "horizon": 2},
-        *({"alg": alg, "env": "Acrobot-v1"} for alg in ALGORITHMS),
+        *({"alg": alg, "env": "Acrobot-v1"} for alg in ("a2c", "dqn", "feudal", "ars")),
     ],
 )
 def test_both_formats_equal_the_policy(settings, tmp_path):
@@ -86,6 +94,7 @@ def test_the_pretrained_pong_agent_exports_faithfully_on_real_frames(tmp_path):
         assert metadata["preprocessing"]["frame_size"] == 42
 
 
+@pytest.mark.slow
 def test_the_script_in_the_docs_wins_at_pong_without_this_project(tmp_path):
     assert (
         command("export", "--checkpoint=pretrained:pong", "--out", tmp_path / "p.onnx").returncode
@@ -104,3 +113,10 @@ def test_pretrained_agents_are_small_and_weights_only(game):
     checkpoint = latest(f"pretrained:{game.title()}")
     assert (checkpoint.config.env, checkpoint.training) == (game, None)
     assert checkpoint.path.stat().st_size < 3e6
+
+
+def test_an_export_says_which_action_is_the_first(tmp_path):
+    config, spaces = configure(env="tests.odd_envs:Structured-v0", alg="ars")
+    checkpoint = Checkpoint(tmp_path, config, spaces, 0, build_policy(config, spaces).get_state())
+    for _, metadata in run_exports(checkpoint, tmp_path, observations=np.zeros((1, 4), "f4")):
+        assert (metadata["first_action"], metadata["action_names"]) == (-1, ["-1", "0", "1"])

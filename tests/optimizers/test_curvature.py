@@ -2,12 +2,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from agent.interfaces import LayerTrace
 from agent.networks.layers import conv, fc
-from agent.optimizers.curvature import (
-    measure_factors,
-    sampled_categorical_loss,
-    sampled_gaussian_loss,
-)
+from agent.ops.critics import sampled_categorical_loss, sampled_gaussian_loss
+from agent.optimizers.curvature import measure_factors
 
 SEED = tf.constant([1, 2])
 
@@ -70,3 +68,32 @@ def test_conv_scaling_matches_per_sample_gradients(patches):
     exact = gradients.T @ gradients / count
     error = np.linalg.norm(block(trace, kernel, derivatives, patches) - exact)
     assert error / np.linalg.norm(exact) < 0.05
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_a_padded_convolutions_patches_are_tensorflows_own(stride):
+    images, kernel = normal(3, 5, 4, 2) + 1, normal(4, 4, 2, 3)
+    output, trace = conv(images, kernel, tf.zeros(3), stride, padding="same")
+    found = measure_factors({"l/kernel": kernel}, {"l": trace}, {"l": output}, None, SEED)
+    patches = tf.image.extract_patches(
+        images, [1, 4, 4, 1], [1, stride, stride, 1], [1] * 4, "SAME"
+    )
+    rows = np.pad(patches.numpy().reshape(-1, 32), [(0, 0), (0, 1)], constant_values=1)
+    np.testing.assert_allclose(found["l/inputs"], rows.T @ rows / 3, atol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(6, 3), (6, 2, 2, 3)])
+def test_a_normalisations_diagonal_is_the_mean_square_of_per_sample_gradients(shape):
+    inputs, derivatives = normal(*shape), normal(*shape, seed=1)
+    weights = {"n/gain": tf.Variable(tf.ones(3)), "n/shift": tf.Variable(tf.zeros(3))}
+    squares = dict.fromkeys(weights, 0)
+    for sample, derivative in zip(inputs, derivatives, strict=True):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_sum((sample * weights["n/gain"] + weights["n/shift"]) * derivative)
+        for name, gradient in tape.gradient(loss, weights).items():
+            squares[name] += gradient**2 / 6
+    trace = LayerTrace(inputs, None, (1, 1))
+    for name, found in measure_factors(
+        weights, {"n": trace}, {"n": derivatives}, None, SEED
+    ).items():
+        np.testing.assert_allclose(found, squares[name], rtol=1e-5)

@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from agent.optimizers.adam import Adam
-from agent.optimizers.descent import Descent
-from agent.optimizers.first_order import RMSProp, clip_by_global_norm, clip_by_module
+from agent.optimizers.first_order import FirstOrder
+from agent.optimizers.rules import Adam, RMSProp, clip_by_global_norm, clip_by_module
 from envs.errors import NotFinite
 
 
@@ -44,7 +43,7 @@ def test_rmsprop_starts_its_mean_square_at_one():
 
 
 def test_adam_keeps_epsilon_outside_the_root():
-    assert first_move(Adam(tf, 1e-8), 1e-5, 1e-3) == pytest.approx(1e-3 / 1.001)
+    assert first_move(Adam(1e-8), 1e-5, 1e-3) == pytest.approx(1e-3 / 1.001)
 
 
 def test_a_step_can_be_differentiated():
@@ -58,19 +57,19 @@ def test_a_step_can_be_differentiated():
 def test_compiled_descent_equals_adam_written_out():
     random = np.random.default_rng(0)
     weights = {"w": tf.Variable(tf.zeros(5))}
-    descent = Descent(weights, Adam(tf, 1e-5), max_grad_norm=1.0, shares=2)
+    descent = FirstOrder(weights, Adam(1e-5), max_grad_norm=1.0)
     expected, mean, square = np.zeros((3, 5))
     for count in range(1, 6):
-        shares = random.normal(size=(2, 5)).astype(np.float32)
-        norm = np.linalg.norm(shares.sum(0))
-        assert descent.step([{"w": s} for s in shares], 0.01)["grad_norm"] == pytest.approx(norm)
-        gradient = shares.sum(0) / max(norm, 1)
+        shards = random.normal(size=(2, 5)).astype(np.float32)
+        norm = np.linalg.norm(shards.sum(0))
+        assert descent.step([{"w": s} for s in shards], 0.01)["grad_norm"] == pytest.approx(norm)
+        gradient = shards.sum(0) / max(norm, 1)
         mean, square = 0.9 * mean + 0.1 * gradient, 0.999 * square + 0.001 * gradient**2
         expected -= 0.01 * mean / (1 - 0.9**count) / (np.sqrt(square / (1 - 0.999**count)) + 1e-5)
     np.testing.assert_allclose(weights["w"], expected, atol=1e-6)
 
 
 def test_a_gradient_that_is_not_finite_is_an_error():
-    descent = Descent({"w": tf.Variable(0.0)}, RMSProp(), 1.0, shares=1)
+    descent = FirstOrder({"w": tf.Variable(0.0)}, RMSProp(), 1.0)
     with pytest.raises(NotFinite):
         descent.step([{"w": np.float32("inf")}], 0.1)

@@ -4,8 +4,9 @@ import scipy.linalg
 import tensorflow as tf
 
 from agent.networks.layers import fc
+from agent.ops.critics import sampled_categorical_loss
 from agent.ops.losses import kl_divergence
-from agent.optimizers.curvature import measure_factors, sampled_categorical_loss
+from agent.optimizers.curvature import measure_factors
 from agent.optimizers.kfac import KFAC, KFACSettings
 
 RANDOM = np.random.default_rng(0)
@@ -181,3 +182,14 @@ def test_zero_factors_give_a_bounded_step(zero):
 def test_other_kinds_of_weights_are_refused():
     with pytest.raises(ValueError, match="lstm/bias"):
         KFAC({"lstm/bias": tf.Variable([0.0])}, KFACSettings())
+
+
+def test_a_gain_is_divided_by_its_diagonal_and_counts_towards_the_trust_region():
+    weights = {"norm1/gain": tf.Variable([1.0, 1.0])}
+    kfac = KFAC(weights, KFACSettings(clip=0.25, damping=1.0, momentum=0.0))
+    kfac.absorb([{"norm1/gain": np.float32([3, 15])}])
+    metrics = kfac.step([{"norm1/gain": np.float32([6, 16])}], 1.0)
+    assert metrics["trust_scale"] == pytest.approx(
+        0.1
+    )  # 6 x 1.5 + 16 x 1 = 25, and 0.1² x 25 = 0.25
+    assert weights["norm1/gain"].numpy() == pytest.approx([0.85, 0.9])

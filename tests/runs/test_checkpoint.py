@@ -88,7 +88,7 @@ def test_a_lying_file_is_refused_in_little_memory(lie, small, tmp_path):
     [
         (lambda tree: tree["config"].update(num_env=10**9), "num_env.*out of range"),
         (lambda tree: tree["config"].update(network="huge"), "huge"),
-        (lambda tree: tree["spaces"].update(observation_shape=[10**5] * 3), "the limit is"),
+        (lambda tree: tree["spaces"].update(observation_shape=[10**5] * 3), "no game has"),
         (lambda tree: tree.pop("policy"), "does not hold"),
     ],
 )

@@ -32,13 +32,16 @@ class Stateless:
 class FakeSampler(Stateless):
     """A game ends every 20 steps, and scores the step count."""
 
-    steps = 0
+    steps = cleared = 0
 
     def take_finished(self):
         return [FinishedGame(float(self.steps), 20, False)] * (self.steps % 20 == 0)
 
-    def take_info(self):
-        return {"lives": 3.0 if self.steps == 30 else float("nan")}
+    def info_means(self):
+        return {"lives": 3.0 if self.cleared < 30 <= self.steps else float("nan")}
+
+    def clear_info(self):
+        self.cleared = self.steps
 
 
 class FakeLearner(Stateless):

@@ -193,10 +193,10 @@ def test_an_environment_that_cannot_be_restored_starts_afresh_and_says_so(tmp_pa
 
 
 def test_exploding_weights_never_reach_a_checkpoint(run, monkeypatch):
-    from agent.optimizers.descent import Descent
+    from agent.optimizers.first_order import FirstOrder
 
-    real_step, before = Descent.step, snapshot(run / "checkpoints")
-    monkeypatch.setattr(Descent, "step", lambda self, g, *_: real_step(self, g, float("inf")))
+    real_step, before = FirstOrder.step, snapshot(run / "checkpoints")
+    monkeypatch.setattr(FirstOrder, "step", lambda self, g, *_: real_step(self, g, float("inf")))
     with pytest.raises(RunFailure, match=r"diverged at step 420: policy\.weights.* not finite"):
         train_here(run, save_interval=1, **CARTPOLE | {"num_timesteps": 800})
     assert snapshot(run / "checkpoints") == before

@@ -11,8 +11,8 @@ from typing import Any
 from agent.analysis.readers.monitors import heading_field
 from agent.analysis.readers.text import read_text
 from agent.config.game import migrate_saved
+from agent.config.learners import ALGORITHMS, own_settings, settings_for
 from agent.config.schema import Scope, keyword
-from agent.config.settings import SETTINGS
 from envs import names
 from envs.errors import BadInput
 from envs.protocol import GameSpec
@@ -70,14 +70,19 @@ class RunConfig:
 
     def setting(self, name: str) -> Any:
         """A run from before a setting existed has that setting's default."""
-        declared = SETTINGS.get(name) if self.ours else None
+        known = (
+            own_settings(alg) if (alg := self.settings.get("alg")) in ALGORITHMS else settings_for()
+        )
+        declared = known.get(name) if self.ours else None
         return self.settings.get(name, declared.default if declared else None)
 
 
 def protocol_of(values: Mapping[str, Any], source: object) -> dict[str, Any]:
     protocol = {name: getattr(GameSpec, name) for name in RULES}
     try:
-        protocol |= {name: SETTINGS[name].parse(values[name]) for name in RULES if name in values}
+        protocol |= {
+            name: settings_for()[name].parse(values[name]) for name in RULES if name in values
+        }
     except BadInput as error:
         raise BadInput(f"{source}: {error}") from None
     return protocol | {name: _scalar(values.get(name) or None) for name in VARIANT}
@@ -111,7 +116,7 @@ def _scalar(value: Any) -> Any:
 
 
 def _decides_learning(name: str) -> bool:
-    declared = SETTINGS.get(name)
+    declared = settings_for().get(name)
     return name not in _INCIDENTAL and (declared is None or declared.scope is Scope.LEARNING)
 
 

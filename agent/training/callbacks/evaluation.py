@@ -4,7 +4,7 @@ import contextlib
 
 from agent.display.terminal import say
 from agent.interfaces import FinishedGame, Policy
-from agent.ops.stopwatch import Phase, timed
+from agent.runtime.stopwatch import Phase, timed
 from agent.training.callbacks.base import Callback
 from agent.training.evaluation import play_episodes, summarize
 from agent.training.run import Run

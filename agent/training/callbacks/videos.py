@@ -4,7 +4,7 @@ import contextlib
 
 from agent.display.film import Film
 from agent.display.scene import SceneMaker
-from agent.interfaces import Moment
+from agent.interfaces import StepView
 from agent.runs.atomic import replacing
 from agent.training.callbacks.base import Callback
 from agent.training.run import Run
@@ -36,8 +36,8 @@ class Videos(Callback):
         self._step += 1
         return self._frames_left > 0
 
-    def show(self, moment: Moment) -> None:
-        self._film.show(moment)
+    def show(self, view: StepView) -> None:
+        self._film.show(view)
         self._frames_left -= 1
         if not self._frames_left:
             self._open.close()

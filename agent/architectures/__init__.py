@@ -1,0 +1,1 @@
+"""Networks as descriptions: their sizes are known, and can be checked, without TensorFlow."""

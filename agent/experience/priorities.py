@@ -1,0 +1,70 @@
+"""Drawing steps from replay in proportion to their priorities (Schaul et al. 2016)."""
+
+import numpy as np
+
+from agent.interfaces import State
+
+
+class Priorities:
+    """One for each step of a ring of `rows` by `games`, in binary trees of sums and of minima.
+
+    A parent is always worked out from its children, so the leaves alone decide every draw.
+    """
+
+    def __init__(self, rows: int, games: int) -> None:
+        self._rows, self._games = rows, games
+        self._depth = (rows * games - 1).bit_length()
+        self._first_leaf = 1 << self._depth
+        self._sums = np.zeros(2 * self._first_leaf)
+        self._minima = np.full(2 * self._first_leaf, np.inf)
+        self._covered, self._highest = range(0), 1.0
+
+    def cover(self, rows: range) -> None:
+        """Follow replay: a new row gets the highest priority so far, and one that has left none."""
+        before, self._covered = self._covered, rows
+        gone = range(before.start, min(before.stop, rows.start))
+        new = range(max(before.stop, rows.start), rows.stop)
+        for changed, priority in ((gone, 0.0), (new, self._highest)):
+            if changed:
+                slots = self._slots(np.array(changed)[:, None], np.arange(self._games))
+                self._write(slots.ravel(), priority)
+
+    def set(self, rows: np.ndarray, games: np.ndarray, priorities: np.ndarray) -> None:
+        self._highest = max(self._highest, float(priorities.max()))
+        self._write(self._slots(rows, games), priorities)
+
+    def sample(
+        self, count: int, random: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Rows, games, and the least likely step's chance as a share of each one's."""
+        # One from each of `count` equal parts of the total, which evens the batches out.
+        targets = (np.arange(count) + random.random(count)) * (self._sums[1] / count)
+        nodes = np.ones(count, int)
+        for _ in range(self._depth):
+            left = self._sums[2 * nodes]
+            right = (targets >= left) & (self._sums[2 * nodes + 1] > 0)  # rounding may overshoot
+            nodes, targets = 2 * nodes + right, targets - left * right
+        places, games = np.divmod(nodes - self._first_leaf, self._games)
+        rows = self._covered.start + (places - self._covered.start) % self._rows
+        return rows, games, self._minima[1] / self._sums[nodes]
+
+    def _slots(self, rows: np.ndarray, games: np.ndarray) -> np.ndarray:
+        return rows % self._rows * self._games + games
+
+    def _write(self, slots: np.ndarray, priorities: np.ndarray | float) -> None:
+        nodes = self._first_leaf + slots
+        self._sums[nodes] = np.float32(priorities)  # as they are saved
+        self._minima[nodes] = np.where(self._sums[nodes] > 0, self._sums[nodes], np.inf)
+        for _ in range(self._depth):
+            nodes = nodes // 2
+            self._sums[nodes] = self._sums[2 * nodes] + self._sums[2 * nodes + 1]
+            self._minima[nodes] = np.minimum(self._minima[2 * nodes], self._minima[2 * nodes + 1])
+
+    def get_state(self) -> State:
+        leaves = self._sums[self._first_leaf :][: self._rows * self._games].astype(np.float32)
+        covered = [self._covered.start, self._covered.stop]
+        return {"leaves": leaves, "covered": covered, "highest": self._highest}
+
+    def set_state(self, state: State) -> None:
+        self._covered, self._highest = range(*state["covered"]), state["highest"]
+        self._write(np.arange(self._rows * self._games), state["leaves"])

@@ -1,0 +1,1 @@
+"""What learners are made of: the base classes, batches, the updater and shared settings."""

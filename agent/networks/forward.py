@@ -1,0 +1,101 @@
+"""One pass through a `Graph` in TensorFlow."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from agent.architectures.graph import Graph, Node, coordinate_grid
+from agent.interfaces import LayerTrace, Tensor, Weights
+from agent.networks.layers import conv, fc, layer_norm, reused_relu
+from agent.networks.recurrent import lstm
+from agent.runtime.lazy import tf
+
+
+class Pass(NamedTuple):
+    outputs: dict[str, Tensor]  # [T B, ...] each
+    memory: Tensor  # [B, M], after the last step
+    activations: list[Tensor]  # what each ReLU put out
+    traces: dict[str, LayerTrace]  # by layer, for K-FAC
+
+
+def forward(
+    graph: Graph,
+    inputs: Tensor,
+    weights: Weights,
+    memory: Tensor = None,
+    first: Tensor = None,
+    activations: Sequence[Tensor] = (),
+) -> Pass:
+    """`inputs` are [T B, ...]. Only an LSTM reads `memory` [B, M] and `first` [T, B].
+
+    `activations` may be those of an earlier pass on the same inputs and weights.
+    """
+    values, traces = [inputs], {}
+    relus: list[Tensor] = []
+    memories: list[Tensor] = []
+    for node in graph.nodes[1:]:
+        parts, name = [values[place] for place in node.inputs], node.name
+        match node.op:
+            case "conv":
+                kernel, bias = weights[f"{name}/kernel"], weights[f"{name}/bias"]
+                x, traces[name] = conv(parts[0], kernel, bias, **node.options)
+            case "dense":
+                x, traces[name] = fc(parts[0], weights[f"{name}/kernel"], weights[f"{name}/bias"])
+            case "norm" if name:
+                normal = layer_norm(parts[0])
+                x = normal * weights[f"{name}/gain"] + weights[f"{name}/shift"]
+                traces[name] = LayerTrace(normal, x, (1, 1))
+            case "relu":
+                x = (
+                    reused_relu(parts[0], activations[len(relus)])
+                    if activations
+                    else tf.nn.relu(parts[0])
+                )
+                relus.append(x)
+            case "lstm":
+                steps, batch = tf.shape(first)[0], tf.shape(first)[1]
+                own = tf.split(memory, graph.memory_sizes, axis=1)[len(memories)]
+                sequences = tf.reshape(parts[0], [steps, batch, parts[0].shape[-1]])
+                sequences, own = lstm(sequences, own, first, weights, name)
+                x = tf.reshape(sequences, [-1, *node.shape])
+                memories.append(own)
+            case "weight":
+                x = weights[name]
+            case _:
+                x = _without_weights(node, *parts)
+        values.append(x)
+    outputs = {name: values[place] for name, place in graph.outputs.items()}
+    return Pass(outputs, tf.concat(memories, axis=1) if memories else memory, relus, traces)
+
+
+def _without_weights(node: Node, x: Tensor, *others: Tensor) -> Tensor:
+    options = node.options
+    match node.op:
+        case "tanh" | "sigmoid" | "add" | "multiply":
+            return getattr(tf.math, node.op)(x, *others)
+        case "scale":
+            return options["factor"] * x
+        case "norm":
+            return layer_norm(x)
+        case "pool":
+            pool = tf.nn.max_pool2d if options["kind"] == "max" else tf.nn.avg_pool2d
+            return pool(x, options["size"], options["stride"], options["padding"].upper())
+        case "concat":
+            return tf.concat([x, *others], axis=-1)
+        case "flatten":
+            return tf.reshape(x, [-1, *node.shape])
+        case "coordinates":
+            grid = tf.tile(coordinate_grid(*node.shape[:2])[None], [tf.shape(x)[0], 1, 1, 1])
+            return tf.concat([x, tf.cast(grid, x.dtype)], axis=-1)
+        case "expectation":
+            return tf.reduce_sum(tf.nn.softmax(x) * options["bins"], axis=-1, keepdims=True)
+        case "dueling":
+            return x + others[0] - tf.reduce_mean(others[0], axis=-1, keepdims=True)
+        case "max":
+            return tf.reduce_max(x, axis=-1, keepdims=True)
+    result = options["function"](x, *others)
+    if not result.shape[1:].is_compatible_with(node.shape):
+        raise ValueError(
+            f"nn.tensorflow was to give the shape {node.shape} for each observation, and gave "
+            f"{tuple(result.shape[1:])}: pass the right one as shape="
+        )
+    return tf.ensure_shape(result, [None, *node.shape])

@@ -1,0 +1,73 @@
+"""Compiling a function once, for every batch size."""
+
+from collections.abc import Callable
+from typing import Any
+
+from agent.interfaces import Tensor
+from agent.runtime.lazy import tf
+
+
+def compiled(function: Callable[..., Any], *signature: Any, fuse: bool = False) -> Any:
+    """Trace now, for a nest of `tf.TensorSpec`s. The result cannot retrace, and is thread-safe.
+
+    `fuse` asks for XLA, which compiles anew for each batch size. On a CPU it speeds up small and
+    element-wise work, and slows large products down.
+    """
+    # On a CPU a call keeps to one thread: the other cores are busy with other threads.
+    executor = "" if tf.config.get_visible_devices("GPU") else "SINGLE_THREADED_EXECUTOR"
+    with tf.experimental.function_executor_type(executor):
+        traceable = tf.function(function, autograph=False, jit_compile=fuse or None)
+        graph = traceable.get_concrete_function(*signature)
+        return _Call(graph, tf.nest.flatten(signature))
+
+
+class _Call:
+    """Hands a graph straight to TensorFlow's runtime: the one use of its internals here.
+
+    The public way to call spends longer in Python than a small network does in arithmetic, and
+    holds up the other threads meanwhile. No gradient tape sees these calls.
+    """
+
+    def __init__(self, graph: Any, specs: list[Any]) -> None:
+        from tensorflow.python.eager import context, execute
+        from tensorflow.python.framework.constant_op import convert_to_eager_tensor
+
+        self._convert, self._execute = convert_to_eager_tensor, execute.quick_execute
+        self._graph = graph  # the runtime forgets a graph that nothing holds
+        self._name, self._captures = graph.name.decode(), list(graph.captured_inputs)
+        self._dtypes = [spec and spec.dtype for spec in specs]
+        self._layout, self._output_count = graph.structured_outputs, len(graph.outputs)
+        self._flat = isinstance(self._layout, list) and all(map(tf.is_tensor, self._layout))
+        self._runtime = context.context()
+        self._options = sum(self._runtime.function_call_options.as_attrs().items(), ())
+
+    def __call__(self, *arguments: Any) -> Any:
+        runtime, convert = self._runtime, self._convert
+        inputs = [
+            convert(value, runtime, dtype)
+            for value, dtype in zip(tf.nest.flatten(arguments), self._dtypes, strict=True)
+            if dtype is not None
+        ]
+        outputs = self._execute(
+            self._name, self._output_count, inputs + self._captures, self._options, runtime
+        )
+        if self._layout is None:
+            return None
+        return outputs if self._flat else tf.nest.pack_sequence_as(self._layout, outputs)
+
+
+def scan(step: Callable[[Any, Any], Any], inputs: Any, initial: Any) -> Any:
+    """`tf.scan`, without the cost of a loop where the last of `inputs` is known to be one step."""
+    if tf.nest.flatten(inputs)[-1].shape[0] != 1:
+        return tf.scan(step, inputs, initial)
+    result = step(initial, tf.nest.map_structure(lambda each: each[0], inputs))
+    return tf.nest.map_structure(lambda each: each[None], result)
+
+
+def like(tensors: Any) -> Any:
+    """The signature of a nest of tensors or variables."""
+    return tf.nest.map_structure(lambda tensor: tf.TensorSpec(tensor.shape, tensor.dtype), tensors)
+
+
+def floats(*shape: int | None) -> Tensor:
+    return tf.TensorSpec(shape, tf.float32)

@@ -1,0 +1,66 @@
+"""Where the main thread's time goes, for `--profile`.
+
+The main thread does its share and then waits for the others, so its phases add up to the wall time.
+"""
+
+import contextlib
+import enum
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+
+
+class Phase(enum.Enum):
+    GAMES = "games: emulating, preprocessing"
+    ACTING = "network: acting"
+    GRADIENTS = "network: gradients"
+    OPTIMIZER = "optimiser: steps"
+    CURVATURE = "optimiser: K-FAC's factors"
+    DECOMPOSITION = "optimiser: eigenbases"
+    STATISTICS = "observation statistics"
+    WAITING = "waiting for the other threads"
+    LEARNER = "the rest of the learner"
+    EVALUATION = "evaluation"
+    RECORDS = "logs and checkpoints"
+
+
+class Stopwatch:
+    """A phase's seconds leave out those of the phases inside it."""
+
+    def __init__(self, clock: Callable[[], float] = time.perf_counter) -> None:
+        self.seconds: dict[Phase, float] = defaultdict(float)
+        self.steps = 0
+        self._clock, self._last, self._warm = clock, 0.0, False
+        self._open: list[Phase] = []
+
+    @contextlib.contextmanager
+    def __call__(self, phase: Phase) -> Iterator[None]:
+        """A block, or a decorator. On any other thread it does nothing."""
+        if threading.current_thread() is not threading.main_thread():
+            yield
+            return
+        self._book()
+        self._open.append(phase)
+        try:
+            yield
+        finally:
+            self._book()
+            self._open.pop()
+
+    def count_iteration(self, steps: int) -> None:
+        """The first one also compiles, so the figures start after it."""
+        if self._warm:
+            self.steps += steps
+        else:
+            self._book()
+            self.seconds.clear()
+            self._warm = True
+
+    def _book(self) -> None:
+        previous, self._last = self._last, self._clock()
+        if self._open:
+            self.seconds[self._open[-1]] += self._last - previous
+
+
+timed = Stopwatch()  # one for the process, like a logger: no result depends on it
