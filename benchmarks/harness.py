@@ -44,7 +44,7 @@ def train(run: Path, flags: Sequence[str]) -> list[tuple[int, float]]:
     with training(run, flags) as process:
         while process.poll() is None:
             with contextlib.suppress(psutil.Error):
-                readings.append((steps_logged(run), _megabytes(process.pid)))
+                readings.append((steps_logged(run), megabytes(process.pid)))
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(1)
     if process.returncode:
@@ -52,7 +52,7 @@ def train(run: Path, flags: Sequence[str]) -> list[tuple[int, float]]:
     return readings
 
 
-def _megabytes(pid: int) -> float:
+def megabytes(pid: int) -> float:
     """Proportional set size (Linux) of a process and all below it."""
     parent = psutil.Process(pid)
     family = [parent, *parent.children(recursive=True)]
@@ -74,7 +74,7 @@ def rate(flags: Sequence[str], warmup: int, steps: int) -> tuple[float, float]:
             row for row in read_rows(Path(run, "progress.csv")) if row["total_timesteps"] >= warmup
         ]
     done, seconds = (rows[-1][name] - rows[0][name] for name in ("total_timesteps", "time_elapsed"))
-    return round(done / seconds, 1), max(megabytes for _, megabytes in readings)
+    return round(done / seconds, 1), max(size for _, size in readings)
 
 
 def load_results(name: str) -> dict[str, Any]:

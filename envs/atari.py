@@ -125,7 +125,7 @@ class AtariGame:
 
     def render(self) -> np.ndarray:
         picture = self.ale.getScreenRGB()
-        if self._earlier_picture is not None:  # or those sprites would be missing from a film
+        if self._earlier_picture is not None:  # or those sprites would be missing from a video
             np.maximum(picture, self._earlier_picture, out=picture)
         return picture
 

@@ -89,6 +89,7 @@ class InnerAgent(RolloutLearner):
     def _trace(self, played: Trajectory, rate: Tensor) -> tuple[Weights, dict[str, Tensor]]:
         config, network = self.config, self.network
         before = tf.nest.map_structure(tf.identity, (network.weights, self.slots))
+        # Moving this line changes the order of TensorFlow's sums, and so a published result's bits.
         batch = played.batch(played.advantages(config.meta_gamma, config.meta_lam))
         with tf.GradientTape() as tape:
             step = inner_step(config, network, self.objective, before, self.meta, played, rate)

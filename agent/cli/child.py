@@ -3,13 +3,12 @@
 import json
 from typing import Any
 
-from agent.cli.main import guarded, main
+from agent.cli import evaluate, train
+from agent.cli.main import guarded
 from envs.processes import enter_child
 
 
 def serve(setup: dict[str, Any]) -> int:
-    from agent.cli import evaluate, train
-
     command, *flags = setup["arguments"]
     outcome: dict[str, object] = {}
 
@@ -29,5 +28,4 @@ def serve(setup: dict[str, Any]) -> int:
 
 
 if __name__ == "__main__":
-    setup = enter_child()
-    raise SystemExit(main(setup) if isinstance(setup, list) else serve(setup))
+    raise SystemExit(serve(enter_child()))

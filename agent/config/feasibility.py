@@ -55,5 +55,5 @@ def _check_ray(config: Config) -> None:
         raise BadInput("ray_workers needs --ray_address.")
     if config.ray_address and config.save_video_interval:
         raise BadInput(
-            "save_video_interval cannot film games that run on Ray: use evaluate --video."
+            "save_video_interval cannot record games that run on Ray: use evaluate --video."
         )

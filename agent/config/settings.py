@@ -90,8 +90,8 @@ class Config(NetworkSettings, GameSettings, _SubclassesAreDataclasses):
     track: str | None = setting(None, "also log to mlflow or wandb, or to both with a comma between", scope=_INVOCATION)
     profile: bool = setting(False, "at the end, show where the time went", scope=_INVOCATION)
     view: bool = setting(False, "watch one of the games in a window", scope=_INVOCATION)
-    save_video_interval: int = setting(0, "film one game every this many of its steps, into videos/; 0 for never", 0, 10**12, only=_ROLLOUTS, scope=_INVOCATION)
-    save_video_length: int = setting(200, "steps in each of those films", 1, MAX_FRAMES, only=_ROLLOUTS, scope=_INVOCATION)
+    save_video_interval: int = setting(0, "record one game every this many of its steps, into videos/; 0 for never", 0, 10**12, only=_ROLLOUTS, scope=_INVOCATION)
+    save_video_length: int = setting(200, "steps in each of those videos", 1, MAX_FRAMES, only=_ROLLOUTS, scope=_INVOCATION)
     play: bool = setting(False, "watch the agent after training", scope=_INVOCATION)
     # fmt: on
 

@@ -10,7 +10,8 @@ from envs.recordings import OnReplay
 
 class StepCounter:
     def __init__(self, info_keys: Sequence[str] = ()) -> None:
-        self.steps = self.games_not_restored = 0
+        self.steps: int = 0
+        self.games_not_restored: int = 0
         self.on_replay: OnReplay = lambda done, total: None
         self._finished: list[FinishedGame] = []
         self._info: InfoTotals = dict.fromkeys(info_keys, (0.0, 0))

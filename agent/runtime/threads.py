@@ -11,14 +11,14 @@ Result = TypeVar("Result")
 
 
 class ThreadPool:
-    """Their number changes when jobs run, never what they compute."""
+    """The number of threads changes when jobs run, never what they compute."""
 
     def __init__(self, count: int = 1) -> None:
         self._count = count
-        self._pool = ThreadPoolExecutor(max(1, count - 1), thread_name_prefix="thread")
+        self._pool = ThreadPoolExecutor(max(1, count - 1), thread_name_prefix="pool")
 
     def map(self, function: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
-        """Results in the order of `jobs`. The caller's thread is the first thread."""
+        """Results in the order of `jobs`. The caller's thread does the first of them."""
 
         def run(thread: int) -> list[Result]:
             return [function(job) for job in jobs[thread :: self._count]]
