@@ -42,6 +42,7 @@ class Assembly:
         run: Run,
         directory: RunDirectory,
         user_callbacks: Callback,
+        trackers: Callback,
         signals: StopSignals,
         resources: contextlib.ExitStack,
     ) -> None:
@@ -52,7 +53,7 @@ class Assembly:
             workers=min(config.workers or usable_cores(), config.games_at_once),
         )
         self._run, self._directory, self._user_callbacks = run, directory, user_callbacks
-        self._signals, self._resources = signals, resources
+        self._trackers, self._signals, self._resources = trackers, signals, resources
         self._playing = resources.enter_context(contextlib.ExitStack())
         self._viewer: Viewer | None = None
 
@@ -119,7 +120,7 @@ class Assembly:
     def _attempt(
         self, algorithm: Algorithm, games: SamplerMaker, checkpoint: Checkpoint | None
     ) -> StopReason:
-        """Our own callbacks last for one attempt; a user's last through them all."""
+        """Our own callbacks last for one attempt; trackers and a user's last through all."""
         run, user = self._run, self._user_callbacks
         alarms = Alarms(run.config, run.spaces.num_actions)
         videos = [Videos(self._scenes())] if run.config.save_video_interval else []
@@ -136,7 +137,8 @@ class Assembly:
             self._resume(checkpoint, records, sampler)
         else:
             records.begin()
-        loop = TrainingLoop(run, algorithm, sampler, records, [*own, user], self._signals)
+        callbacks = [self._trackers, *own, user]
+        loop = TrainingLoop(run, algorithm, sampler, records, callbacks, self._signals)
         try:
             with (
                 contextlib.closing(records),

@@ -15,6 +15,7 @@ from agent.runs.checkpoint import Checkpoint, expecting_valid
 from agent.runs.directory import RunDirectory
 from agent.runs.logs import saved_marks, verify_logs
 from agent.training.assembly import Assembly
+from agent.training.callbacks.trackers import Trackers
 from agent.training.callbacks.user import UserCallbacks
 from agent.training.continuation import continue_config, named_plugins
 from agent.training.outputs import check_outputs, save_outputs
@@ -40,7 +41,9 @@ def train(
     config: Config, spaces: Spaces, signals: StopSignals, callbacks: Iterable[object] = ()
 ) -> Run:
     """Start the run, or resume it. `callbacks` follow those that `config` names."""
-    with contextlib.closing(RunDirectory(run_path(config), warn)) as directory:
+    trackers = Trackers(config.track)
+    with contextlib.ExitStack() as ends:
+        directory = ends.enter_context(contextlib.closing(RunDirectory(run_path(config), warn)))
         checkpoint = directory.open()
         if checkpoint:
             run = _resumed_run(config, spaces, checkpoint, directory.path)
@@ -48,6 +51,7 @@ def train(
             run = Run(config, spaces, directory.path)
         _check(run)
         user_callbacks = UserCallbacks([*split_list(config.callback), *callbacks])
+        ends.callback(trackers.on_end, run)  # last of all, so that no output waits for them
         run.stop_reason = run.reason_to_stop()
         if run.stop_reason is None:
             if checkpoint:
@@ -56,8 +60,10 @@ def train(
             run.trained = True
             with contextlib.ExitStack() as resources:
                 resources.callback(user_callbacks.on_end, run)
-                assembly = Assembly(run, directory, user_callbacks, signals, resources)
+                assembly = Assembly(run, directory, user_callbacks, trackers, signals, resources)
                 run.stop_reason = assembly.train(checkpoint)
+        else:
+            trackers.on_start(run)  # they may lack some of a run that has ended
         if run.stop_reason is not StopReason.SIGNALLED:
             save_outputs(run.config, directory.path)
     return run

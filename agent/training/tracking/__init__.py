@@ -1,0 +1,1 @@
+"""The process that copies a run directory to an experiment tracker."""
