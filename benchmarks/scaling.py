@@ -1,8 +1,4 @@
-"""What an iteration costs each learner on two Ray actors, and a projection to many more.
-
-The projection keeps each actor's share as measured. All else grows with the number of actors: the
-training process's own time, and the bytes through its one network link.
-"""
+"""What an iteration of each learner costs on two Ray actors: bytes, playing and serial time."""
 
 import contextlib
 import dataclasses
@@ -15,16 +11,15 @@ import numpy as np
 
 from agent.algorithms import build_algorithm
 from agent.config.resolve import resolve
-from agent.display.audience import Audience
-from agent.experience.lanes import Lanes
+from agent.display.spectators import SpectatorGroup
 from agent.experience.ray_pool import RayPool
+from agent.runtime.threads import ThreadPool
 from agent.training.backend import start_tensorflow
 from agent.training.samplers import start_games
 from benchmarks.cluster import ON_LOOPBACK, free_address, ray_node
 from benchmarks.harness import save_results
 
 ACTORS, SECONDS = 2, 6
-CORES, LINK_BYTES_A_SECOND = (16, 256, 4096), 10e9 / 8
 METHODS: dict[str, dict[str, Any]] = {
     **{alg: {"alg": alg} for alg in ("a2c", "acktr", "ppo", "feudal", "meta", "ars")},
     "dqn": {"preset": "dqn_compact", "learning_starts": 0},  # the published one has one game
@@ -70,15 +65,15 @@ class Meter:
 
 def measure(flags: dict[str, Any]) -> dict[str, float]:
     config, spaces = resolve(flags)
-    meter, iterations, lanes = Meter(), 0, Lanes(ACTORS)
+    meter, iterations, threads = Meter(), 0, ThreadPool(ACTORS)
     with contextlib.ExitStack() as resources:
         make_sampler = start_games(config, spaces, resources)
-        algorithm = build_algorithm(config, spaces, lanes)
-        sampler = make_sampler(algorithm.policy, lanes, Audience())
+        algorithm = build_algorithm(config, spaces, threads)
+        sampler = make_sampler(algorithm.policy, threads, SpectatorGroup())
         for _ in range(20 if config.alg == "acktr" else 1):  # past its early decompositions
             algorithm.iterate(sampler, 0)
         steps, started = sampler.steps, time.perf_counter()
-        least = config.kfac_inverse_interval if config.alg == "acktr" else 2
+        least = getattr(config, "kfac_inverse_interval", 2) if config.alg == "acktr" else 2
         with meter.attached():
             while iterations < least or time.perf_counter() - started < SECONDS:
                 algorithm.iterate(sampler, 0)
@@ -88,18 +83,6 @@ def measure(flags: dict[str, Any]) -> dict[str, float]:
     return {name: round(total / iterations, 4) for name, total in totals.items()}
 
 
-def project(each: dict[str, float], cores: int) -> int:
-    """Steps per second. Nodes pass shared values on among themselves, so those count once."""
-    growth = cores / ACTORS
-    serial = (
-        each["learning"]
-        + each["dispatching"]
-        + (each["sent"] + each["received"]) / LINK_BYTES_A_SECOND
-    )
-    seconds = each["playing"] + each["shared"] / LINK_BYTES_A_SECOND + growth * serial
-    return round(growth * each["steps"] / seconds)
-
-
 def main() -> None:
     os.environ |= ON_LOOPBACK
     start_tensorflow("cpu", ACTORS, ACTORS)
@@ -107,8 +90,7 @@ def main() -> None:
     with ray_node(address, head=True, cpus=ACTORS):
         for name, flags in METHODS.items():
             each = measure(flags | {"ray_address": address, "threads": ACTORS})
-            projected = {cores: project(each, cores) for cores in CORES}
-            results[name] = {"each_iteration": each, "projected_steps_per_second": projected}
+            results[name] = {"each_iteration": each}
             print(name, results[name], flush=True)
     save_results("scaling", results)
 

@@ -7,10 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from agent.cli.flags import Parser, parse_flags
-from agent.config.files import read_settings
-from agent.config.resolve import settings_for
+from agent.config.learners import settings_for
 from agent.config.schema import Setting
-from agent.config.settings import SETTINGS
 from agent.study.grid import SINGLE_RUN_ONLY, Study, commas_separate, parse_grid, parse_values
 from agent.study.study_file import OPTIONS, StudyFile, has_lists, read_study
 from envs.errors import BadInput
@@ -45,8 +43,6 @@ def parse_study(
     config = options.get("config") if "study" in options or not path else None
     study = dataclasses.replace(file.study, config_file=Path(config) if config else None)
     study = study.overridden(parse_grid(typed, settings))
-    if config and "env" not in study.shared and (env := read_settings(Path(config)).get("env")):
-        study.shared["env"] = [env]
     options = file.options | options
     if "ray_workers" in study.shared and "ray_address" in options:  # each run samples on Ray
         study.shared["ray_address"] = [options.pop("ray_address")]
@@ -97,7 +93,7 @@ def _with_attached_lists(arguments: Sequence[str], settings: Mapping[str, Settin
 
 def _algorithms(arguments: Sequence[str]) -> list[str]:
     text = _value("alg", arguments)
-    return parse_values(SETTINGS["alg"], text) if text else []
+    return parse_values(settings_for()["alg"], text) if text else []
 
 
 def _value(name: str, arguments: Sequence[str]) -> str | None:

@@ -46,9 +46,8 @@ def _train(arguments: list[str], output: str) -> Outcome:
 
 
 def _peak_memory() -> int:
-    """Of this process and of the largest of its workers."""
-    peaks = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    return sum(peak.ru_maxrss for peak in peaks) * (1 if sys.platform == "darwin" else 1024)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak * (1 if sys.platform == "darwin" else 1024)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from agent.cli.studies import FLAGS, parse_study
+from agent.config.files import read_toml
 from agent.display.summaries import count
 from agent.display.terminal import say
 from agent.runs.atomic import check_writable
@@ -25,6 +26,7 @@ from agent.study.tuning.conclusion import check_gain, write_best
 from agent.study.tuning.problem import STAGES, Problem, labels_of
 from agent.training.signals import StopSignals
 from envs.errors import BadInput, RunFailure
+from envs.plugins import is_plugin
 from envs.streams import forgive_closed_streams
 
 _FLAGS = FLAGS | {name: OPTIONS[name] for name in ("trials", "fresh_seeds")}
@@ -93,4 +95,8 @@ def _conclude(
     if failed:
         raise RunFailure(f"{count(len(failed), 'run')} on fresh seeds failed; {path} is unchecked.")
     say(check_gain(problem, start, tuned))
-    say(f"To train with them:\n  atari-agent train --config {shlex.quote(str(path))}")
+    # A file alone has no module imported.
+    parts = [
+        f"--{k}={v}" for k, v in read_toml(path).items() if isinstance(v, str) and is_plugin(v)
+    ]
+    say(f"To train with them:\n  atari-agent train {shlex.join(['--config', str(path), *parts])}")

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from agent.config.resolve import resolve, settings_for
+from agent.config.resolve import resolve
 from agent.config.settings import Config
 from agent.study.grid import (
     LEARNER_KEYS,
@@ -20,7 +20,7 @@ from agent.study.grid import (
 from envs.errors import BadInput
 from envs.protocol import Spaces
 
-# These decide which of the other settings apply.
+# These decide which of the other settings apply, as do those that a setting's `when` names.
 _DECIDING = ("env", *LEARNER_KEYS, "wrapper")
 _DECIDING_IF_USED = ("ram", "network")
 
@@ -43,7 +43,9 @@ def expand(study: Study) -> list[Cell]:
     if sum(_size(grid, ("seed", *_DECIDING)) for _, grid in grids) > MAX_RUNS:
         raise too_many_runs()
     parts = [
-        (method, grid, part) for method, grid in grids for part in _parts(grid, study.config_file)
+        (method, grid, part)
+        for method, grid in grids
+        for part in itertools.islice(_parts(grid, study.config_file), MAX_RUNS + 1)
     ]
     if sum(_size(part, tuple(part)) for *_, part in parts) > MAX_RUNS:
         raise too_many_runs()
@@ -80,16 +82,20 @@ def _product(grid: Mapping[str, list[Any]]) -> Iterator[dict[str, Any]]:
 def _parts(grid: Grid, file: Path | None) -> Iterator[Grid]:
     """`grid` in parts, within each of which the same settings apply; the others are left out."""
     for first in _product({name: grid[name] for name in _DECIDING if name in grid}):
-        plain = resolve(first, file)
-        further = [name for name in _DECIDING_IF_USED if name in grid and _uses(name, *plain)]
-        for second in _product({name: grid[name] for name in further}):
-            resolved = resolve(first | second, file) if second else plain
-            used = {name: values for name, values in grid.items() if _uses(name, *resolved)}
-            yield used | {name: [value] for name, value in (first | second).items()}
+        yield from _decided(grid, first, file)
 
 
-def _uses(name: str, config: Config, spaces: Spaces) -> bool:
-    return name in settings_for([config.alg]) and config.uses(name, spaces.pixels)
+def _decided(grid: Grid, chosen: dict[str, Any], file: Path | None) -> Iterator[Grid]:
+    config, spaces = resolve(chosen, file)
+    declared = config.declared()
+    used = {name: values for name, values in grid.items() if config.uses(name, spaces.pixels)}
+    deciding = {*_DECIDING_IF_USED, *(name for each in declared.values() for name in each.when)}
+    if undecided := [name for name in used if name in deciding and name not in chosen]:
+        name = min(undecided, key=lambda each: len(declared[each].when))
+        for value in grid[name]:
+            yield from _decided(grid, chosen | {name: value}, file)
+    else:
+        yield used | {name: [value] for name, value in chosen.items()}
 
 
 def _refuse_unused(name: str, method: Method, grid: Grid, file: Path | None) -> None:

@@ -44,7 +44,7 @@ def status_table(runs: Iterable[tuple[str, RunStatus]]) -> list[str]:
         (
             printable(name),
             run.state,
-            f"{run.steps:,}/{run.total_steps:,}",
+            f"{min(run.steps, run.total_steps):,}/{run.total_steps:,}",
             _score(run),
             f"{run.rate:,.0f}" if run.rate else "-",
             duration(run.seconds_left) if run.steps_left and run.rate else "-",

@@ -99,7 +99,7 @@ def measured(jobs: Sequence[Job], at_once: int, signals: StopSignals) -> dict[Jo
             f"{measured_kinds} of {kinds} kinds of run were measured; the others take the nearest."
         )
     if any(job.config.eval_interval for job in jobs):
-        note("the times leave out the evaluations of --eval_interval.")
+        note("the times leave out the runs' evaluations.")
     return costs
 
 

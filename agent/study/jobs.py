@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from agent.config.feasibility import memory_bytes
 from agent.config.settings import Config
 from agent.runs.checkpoint import FOLDER, list_checkpoints
 from envs.protocol import Spaces
 
-PROCESS_BYTES = 600_000_000  # Python, TensorFlow and a worker, before any setting counts
+PROCESS_BYTES = 900_000_000  # Python, TensorFlow and a worker, before any setting counts
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +28,7 @@ class Job:
     @property
     def memory(self) -> int:
         """An estimate, in bytes."""
-        return PROCESS_BYTES + memory_bytes(self.config, self.spaces)
+        return PROCESS_BYTES + self.config.memory_bytes(self.spaces)
 
     def arguments(self, cores: int) -> list[str]:
         """For `train`, but for --log_path. A run that exists keeps its own threads."""

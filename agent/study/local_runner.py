@@ -30,7 +30,7 @@ class LocalRunner:
 
     def __init__(self, capacity: int, runs_per_process: int = 1) -> None:
         self.capacity, self._runs_per_process = capacity, runs_per_process
-        self._cores = max(1, usable_cores() // capacity)
+        self.cores_each = max(1, usable_cores() // capacity)
         self._waiting: deque[Job] = deque()
         self._running: dict[Job, TrainProcess] = {}
         self._idle: list[TrainProcess] = []
@@ -50,7 +50,7 @@ class LocalRunner:
         while self._waiting and len(self._running) < self.capacity:
             job = self._waiting.popleft()
             self._running[job] = self._idle.pop() if self._idle else TrainProcess()
-            self._running[job].train(job.directory, job.arguments(self._cores))
+            self._running[job].train(job.directory, job.arguments(self.cores_each))
         wait([process.channel for process in self._running.values()], _POLL_SECONDS)
         ended = []
         for job, process in list(self._running.items()):

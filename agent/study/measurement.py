@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import dataclasses
+import statistics
 import tempfile
 import time
 from collections.abc import Sequence
@@ -20,7 +21,8 @@ from envs.errors import BadInput, RunFailure
 
 MOST_KINDS = 4  # that are measured, unless more than that train at once anyway
 # A run's first updates are not typical: it is measured until it has made this many, within limits.
-_UPDATES, _LEAST_SECONDS, _MOST_SECONDS = 40, 3.0, 15.0
+_UPDATES, _LEAST_SECONDS, _MOST_SECONDS = 40, 3.0, 12.0
+_WORKER_BYTES = 100_000_000
 _NO_COST = ("env", "seed", "num_timesteps", "threads", "device", "log_interval")
 _LEFT_OUT = (
     *SINGLE_RUN_ONLY,
@@ -79,11 +81,12 @@ def measure(
     turns = range(-(-len(chosen) // at_once) * at_once)
     samples = [kinds[chosen[turn % len(chosen)]] for turn in turns]
     probes = [each[turn * len(each) // len(turns)] for turn, each in enumerate(samples)]
+    probes.sort(key=lambda job: job.memory)  # a process tells only the most that it has ever used
     by_kind: dict[Kind, list[Cost]] = {}
     for probe, cost in zip(probes, _run_probes(probes, at_once, signals), strict=True):
         by_kind.setdefault(kind_of(probe), []).append(cost)
     means = {
-        kind: Cost(*(sum(column) / len(costs) for column in zip(*costs, strict=True)))
+        kind: Cost._make(map(statistics.fmean, zip(*costs, strict=True)))
         for kind, costs in by_kind.items()
     }
     nearest = {kind: means[max(chosen, key=lambda each: len(each & kind))] for kind in kinds}
@@ -141,7 +144,7 @@ def _round(probes: Sequence[Job], runner: LocalRunner, signals: StopSignals) -> 
         if probe not in start_ups or outcome.status in (1, 2):
             failure = BadInput if outcome.status == 2 else RunFailure
             raise failure(f"{probe.label} failed on {probe.config.game_title}: {outcome.error}")
-    return [_cost(probe, start_ups[probe], outcomes[probe]) for probe in probes]
+    return [_cost(probe, start_ups[probe], outcomes[probe], runner.cores_each) for probe in probes]
 
 
 def _rows(probe: Job) -> list[tuple[int, float]]:
@@ -156,7 +159,7 @@ def _enough(rows: Sequence[tuple[int, float]]) -> bool:
     return seconds >= (_LEAST_SECONDS if len(rows) > _UPDATES else _MOST_SECONDS)
 
 
-def _cost(probe: Job, start_up: float, outcome: Outcome) -> Cost:
+def _cost(probe: Job, start_up: float, outcome: Outcome, workers: int) -> Cost:
     rows, run = [(0, 0.0), *_rows(probe)], probe.directory
     (earlier_steps, earlier), (steps, seconds) = rows[(len(rows) - 1) // 2], rows[-1]
     updates, events = len(rows) - 1, sum(path.stat().st_size for path in run.glob("tb/*"))
@@ -165,7 +168,7 @@ def _cost(probe: Job, start_up: float, outcome: Outcome) -> Cost:
         steps,
         seconds,
         (steps - earlier_steps) / (seconds - earlier),
-        outcome.peak_memory,
+        outcome.peak_memory + workers * _WORKER_BYTES,
         list_checkpoints(run / FOLDER)[0].stat().st_size,
         sum(path.stat().st_size for path in stored_segments(run / FOLDER).values()) / steps,
         (run / MONITOR).stat().st_size / steps,

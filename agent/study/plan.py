@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agent.config.feasibility import check_training
-from agent.config.resolve import saved_config, settings_for
+from agent.config.resolve import saved_config
 from agent.config.schema import Scope
 from agent.config.settings import Config
 from agent.runs.checkpoint import Checkpoint
@@ -59,7 +59,8 @@ class _MethodPlan:
         self, cells: Sequence[Cell], found: Sequence[FoundRun], folder: Path, plan: Plan
     ) -> None:
         self._name, self._folder, self._plan = cells[0].method, folder, plan
-        self._varying = {name for each in (*cells, *found) for name in each.varying}
+        self._varying = {name for cell in cells for name in cell.varying}
+        self._varying |= {name for run in found for name in run.varying}
         self._labelled = bool(self._varying) or cells[0].named
         self._existing: dict[tuple[str, Variant], dict[int, SavedRun]] = defaultdict(dict)
         self._one_of_each_game = {run.game: run.saved for run in found}
@@ -139,7 +140,7 @@ def _continue(cell: Cell, saved: SavedRun) -> Continuation:
 
 
 def _decides_result(name: str, config: Config) -> bool:
-    return settings_for([config.alg])[name].scope is Scope.LEARNING
+    return config.declared()[name].scope is Scope.LEARNING
 
 
 def _another_study(reason: str) -> BadInput:

@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from agent.config.files import preset_names, read_toml
-from agent.config.resolve import settings_for
+from agent.config.learners import settings_for
 from agent.config.schema import Setting, keyword
-from agent.config.settings import SETTINGS
 from agent.study.grid import LEARNER_KEYS, Grid, Method, Study, parse_grid, parse_values
 from envs.errors import BadInput, suggestion
 
@@ -40,7 +39,10 @@ class StudyFile(NamedTuple):
 def has_lists(path: Path) -> bool:
     """Whether a file that was given as train's is in fact a study."""
     values = read_toml(path)
-    return _METHODS in values or any(isinstance(value, list) for value in values.values())
+    listed = _METHODS in values or any(isinstance(value, list) for value in values.values())
+    if listed and re.search(r"\w:\w", str(values)):  # train's files import no code unasked
+        raise BadInput(f"{path} has lists, and may name modules to import: give it as --study.")
+    return listed
 
 
 def read_study(path: Path, algs: Collection[str] = ()) -> StudyFile:
@@ -55,7 +57,7 @@ def read_study(path: Path, algs: Collection[str] = ()) -> StudyFile:
             name: _by_keyword(_table(each, f"methods.{name[:60]}")) for name, each in tables.items()
         }
         listed = [each["alg"] for each in (top, *own.values()) if "alg" in each]
-        named = [alg for each in listed for alg in parse_values(SETTINGS["alg"], each)]
+        named = [alg for each in listed for alg in parse_values(settings_for()["alg"], each)]
         settings = settings_for([*algs, *named])
         shared = _grid(top, settings)
         methods = []
@@ -75,7 +77,7 @@ def _method(name: str, grid: Grid, shared: Grid) -> Method:
         raise BadInput("a method's name is up to 60 letters, digits, spaces and _ . + -")
     if grid.keys() & LEARNER_KEYS:
         return Method(name, grid)
-    if keyword(name) in SETTINGS["alg"].choices:
+    if keyword(name) in settings_for()["alg"].choices:
         return Method(name, {"alg": [keyword(name)]} | grid)
     if keyword(name) in preset_names():
         return Method(name, {"preset": [keyword(name)]} | grid)

@@ -35,11 +35,11 @@ def run_sweep(jobs: Sequence[Job], runner: Runner, signals: StopSignals) -> list
             if signals.received:
                 runner.stop()
             for job, outcome in runner.poll():
-                if outcome.status and not signals.received:
+                if not outcome.status or (signals.received and is_done(job)):
+                    _conclude(job)
+                elif not signals.received:
                     failed.append(job)
                     report_failure(job, outcome)
-                elif not outcome.status:
-                    _conclude(job)
                 progress.note_end(job, outcome)
             progress.note_starts()
             display.update(progress.lines)

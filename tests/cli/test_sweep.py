@@ -6,7 +6,17 @@ import pytest
 from agent.runs.checkpoint import Checkpoint, choose_checkpoint, list_checkpoints
 from agent.runs.logs import steps_logged
 from agent.study.folder import trim_checkpoints
-from tests.helpers import command, finish, latest, outcome, snapshot, start, train_here, wait_for
+from tests.helpers import (
+    command,
+    command_here,
+    finish,
+    latest,
+    outcome,
+    snapshot,
+    start,
+    train_here,
+    wait_for,
+)
 from tests.study.studies import TINY_LINE, tiny_run
 
 
@@ -14,7 +24,7 @@ def test_adding_a_value_trains_only_what_is_new(tmp_path):
     old = tiny_run(tmp_path / "CartPole-v1-ars-0", lr=0.05)
     before = snapshot(old)
     line = [*TINY_LINE.split(), "--lr=0.05,0.1", "--save_interval=1", "--log_path", tmp_path]
-    result = command("sweep", *line)
+    result = command_here("sweep", *line)
     assert (result.returncode, result.stderr) == (0, "")
     assert "2 runs (1 done already), 1 at a time" in result.stdout
     assert snapshot(old) == before | {old / "method.txt": b"ars lr=0.05\n"}
@@ -22,6 +32,25 @@ def test_adding_a_value_trains_only_what_is_new(tmp_path):
     assert latest(new).config.lr == 0.1
     kept = map(Checkpoint.read, list_checkpoints(new / "checkpoints"))
     assert sum(checkpoint.training is not None for checkpoint in kept) == 1
+
+
+@pytest.mark.slow
+def test_a_job_of_an_array_trains_one_run_and_saves_on_slurms_signal(tmp_path):
+    line = [
+        "sweep",
+        *TINY_LINE.split(),
+        "--num_timesteps=1e9",
+        "--seed=4-6",
+        "--log_path",
+        tmp_path,
+    ]
+    assert "numbered 0 to 2" in command_here(*line, "--index=3").stderr
+    process, run = start(*line, "--index=1"), tmp_path / "CartPole-v1-ars-5"
+    wait_for(lambda: steps_logged(run))
+    process.send_signal(signal.SIGUSR1)
+    assert finish(process).returncode == 128 + signal.SIGUSR1
+    assert latest(run).agent_steps == steps_logged(run)
+    assert [path for path in tmp_path.iterdir() if path.is_dir()] == [run]
 
 
 def test_a_trimmed_run_keeps_its_best_agent_and_can_be_extended(tmp_path):

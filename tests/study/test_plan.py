@@ -53,6 +53,24 @@ def test_a_setting_goes_to_the_methods_and_games_that_use_it(tmp_path):
     ]
 
 
+def test_a_setting_that_depends_on_another_goes_where_that_allows(tmp_path):
+    line = "--env CartPole-v1 --optimizer rmsprop,kfac --kfac_clip 0.1,0.2 --alpha 0.9"
+    assert [(job.label, "alpha" in job.flags) for job in plan(line, tmp_path).jobs] == [
+        ("a2c optimizer=rmsprop", True),
+        ("a2c kfac_clip=0.1 optimizer=kfac", False),
+        ("a2c kfac_clip=0.2 optimizer=kfac", False),
+    ]
+
+
+def test_a_plugins_own_setting_takes_a_list(tmp_path):
+    line = "--env CartPole-v1 --alg a2c,examples.reinforce:Reinforce --baseline_decay 0.5,0.8"
+    assert names(line, tmp_path) == [
+        "CartPole-v1-a2c-0",
+        "CartPole-v1-examples.reinforce_Reinforce-baseline_decay=0.5-0",
+        "CartPole-v1-examples.reinforce_Reinforce-baseline_decay=0.8-0",
+    ]
+
+
 def test_the_sets_of_games():
     sets = game_sets()
     assert {name: len(set(games)) for name, games in sets.items()} == {

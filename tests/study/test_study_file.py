@@ -1,6 +1,7 @@
 import pytest
 
 from envs.errors import BadInput
+from tests.helpers import ROOT
 from tests.study.studies import names, plan
 
 STUDY = """# Méthodes
@@ -37,6 +38,12 @@ def test_each_method_has_its_own_settings_and_lists(tmp_path):
     ]
 
 
+def test_the_tutorials_file_is_the_one_that_it_prints(tmp_path):
+    text = (ROOT / "docs/assignment.toml").read_text()
+    assert f"```toml\n{text}```" in (ROOT / "docs/studies.md").read_text()
+    assert len(names(write(tmp_path, text), tmp_path)) == 72
+
+
 def test_flags_win_over_the_file(tmp_path):
     jobs = plan(f"{write(tmp_path, STUDY)} --env Acrobot-v1 --seed 5 --nsteps 3", tmp_path).jobs
     assert [(job.config.env, job.config.seed) for job in jobs] == [("Acrobot-v1", 5)] * 4
@@ -54,6 +61,9 @@ def test_a_file_of_trains_settings_may_hold_lists(tmp_path):
     text = 'env = "CartPole-v1"\nalg = "ppo"\npreset = "fast"\nlr = [0.1, 0.2]'
     line = write(tmp_path, text).replace("--study", "--config")
     assert names(line, tmp_path) == ["CartPole-v1-fast-lr=0.1-0", "CartPole-v1-fast-lr=0.2-0"]
+    write(tmp_path, f'{text}\nwrapper = "mine:wrap"')
+    with pytest.raises(BadInput, match="give it as --study"):
+        plan(line, tmp_path)
 
 
 @pytest.mark.parametrize(

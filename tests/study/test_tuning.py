@@ -3,7 +3,8 @@ import signal
 
 import pytest
 
-from agent.config.settings import SETTINGS
+from agent.config.learners import settings_for
+from agent.config.resolve import resolve
 from agent.study.tuning.ranges import Range, parse_ranges
 from agent.study.tuning.scoring import compare, scale_for
 from agent.study.tuning.search import Search
@@ -12,23 +13,34 @@ from tests.helpers import command, command_here, finish, start, wait_for
 
 LIMITS = {"lr": Range([1e-5, 1.0], "log"), "nsteps": Range([5, 20], "choice")}
 SOLVED = 475  # Gymnasium's threshold for CartPole-v1
-# Random search's own learning rate is 0.02.
+# PPO's own learning rate is 2.5e-4.
 STUDY = """env = "CartPole-v1"
-alg = "ars"
-directions = 4
+alg = "ppo"
+lr = 2.5e-6
 num_timesteps = 80_000
-lr = 2e-4
-trials = 6
+num_env = 32
+nsteps = 32
+noptepochs = 8
+nminibatches = 2
+cliprange = 0.2
+clip_value = false
+standardize_values = true
+standardize_advantages = true
+num_groups = 1
+threads = 1
+workers = 1
+eval_episodes = 3
+trials = 4
 fresh_seeds = 2
 
 [ranges]
-lr = { low = 1e-4, high = 1, log = true }
+lr = { low = 1e-6, high = 1e-1, log = true }
 """
 
 
 def test_ranges_are_limits_or_choices():
     tables = {"lr": {"Low": "1e-5", "high": 1, "log": True}, "nsteps": [5, 20]}
-    assert parse_ranges(tables, SETTINGS) == LIMITS
+    assert parse_ranges(tables, settings_for()) == LIMITS
 
 
 @pytest.mark.parametrize(
@@ -103,12 +115,10 @@ def test_from_a_rate_100_times_too_low_a_killed_search_solves_cartpole(tmp_path)
     assert (result.returncode, result.stderr) == (0, "")
     assert "trial 0 " not in result.stdout
     states = [trial["state"] for trial in json.loads((runs / "trials.json").read_text())["trials"]]
-    assert (len(states), set(states)) == (6, {"complete", "pruned"})
-    assert json.loads((runs / "check.json").read_text())["seeds"] == [1, 2]
+    assert (len(states), set(states)) == (4, {"complete", "pruned"})
+    check = json.loads((runs / "check.json").read_text())
+    assert check["seeds"] == [1, 2]
+    assert min(check["tuned"]) >= SOLVED > 5 * max(check["start"])
     assert "The tuned settings are better" in result.stdout
-
-    def evaluated(run):
-        return json.loads(command_here("evaluate", "--checkpoint", run, "--json").stdout)["mean"]
-
-    command_here("train", "--config", runs / "best.toml", "--seed=9", "--log_path", tmp_path / "a")
-    assert evaluated(tmp_path / "a") >= SOLVED > evaluated(runs / "check/CartPole-v1-start-1")
+    (tuned,) = runs.glob("check/*-trial_*-1/config.toml")
+    assert resolve({}, runs / "best.toml")[0].lr == resolve({}, tuned)[0].lr > 2.5e-4

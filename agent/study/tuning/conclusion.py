@@ -1,6 +1,9 @@
 """The end of a search: its best settings as a file, and a check of them on fresh seeds."""
 
+import csv
 import json
+import statistics
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,10 +11,11 @@ from typing import Any
 import tomli_w
 
 from agent.runs.atomic import write_atomically
+from agent.runs.logs import EVALUATIONS
 from agent.study.display import table
 from agent.study.jobs import Job
 from agent.study.tuning.problem import Problem
-from agent.study.tuning.scoring import Scale, compare, mean_score
+from agent.study.tuning.scoring import Scale, compare
 from envs.errors import RunFailure
 
 BEST, CHECK = "best.toml", "check.json"
@@ -49,10 +53,16 @@ def check_gain(problem: Problem, start: Sequence[Job], tuned: Sequence[Job]) -> 
 
 
 def _by_seed(jobs: Sequence[Job], scale: Scale) -> dict[int, float]:
-    scores = {}
-    for seed in sorted({job.config.seed for job in jobs}):
-        score = mean_score([job for job in jobs if job.config.seed == seed], scale)
-        if score is None:
-            raise RunFailure(f"a run of seed {seed} finished no game, so there is no comparison.")
-        scores[seed] = score
-    return scores
+    scores = defaultdict(list)
+    for job in jobs:
+        scores[job.config.seed].append(scale.normalize(job.config.env, _evaluated(job)))
+    return {seed: statistics.fmean(each) for seed, each in scores.items()}
+
+
+def _evaluated(job: Job) -> float:
+    """The final agent's score. A training score would count its exploration, and its past."""
+    try:
+        *_, last = csv.DictReader((job.directory / EVALUATIONS).read_text().splitlines())
+        return float(last["eval_mean"])
+    except (OSError, ValueError, LookupError):
+        raise RunFailure(f"{job.directory} has no evaluation, so there is no comparison.") from None

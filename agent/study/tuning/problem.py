@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from agent.config.files import read_settings
-from agent.config.resolve import settings_for
+from agent.config.learners import settings_for
 from agent.config.schema import Scope
 from agent.study.cells import expand
 from agent.study.grid import MAX_RUNS, Method, Study
@@ -30,10 +30,10 @@ class Problem:
         for name, values in self._grid.items():
             if len(values) > 1 and name not in ("env", "seed"):
                 raise BadInput(f"{name} is a list: give it one value, and its choices in [ranges].")
-        if "stop_after" in self._grid:
-            raise BadInput("`tune` pauses its runs itself: leave stop_after out.")
         self.starting_jobs = self._jobs(method.name, {}, folder / "trials")
-        self.name = self.starting_jobs[0].label
+        for name in ("stop_after", "stop_score"):
+            if getattr(self.starting_jobs[0].config, name) is not None:
+                raise BadInput(f"`tune` decides when its runs stop: leave {name} out.")
         self.seeds = sorted({job.config.seed for job in self.starting_jobs})
         self.scale = scale_for([job.config.env for job in self.starting_jobs])
         for name, each in self.ranges.items():  # a setting that no run uses is refused here
@@ -47,7 +47,7 @@ class Problem:
     def fixed_settings(self) -> dict[str, list[Any]]:
         """Those that were given and decide a result, with the games and the seeds."""
         file = read_settings(self._study.config_file) if self._study.config_file else {}
-        declared = settings_for([self.starting_jobs[0].config.alg])
+        declared = self.starting_jobs[0].config.declared()
         given = {name: [value] for name, value in file.items()} | self._grid
         given |= {"alg": [self.starting_jobs[0].config.alg], "seed": self.seeds}
         return {
@@ -62,8 +62,9 @@ class Problem:
         return [_until(job, STAGES[stage]) for job in jobs]
 
     def fresh_jobs(self, name: str, settings: Mapping[str, Any], count: int) -> list[Job]:
-        """On seeds that no trial has seen."""
+        """On seeds that no trial has seen. Each run ends with an evaluation."""
         grid = {key: [value] for key, value in settings.items()}
+        grid["eval_interval"] = [self.starting_jobs[0].config.num_timesteps]
         grid["seed"] = list(range(self.seeds[-1] + 1, self.seeds[-1] + 1 + count))
         return self._jobs(name, grid, self.folder / "check")
 
