@@ -1,8 +1,14 @@
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+
 import pytest
 from hypothesis import settings
 
 from agent.training.backend import start_tensorflow
-from tests.helpers import train_here
+from tests.helpers import ROOT, train_here
 
 start_tensorflow("cpu", threads=2, groups=2)  # as the product does, before any test imports it
 
@@ -32,3 +38,39 @@ def assault_run(tmp_path_factory):
         log_interval=4,
     )
     return path
+
+
+@pytest.fixture(scope="session")
+def installed(tmp_path_factory):
+    """The `bin` folder of a new environment that has our wheel, and no way to the checkout."""
+    folder = tmp_path_factory.mktemp("wheel")
+    source, environment = folder / "source", folder / "environment"
+    ignored = shutil.ignore_patterns(".*", "build", "*.egg-info", "__pycache__")
+    shutil.copytree(
+        ROOT,
+        source,
+        ignore=lambda at, names: {*ignored(at, names), *(["runs"] if at == str(ROOT) else [])},
+    )
+    subprocess.run([sys.executable, "-m", "build", "-w", "-o", folder, source], check=True)
+    shutil.rmtree(source)
+    venv.create(environment)
+    pip = [sys.executable, "-I", "-m", "pip", "--python", environment / "bin/python"]
+    subprocess.run([*pip, "install", "--no-deps", *folder.glob("*.whl")], check=True)
+    # The dependencies are borrowed. A folder named in a .pth file brings no editable installs.
+    (packages,) = environment.glob("lib/*/site-packages")
+    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    return environment / "bin"
+
+
+@pytest.fixture
+def run_installed(installed, tmp_path, monkeypatch):
+    """Runs `python` or `atari-agent` of that environment in `tmp_path`, and returns its output."""
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+
+    def run(program, *words):
+        line = [installed / program, *words]
+        result = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, timeout=500)
+        assert result.returncode == 0, result.stdout + result.stderr
+        return result.stdout
+
+    return run
