@@ -3,15 +3,14 @@
 import math
 from collections.abc import Sequence
 
-from agent.interfaces import FinishedGame, Metrics, State
+from agent.interfaces import FinishedGame, Metrics, State, StepSource
 from envs.info import InfoTotals
 from envs.recordings import OnReplay
 
 
-class StepCounter:
+class StepCounter(StepSource):
     def __init__(self, info_keys: Sequence[str] = ()) -> None:
-        self.steps: int = 0
-        self.games_not_restored: int = 0
+        self.steps = self.games_not_restored = 0
         self.on_replay: OnReplay = lambda done, total: None
         self._finished: list[FinishedGame] = []
         self._info: InfoTotals = dict.fromkeys(info_keys, (0.0, 0))
