@@ -3,10 +3,11 @@
 import contextlib
 import functools
 import importlib
+import itertools
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from envs.errors import BadInput, RunFailure, suggestion, user_traceback
 
@@ -78,16 +79,31 @@ def is_named(name: str) -> bool:
     return not is_plugin(name) or name in _named or name in _registered
 
 
-def require_named(flag: str, names: str, source: str) -> None:
+def require_named(source: str, **parts: str) -> None:
     """A file may have come from anywhere, so a name in it never imports code by itself."""
-    for name in map(str.strip, names.split(",")):
-        if not is_named(name):
+    unnamed = {}
+    for flag, names in parts.items():
+        for name in itertools.filterfalse(is_named, map(str.strip, names.split(","))):
             if not is_importable(name):
                 load(name)  # says where it was defined
-            raise BadInput(
-                f"{source} has the {flag} {name[:80]!r}, which imports a Python module, and a file "
-                f"alone may not ask for that. If you trust it, give --{flag} {names[:200]} as well."
-            )
+            unnamed[flag] = name
+    if unnamed:
+        found = " and ".join(f"the {flag} {name[:80]!r}" for flag, name in unnamed.items())
+        cure = " ".join(f"--{flag} {parts[flag][:200]}" for flag in unnamed)
+        raise BadInput(
+            f"{source} has {found}, which would import a Python module, and a file alone may not "
+            f"ask for that. If you trust it, give {cure} as well."
+        )
+
+
+def held(names: Iterable[str]) -> dict[str, object]:
+    """What these names stand for now, of those that a later cell could give to another part."""
+    return {name: _registered[name] for name in names if name in _registered}
+
+
+def register(parts: Mapping[str, object]) -> None:
+    """Have names stand again for what `held` returned."""
+    _registered.update(parts)
 
 
 def import_module(name: str) -> object:

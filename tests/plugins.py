@@ -1,10 +1,10 @@
 """Networks and learners as a user might write them, right and wrong. Use as tests.plugins:NAME."""
 
-from collections import deque
+from collections import Counter, deque
 
 import numpy as np
 
-from agent.api import A2C, RolloutLearner, setting, tf
+from agent.api import A2C, DQN, RolloutLearner, setting, tf
 
 
 def everything(nn, x):
@@ -18,7 +18,7 @@ def everything(nn, x):
 
 def vectors(nn, x):
     gated = nn.tanh(nn.dense(x, 8)) * nn.sigmoid(nn.dense(x, 8))
-    return nn.concat(nn.relu(nn.norm(gated)), 2 * nn.norm(gated + gated, learned=False))
+    return nn.concat(nn.relu(nn.norm(gated)), 2 * nn.norm(gated + gated - gated, learned=False))
 
 
 def two_memories(nn, x, nlstm=3):
@@ -80,6 +80,7 @@ class Hoarder(RolloutLearner):
         self.count, self.later, self.array = 0, None, np.zeros(2)
         self.variable, self.own_random = tf.Variable(0.0), np.random.default_rng(1)
         self.recent, self.table = deque(maxlen=2), {"sums": [np.float32(0)]}
+        self.pair, self.visits = (tf.Variable(1.0), 0), Counter()
 
     def learn(self, rollout, progress):
         self.count += 1
@@ -89,7 +90,57 @@ class Hoarder(RolloutLearner):
         self.recent.append(self.later)
         self.table["sums"].append(self.table["sums"][-1] + np.float32(0.1))
         parts = [self.count, *self.array, self.variable.numpy(), *self.recent, *self.table["sums"]]
+        self.pair[0].assign_add(0.5)
+        self.pair = (self.pair[0], self.pair[1] + 1)
+        self.visits[self.count % 2, "any"] += 1
+        parts += [self.pair[0].numpy(), self.pair[1], self.visits[1, "any"]]
         return {"total": sum(map(float, parts))}
+
+
+class CountingDQN(DQN):
+    """With an attribute and a loss term of its own."""
+
+    def setup(self):
+        super().setup()
+        self.count = 0
+
+    def loss(self, output, batch):
+        return super().loss(output, batch) | {"spread": tf.math.reduce_std(output.logits)}
+
+    def learn(self, rollout, progress):
+        self.count += 1
+        return super().learn(rollout, progress) | {"count": self.count}
+
+
+class Unsaved(A2C):
+    def setup(self):
+        super().setup()
+        self.seen, self._constant = set(), object()
+
+
+class Bloated(A2C):
+    def setup(self):
+        super().setup()
+        self.notes = ["x" * 1000] * 5000
+
+
+class Stray(A2C):
+    def setup(self):
+        super().setup()
+        self.temperature = tf.Variable(1.0)
+
+    def loss(self, output, batch, **weights):
+        return super().loss(
+            output._replace(logits=output.logits / self.temperature), batch, **weights
+        )
+
+
+def dropout(nn, x):
+    return nn.tensorflow(lambda x: tf.nn.dropout(x, 0.1), nn.dense(x, 8))
+
+
+def one_minus(nn, x):
+    return 1 - nn.sigmoid(nn.dense(x, 8))
 
 
 class Detached(A2C):

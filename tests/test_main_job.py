@@ -10,7 +10,7 @@ from scipy.special import softmax
 
 from agent.cli.main import main
 from agent.training.backend import load_policy
-from tests.display.test_film import frames_of
+from tests.display.test_video import frames_of
 from tests.helpers import command, latest, outcome, train_here
 
 pytestmark = pytest.mark.slow

@@ -12,7 +12,7 @@ from envs.protocol import Spaces
 
 
 def learner_class(config: Config) -> type[Learner[StepSource]]:
-    plugins.require_named("alg", config.alg, "this agent")
+    plugins.require_named("this agent", alg=config.alg)
     return cast(type[Learner[StepSource]], find_learner(config.alg))
 
 

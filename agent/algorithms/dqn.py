@@ -1,6 +1,7 @@
 """DQN (Mnih et al. 2015), with double Q, a dueling head, n-step returns and prioritised replay."""
 # ruff: noqa: E501
 
+import functools
 import math
 import re
 from typing import NamedTuple
@@ -23,7 +24,7 @@ from agent.optimizers.first_order import FirstOrder
 from agent.optimizers.rules import Adam
 from agent.runtime.compilation import compiled
 from agent.runtime.lazy import tf
-from agent.runtime.variables import arrays_of, assign, variables_of
+from agent.runtime.variables import assign, variables_of
 from envs.errors import BadInput
 from envs.protocol import Spaces
 from envs.seeds import Stream, generator
@@ -152,6 +153,7 @@ class DQN(RolloutLearner):
         self._move_target = compiled(lambda: move_towards(self.target, weights, config.target_tau))
         optimizer = FirstOrder(weights, Adam(config.epsilon), config.max_grad_norm)
         self.updater = Updater(self.network, self.loss, optimizer)
+        self._metric_names = functools.cache(self._find_metric_names)
 
     def exploration(self, progress: float) -> Exploration:
         if self.steps == 0:  # the weights may have come from --load_path
@@ -171,8 +173,7 @@ class DQN(RolloutLearner):
 
     def learn(self, rollout: Rollout, progress: float) -> Metrics:
         config = self.config
-        names = ["value_loss", "mean_q", "grad_norm", *["td_error"] * config.prioritized_replay]
-        metrics = dict.fromkeys(names, math.nan)  # until it starts to learn
+        metrics = dict.fromkeys(self._metric_names(), math.nan)  # until it starts to learn
         self.replay.add(rollout)
         for step in range(self.steps - rollout.actions.size + 1, self.steps + 1):
             if step <= config.learning_starts or not self.replay.usable_rows:
@@ -182,6 +183,13 @@ class DQN(RolloutLearner):
             if step % config.target_network_update_freq == 0:
                 self._move_target()
         return metrics
+
+    def _find_metric_names(self) -> list[str]:
+        """The first row of progress.csv fixes its columns, and comes before the first update."""
+        frames = np.zeros((1, 2, *self.spaces.observation_shape), self.spaces.observation_dtype)
+        zeros = np.zeros((1, 2), np.float32)
+        blank = Replayed(frames, zeros.astype(np.int32), zeros, zeros, frames, zeros)
+        return [*self.updater.term_names(blank), "grad_norm"]
 
     def _update(self, random: np.random.Generator, progress: float) -> Metrics:
         config, rate = self.config, self.config.learning_rate(progress)
@@ -198,13 +206,11 @@ class DQN(RolloutLearner):
         return metrics
 
     def get_state(self) -> State:
-        own = {"optimizer": self.updater.get_state(), "target": arrays_of(self.target)}
-        own |= {"priorities": self.priorities.get_state()} if self.priorities else {}
-        return own | self.replay.get_state()
+        state = super().get_state()
+        replay = state.pop("replay")  # a checkpoint has its parts at the top
+        return state | replay
 
     def set_state(self, state: State) -> None:
-        self.updater.set_state(state["optimizer"])
-        assign(self.target, state["target"])
-        self.replay.set_state(state)
-        if self.priorities:
-            self.priorities.set_state(state["priorities"])
+        replay = {part: state[part] for part in Replay.PARTS}
+        others = {name: value for name, value in state.items() if name not in replay}
+        super().set_state(others | {"replay": replay})

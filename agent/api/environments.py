@@ -36,7 +36,7 @@ def make_env(
     if unknown := changes.keys() - set(_CHANGES):
         raise BadInput(f"make_env() cannot change {min(unknown)}, only {', '.join(_CHANGES)}.")
     if isinstance(source, Agent | Result):
-        saved, trusted = source._checkpoint.config, source._trusted
+        saved, trusted = source._checkpoint.config, source._parts.names()
     else:
         saved, trusted = find_checkpoint(Path(source).expanduser(), warn).config, {}
     given = {setting: trusted[setting] for setting in saved.game_plugins() if setting in trusted}

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from agent.api.commands import evaluate_here
-from agent.api.parts import listed, part_names
+from agent.api.parts import NamedParts, listed, part_names
 from agent.api.policies import Agent
 from agent.cli.train import outcome
 from agent.config.files import parse_settings
@@ -36,17 +36,17 @@ class Result:
         self.directory, self.steps = run.directory.absolute(), run.steps
         self.score = run.mean_score  # of the last 100 games
         self.history = _read_history(self.directory / PROGRESS)
-        self._trusted = named_plugins(run.config)
+        self._parts = NamedParts(named_plugins(run.config))
         # Read now, so that training on changes neither the history nor the policy.
         self._checkpoint = dataclasses.replace(find_checkpoint(self.directory, warn), training=None)
 
     @functools.cached_property
     def policy(self) -> Agent:
-        return Agent(self._checkpoint, seed=0, trusted=self._trusted)
+        return Agent(self._checkpoint, seed=0, trusted=self._parts.names())
 
     def evaluate(self, **options: Any) -> dict[str, Any]:
         """As `api.evaluate`, but in this process and with the run's own parts."""
-        return evaluate_here(self._trusted | options | {"checkpoint": self.directory})
+        return evaluate_here(self._parts.names() | options | {"checkpoint": self.directory})
 
     def __fspath__(self) -> str:
         return str(self.directory)

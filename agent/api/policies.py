@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agent.api.parts import part_names
+from agent.api.parts import NamedParts, part_names
 from agent.display.terminal import warn
 from agent.runs.checkpoint import Checkpoint, choose_checkpoint
 from agent.training import backend
@@ -25,7 +25,7 @@ class Agent:
 
     def __init__(self, checkpoint: Checkpoint, seed: int, trusted: Mapping[str, str]) -> None:
         """`trusted` are the plug-ins that the user has named, by setting."""
-        self._trusted = trusted
+        self._parts = NamedParts(trusted)
         self._checkpoint, spaces = checkpoint, checkpoint.spaces
         self.game, self.agent_steps = checkpoint.config.game_title, checkpoint.agent_steps
         self.action_names, self.observation_shape = spaces.action_names, spaces.observation_shape

@@ -40,7 +40,10 @@ class Features:
     shape: Shape
 
     def __add__(self, other: "Features") -> "Features":
-        return self.builder.add(self, other)
+        return self.builder.add(self, other) if isinstance(other, Features) else self._refuse()
+
+    def __sub__(self, other: "Features") -> "Features":
+        return self + -1 * other
 
     def __mul__(self, other: "Features | float") -> "Features":
         if isinstance(other, Features):
@@ -49,8 +52,10 @@ class Features:
 
     __rmul__ = __mul__
 
-    def __array__(self, *_: object, **__: object) -> NoReturn:
+    def _refuse(self, *_: object, **__: object) -> NoReturn:
         raise TypeError("x describes a layer and holds no numbers: use nn.tensorflow(function, x)")
+
+    __array__ = __getitem__ = __pow__ = __radd__ = __rsub__ = __truediv__ = _refuse
 
 
 class Builder:

@@ -19,10 +19,10 @@ from agent.config.resolve import resolve
 from agent.config.schema import setting, settings_of
 from agent.config.settings import MAX_SEED, Config
 from agent.display import summaries
-from agent.display.film import Film, check_filming
 from agent.display.scene import SceneMaker
 from agent.display.spectators import SpectatorGroup
 from agent.display.terminal import ProgressBar, warn
+from agent.display.video import VideoRecorder, check_recordable
 from agent.display.viewer import PacedViewer
 from agent.experience.random_policy import RandomPolicy
 from agent.interfaces import FinishedGame, Policy
@@ -74,9 +74,9 @@ class Options:
     sticky: float | None = setting(None, "chance that a frame repeats the last action; default as trained", 0, 1)
     max_frames: int | None = setting(None, "the frame cap; default as trained", 1, MAX_FRAMES)
     view: bool = setting(False, "watch in a window, at the game's speed")
-    video: str | None = setting(None, "film the games to a .mp4, .webm or .gif file", path=True)
+    video: str | None = setting(None, "record the games to a .mp4, .webm or .gif file", path=True)
     video_style: str = setting("game", "the plain game, or the window's whole panel", choices=("game", "panel"))
-    saliency: bool = setting(False, "in the window or the film, show where the policy looks")
+    saliency: bool = setting(False, "in the window or the video, show where the policy looks")
     json: bool = setting(False, "print one JSON object and nothing else")
     # fmt: on
 
@@ -84,7 +84,7 @@ class Options:
 def read_options(arguments: Sequence[str]) -> Options:
     flags = parse_flags(Parser("evaluate", __doc__), settings_of(Options), arguments)
     if "video" in flags:
-        check_filming(Path(flags["video"]))
+        check_recordable(Path(flags["video"]))
         check_output(Path(flags["video"]))
         flags.setdefault("episodes", 1)
     return Options(**flags)
@@ -207,9 +207,9 @@ def _play(
         resources.callback(games.close)
         policy = load_policy(checkpoint) if checkpoint else RandomPolicy(spaces.num_actions)
         games.wait_until_ready()
-        if options.video:  # then a signal ends the film properly
+        if options.video:  # then a signal ends the video properly
             resources.enter_context(signals.deferred())
-        viewer, film = _open_spectators(options, config, spaces, policy, resources)
+        viewer, recorder = _open_spectators(options, config, spaces, policy, resources)
         bar = resources.enter_context(ProgressBar(0, options.episodes, "games", sys.stderr))
         finished, total = 0, 0.0
 
@@ -224,7 +224,7 @@ def _play(
             options.episodes,
             options.seed,
             options.greedy,
-            SpectatorGroup(viewer, film),
+            SpectatorGroup(viewer, recorder),
             on_finish,
             lambda: signals.received,
         )
@@ -237,15 +237,17 @@ def _open_spectators(
     spaces: Spaces,
     policy: Policy,
     resources: contextlib.ExitStack,
-) -> tuple[PacedViewer | None, Film | None]:
+) -> tuple[PacedViewer | None, VideoRecorder | None]:
     step_seconds = config.step_seconds
     scenes = functools.partial(SceneMaker, config.game_title, spaces.action_names, policy)
-    viewer = film = None
+    viewer = recorder = None
     if options.view:
         viewer = PacedViewer(scenes(), step_seconds, options.saliency)
         resources.callback(viewer.close)
     if options.video:
         draft = resources.enter_context(replacing(Path(options.video)))
-        film = Film(draft, scenes(), step_seconds, options.video_style == "panel", options.saliency)
-        resources.callback(film.close)
-    return viewer if viewer and viewer.wait_until_open() else None, film
+        recorder = VideoRecorder(
+            draft, scenes(), step_seconds, options.video_style == "panel", options.saliency
+        )
+        resources.callback(recorder.close)
+    return viewer if viewer and viewer.wait_until_open() else None, recorder

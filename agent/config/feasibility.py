@@ -3,6 +3,7 @@
 from agent.config.learners import ALGORITHMS, find_learner
 from agent.config.machine import usable_memory
 from agent.config.settings import Config
+from agent.config.trackers import tracker_names
 from envs import plugins
 from envs.errors import BadInput
 from envs.protocol import Spaces
@@ -35,19 +36,16 @@ def check_training(config: Config, spaces: Spaces) -> None:
         config.check(spaces)
     check_network(config, spaces)
     _check_ray(config)
+    tracker_names(config.track)
     if (batch := config.num_env * config.nsteps) > MAX_ROLLOUT_STEPS:
         raise BadInput(f"num_env x nsteps is {batch:,}; the limit is {MAX_ROLLOUT_STEPS:,}.")
-    needed, usable = memory_bytes(config, spaces), usable_memory()
+    needed, usable = config.memory_bytes(spaces), usable_memory()
     if needed > usable:
         raise BadInput(
             f"these settings need about {needed / _GIGABYTE:.1f} GB of memory and the limit here "
             f"is {usable / _GIGABYTE:.1f} GB. "
             f"Lower {' or '.join(name for name in _SIZES if config.uses(name, spaces.pixels))}."
         )
-
-
-def memory_bytes(config: Config, spaces: Spaces) -> int:
-    return config.memory_bytes(spaces)
 
 
 def _check_ray(config: Config) -> None:

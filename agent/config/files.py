@@ -50,13 +50,11 @@ def parse_settings(
 
 def read_settings(path: Path, alg: str = "") -> dict[str, Any]:
     """`alg` is a learner that the user has named, whose own settings the file may hold."""
-    values = read_toml(path)
-    for key, value in values.items():
-        declared = settings_for().get(keyword(key))
-        if declared and declared.plugins and isinstance(value, str):
-            plugins.require_named(declared.name, value, str(path))
-            alg = value if declared.name == "alg" else alg
-    return parse_settings(values, str(path), settings_for([alg]))
+    values, declared = read_toml(path), settings_for()
+    texts = {keyword(key): value for key, value in values.items() if isinstance(value, str)}
+    parts = {key: text for key, text in texts.items() if key in declared and declared[key].plugins}
+    plugins.require_named(str(path), **parts)
+    return parse_settings(values, str(path), settings_for([parts.get("alg", alg)]))
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -46,7 +46,7 @@ class NetworkSettings:
         return {name: parameters[name].default for name in TORSO_KEYWORDS if name in parameters}
 
     def _function(self) -> Torso:
-        plugins.require_named("network", self.network, "this agent")
+        plugins.require_named("this agent", network=self.network)
         function = TORSOS.get(self.network) or plugins.load(self.network)
         if not callable(function):
             raise BadInput(f"{self.network} is not a network: expected a function of nn and x.")

@@ -5,7 +5,6 @@ A learner's `Settings` is a subclass, which adds its own and changes defaults. T
 
 import dataclasses
 import functools
-import importlib
 import inspect
 import math
 import typing
@@ -19,6 +18,7 @@ from agent.config.network import NetworkSettings
 from agent.config.schema import Scope, Setting, setting, settings_of
 from agent.interfaces import Metrics
 from agent.ops.schedules import schedule
+from envs.errors import suggestion
 from envs.protocol import GameSpec, Spaces
 
 MAX_SEED = 2**63 - 1024  # TOML's integers have 64 bits
@@ -37,6 +37,13 @@ class _SubclassesAreDataclasses:
         inherited = getattr(cls, "__dataclass_fields__", {})
         retyped = {name: inherited[name].type for name in vars(cls) if name in inherited}
         cls.__annotations__ = retyped | inspect.get_annotations(cls)
+        for name, value in vars(cls).items():
+            known = name in cls.__annotations__ or any(hasattr(b, name) for b in cls.__bases__)
+            if isinstance(value, int | float | str) and name[0].islower() and not known:
+                raise TypeError(
+                    f"{name} is no inherited setting.{suggestion(name, inherited)} "
+                    f"A new one needs a type, as in {name}: {type(value).__name__} = {value!r}"
+                )
         dataclass(frozen=True)(cls)
 
 
@@ -212,9 +219,3 @@ class Config(NetworkSettings, GameSettings, _SubclassesAreDataclasses):
                 for other, values in settings[name].when.items()
             )
         )
-
-
-def __getattr__(name: str) -> Any:  # the former place of `settings_for()`
-    if name != "SETTINGS":
-        raise AttributeError(name)
-    return importlib.import_module("agent.config.learners").settings_for()

@@ -30,6 +30,8 @@ def training_plan(config: Config, spaces: Spaces, directory: Path) -> str:
     learner = f"{config.alg}, {config.iteration_summary}, {config.num_timesteps:,} steps in all, "
     learner += f"seed {config.seed}"
     rules = ["clipped rewards" if config.clip_rewards else "raw rewards"]
+    if config.wrapper:
+        rules.append("as the wrappers pass them on")
     if config.uses("terminal_on_life_loss", spaces.pixels):
         rules.append(f"an episode is {'a life' if config.terminal_on_life_loss else 'a game'}")
     network = f"{config.network} on {'x'.join(map(str, spaces.observation_shape))}"

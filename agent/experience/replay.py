@@ -30,6 +30,8 @@ class Replay:
     and the step that led to it is not learned from.
     """
 
+    PARTS = ("added", "unfinished", "segments")  # of its state
+
     def __init__(self, spaces: Spaces, games: int, capacity: int, steps: int, gamma: float) -> None:
         self._spaces, self._games, self._steps, self._gamma = spaces, games, steps, gamma
         self._depth = spaces.observation_shape[-1] if spaces.builds_stacks else 1

@@ -1,6 +1,7 @@
 """A loss's gradient, compiled, and computed in shards on as many cores."""
 
 import math
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ import numpy as np
 from agent.interfaces import Metrics, Tensor, Weights
 from agent.learning.batch import select, signature_of
 from agent.networks.network import Network
-from agent.runtime.compilation import compiled, floats
+from agent.runtime.compilation import Call, compiled, floats
 from agent.runtime.lazy import tf
 from agent.runtime.stopwatch import Phase, timed
 from envs.errors import NotFinite
@@ -28,7 +29,7 @@ class Gradient(NamedTuple):
 class ShardedGradient:
     def __init__(self, network: Network, loss: Loss) -> None:
         self._network, self._loss = network, loss
-        self._compiled: dict[object, Callable[..., tuple[Weights, Terms, Terms]]] = {}
+        self._compiled: dict[object, Call] = {}
 
     @timed(Phase.GRADIENTS)
     def __call__(
@@ -61,9 +62,11 @@ class ShardedGradient:
         joined = {name: np.concatenate([s[name] for s in per_step], axis=1) for name in per_step[0]}
         return Gradient(list(gradients), metrics, joined)
 
-    def _function(
-        self, batch: NamedTuple, scalars: Mapping[str, object], reusing: bool
-    ) -> Callable[..., tuple[Weights, Terms, Terms]]:
+    def term_names(self, batch: NamedTuple) -> list[str]:
+        _, means, _ = self._function(batch, {}, False).layout
+        return [name for name in means if name != "loss"]
+
+    def _function(self, batch: NamedTuple, scalars: Mapping[str, object], reusing: bool) -> Call:
         variant = (type(batch), *getattr(batch, "extras", ()), reusing, *scalars)
         if variant not in self._compiled:
             kept = [floats(None, *shape) for shape in self._network.activation_shapes if reusing]
@@ -88,8 +91,28 @@ class ShardedGradient:
             terms = {name: tf.cast(term, tf.float32) for name, term in terms.items()}
             means = {name: share * tf.reduce_mean(term) for name, term in terms.items()}
         weights = self._network.weights
-        gradients = tape.gradient(means["loss"], weights)
+        known = {weight.ref() for weight in weights.values()}
+        others = [each for each in tape.watched_variables() if each.ref() not in known]
+        gradients, strays = tape.gradient(means["loss"], (weights, others))
+        _warn_of_pitfalls(strays)
         if all(gradient is None for gradient in gradients.values()):
             raise ValueError("the loss does not depend on the network: compute it from `output`")
         gradients = {n: tf.zeros_like(weights[n]) if g is None else g for n, g in gradients.items()}
         return gradients, means, {n: term for n, term in terms.items() if term.shape.rank == 2}
+
+
+def _warn_of_pitfalls(stray_gradients: Sequence[Tensor]) -> None:
+    """Those of a user's own loss or network, while it is being traced."""
+    if any(gradient is not None for gradient in stray_gradients):
+        warnings.warn(
+            "the loss depends on a variable that is not the network's, and no update will change "
+            "it. To learn it, make it an nn.weight; if it is meant so, give it trainable=False.",
+            stacklevel=1,
+        )
+    operations = tf.compat.v1.get_default_graph().get_operations()
+    if any(op.type.startswith(("Random", "TruncatedNormal", "Multinomial")) for op in operations):
+        warnings.warn(
+            "the loss or the network draws from tf.random, which no checkpoint keeps, so the run "
+            "will not resume exactly. Draw from self.random, into batch.extras.",
+            stacklevel=1,
+        )

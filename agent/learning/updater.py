@@ -50,6 +50,10 @@ class Updater:
         gradients, metrics, self.per_step = self._gradient(batch, parts, scalars, activations)
         return metrics | self._optimizer.step(gradients, learning_rate, batch)
 
+    def term_names(self, batch: NamedTuple) -> list[str]:
+        """The loss's own among what `step` would return for a batch like this one."""
+        return self._gradient.term_names(batch)
+
     def get_state(self) -> State:
         return self._optimizer.get_state()
 

@@ -184,7 +184,9 @@ def choose_checkpoint(
     for flag, given in named.items():
         if given not in (None, own := getattr(checkpoint.config, flag)):
             raise BadInput(f"this agent's {flag} is {own}, not {given}.")
-        plugins.require_named(flag, own, "this agent")
+    plugins.require_named(
+        "this agent", alg=checkpoint.config.alg, network=checkpoint.config.network
+    )
     return checkpoint if member is None else checkpoint.member(member), words
 
 

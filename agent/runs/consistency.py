@@ -7,6 +7,7 @@ import numpy as np
 from agent.config.settings import Config
 from agent.interfaces import State
 from envs import plugins
+from envs.errors import BadInput
 from envs.protocol import Spaces
 
 MAX_OBSERVATION_SIZE = 1 << 27
@@ -25,6 +26,12 @@ def check_agent(config: Config, spaces: Spaces, policy: State) -> None:
     # A plug-in's shapes are known only once the user has named it, and nothing runs before that.
     known = plugins.is_named(config.alg) and plugins.is_named(config.network)
     expected = config.graph(spaces).shapes if known else {}
+    own = [name for name in (config.network, config.alg) if plugins.is_plugin(name)]
+    if known and own and expected != {name: w.shape for name, w in policy["weights"].items()}:
+        raise BadInput(
+            f"{' or '.join(own)} no longer builds the layers that this agent was trained with. "
+            "Put the earlier code back, or start a new run with another --log_path."
+        )
     for weights in (policy["weights"], *members):
         for name, array in weights.items():
             _check_array(name, array, expected.get(name) if known else array.shape, "float32")

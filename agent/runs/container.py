@@ -12,7 +12,7 @@ import safetensors.numpy
 
 from agent.interfaces import State
 from agent.runs.atomic import write_atomically
-from envs.errors import BadInput, NotFinite
+from envs.errors import BadInput, NotFinite, RunFailure
 
 FORMAT = "atari-agent"
 FORMAT_VERSION = 1
@@ -34,6 +34,10 @@ def write_tree(path: Path, tree: State) -> None:
             raise NotFinite(f"{name} is not finite")
     metadata = {"format": FORMAT, "format_version": str(FORMAT_VERSION), "sha256": _UNSIGNED}
     data = safetensors.numpy.save(arrays, metadata | {"values": json.dumps(values)})
+    if int.from_bytes(data[:8], "little") > MAX_HEADER_BYTES:  # or it could never be read
+        raise RunFailure(
+            f"{path} would hold over 4 MB of single values, the limit: keep long lists as arrays."
+        )
     start = data.index(_checksum_entry(_UNSIGNED))
     entry, view = _checksum_entry(hashlib.sha256(data).hexdigest()), memoryview(data)
     write_atomically(path, view[:start], entry, view[start + len(entry) :])

@@ -18,10 +18,10 @@ def compiled(function: Callable[..., Any], *signature: Any, fuse: bool = False) 
     with tf.experimental.function_executor_type(executor):
         traceable = tf.function(function, autograph=False, jit_compile=fuse or None)
         graph = traceable.get_concrete_function(*signature)
-        return _Call(graph, tf.nest.flatten(signature))
+        return Call(graph, tf.nest.flatten(signature))
 
 
-class _Call:
+class Call:
     """Hands a graph straight to TensorFlow's runtime: the one use of its internals here.
 
     The public way to call spends longer in Python than a small network does in arithmetic, and
@@ -36,8 +36,8 @@ class _Call:
         self._graph = graph  # the runtime forgets a graph that nothing holds
         self._name, self._captures = graph.name.decode(), list(graph.captured_inputs)
         self._dtypes = [spec and spec.dtype for spec in specs]
-        self._layout, self._output_count = graph.structured_outputs, len(graph.outputs)
-        self._flat = isinstance(self._layout, list) and all(map(tf.is_tensor, self._layout))
+        self.layout, self._output_count = graph.structured_outputs, len(graph.outputs)
+        self._flat = isinstance(self.layout, list) and all(map(tf.is_tensor, self.layout))
         self._runtime = context.context()
         self._options = sum(self._runtime.function_call_options.as_attrs().items(), ())
 
@@ -51,9 +51,9 @@ class _Call:
         outputs = self._execute(
             self._name, self._output_count, inputs + self._captures, self._options, runtime
         )
-        if self._layout is None:
+        if self.layout is None:
             return None
-        return outputs if self._flat else tf.nest.pack_sequence_as(self._layout, outputs)
+        return outputs if self._flat else tf.nest.pack_sequence_as(self.layout, outputs)
 
 
 def scan(step: Callable[[Any, Any], Any], inputs: Any, initial: Any) -> Any:

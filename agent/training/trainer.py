@@ -9,8 +9,8 @@ from pathlib import Path
 from agent.config.feasibility import check_training
 from agent.config.files import read_preset
 from agent.config.settings import Config
-from agent.display.film import check_filming
 from agent.display.terminal import note, warn
+from agent.display.video import check_recordable
 from agent.runs.checkpoint import Checkpoint, expecting_valid
 from agent.runs.directory import RunDirectory
 from agent.runs.logs import saved_marks, verify_logs
@@ -93,7 +93,7 @@ def _check(run: Run) -> None:
         warn(f"preset {config.preset} is tuned for {tuned_for}; check its --lr for {config.alg}.")
     check_outputs(config, run.directory)
     if config.save_video_interval:
-        check_filming(Path("clip.mp4"))
+        check_recordable(Path("clip.mp4"))
     if config.ray_address:
         config.game_spec().check_importable("Ray")
         for setting, name in named_plugins(config).items():

@@ -9,9 +9,10 @@ import tomllib
 
 import pytest
 
+from agent import __version__
 from agent.cli.flags import Parser, parse_flags
 from agent.config.learners import settings_for
-from tests.display.test_film import frames_of
+from tests.display.test_video import frames_of
 from tests.helpers import ROOT, command, command_here, latest, rows, train_here
 
 
@@ -213,3 +214,7 @@ def test_a_baselines_command_line(tmp_path, monkeypatch):
     assert (result.returncode, result.stderr.count("is not needed")) == (0, 4)
     clips = {path.name: len(frames_of(path)) for path in (tmp_path / "videos").iterdir()}
     assert clips == {"step-000000000000.mp4": 10, "step-000000000024.mp4": 8}
+
+
+def test_version():
+    assert command_here("train", "--version").stdout == f"atari-agent {__version__}\n"

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+import tests.plugins
+from agent import api
 from envs import plugins
 from envs.errors import BadInput, RunFailure
 from tests.helpers import (
@@ -14,6 +16,7 @@ from tests.helpers import (
     latest,
     outcome,
     rows,
+    snapshot,
     train_here,
 )
 
@@ -39,12 +42,71 @@ def test_a_loss_term_of_its_own_is_descended(tmp_path):
     assert errors[-1] < 0.1 * errors[0]
 
 
-def test_its_attributes_resume_exactly(tmp_path):
-    settings = BRIEF | {"alg": "tests.plugins:Hoarder"}
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize(
+    "own",
+    [{"alg": "tests.plugins:Hoarder"}, {"alg": "tests.plugins:CountingDQN", "learning_starts": 20}],
+)
+def test_its_attributes_resume_exactly(own, tmp_path):
+    settings = BRIEF | own
     train_here(tmp_path / "calm", **settings)
     for stop_after in (30, 70, 140):
         train_here(tmp_path / "paused", stop_after=stop_after, **settings)
     assert outcome(tmp_path / "paused") == outcome(tmp_path / "calm")
+
+
+def test_a_term_of_dqns_has_a_column_from_before_the_first_update(tmp_path):
+    train_here(tmp_path, alg="tests.plugins:CountingDQN", learning_starts=100, **BRIEF)
+    first, *_, last = rows(tmp_path / "progress.csv")
+    assert (first["spread"], float(last["spread"]) > 0) == ("nan", True)
+
+
+@pytest.mark.parametrize(
+    ("part", "message"),
+    [
+        ({"alg": "tests.plugins:Unsaved"}, "cannot keep the set in self.seen"),
+        ({"alg": "tests.plugins:Stray"}, "no update will change it"),
+        ({"network": "tests.plugins:dropout"}, "will not resume exactly"),
+    ],
+)
+def test_what_would_go_wrong_in_silence_gets_a_warning(part, message, tmp_path):
+    with pytest.warns(UserWarning, match=message) as caught:
+        train_here(tmp_path, **part, **BRIEF | {"num_timesteps": 10})
+    assert len({str(warning.message) for warning in caught}) == 1
+
+
+def test_a_misspelt_default_is_refused():
+    with pytest.raises(TypeError, match=r"nstep is no inherited setting.*nsteps"):
+
+        class Settings(api.A2C.Settings):
+            nstep = 32
+
+
+def test_arithmetic_that_a_layer_cannot_do_names_the_way_out(tmp_path):
+    with pytest.raises(BadInput, match=r"use nn\.tensorflow"):
+        train_here(tmp_path, network="tests.plugins:one_minus", **BRIEF)
+
+
+def test_an_edited_network_is_not_called_a_damaged_checkpoint(tmp_path, monkeypatch):
+    train_here(tmp_path, network="tests.plugins:swish", stop_after=10, **BRIEF)
+    before = snapshot(tmp_path)
+    monkeypatch.setattr(tests.plugins, "swish", tests.plugins.vectors)
+    with pytest.raises(BadInput, match="swish no longer builds the layers"):
+        train_here(tmp_path, network="tests.plugins:swish", **BRIEF)
+    assert snapshot(tmp_path) == before
+
+
+def test_a_result_keeps_its_network_when_another_takes_the_name(tmp_path):
+    def train(units):
+        def net(nn, x):
+            return nn.dense(x, units)
+
+        return api.learn(network=net, log_path=tmp_path / str(units), **BRIEF)
+
+    narrow, wide = train(3), train(5)
+    for result in (narrow, wide, narrow):
+        assert result.evaluate(episodes=1)["mean"] >= 8  # the pole cannot fall sooner
+    assert wide.policy.act([[0.0] * 4]).actions.shape == (1,)
 
 
 @pytest.mark.parametrize(
@@ -54,6 +116,7 @@ def test_its_attributes_resume_exactly(tmp_path):
         ("Bare", RunFailure, 'a dictionary of tensors, one of them "loss"'),
         ("Misspelt", RunFailure, r'plugins.py", line \d+, in loss\n.*output.valeus'),
         ("Unready", BadInput, r"in setup\n.*no such part"),
+        ("Bloated", RunFailure, "over 4 MB of single values"),
         ("Listed", BadInput, "widths must be a bool, int, float or str"),
         ("swish", BadInput, "is not a learner"),
     ],
@@ -88,6 +151,8 @@ def test_a_file_alone_never_has_code_imported(tmp_path, monkeypatch):
         ):
             refused = as_a_new_process(*words)
             assert (refused.returncode, "If you trust it" in refused.stderr) == (2, True)
+            assert f"--alg {ALG}" in refused.stderr
+            assert f"--network {NETWORK}" in refused.stderr
     assert "--network" in as_a_new_process("evaluate", "--checkpoint", run, "--alg", ALG).stderr
     assert as_a_new_process("evaluate", "--checkpoint", run, "--episodes=1", *both).returncode == 0
     again = ("--config", run / "config.toml", "--log_path", tmp_path / "again", *both)

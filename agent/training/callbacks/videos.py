@@ -2,8 +2,8 @@
 
 import contextlib
 
-from agent.display.film import Film
 from agent.display.scene import SceneMaker
+from agent.display.video import VideoRecorder
 from agent.interfaces import StepView
 from agent.runs.atomic import replacing
 from agent.training.callbacks.base import Callback
@@ -30,14 +30,16 @@ class Videos(Callback):
         if not self._frames_left and self._step % config.save_video_interval == 0:
             path = self._folder / f"step-{self._step * config.num_env:012d}.mp4"
             draft = self._open.enter_context(replacing(path))
-            self._film = Film(draft, self._scenes, config.step_seconds, panel=False, overlay=False)
-            self._open.callback(self._film.close)
+            self._recorder = VideoRecorder(
+                draft, self._scenes, config.step_seconds, panel=False, overlay=False
+            )
+            self._open.callback(self._recorder.close)
             self._frames_left = config.save_video_length
         self._step += 1
         return self._frames_left > 0
 
     def show(self, view: StepView) -> None:
-        self._film.show(view)
+        self._recorder.show(view)
         self._frames_left -= 1
         if not self._frames_left:
             self._open.close()

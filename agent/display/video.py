@@ -11,7 +11,7 @@ from envs.errors import BadInput
 _GAME_WIDTH = 320  # smaller games are enlarged by a whole factor to about this
 
 
-def check_filming(path: Path) -> None:
+def check_recordable(path: Path) -> None:
     """Refuse, before any game is played, a video that could not be recorded."""
     if path.suffix.lower() not in FORMATS:
         raise BadInput(f"cannot record {path}: the name must end in {', '.join(FORMATS)}.")
@@ -25,7 +25,7 @@ def check_filming(path: Path) -> None:
         ) from None
 
 
-class Film:
+class VideoRecorder:
     """A `Spectator` that records every step, as the plain game or as the viewer's panel."""
 
     def __init__(

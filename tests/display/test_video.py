@@ -10,8 +10,8 @@ import psutil
 import pytest
 from PIL import Image, ImageSequence
 
-from agent.display.film import Film
 from agent.display.scene import SceneMaker
+from agent.display.video import VideoRecorder
 from agent.interfaces import StepView
 from envs.errors import RunFailure
 from envs.processes import STOP_SIGNALS
@@ -38,10 +38,10 @@ def description_of(path):
 
 
 def record(path, pictures, fps=15):
-    film = Film(path, SceneMaker("Game", ["A"]), 1 / fps, False, False)
+    recorder = VideoRecorder(path, SceneMaker("Game", ["A"]), 1 / fps, False, False)
     for picture in pictures:
-        film.show(StepView(picture, np.zeros(1), np.zeros(0), 0, np.zeros(1), 0.0, 0.0))
-    film.close()
+        recorder.show(StepView(picture, np.zeros(1), np.zeros(0), 0, np.zeros(1), 0.0, 0.0))
+    recorder.close()
     return path
 
 
