@@ -94,7 +94,7 @@ def actors_on(node: psutil.Process) -> list[psutil.Process]:
     actors = []
     for process in node.children(recursive=True):
         with contextlib.suppress(psutil.Error):
-            actors += [process] * "".join(process.cmdline()[:1]).startswith("ray::Host")
+            actors += [process] * "".join(process.cmdline()[:1]).startswith("ray::PlayerActor")
     return actors
 
 

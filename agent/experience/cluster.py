@@ -82,7 +82,7 @@ def check_identity(theirs: dict[str, str], ours: dict[str, str] | None = None) -
             )
 
 
-class Host:
+class PlayerActor:
     """Runs as a Ray actor."""
 
     def __init__(self) -> None:

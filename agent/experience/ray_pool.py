@@ -16,7 +16,7 @@ from agent.experience.cluster import (
     CONNECT_SECONDS,
     LOCAL,
     START_SECONDS,
-    Host,
+    PlayerActor,
     build_identity,
     check_identity,
     private_cluster_variables,
@@ -108,7 +108,7 @@ class RayPool:
                 f"{max(count, 1)} Ray workers need a CPU each, and the cluster has {self.cpus}."
             )
         # A second thread answers questions about progress while the first plays.
-        self._actor_class = self._ray.remote(num_cpus=1, max_concurrency=2)(Host)
+        self._actor_class = self._ray.remote(num_cpus=1, max_concurrency=2)(PlayerActor)
         self._player_arguments = (make_player, *arguments)
         handles = [self._new_handle() for _ in range(count)]
         for identity in self._at_start([handle.identity.remote() for handle in handles]):
