@@ -19,7 +19,7 @@ from agent.config.machine import usable_cores
 from agent.runs.logs import steps_logged
 
 ROOT = Path(__file__).parent.parent
-_RESULTS = ROOT / "benchmarks" / "results"
+RESULTS = ROOT / "benchmarks" / "results"
 _LIBRARIES = ("tensorflow", "ale-py", "numpy", "scipy")
 
 
@@ -52,6 +52,12 @@ def train(run: Path, flags: Sequence[str]) -> list[tuple[int, float]]:
     return readings
 
 
+def evaluate(*flags: str) -> dict[str, Any]:
+    command = [sys.executable, str(ROOT / "evaluate.py"), "--json", *flags]
+    report = json.loads(subprocess.check_output(command, stderr=subprocess.DEVNULL))
+    return {"game": report["game"], "mean": report["mean"], "ci95": report["ci95"]}
+
+
 def megabytes(pid: int) -> float:
     """Proportional set size (Linux) of a process and all below it."""
     parent = psutil.Process(pid)
@@ -78,20 +84,23 @@ def rate(flags: Sequence[str], warmup: int, steps: int) -> tuple[float, float]:
 
 
 def load_results(name: str) -> dict[str, Any]:
-    path = _RESULTS / f"{name}.json"
+    path = RESULTS / f"{name}.json"
     results: dict[str, Any] = json.loads(path.read_text()) if path.exists() else {}
     results.pop("machine", None)
     return results
 
 
-def save_results(name: str, results: dict[str, Any]) -> None:
+def machine() -> dict[str, Any]:
     cpu = Path("/proc/cpuinfo").read_text().partition("model name")[2].split("\n")[0].strip("\t: ")
-    machine = {"cpu": cpu, "cores": usable_cores(), "python": platform.python_version()}
-    machine |= {library: metadata.version(library) for library in _LIBRARIES}
+    own = {"cpu": cpu, "cores": usable_cores(), "python": platform.python_version()}
+    return own | {library: metadata.version(library) for library in _LIBRARIES}
+
+
+def save_results(name: str, results: dict[str, Any]) -> None:
     entries = (
         f" {json.dumps(k)}: {json.dumps(v, allow_nan=False)}"
-        for k, v in ({"machine": machine} | results).items()
+        for k, v in ({"machine": machine()} | results).items()
     )
-    path = _RESULTS / f"{name}.json"
+    path = RESULTS / f"{name}.json"
     path.write_text("{\n" + ",\n".join(entries) + "\n}\n")
     print(f"Wrote {path.relative_to(ROOT)}")

@@ -1,14 +1,11 @@
 """Training scores on real games. Runs go to --runs, and the same command resumes them."""
 
 import argparse
-import json
 import math
-import subprocess
-import sys
 from pathlib import Path
 from typing import Any
 
-from benchmarks.harness import ROOT, load_results, read_rows, save_results, train
+from benchmarks.harness import evaluate, load_results, read_rows, save_results, train
 
 _COMPACT = "--env Seaquest --num_timesteps 150000"
 RUNS = {
@@ -25,12 +22,6 @@ RUNS = {
     "ars-spaceinvaders": "--alg ars --env SpaceInvaders --num_timesteps 500000",
 }
 CURVE_POINTS = 10
-
-
-def evaluate(*flags: str) -> dict[str, Any]:
-    command = [sys.executable, str(ROOT / "evaluate.py"), "--json", *flags]
-    report = json.loads(subprocess.check_output(command, stderr=subprocess.DEVNULL))
-    return {"game": report["game"], "mean": report["mean"], "ci95": report["ci95"]}
 
 
 def measure(run: Path, flags: str) -> dict[str, Any]:

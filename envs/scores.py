@@ -7,8 +7,35 @@ starts, no sticky actions, a cap of 108,000 frames.
 
 import csv
 import functools
+from collections.abc import Sequence
 from importlib import resources
 from typing import NamedTuple
+
+import numpy as np
+
+# Aitchison, Sweetser and Hutter (2023), "Atari-5": the games that best predict the median of all
+# 57, each with its weight in that prediction.
+SUBSETS = {
+    "atari5": {
+        "battle_zone": 0.3820,
+        "double_dunk": 0.0679,
+        "name_this_game": 0.3108,
+        "phoenix": 0.1241,
+        "qbert": 0.0805,
+    },
+    "atari10": {
+        "battle_zone": 0.1888,
+        "double_dunk": 0.0852,
+        "name_this_game": 0.1287,
+        "phoenix": 0.1643,
+        "qbert": 0.0592,
+        "amidar": 0.0825,
+        "bowling": 0.0559,
+        "frostbite": 0.0691,
+        "kung_fu_master": 0.0986,
+        "riverraid": 0.0486,
+    },
+}
 
 
 class Reference(NamedTuple):
@@ -28,3 +55,10 @@ def reference_scores() -> dict[str, Reference]:
         row["game"]: Reference(float(row["random"]), float(row["human"]))
         for row in csv.DictReader(lines)
     }
+
+
+def estimated_median(subset: str, scores: Sequence[np.ndarray]) -> np.ndarray:
+    """Of all 57 games, from human-normalised scores [..., runs] in the order of `SUBSETS`."""
+    logs = (np.log1p(100 * np.maximum(game.mean(axis=-1), 0)) for game in scores)
+    weights = SUBSETS[subset].values()
+    return np.expm1(sum(weight * log for weight, log in zip(weights, logs, strict=True))) / 100

@@ -23,7 +23,8 @@ def caveats(report: dict[str, Any]) -> list[str]:
     if report["protocol_assumed"] and report["protocols"] != ["unknown"]:
         lines.append("For another trainer's logs, that is assumed from the game's id.")
     scores = _of_evaluations if report["score"] == "evaluation" else _of_training
-    return [*lines, *scores(report["runs"]), *_of_steps(report["runs"]), *_of_aggregates(report)]
+    lines += [*scores(report["runs"]), *_of_steps(report["runs"])]
+    return [*lines, *_of_aggregates(report), *_of_published(report)]
 
 
 def _of_training(runs: list[dict[str, Any]]) -> Iterator[str]:
@@ -77,6 +78,20 @@ def _of_aggregates(report: dict[str, Any]) -> Iterator[str]:
         yield f"Not ranked, since they played too few of the games: {listing(unranked, 20)}."
     if len(report["methods"]) > MOST_PAIRED:
         yield "Probabilities of improvement are shown against the first in rank; the JSON has all."
+
+
+def _of_published(report: dict[str, Any]) -> Iterator[str]:
+    if report["dopamine"]:
+        yield (
+            "Dopamine's figures (Castro et al. 2018) are training scores: the mean of five runs "
+            "over the 250,000 steps before, on a schedule of 50M. They have sticky actions too, "
+            "but no no-op starts, no FIRE to serve, and episodes of a game."
+        )
+    if report["estimated_medians"]:
+        yield (
+            "The median of all games is predicted by the weights of Aitchison, Sweetser and Hutter "
+            "(2023). Its interval covers the seeds, and not the error of that prediction."
+        )
 
 
 def _span(numbers: list[int]) -> str:

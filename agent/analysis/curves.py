@@ -1,14 +1,7 @@
-"""Learning curves as numbers: of one run, of several seeds together, and as published.
+"""Learning curves as numbers: of one run, and of several seeds together."""
 
-published_curves.csv holds the training scores of openai/baselines (smoothed means of six runs,
-without sticky actions), read from the curves of its benchmarks_atari10M.htm.
-"""
-
-import csv
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib import resources
 from typing import NamedTuple
 
 import numpy as np
@@ -79,14 +72,3 @@ def band(curves: Sequence[Curve]) -> tuple[Curve, np.ndarray, np.ndarray] | None
     aligned = [curve.resampled(start, stop) for curve in curves]
     values = np.array([curve.y for curve in aligned])
     return Curve(aligned[0].x, values.mean(axis=0)), values.min(axis=0), values.max(axis=0)
-
-
-@functools.cache
-def published_curves() -> dict[tuple[str, str], Curve]:
-    """By ROM name and algorithm; x is in agent steps."""
-    text = resources.files(__package__).joinpath("published_curves.csv").read_text()
-    points: dict[tuple[str, str], list[tuple[float, float]]] = {}
-    for row in csv.DictReader(text.splitlines()):
-        point = float(row["agent_steps"]), float(row["score"])
-        points.setdefault((row["game"], row["algorithm"]), []).append(point)
-    return {key: Curve(*np.array(sorted(each)).T) for key, each in points.items()}

@@ -61,7 +61,8 @@ def as_csv(report: Report) -> str:
         ]
     estimates = [
         (f"aggregate_{name}", method, "", each)
-        for method, named in report["aggregates"].items()
+        for kind in ("aggregates", "estimated_medians")
+        for method, named in report[kind].items()
         for name, each in named.items()
     ] + [
         ("probability_of_improvement", each["method"], each["over"], each)

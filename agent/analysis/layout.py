@@ -3,10 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from agent.analysis.published import DOPAMINE_AGENTS
 from agent.analysis.ranking import HUMAN, RAW
 from agent.analysis.report import MOST_PAIRED
 from agent.analysis.words import MISSING, fixed
 from agent.display.summaries import count
+from envs.scores import SUBSETS
 
 _MOST_COLUMNS = 5  # of methods; more go down the page
 
@@ -26,8 +28,10 @@ def sections(report: dict[str, Any]) -> list[Section]:
     settings = {(k, m): value for k, row in report["settings"].items() for m, value in row.items()}
     every = [
         by_game("Score: mean ± standard deviation (runs)", _raw),
+        _dopamine(report),
         by_game("Human-normalised score", lambda cell: fixed(cell["human_normalized"])),
         _ranking(report),
+        _estimated_medians(report),
         _comparisons(report),
         _by_method("Settings that differ", "Setting", settings, report["methods"]),
     ]
@@ -55,6 +59,24 @@ def _ranking(report: dict[str, Any]) -> Section:
         shown = (_interval(each, 2 if scale == RAW else 3) for each in estimates)
         rows.append([place["method"], str(place["rank"]), *shown])
     return Section(f"{title}, ranked by interquartile mean", ["Method", "Rank", *figures], rows)
+
+
+def _dopamine(report: dict[str, Any]) -> Section:
+    rows: dict[str, list[str]] = {}
+    for entry in report["dopamine"]:
+        row = rows.setdefault(entry["game"], [entry["game"], f"{entry['agent_steps']:,}"])
+        row.append(fixed(entry["score"], 1))
+    header = ["Game", "Steps", *DOPAMINE_AGENTS]
+    return Section("Published by Dopamine", header, list(rows.values()))
+
+
+def _estimated_medians(report: dict[str, Any]) -> Section:
+    rows = [
+        [method, *(_interval(found[name]) if name in found else MISSING for name in SUBSETS)]
+        for method, found in report["estimated_medians"].items()
+    ]
+    header = ["Method", *(name.replace("atari", "Atari-") for name in SUBSETS)]
+    return Section("Estimated human-normalised median of all 57 games", header, rows)
 
 
 def _comparisons(report: dict[str, Any]) -> Section:

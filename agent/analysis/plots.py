@@ -10,10 +10,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from agent.analysis import drawing
-from agent.analysis.curves import SCORE, Axes, Curve, band, published_curves, run_curve
+from agent.analysis.curves import SCORE, Axes, Curve, band, run_curve
 from agent.analysis.drawing import MOST_BANDS, Look
 from agent.analysis.grouping import Groups, methods_of, runs_of
 from agent.analysis.logs import EVALUATIONS, GAMES, Run
+from agent.analysis.published import baselines_curves, dopamine_curves_for
 from agent.analysis.units import detected_units
 from agent.analysis.words import printable
 from agent.display.summaries import count
@@ -21,6 +22,10 @@ from envs.errors import BadInput
 
 _X_LABELS = {"steps": "agent steps", "frames": "frames", "time": "minutes of training"}
 _REFERENCE: Look = {"alpha": 0.4, "linestyle": ":", "marker": "o", "markersize": 3}
+_DOPAMINE: dict[str, Look] = {
+    agent: {"color": "dimgrey", "linestyle": ":", "marker": marker, "markersize": 5, "alpha": 0.7}
+    for agent, marker in {"DQN": "v", "Rainbow": "s", "IQN": "*"}.items()
+}
 _BAND: Look = {"color": "grey", "alpha": 0.25, "linewidth": 8}
 _PANEL_INCHES = (4.6, 3.1)
 
@@ -44,7 +49,8 @@ def draw_curves(
     extras: dict[str, Look] = {}
     for number, (game, methods) in enumerate(groups.items(), start=1):
         panel = figure.add_subplot(rows, columns, number)
-        _dress(panel, game, axes, [run for runs in methods.values() for run in runs])
+        every_run = [run for runs in methods.values() for run in runs]
+        _dress(panel, game, axes, every_run)
         banded, end = len(methods) <= MOST_BANDS, 0.0
         for method, runs in methods.items():
             curves = [curve for run in runs if (curve := run_curve(run, axes))]
@@ -58,9 +64,13 @@ def draw_curves(
         # One curve for each algorithm, in the colour of its first method.
         published = {_published_key(m, methods[m][0]): m for m in reversed(looks) if m in methods}
         for key, method in published.items():
-            if reference := _published(key, axes, end):
+            if key and (reference := _within(baselines_curves().get(key), axes, end)):
                 panel.plot(*reference, color=looks[method]["color"], **_REFERENCE)
                 extras["baselines, published"] = {"color": "grey", **_REFERENCE}
+        for agent, published_curve in dopamine_curves_for(every_run).items():
+            if reference := _within(published_curve, axes, end):
+                panel.plot(*reference, **_DOPAMINE[agent])
+                extras[f"Dopamine's {agent}, published"] = _DOPAMINE[agent]
         panel.set_xlim(left=0)
     if not drawn:
         raise BadInput(f"none of these runs has values in a column {axes.y!r} of its logs.")
@@ -109,16 +119,15 @@ def _draw_seeds(panel: Any, curves: Sequence[Curve], look: Look, banded: bool) -
 
 def _published_key(method: str, run: Run) -> tuple[str, str] | None:
     """The game and the algorithm, if the run's protocol is near enough to baselines' own."""
-    algorithms = sorted({algorithm for _, algorithm in published_curves()})
+    algorithms = sorted({algorithm for _, algorithm in baselines_curves()})
     named = re.search("|".join(algorithms), method.lower())
     algorithm = run.config.settings["alg"] if run.ours else named and named[0]
     comparable = run.config.reference and not run.config.protocol["sticky"]
     return (run.config.env, algorithm) if algorithm and comparable else None
 
 
-def _published(key: tuple[str, str] | None, axes: Axes, end: float) -> Curve | None:
-    """Its points that fall within the panel."""
-    curve = published_curves().get(key) if key else None
+def _within(curve: Curve | None, axes: Axes, end: float) -> Curve | None:
+    """The points of a published curve that fall within the panel."""
     if curve is None or axes.y != SCORE or axes.x == "time":
         return None
     x = curve.x * (4 if axes.x == "frames" else 1)

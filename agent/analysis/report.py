@@ -1,17 +1,22 @@
 """The figures of a report, as the JSON object from which every format is made."""
 
+import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from agent.analysis import aggregates
 from agent.analysis.grouping import Groups, cells_of, methods_of, runs_of
 from agent.analysis.logs import GAMES, Run
+from agent.analysis.published import dopamine_curves_for, first_point_from
 from agent.analysis.ranking import HUMAN, Ranking, final_scores, human_normalized, verdict
 from agent.analysis.readers.evaluations import EVALUATION
 from agent.analysis.selection import Selection
 from agent.analysis.words import listing, printable
+from envs.scores import SUBSETS, estimated_median
 
 MOST_PAIRED = 20  # with more methods, only the pairs with the first in rank get an interval
 
@@ -42,6 +47,8 @@ def build_report(selection: Selection, ranking: Ranking, title: str | None) -> d
             }
             for method, scores in aggregated.items()
         },
+        "estimated_medians": _estimated_medians(groups),
+        "dopamine": _dopamine(groups),
         "probability_of_improvement": _comparisons(groups, next(iter(ranking.iqm), None)),
         "settings": _differing_settings(groups),
         "warnings": selection.warnings,
@@ -83,6 +90,32 @@ def _describe_cell(game: str, method: str, runs: Sequence[Run]) -> dict[str, Any
         "std": float(scores.std(ddof=1)) if len(runs) > 1 else None,
         "human_normalized": None if normalized is None else float(normalized.mean()),
     }
+
+
+def _estimated_medians(groups: Groups) -> dict[str, dict[str, aggregates.Estimate]]:
+    """By method, then by each subset of the games that it has played in full."""
+    played: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
+    for _, method, runs in cells_of(groups):
+        if (normalized := human_normalized(runs)) is not None:
+            played[method][runs[0].config.env] = normalized
+    found: dict[str, dict[str, aggregates.Estimate]] = defaultdict(dict)
+    for (method, scores), (subset, games) in itertools.product(played.items(), SUBSETS.items()):
+        if scores.keys() >= games.keys():
+            statistic = functools.partial(estimated_median, subset)
+            found[method][subset] = aggregates.estimate(statistic, [scores[g] for g in games])
+    return dict(found)
+
+
+def _dopamine(groups: Groups) -> list[dict[str, Any]]:
+    """Its agents' scores on each game, after at least as many steps as the longest run."""
+    found = []
+    for game, row in groups.items():
+        runs = [run for each in row.values() for run in each]
+        if longest := max(run.budgeted_steps or 0 for run in runs):
+            for agent, curve in dopamine_curves_for(runs).items():
+                steps, score = first_point_from(curve, longest)
+                found.append({"game": game, "agent": agent, "agent_steps": steps, "score": score})
+    return found
 
 
 def _comparisons(groups: Groups, leader: str | None) -> list[dict[str, Any]]:

@@ -1,10 +1,7 @@
 """Published sets of Atari games, by name."""
 
-from envs.scores import reference_scores
+from envs.scores import SUBSETS, reference_scores
 
-# Aitchison, Sweetser and Hutter (2023), "Atari-5": the games that best predict the median of all.
-_ATARI_5 = ("battle_zone", "double_dunk", "name_this_game", "phoenix", "qbert")
-_ATARI_10 = (*_ATARI_5, "amidar", "bowling", "frostbite", "kung_fu_master", "riverraid")
 # Kaiser et al. (2020), "Model-Based Reinforcement Learning for Atari".
 _ATARI_100K = (
     *("alien", "amidar", "assault", "asterix", "bank_heist", "battle_zone", "boxing", "breakout"),
@@ -16,8 +13,7 @@ _ATARI_100K = (
 
 def game_sets() -> dict[str, tuple[str, ...]]:
     return {
-        "atari5": _ATARI_5,
-        "atari10": _ATARI_10,
+        **{name: tuple(games) for name, games in SUBSETS.items()},
         "atari100k": _ATARI_100K,
         "atari57": tuple(reference_scores()),
     }

@@ -7,6 +7,8 @@ from agent.analysis.results import plot
 from envs.errors import BadInput
 from tests.analysis.folders import write_monitor, write_run, write_scores, write_seeds
 
+PONG = {"DQN": (-20.4, -19.1), "Rainbow": (-20.4, -20.6), "IQN": (-19.4, -13.8)}  # by Dopamine
+
 
 def panels(*folders, **axes):
     return plot(*folders, **axes).axes
@@ -35,9 +37,13 @@ def test_seeds_become_a_mean_and_a_band_and_a_longer_seed_goes_on_alone(x, end, 
 
 
 @pytest.mark.parametrize(
-    ("env", "references"), [("Pong-v4", [[[500_000, -17.4]]]), ("Pong-v0", [])]
+    ("env", "references"),
+    [
+        ("Pong-v4", [[[500_000, -17.4]]]),
+        ("Pong-v0", [[[250_000, PONG[agent][0]], [500_000, PONG[agent][1]]] for agent in PONG]),
+    ],
 )
-def test_the_published_curve_appears_under_its_own_protocol(env, references, tmp_path):
+def test_a_published_curve_appears_under_its_own_protocol(env, references, tmp_path):
     (panel,) = panels(write_monitor(tmp_path / "ppo", [(0, 300_000, 1), (1, 300_000, 2)], env=env))
     assert [line.get_xydata().tolist() for line in panel.lines[1:]] == references
 

@@ -1,5 +1,6 @@
 import dataclasses
 
+import numpy as np
 import pytest
 
 from agent.config.settings import Config
@@ -13,9 +14,8 @@ def warnings(config, score=0.0, capped=False, entropy=1.0):
     """(step, message) over a run of one game every 5,000 steps, saved and restored at each."""
     stats, given, state = RunStats(), [], Alarms(config, 6).get_state()
     for step in range(5000, config.num_timesteps, 5000):
-        stats.count_update(
-            step, 1.0, [FinishedGame(score, 100, capped)], {"policy_entropy": entropy}
-        )
+        game = FinishedGame(score(step) if callable(score) else score, 100, capped)
+        stats.count_update(step, 1.0, [game], {"policy_entropy": entropy})
         alarms = Alarms(config, 6)
         alarms.set_state(state)
         given += [(step, message) for message in alarms.check(stats)]
@@ -38,6 +38,21 @@ def test_each_warning_is_given_once(symptom, step, words):
     ((when, message),) = warnings(LONG, **symptom)
     assert when == step
     assert words in message
+
+
+def test_a_run_that_loses_what_it_had_learned_is_told_soon():
+    def score(step):
+        return -20 if step <= 100_000 else 18 if step <= 700_000 else -1
+
+    ((when, message),) = warnings(LONG, score=score)
+    assert when == 770_000  # 14 games of -1 among 20: more than a third of the 38 that were gained
+    assert "average 4.7, after a mean score of 18.0" in message
+
+
+@pytest.mark.parametrize("growth", [0, 30])
+def test_scattered_scores_are_no_loss(growth):
+    random, config = np.random.default_rng(0), Config(env="CartPole-v1", num_timesteps=10_000_000)
+    assert warnings(config, lambda step: random.exponential(1 + growth * step / 1e7)) == []
 
 
 def test_no_false_alarms():

@@ -3,6 +3,8 @@
 import math
 import statistics
 
+import numpy as np
+
 from agent.config.settings import Config
 from agent.display.terminal import warn
 from agent.interfaces import State
@@ -14,7 +16,8 @@ from agent.training.run import Run
 COLLAPSED_ENTROPY = 0.01  # of the uniform policy's
 COLLAPSED_STEPS = 10_000
 LONG_RUN = 1_000_000
-_GAMES = 10
+LOST_SHARE = 1 / 3  # of what the run had gained over its first games
+_GAMES, _LATEST_GAMES = 10, 20
 
 
 class Alarms(Callback):
@@ -23,6 +26,9 @@ class Alarms(Callback):
         self._entropy_floor = COLLAPSED_ENTROPY * math.log(num_actions)
         self._given: list[str] = []
         self._last_exploring = 0  # the step at which entropy was last above the floor
+        self._first: float | None = None  # the mean score of the first games
+        self._peak: float | None = None  # the highest mean score since
+        self._games = 0  # when those two were last looked at
 
     def on_update(self, run: Run) -> None:
         for message in self.check(run.stats):
@@ -32,6 +38,7 @@ class Alarms(Callback):
         if stats.metrics.get("policy_entropy", math.inf) >= self._entropy_floor:
             self._last_exploring = stats.steps
         checks = {"entropy": self._entropy, "cap": self._frame_cap, "random": self._random_level}
+        checks["lost"] = self._lost_ground
         due = {
             name: message
             for name, check in checks.items()
@@ -73,8 +80,32 @@ class Alarms(Callback):
             f"random policy's ({reference.random:g}). Try other settings, such as --preset fast."
         )
 
+    def _lost_ground(self, stats: RunStats) -> str | None:
+        seen, self._games = self._games, stats.games
+        if stats.games == seen or len(stats.recent) < _LATEST_GAMES:
+            return None
+        scores = np.array([game.score for game in stats.recent])
+        if self._first is None or self._peak is None:
+            self._first = self._peak = stats.mean_score
+        self._peak = max(self._peak, stats.mean_score)
+        latest, gained = scores[-_LATEST_GAMES:].mean(), self._peak - self._first
+        noise = 5 * scores.std() / math.sqrt(_LATEST_GAMES)  # wide, since a run looks many times
+        if gained <= noise or self._peak - latest <= max(LOST_SHARE * gained, noise):
+            return None
+        return (
+            f"the run is losing what it had learned: its last {_LATEST_GAMES} games average "
+            f"{latest:,.1f}, after a mean score of {self._peak:,.1f}. `evaluate --which best` "
+            "plays its best checkpoint. Next time, lower --lr or raise --ent_coef."
+        )
+
     def get_state(self) -> State:
-        return {"given": list(self._given), "last_exploring": self._last_exploring}
+        return {
+            "given": list(self._given),
+            "last_exploring": self._last_exploring,
+            "scores": [self._first, self._peak, self._games],
+        }
 
     def set_state(self, state: State) -> None:
         self._given, self._last_exploring = list(state["given"]), state["last_exploring"]
+        # A checkpoint of version 0.1 has none.
+        self._first, self._peak, self._games = state.get("scores", (None, None, 0))

@@ -1,0 +1,127 @@
+"""The yardstick: train with sticky actions, then evaluate the final agent, beside Dopamine's.
+
+Each run has one core, which changes no result, and adds a line to results/scores.jsonl as it ends.
+The same command resumes, and trains only what has no line yet.
+"""
+
+import argparse
+import contextlib
+import itertools
+import json
+import re
+import shlex
+import subprocess
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import psutil
+
+from agent.analysis.published import dopamine_curves, first_point_from
+from agent.config.machine import usable_cores
+from agent.runs.atomic import write_atomically
+from agent.runs.checkpoint import find_checkpoint
+from agent.study.game_sets import game_sets
+from agent.training.continuation import named_plugins
+from benchmarks.harness import RESULTS, evaluate, machine, read_rows, training
+from envs import names
+
+TUNING_GAMES = "pong,breakout,seaquest,space_invaders,qbert"
+STICKY = 0.25
+
+
+class Job(NamedTuple):
+    method: str  # a preset, and any flags of train's
+    game: str
+    sticky: float
+    steps: int
+    seed: int
+
+    @property
+    def flags(self) -> list[str]:
+        own = f"--env {self.game} --sticky {self.sticky} --num_timesteps {self.steps}"
+        return shlex.split(f"--preset {self.method} {own} --seed {self.seed}")
+
+    @property
+    def name(self) -> str:
+        return re.sub(r"[^\w.]+", "-", " ".join(map(str, self)))
+
+
+def train_counting_cpu(run: Path, job: Job) -> float:
+    """The CPU seconds of all its processes, with those of earlier attempts at this run."""
+    note = run.with_name(f"{run.name}.cpu")
+    earlier, seconds = float(note.read_text()) if note.exists() else 0.0, {}
+    with training(run, [*job.flags, "--threads=1", "--workers=1"]) as process:
+        while process.poll() is None:
+            with contextlib.suppress(psutil.Error):
+                parent = psutil.Process(process.pid)
+                for member in (parent, *parent.children(recursive=True)):
+                    seconds[member.pid] = sum(member.cpu_times()[:2])
+            write_atomically(note, str(earlier + sum(seconds.values())).encode())
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(1)
+    if process.returncode:
+        raise SystemExit(f"{job.name} failed with status {process.returncode}")
+    return earlier + sum(seconds.values())
+
+
+def measure(job: Job, folder: Path, episodes: int) -> dict[str, Any]:
+    run = folder / job.name
+    cpu_seconds = train_counting_cpu(run, job)
+    parts = named_plugins(find_checkpoint(run, print).config)
+    flags = {"checkpoint": run, "episodes": episodes, **parts}
+    evaluation = evaluate(*(f"--{name}={value}" for name, value in flags.items()))
+    return job._asdict() | {
+        "score": evaluation["mean"],
+        "ci95": evaluation["ci95"],
+        "episodes": episodes,
+        "training_score": read_rows(run / "progress.csv")[-1]["eprewmean"],
+        "cpu_seconds": round(cpu_seconds),
+        "machine": machine(),
+    }
+
+
+def in_words(job: Job, result: dict[str, Any]) -> str:
+    curves = dopamine_curves(job.game) if job.sticky == STICKY else {}
+    points = {agent: first_point_from(curve, job.steps) for agent, curve in curves.items()}
+    beside = ", ".join(f"{agent} {y:,g} at {x:,}" for agent, (x, y) in points.items())
+    figures = {name: result.get(name) for name in ("score", "training_score", "cpu_seconds")}
+    return f"{job.method}, {job.game}, seed {job.seed}: {figures}" + f"; {beside}" * bool(beside)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("methods", nargs="+", help='presets, with any flags: "fast --lr 0.002"')
+    parser.add_argument("--games", default=TUNING_GAMES, help="with commas, or a set: atari10")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2])
+    parser.add_argument("--steps", type=int, default=1_000_000)
+    parser.add_argument("--sticky", type=float, default=STICKY)
+    parser.add_argument("--episodes", type=int, default=30)
+    parser.add_argument("--jobs", type=int, default=usable_cores())
+    parser.add_argument("--runs", type=Path, default=Path("runs/benchmarks/scores"))
+    parser.add_argument("--out", type=Path, default=RESULTS / "scores.jsonl")
+    options = parser.parse_args()
+    games = game_sets().get(options.games) or options.games.split(",")
+    jobs = [
+        Job(method, names.resolve(game).game, options.sticky, options.steps, seed)
+        for seed, method, game in itertools.product(options.seeds, options.methods, games)
+    ]
+    lines = options.out.read_text().splitlines() if options.out.exists() else []
+    done = {Job(*map(row.get, Job._fields)): row for row in map(json.loads, lines)}
+    for job in filter(done.__contains__, jobs):
+        print(in_words(job, done[job]))
+    options.runs.mkdir(parents=True, exist_ok=True)
+    with ThreadPoolExecutor(options.jobs) as pool:
+        waiting = (job for job in jobs if job not in done)
+        running = {pool.submit(measure, j, options.runs, options.episodes): j for j in waiting}
+        try:
+            for future in as_completed(running):
+                with options.out.open("a") as file:
+                    print(json.dumps(future.result()), file=file)
+                print(in_words(running[future], future.result()), flush=True)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+if __name__ == "__main__":
+    main()
