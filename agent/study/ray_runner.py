@@ -21,7 +21,7 @@ from envs.errors import BadInput
 
 MAX_LOSSES = 5  # of one run, with no new checkpoint between them
 _MOST_UNPLACED = 32  # actors that wait for room; an autoscaler sees these
-_POLL_SECONDS = 0.25
+_POLL_SECONDS = 1.0  # a call that returns ends the wait sooner
 
 # A job's conversation with its actor: it yields each call, and is sent that call's result.
 Conversation = Generator[Any, Any, Outcome]
@@ -45,7 +45,7 @@ class RayRunner:
         check_cluster(address)
         self._ray, self._resources = import_ray(address), contextlib.ExitStack()
         self._resources.enter_context(connection(self._ray, address, usable_cores()))
-        self._trainer = self._ray.remote(RemoteTrainer)
+        self._trainer = self._ray.remote(enable_task_events=False)(RemoteTrainer)
         self._waiting: deque[Job] = deque()
         self._tasks: dict[Any, _Task] = {}  # by the call that each waits for
         self._idle: list[_Task] = []

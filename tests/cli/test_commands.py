@@ -139,7 +139,7 @@ BAD_INPUT = {
     "report .": "no *monitor.csv",
     "plot . --out curves.bmp": ".png, .svg, .pdf",
     "export --checkpoint missing --out p.onnx": "no checkpoint",
-    "train --activation=elu": "--network mlp has a separate value network",
+    "train --activation=elu": "choose a --network, or write your own",
     "train --alg=ppo2 --lr=lambda_f:f*1e-4": "add --lrschedule",
     "train --log_path b --save_path b": "taken by the run directory",
     "train --log_path b --save_path b/progress.csv": "taken by the run directory",
