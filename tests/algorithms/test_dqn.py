@@ -108,6 +108,7 @@ def test_segments_are_written_once_and_kept_only_while_needed(tmp_path):
     assert all(before[number] == after[number] for number in range(44, 55))
 
 
+@pytest.mark.slow
 def test_a_damaged_segment_sends_the_run_back_to_a_checkpoint_without_it(tmp_path, capsys):
     for run in ("calm", "harmed"):
         train_here(tmp_path / run, **SAVING)

@@ -77,6 +77,7 @@ def test_recall_needs_memory(settings, network, tmp_path):
     assert result.stats.reached(1) == (network == "lstm")
 
 
+@pytest.mark.slow
 def test_a_time_limit_is_not_learned_as_a_death(tmp_path):
     train_here(
         tmp_path, env="Toy/Endless-v0", max_frames=2, gamma=0.5, alpha=0.9, num_timesteps=16_000

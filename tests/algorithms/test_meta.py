@@ -109,7 +109,8 @@ def test_an_objective_is_learned_saved_and_used_frozen(tmp_path):
     write_tree(blank, {"objective": {name: 0 * value for name, value in learned.items()}})
     train_here(tmp_path / "plain", env="Acrobot-v1", objective=str(blank), **common)
     own, plain = (latest(tmp_path / run).policy["weights"] for run in ("use", "plain"))
-    assert np.abs(own["policy/bias"] - plain["policy/bias"]).max() > 1e-3
+    change = np.abs(own["policy/bias"] - plain["policy/bias"]).max()
+    assert change > 0.005 * np.abs(plain["policy/bias"]).max()  # which began at 0
 
     with pytest.raises(BadInput, match="holds no objective"):
         train_here(

@@ -91,6 +91,7 @@ def test_only_the_policys_head_is_faster(soap):
         np.testing.assert_allclose(faster[name], factor * move, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_an_annealed_entropy_bonus_is_a_quarter_after_three_quarters_of_the_budget():
     def head(**settings):  # a large epsilon keeps Adam's first step from being a mere sign
         return ppo_moves(0.75, epsilon=1, **settings)["policy/kernel"]

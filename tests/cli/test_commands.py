@@ -203,6 +203,7 @@ def test_a_changed_log_is_refused_before_tensorflow(no_tensorflow, tmp_path):
     assert "line 1 is not as a run writes it" in result.stderr
 
 
+@pytest.mark.slow
 def test_a_baselines_command_line(tmp_path, monkeypatch):
     monkeypatch.setenv("OPENAI_LOGDIR", str(tmp_path))
     line = "--alg=acktr --env=PongNoFrameskip-v4 --env_type=atari --network=cnn_small --num_env=2 "

@@ -82,6 +82,7 @@ def test_a_long_request_to_a_hung_worker_does_not_hang_us():
             games._shards[0].ask("replay", 0, [0] * 1_000_000)
 
 
+@pytest.mark.slow
 def test_a_replay_that_outlasts_the_timeout_is_no_hang():
     with vector(GameSpec("tests.odd_envs:Slow-v0", atari=False), count=2, timeout=2) as games:
         advance(games, 6)

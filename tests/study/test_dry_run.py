@@ -53,5 +53,6 @@ def test_train_and_tune_have_dry_runs(command, tmp_path):
     line = [command, *TINY_LINE.split(), "--num_timesteps=1e9", "--log_path", tmp_path / "runs"]
     line += ["--study", study, "--jobs=1"] * (command == "tune")
     result = command_here(*line, "--dry_run")
-    assert (result.returncode, result.stderr, list(tmp_path.iterdir())) == (0, "", [study])
+    note = "note: the times leave out the runs' evaluations.\n" * (command == "tune")
+    assert (result.returncode, result.stderr, list(tmp_path.iterdir())) == (0, note, [study])
     assert "of memory and" in result.stdout

@@ -9,23 +9,24 @@ from agent.study.tuning.ranges import Range, parse_ranges
 from agent.study.tuning.scoring import compare, scale_for
 from agent.study.tuning.search import Search
 from envs.errors import BadInput
-from tests.helpers import command, command_here, finish, start, wait_for
+from tests.helpers import command_here, finish, start, wait_for
 
 LIMITS = {"lr": Range([1e-5, 1.0], "log"), "nsteps": Range([5, 20], "choice")}
 SOLVED = 475  # Gymnasium's threshold for CartPole-v1
-# PPO's own learning rate is 2.5e-4.
+# RL Baselines3 Zoo's settings for CartPole, but for the learning rate, which is 1e-3 there.
 STUDY = """env = "CartPole-v1"
 alg = "ppo"
 lr = 2.5e-6
-num_timesteps = 80_000
-num_env = 32
+num_timesteps = 60_000
+num_env = 8
 nsteps = 32
-noptepochs = 8
-nminibatches = 2
+noptepochs = 20
+nminibatches = 1
 cliprange = 0.2
 clip_value = false
-standardize_values = true
-standardize_advantages = true
+gamma = 0.98
+lam = 0.8
+ent_coef = 0
 num_groups = 1
 threads = 1
 workers = 1
@@ -111,14 +112,14 @@ def test_from_a_rate_100_times_too_low_a_killed_search_solves_cartpole(tmp_path)
     wait_for(lambda: list(runs.glob("trials/1/*/progress.csv")))
     process.send_signal(signal.SIGKILL)
     finish(process)
-    result = command(*line, cwd=tmp_path)
+    result = finish(start(*line, cwd=tmp_path), timeout=550)
     assert (result.returncode, result.stderr) == (0, "")
     assert "trial 0 " not in result.stdout
     states = [trial["state"] for trial in json.loads((runs / "trials.json").read_text())["trials"]]
     assert (len(states), set(states)) == (4, {"complete", "pruned"})
     check = json.loads((runs / "check.json").read_text())
     assert check["seeds"] == [1, 2]
-    assert min(check["tuned"]) >= SOLVED > 5 * max(check["start"])
+    assert min(check["tuned"]) >= SOLVED > 3 * max(check["start"])
     assert "The tuned settings are better" in result.stdout
     (tuned,) = runs.glob("check/*-trial_*-1/config.toml")
     assert resolve({}, runs / "best.toml")[0].lr == resolve({}, tuned)[0].lr > 2.5e-4

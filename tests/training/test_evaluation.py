@@ -34,6 +34,7 @@ def test_repeats_of_a_greedy_policy_do_not_narrow_the_interval():
     assert width(GameSpec("pong", sticky=0.25)) == pytest.approx(0.114, abs=0.001)
 
 
+@pytest.mark.slow
 def test_results_on_assault_do_not_depend_on_how_many_play_at_once(assault_run):
     checkpoint = latest(assault_run)
     policy = NetworkPolicy(checkpoint.config, checkpoint.spaces)

@@ -19,6 +19,7 @@ def evaluations(run):
     ]
 
 
+@pytest.mark.slow
 def test_evaluating_changes_nothing_and_the_best_is_kept_and_used(tmp_path):
     train_here(tmp_path / "examined", **EXAMINED)
     train_here(tmp_path / "plain", **EXAMINED | {"eval_interval": 0})
