@@ -69,6 +69,20 @@ def cnn_fast(nn: Builder, x: Features) -> Features:
 
 
 @_built_in
+def cnn_global(nn: Builder, x: Features) -> Features:
+    """For frames of 42x42. Pooled down to one position, it learns where things are to each other.
+
+    A ReLU after a max-pool gives the same as one before it, on fewer values.
+    """
+    nn.value_head(gain=0.01)
+    x = nn.relu(nn.pool(nn.conv(x, 16, 4, stride=2), 2))
+    x = nn.relu(nn.pool(nn.conv(nn.coordinates(x), 32, 3, padding="same"), 2))
+    x = nn.relu(nn.pool(nn.conv(x, 64, 3, padding="same"), 3, stride=1))
+    x = nn.relu(nn.conv(x, 128, 3))
+    return nn.relu(nn.norm(nn.dense(x, 256), learned=False))
+
+
+@_built_in
 def impala_cnn(nn: Builder, x: Features) -> Features:
     """Espeholt et al. 2018, figure 3, right. A gain of 1 keeps the sums of the blocks in scale."""
     for filters in (16, 32, 32):
