@@ -44,14 +44,17 @@ class Contender:
     def steps(self) -> int:
         return steps_logged(self._run)
 
+    def check(self) -> None:
+        if self._process.poll() is not None:
+            raise SystemExit(f"training ended with status {self._process.returncode}")
+
     def take_turn(self, until_step: int) -> None:
         if self.steps >= until_step:
             return
         started = time.perf_counter()
         os.killpg(self._process.pid, signal.SIGCONT)
         while time.perf_counter() - started < TURN_SECONDS and self.steps < until_step:
-            if self._process.poll() is not None:
-                raise SystemExit(f"training ended with status {self._process.returncode}")
+            self.check()
             time.sleep(POLL_SECONDS)
         os.killpg(self._process.pid, signal.SIGSTOP)
         self.seconds += time.perf_counter() - started
@@ -88,6 +91,14 @@ def compare(earlier: Path, name: str) -> dict[str, list[float]]:
         return {"steps_per_second": rates, "mb": [then.megabytes, now.megabytes]}
 
 
+@contextlib.contextmanager
+def source_of(commit: str) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder:
+        archive = subprocess.check_output(["git", "archive", commit], cwd=ROOT)
+        subprocess.run(["tar", "x", "-C", folder], input=archive, check=True)
+        yield Path(folder)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"default all: {', '.join(WORK)}")
@@ -95,11 +106,9 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
     results: dict[str, list[dict[str, list[float]]]] = {}
-    with tempfile.TemporaryDirectory() as earlier:
-        archive = subprocess.check_output(["git", "archive", options.against], cwd=ROOT)
-        subprocess.run(["tar", "x", "-C", earlier], input=archive, check=True)
+    with source_of(options.against) as earlier:
         for _, name in itertools.product(range(options.repeats), options.names or WORK):
-            results.setdefault(name, []).append(compare(Path(earlier), name))
+            results.setdefault(name, []).append(compare(earlier, name))
             print(f"{name}, then and now: {results[name][-1]}", flush=True)
     for (name, runs), measure in itertools.product(results.items(), ("steps_per_second", "mb")):
         ratios = [round(run[measure][1] / run[measure][0], 3) for run in runs]

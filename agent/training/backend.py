@@ -8,7 +8,7 @@ from agent.config.settings import Config
 from agent.display.terminal import hold_back_standard_error
 from agent.interfaces import TrainedPolicy
 from agent.runs.checkpoint import Checkpoint, expecting_valid
-from agent.runtime.lazy import set_tensorflow_defaults
+from agent.runtime.lazy import import_tensorflow, tf
 from envs.errors import BadInput
 from envs.protocol import Spaces
 
@@ -26,12 +26,11 @@ def start_tensorflow(device: str, threads: int, groups: int) -> str:
 
 
 def _set_up(device: str, threads: int, groups: int) -> str:
-    set_tensorflow_defaults()
     with hold_back_standard_error():  # its C++ logs before any setting can silence it
         import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be limited)
-        import tensorflow as tf
         from threadpoolctl import threadpool_limits
 
+        import_tensorflow()
         # BLAS would take its thread count, and so its rounding, from the machine.
         threadpool_limits(1, user_api="blas")
         # A notebook may have started TensorFlow already, and then its own choices stand.
