@@ -1,4 +1,4 @@
-"""The cores and memory that this process may use, within a container's or a scheduler's limits."""
+"""The processor and memory that this process may use, within a container's or a job's limits."""
 
 import math
 import os
@@ -25,6 +25,10 @@ def usable_memory() -> int:
     physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     limits = [*_limits("", "memory.max"), *_limits("memory", "memory.limit_in_bytes")]
     return min([physical, *(limit for (limit,) in limits)])
+
+
+def has_avx512() -> bool:
+    return "avx512f" in _read(Path("/proc/cpuinfo")).split()
 
 
 def _limits(controller: str, *filenames: str) -> Iterator[list[int]]:

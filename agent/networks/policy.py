@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from agent.config.machine import has_avx512
 from agent.config.settings import Config
 from agent.interfaces import Decision, State, Tensor
 from agent.networks.network import Network
@@ -27,10 +28,12 @@ class NetworkPolicy:
             self._signature += [floats(None, network.memory_size), tf.TensorSpec([None], tf.bool)]
         if network.noise_size:
             self._signature.append(floats(None, network.noise_size))
-        # XLA runs a small batch of frames faster, but is slow to compile for each new size. It may
-        # not know every operation of a user's own.
+        # With AVX-512, XLA runs a small batch of frames faster; without, oneDNN does. XLA is slow
+        # to compile for each new size, and may not know every operation of a user's own.
         groups = split_evenly(config.num_env, config.num_groups)
-        fusable = network.graph.find("conv") and not network.graph.find("tensorflow")
+        fusable = (
+            has_avx512() and network.graph.find("conv") and not network.graph.find("tensorflow")
+        )
         self._fused_sizes = {group.stop - group.start for group in groups if fusable} - {1}
         self._compiled: dict[tuple[bool, bool], Callable[[list[np.ndarray]], list[Tensor]]] = {}
         self._compiling = threading.Lock()
