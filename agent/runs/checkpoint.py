@@ -158,11 +158,17 @@ def _find_best(latest: Checkpoint) -> tuple[Checkpoint, Best]:
     return Checkpoint.read(latest.path.with_name(checkpoint_name(best.steps))), best
 
 
+def pretrained_agents() -> dict[str, Path]:
+    """By the name of the game's ROM."""
+    return {path.stem: path for path in sorted(_PRETRAINED.glob("*.safetensors"))}
+
+
 def _pretrained(game: str) -> Path:
-    agents = {path.stem: path for path in sorted(_PRETRAINED.glob("*.safetensors"))}
-    if keyword(game) not in agents:
-        raise BadInput(f"there is no pretrained {game[:60]!r}; there are {', '.join(agents)}.")
-    return agents[keyword(game)]
+    agents = pretrained_agents()
+    for name, path in agents.items():
+        if keyword(game).replace("_", "") == name.replace("_", ""):
+            return path
+    raise BadInput(f"there is no pretrained {game[:60]!r}; there are {', '.join(agents)}.")
 
 
 def choose_checkpoint(
