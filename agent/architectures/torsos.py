@@ -77,8 +77,8 @@ def cnn_global(nn: Builder, x: Features) -> Features:
     nn.value_head(gain=0.01)
     x = nn.relu(nn.pool(nn.conv(x, 16, 4, stride=2), 2))
     x = nn.relu(nn.pool(nn.conv(nn.coordinates(x), 32, 3, padding="same"), 2))
-    x = nn.relu(nn.pool(nn.conv(x, 64, 3, padding="same"), 3, stride=1))
-    x = nn.relu(nn.conv(x, 128, 3))
+    x = nn.relu(nn.pool(nn.conv(x, 64, 3, padding="same"), min(3, *x.shape[:2]), stride=1))
+    x = nn.relu(nn.dense(x, 128))
     return nn.relu(nn.norm(nn.dense(x, 256), learned=False))
 
 

@@ -64,6 +64,7 @@ def resolve(flags: Mapping[str, Any], config_file: Path | None = None) -> tuple[
     config = find_learner(alg).Settings(**own, given=frozenset(given))
     config, spaces = describe_game(config, typed, takes_images=config.unrolls)
     config = config if "network" in typed else fit_network(config, spaces)
+    config = _fit_critic(config, typed)
 
     # A setting that does nothing is a mistake, unless flags have moved a file to another use.
     repurposed = any(key in flags and key in file for key in ("alg", "env", "network", "optimizer"))
@@ -109,6 +110,21 @@ def fit_network(config: Settings, spaces: Spaces) -> Settings:
     except NeedsFrames:
         torso(nn := Builder(_USUAL_FRAMES), nn.observation)
         return dataclasses.replace(config, network="lstm" if nn.graph().memory_sizes else "mlp")
+    return config
+
+
+def _fit_critic(config: Config, typed: Mapping[str, Any]) -> Config:
+    """A preset's categorical critic gives way to the scalar one, where that is what is meant.
+
+    Its bins hold the returns of clipped rewards alone.
+    """
+    if "value_head" in typed or not config.preset or not config.offers("value_head"):
+        return config
+    declared = config.declared()
+    wanted = {declared[name].when.get("value_head") for name in typed if name in declared}
+    if ("scalar",) in wanted or not (config.clip_rewards or ("categorical",) in wanted):
+        scalar: dict[str, Any] = {"value_head": "scalar"}
+        return dataclasses.replace(config, **scalar)
     return config
 
 

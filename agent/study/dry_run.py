@@ -4,22 +4,26 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from agent.config.feasibility import check_training
+from agent.config.machine import usable_cores
 from agent.config.settings import Config
 from agent.display.summaries import count
 from agent.display.terminal import note, say
 from agent.runs.directory import KEPT_CHECKPOINTS
 from agent.study.display import duration, size, table
 from agent.study.jobs import PROCESS_BYTES, Job
-from agent.study.measurement import Cost, measure
+from agent.study.measurement import Cost, measure, rate_with
 from agent.study.plan import continue_saved
 from agent.study.saved import read_saved
 from agent.study.status import finishing_time
 from agent.study.sweep import is_done
+from agent.training.layout import LAYOUT, layouts_to_try
 from agent.training.signals import StopSignals
 from agent.training.trainer import run_path
 from envs.protocol import Spaces
 
 _TRIMMED = 1.5  # checkpoints: the last, and the best agent alone, which is half of one at most
+_WORTH_TIMING = 120  # seconds; a shorter run would be over before the layouts were timed
+_CLEAR_GAIN = 0.1  # less is within the noise of so short a measurement
 
 
 def dry_run_of_train(
@@ -30,18 +34,38 @@ def dry_run_of_train(
     if saved := read_saved(directory):
         config, spaces, *_ = continue_saved(config, spaces, saved)
     check_training(config, spaces)
+    layouts = layouts_to_try(config, usable_cores())
+    free = config.unrolls and not (saved or config.ray_address or config.given & set(LAYOUT))
+    flags = {**flags, **layouts[0]} if free else flags
     job = Job(directory, flags, config, spaces, config.preset or config.alg)
-    describe([job], 1, signals, checkpoints=KEPT_CHECKPOINTS + 1)
+    costs = describe([job], 1, signals, checkpoints=KEPT_CHECKPOINTS + 1)
+    if free and costs and len(layouts) > 1 and costs[job].seconds(config.last_step) > _WORTH_TIMING:
+        say(f"Timing {count(len(layouts) - 1, 'other way')} to spread it over the cores.")
+        rates = [costs[job].rate, *(rate_with(job, each, signals) for each in layouts[1:])]
+        say(layout_advice(layouts, rates))
     return 0
+
+
+def layout_advice(layouts: Sequence[Mapping[str, int]], rates: Sequence[float]) -> str:
+    """The first of `layouts` is the default."""
+    flags = [" ".join(f"--{name} {value}" for name, value in each.items()) for each in layouts]
+    rows = [("layout", "steps/s"), *zip(flags, (f"{rate:,.0f}" for rate in rates), strict=True)]
+    gain = max(rates) / rates[0] - 1
+    verdict = (
+        f"Add {flags[rates.index(max(rates))]}: it was {gain:.0%} faster than the default."
+        if gain >= _CLEAR_GAIN
+        else "The default is the first, and no other was clearly faster."
+    )
+    return "\n".join([*table(rows), verdict])
 
 
 def describe(
     jobs: Sequence[Job], at_once: int, signals: StopSignals, checkpoints: float = _TRIMMED
-) -> None:
+) -> dict[Job, Cost]:
     unfinished = [job for job in jobs if not is_done(job)]
     if not unfinished:
         say(f"{count(len(jobs), 'run')}, with nothing left to train.")
-        return
+        return {}
     costs = measured(unfinished, at_once, signals)
     steps = {job: _steps_left(job) for job in unfinished}
     seconds = {job: costs[job].seconds(steps[job]) for job in unfinished}
@@ -62,6 +86,7 @@ def describe(
         f"{size(peak_memory(unfinished, costs, at_once))} of memory and "
         f"{size(sum(disk.values()))} of disk."
     )
+    return costs
 
 
 def describe_search(

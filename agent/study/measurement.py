@@ -6,7 +6,7 @@ import dataclasses
 import statistics
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -91,6 +91,12 @@ def measure(
     }
     nearest = {kind: means[max(chosen, key=lambda each: len(each & kind))] for kind in kinds}
     return {job: nearest[kind] for kind in kinds for job in kinds[kind]}, len(chosen), len(kinds)
+
+
+def rate_with(job: Job, flags: Mapping[str, Any], signals: StopSignals) -> float:
+    """In steps a second, alone on the machine."""
+    changed = dataclasses.replace(job, flags={**job.flags, **flags})
+    return _run_probes([changed], 1, signals)[0].rate
 
 
 def _most_different(kinds: list[Kind], count: int) -> list[Kind]:

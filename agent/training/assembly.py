@@ -9,7 +9,7 @@ from agent.config.machine import usable_cores
 from agent.display import summaries
 from agent.display.scene import SceneMaker
 from agent.display.spectators import SpectatorGroup
-from agent.display.terminal import say, warn
+from agent.display.terminal import note, say, warn
 from agent.display.viewer import Viewer
 from agent.experience.cluster import check_cluster
 from agent.interfaces import Algorithm, Stateful, StepSource
@@ -23,8 +23,9 @@ from agent.training.callbacks.alarms import Alarms
 from agent.training.callbacks.evaluation import PeriodicEvaluation
 from agent.training.callbacks.progress import ProgressDisplay, replay_progress
 from agent.training.callbacks.videos import Videos
-from agent.training.continuation import check_loadable, rounding_warning
+from agent.training.continuation import check_loadable, rounding_warning, with_network_of
 from agent.training.demonstration import Demonstration
+from agent.training.layout import laid_out
 from agent.training.loop import TrainingLoop
 from agent.training.records import Records
 from agent.training.run import Run, StopReason
@@ -33,7 +34,6 @@ from agent.training.signals import StopSignals
 from envs.errors import NotFinite, RunFailure, WorkerFailure
 
 MAX_RECOVERIES = 3
-_MOST_THREADS = 8  # by default; batches this small gain nothing from more
 
 
 class Assembly:
@@ -46,12 +46,7 @@ class Assembly:
         signals: StopSignals,
         resources: contextlib.ExitStack,
     ) -> None:
-        config = run.config
-        run.config = dataclasses.replace(
-            config,
-            threads=config.threads or min(usable_cores(), _MOST_THREADS),
-            workers=min(config.workers or usable_cores(), config.games_at_once),
-        )
+        run.config = laid_out(run.config, usable_cores())
         self._run, self._directory, self._user_callbacks = run, directory, user_callbacks
         self._trackers, self._signals, self._resources = trackers, signals, resources
         self._playing = resources.enter_context(contextlib.ExitStack())
@@ -61,6 +56,7 @@ class Assembly:
         config, spaces, donor = self._run.config, self._run.spaces, None
         if config.load_path and not checkpoint:
             donor = find_checkpoint(Path(config.load_path), warn)
+            config = self._run.config = with_network_of(donor, config, note)
             check_loadable(config, spaces, donor)
         if config.ray_address:
             check_cluster(config.ray_address)

@@ -137,3 +137,18 @@ def test_a_learners_name_is_a_preset_of_its_published_settings():
 def test_every_setting_is_in_the_command_reference():
     reference = (ROOT / "docs/commands.md").read_text()
     assert [name for name in settings_for() if f"`--{name}`" not in reference] == []
+
+
+@pytest.mark.parametrize(
+    ("settings", "head"),
+    [
+        ({}, "categorical"),
+        ({"standardize_values": False}, "scalar"),
+        ({"clip_rewards": False}, "scalar"),
+        ({"env": "CartPole-v1"}, "scalar"),
+        ({"clip_rewards": False, "value_range": 1e4}, "categorical"),
+        ({"clip_rewards": False, "value_head": "categorical"}, "categorical"),
+    ],
+)
+def test_a_presets_critic_gives_way_to_the_scalar_one(settings, head):
+    assert configure(preset="fast_a2c", **settings)[0].value_head == head

@@ -56,3 +56,14 @@ def test_train_and_tune_have_dry_runs(command, tmp_path):
     note = "note: the times leave out the runs' evaluations.\n" * (command == "tune")
     assert (result.returncode, result.stderr, list(tmp_path.iterdir())) == (0, note, [study])
     assert "of memory and" in result.stdout
+
+
+@pytest.mark.slow
+def test_a_long_run_has_its_layouts_timed_unless_one_is_given(tmp_path):
+    line = ["train", "--env=CartPole-v1", "--num_env=1", "--num_timesteps=1e9", "--dry_run"]
+    line += ["--log_path", tmp_path / "run"]
+    timed = [row for row in command_here(*line).stdout.splitlines() if row.startswith("--num_g")]
+    assert len(timed) == 2
+    assert all(float(row.split()[-1].replace(",", "")) > 0 for row in timed)
+    assert "layout" not in command_here(*line, "--threads=1").stdout.replace(str(tmp_path), "")
+    assert not list(tmp_path.iterdir())

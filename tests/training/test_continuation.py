@@ -154,3 +154,18 @@ def test_config_toml_is_rewritten_only_for_a_change_and_edits_are_kept(run):
     assert {each.name: each.read_text() for each in run.glob("config.toml.*")} == {
         "config.toml.edited-1": annotated
     }
+
+
+def test_under_our_presets_a_loaded_agent_brings_its_network(tmp_path, capsys):
+    donor = ROOT / "tests/fixtures/run_v1_fast"
+    settings = COMMANDS[donor.name] | {"preset": "fast_a2c", "load_path": str(donor), "lr": 0}
+    settings |= {"num_timesteps": 100}
+    for _ in range(2):  # the same command finds its run again
+        train_here(tmp_path / "new", **settings)
+    assert "keeps its network: --network cnn_fast --value_head scalar" in capsys.readouterr().err
+    loaded, original = (latest(run).policy["weights"] for run in (tmp_path / "new", donor))
+    assert {n: w.tolist() for n, w in loaded.items()} == {
+        n: w.tolist() for n, w in original.items()
+    }
+    with pytest.raises(BadInput, match="needs --network cnn_fast"):
+        train_here(tmp_path / "typed", network="cnn_global", **settings)
