@@ -91,6 +91,10 @@ def same_padding(side: int, size: int, stride: int) -> tuple[int, int]:
     return total // 2, total - total // 2
 
 
+def centred_places(count: int) -> np.ndarray:
+    return np.arange(count, dtype=np.float32) - (count - 1) / 2
+
+
 def coordinate_grid(rows: int, columns: int) -> np.ndarray:
     """[rows, columns, 2], from -1 to 1."""
     axes = np.meshgrid(np.linspace(-1, 1, rows), np.linspace(-1, 1, columns), indexing="ij")

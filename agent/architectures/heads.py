@@ -8,6 +8,7 @@ from agent.architectures.torsos import Torso
 from envs.protocol import Spaces
 
 _POLICY_GAIN = 0.01  # the first policy is close to uniform
+_SLOPE_UNIT = 0.1  # at 1, an optimiser's step moves Q by more than the gaps between actions
 
 
 def run_torso(torso: Torso, nn: Builder) -> Features:
@@ -57,6 +58,18 @@ def q_network(
     if dueling:  # Wang et al. 2016, equation 9
         q = nn.node("dueling", [value, q], q.shape)
     return nn.graph(logits=q, value=nn.node("max", [q], (1,)))
+
+
+def tilted_q_network(
+    torso: Torso, spaces: Spaces, separate: bool | None, bins: Sequence[float]
+) -> Graph:
+    """A dueling head for distributions. Its critic is the best action's, as in q_lambda.py."""
+    nn, for_actions, for_value = _two_streams(torso, spaces, separate)
+    slopes = _SLOPE_UNIT * _policy_head(nn, for_actions, spaces)
+    average = nn.dense(for_value, len(bins), _POLICY_GAIN, "value")
+    best = nn.node("tilt", [average, slopes], average.shape)
+    mean = nn.node("expectation", [best], (1,), bins=list(bins))
+    return nn.graph(logits=slopes, value=mean, value_logits=best)
 
 
 def _policy_head(nn: Builder, features: Features, spaces: Spaces) -> Features:

@@ -23,6 +23,16 @@ class Transitions(NamedTuple):
     valid: np.ndarray  # [B]; false for the step at which an episode was cut off
 
 
+class Stretches(NamedTuple):
+    """B runs of T steps, as they were played. See `Rollout` for the fields."""
+
+    observations: np.ndarray  # [T+1, B, ...]
+    actions: np.ndarray  # [T, B]
+    rewards: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+
+
 class Replay:
     """A ring of rows, each one step of every game. A row's number counts all rows ever added.
 
@@ -72,6 +82,19 @@ class Replay:
     def sample(self, count: int, random: np.random.Generator) -> Transitions:
         rows = random.integers(self.usable_rows.start, self.usable_rows.stop, count)
         return self.gather(rows, random.integers(self._games, size=count))
+
+    def stretches(self, count: int, random: np.random.Generator) -> Stretches:
+        """Of n steps: the newest of each game, and then `count` from anywhere."""
+        usable = self.usable_rows
+        starts = np.r_[
+            [usable[-1]] * self._games, random.integers(usable.start, usable.stop, count)
+        ]
+        games = np.r_[: self._games, random.integers(self._games, size=count)]
+        rows = starts + np.arange(self._steps + 1)[:, None]
+        columns = (
+            self._ring[name][rows[:-1] % self._size, games] for name in Stretches._fields[1:]
+        )
+        return Stretches(np.stack([self._observations(row, games) for row in rows]), *columns)
 
     def gather(self, rows: np.ndarray, games: np.ndarray) -> Transitions:
         window = (rows[:, None] + np.arange(self._steps)) % self._size, games[:, None]

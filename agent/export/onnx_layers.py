@@ -6,7 +6,13 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from agent.architectures.graph import NORM_EPSILON, Node, coordinate_grid, same_padding
+from agent.architectures.graph import (
+    NORM_EPSILON,
+    Node,
+    centred_places,
+    coordinate_grid,
+    same_padding,
+)
 from agent.ops.statistics import STANDARD_CLIP, Moments, standard_scale
 from agent.runs.checkpoint import Checkpoint
 from envs.errors import BadInput
@@ -100,6 +106,9 @@ class OnnxGraph:
                 return add("MatMul", add("Softmax", x), np.array(options["bins"])[:, None])
             case "dueling", value, q:
                 return add("Sub", add("Add", value, q), add("ReduceMean", q, axes=[1]))
+            case "tilt", x, slopes:
+                ends = (add(f"Reduce{kind}", slopes, axes=[1]) for kind in ("Max", "Mean"))
+                return add("Add", x, add("Mul", add("Sub", *ends), centred_places(*node.shape)))
             case "max", x:
                 return add("ReduceMax", x, axes=[1])
         raise BadInput(

@@ -34,7 +34,7 @@ class Batch(NamedTuple):
         """With generalised advantages; where `lam` is 1, its returns are the n-step ones."""
         played = Trajectory.of(rollout)
         inputs = (getattr(played, name) for name in _ADVANTAGE_INPUTS)
-        return played.batch(_advantages_for(gamma, lam)(*inputs).numpy())
+        return played.batch(compiled_advantages(gamma, lam)(*inputs).numpy())
 
     def as_single_steps(self) -> "Batch":
         """T B sequences of one step, which is all the same to a feed-forward network."""
@@ -96,7 +96,8 @@ def _advantages(gamma: Tensor, lam: Tensor, *inputs: Tensor) -> Tensor:
 
 
 @functools.lru_cache(8)
-def _advantages_for(gamma: float, lam: float) -> Callable[..., Tensor]:
+def compiled_advantages(gamma: float, lam: float) -> Callable[..., Tensor]:
+    """A function of rewards, values, final values, terminated and truncated."""
     numbers, flags = floats(None, None), tf.TensorSpec([None, None], tf.bool)
     return compiled(lambda *inputs: _advantages(gamma, lam, *inputs), *[numbers] * 3, flags, flags)
 

@@ -30,6 +30,7 @@ class NaturalGradient:
         self._network, self._config, self._shards = network, config, network.shards
         settings = KFACSettings(
             clip=config.kfac_clip,
+            clip_rate=config.lr if config.anneal_kfac_clip else None,
             damping=config.kfac_damping,
             momentum=config.kfac_momentum,
             decay=config.kfac_decay,

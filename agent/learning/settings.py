@@ -25,6 +25,14 @@ SCALAR_HEAD, _CATEGORICAL = ({"value_head": (name,)} for name in ("scalar", "cat
 _CLIP = "limit of the gradient's global norm", 1e-12, 1e12
 _EPSILON = "RMSProp's or Adam's epsilon", 1e-20, 1
 _ALPHA = "RMSProp's decay", 0, 1
+SOAP = ("run Adam in the eigenbasis of each layer's gradients",)
+SOAP_INTERVAL = "optimiser steps between renewals of those bases", 1, 10**6
+BINS = "bins of a categorical critic", 3, 1001
+RANGE = (
+    "its last bin's value; 100 holds any return of clipped rewards at a gamma of 0.99",
+    0.01,
+    1e9,
+)
 
 
 # fmt: off
@@ -53,9 +61,10 @@ class OptimizerSettings(Config):
     epsilon: float = setting(1e-5, *_EPSILON, when=_FIRST_ORDER)
     policy_lr_factor: float = setting(1.0, "the policy's head learns at this multiple of lr", 0, 1000, when=_FIRST_ORDER)
     alpha: float = setting(0.99, *_ALPHA, when=_RMSPROP)
-    soap: bool = setting(False, "run Adam in the eigenbasis of each layer's gradients", when=_ADAM)
-    soap_interval: int = setting(48, "optimiser steps between renewals of those bases", 1, 10**6, when=_ADAM)
+    soap: bool = setting(False, *SOAP, when=_ADAM)
+    soap_interval: int = setting(48, *SOAP_INTERVAL, when=_ADAM)
     kfac_clip: float = setting(0.001, "trust region: twice the KL divergence allowed to a step", 1e-12, 100, when=_KFAC)
+    anneal_kfac_clip: bool = setting(False, "the trust region's radius falls as the learning rate does", when=_KFAC)
     kfac_damping: float = setting(0.01, "added to the curvature", 1e-12, 1e6, when=_KFAC)
     kfac_momentum: float = setting(0.9, "momentum of the natural gradient", 0, 0.9999, when=_KFAC)
     kfac_decay: float = setting(0.99, "decay of the factors' moving average, each time they are measured", 0, 1, when=_KFAC)
@@ -109,8 +118,8 @@ class ActorCriticSettings(OptimizerSettings, AdvantageSettings):
     anneal_entropy: bool = setting(False, "ent_coef falls to 0 at the end of the budget")
     value_head: str = setting("scalar", "the critic predicts one number, or a distribution", choices=("scalar", "categorical"), shapes=True)
     standardize_values: bool = setting(False, "measure the value's error in units of each rollout's own", when=SCALAR_HEAD)
-    value_bins: int = setting(51, "bins of a categorical critic", 3, 1001, when=_CATEGORICAL, shapes=True)
-    value_range: float = setting(100.0, "its last bin's value; 100 holds any return of clipped rewards at a gamma of 0.99", 0.01, 1e9, when=_CATEGORICAL, shapes=True)
+    value_bins: int = setting(51, *BINS, when=_CATEGORICAL, shapes=True)
+    value_range: float = setting(100.0, *RANGE, when=_CATEGORICAL, shapes=True)
     # fmt: on
 
     def build_graph(self, spaces: Spaces) -> Graph:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from agent.architectures.graph import Graph, Node, coordinate_grid
+from agent.architectures.graph import Graph, Node, centred_places, coordinate_grid
 from agent.interfaces import LayerTrace, Tensor, Weights
 from agent.networks.layers import conv, fc, layer_norm, reused_relu
 from agent.networks.recurrent import lstm
@@ -90,6 +90,9 @@ def _without_weights(node: Node, x: Tensor, *others: Tensor) -> Tensor:
             return tf.reduce_sum(tf.nn.softmax(x) * options["bins"], axis=-1, keepdims=True)
         case "dueling":
             return x + others[0] - tf.reduce_mean(others[0], axis=-1, keepdims=True)
+        case "tilt":
+            lead = tf.reduce_max(others[0], axis=-1) - tf.reduce_mean(others[0], axis=-1)
+            return x + lead[:, None] * centred_places(*node.shape)
         case "max":
             return tf.reduce_max(x, axis=-1, keepdims=True)
     result = options["function"](x, *others)

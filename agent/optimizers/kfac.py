@@ -18,6 +18,7 @@ from agent.runtime.variables import assign
 @dataclass(frozen=True)
 class KFACSettings:
     clip: float = 0.001  # bounds twice the quadratic estimate of a step's KL divergence
+    clip_rate: float | None = None  # if given, the clip holds at this rate and shrinks below it
     damping: float = 0.01
     momentum: float = 0.9
     decay: float = 0.99
@@ -135,8 +136,8 @@ class KFAC:
         natural, curvature = precondition(
             gradients, self._eigenvalues, self._eigenvectors, self._settings.damping
         )
-        clip = self._settings.clip
-        scale = tf.sqrt(clip / tf.maximum(tf.square(learning_rate) * curvature, clip))
+        clip, rate = self._settings.clip, self._settings.clip_rate or learning_rate
+        scale = tf.sqrt(clip / tf.maximum(tf.square(rate) * curvature, clip))
         scale = tf.where(tf.math.is_finite(curvature), scale, 0.0)  # an overflow skips the step
         for name, velocity in self._velocity.items():
             pushed = momentum * velocity + tf.math.multiply_no_nan(natural[name], scale)

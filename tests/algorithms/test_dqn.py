@@ -1,12 +1,14 @@
 import os
+import types
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
+from agent.algorithms import build_policy, q_lambda
 from agent.algorithms.dqn import Replayed, move_towards, td_errors
 from agent.config.feasibility import check_training
-from agent.experience.replay import Transitions
+from agent.experience.replay import Stretches, Transitions
 from agent.runs.checkpoint import Checkpoint, list_checkpoints
 from agent.runs.segments import stored_segments
 from agent.training.backend import load_policy
@@ -126,3 +128,42 @@ def test_a_segment_that_several_checkpoints_need_costs_none_of_them(tmp_path):
     with pytest.raises(BadInput, match=r"01\.safetensors is missing.*--load_path"):
         train_here(tmp_path, **SAVING)
     assert snapshot(tmp_path) == before
+
+
+STRETCHES = {"alg": "dqn", "q_lambda": True, "soap": True, "num_env": 8, "nsteps": 8}
+STRETCHES |= {"learning_starts": 0, "lr": 0.005, "lrschedule": "linear", "log_interval": 10}
+
+
+def test_pengs_returns_stop_at_a_death_and_bootstrap_at_a_cut():
+    config, spaces = configure(env="CartPole-v1", **STRETCHES)
+    policy = build_policy(config, spaces)
+    policy.act = lambda observations, *_: types.SimpleNamespace(values=observations[:, 0])
+    values = np.array([[10, 20, 30, 40]] * 3, "f4").T
+    never = np.zeros((3, 3), bool)
+    died, cut = never.copy(), never.copy()
+    died[1, 1] = cut[1, 2] = True
+    played = Stretches(values[..., None], never.astype("i4"), np.ones((3, 3), "f4"), died, cut)
+    steps = q_lambda.with_returns(played, policy, gamma=0.5, lam=0.5)
+    assert steps.returns.reshape(3, 3).T.tolist() == [
+        [9.4375, 13.75, 21],
+        [6.25, 1, 21],
+        [11, 20, 21],
+    ]
+    assert steps.weights.reshape(3, 3).T.tolist() == [[1, 1, 1], [1, 1, 1], [1, 0, 1]]
+
+
+@pytest.mark.slow
+def test_q_lambda_reaches_the_known_values_of_a_chain_off_policy(tmp_path):
+    chain = {"env": "Toy/Corridor-v0", "gamma": 0.8, "exploration_fraction": 1, **ONE_THREAD}
+    train_here(tmp_path, num_timesteps=10_000, lam=0, value_range=2, **STRETCHES, **chain)
+    found = load_policy(latest(tmp_path)).act(np.eye(5, dtype="f4")[:4], None, None, None)
+    assert found.actions.tolist() == [1, 1, 1, 1]
+    assert found.values == pytest.approx([0.512, 0.64, 0.8, 1], abs=0.04)
+
+
+def test_q_lambda_resumes_exactly(tmp_path):
+    settings = STRETCHES | ONE_THREAD | {"env": "CartPole-v1", "buffer_size": 320}
+    train_here(tmp_path / "calm", num_timesteps=768, **settings)
+    for stop_after in (400, 768):
+        train_here(tmp_path / "paused", num_timesteps=768, stop_after=stop_after, **settings)
+    assert outcome(tmp_path / "paused") == outcome(tmp_path / "calm")

@@ -78,3 +78,17 @@ def test_frames_that_come_stacked_are_kept_whole():
     assert replay.usable_rows == range(11)
     found = replay.gather(np.arange(11), np.ones(11, int))
     np.testing.assert_array_equal(found.observations, played.observations[:11, 1])
+
+
+@given(length=st.integers(20, 90), depth=st.integers(1, 4), steps=st.integers(1, 8))
+def test_stretches_are_the_newest_and_then_any_as_they_were_played(length, depth, steps):
+    played = history(length, depth, length)
+    played.actions = np.arange(length * GAMES).reshape(length, GAMES)
+    replay = Replay(Spaces((2, 2, depth), ()), GAMES, 30 * GAMES, steps, GAMMA)
+    replay.add(played)
+    found = replay.stretches(5, np.random.default_rng(0))
+    starts, games = np.divmod(found.actions[0], GAMES)
+    assert (starts[:2].tolist(), games[:2].tolist()) == ([length - steps - 1] * 2, [0, 1])
+    for name, column in found._asdict().items():
+        rows = starts + np.arange(steps + (name == "observations"))[:, None]
+        np.testing.assert_array_equal(column, getattr(played, name)[rows, games])

@@ -40,6 +40,7 @@ def run_exports(checkpoint, folder, **inputs):
         {"env": "CartPole-v1", "standardize_observations": True},
         {"env": "CartPole-v1", "network": "lstm"},
         {"env": "CartPole-v1", "alg": "dqn", "dueling": False},
+        {"env": "CartPole-v1", "preset": "fast_dqn", "value_bins": 6, "value_range": 3},
         {"alg": "ars", "network": "mlp", "population": 2},
         {"alg": "ars", "network": "tests.plugins:vectors"},
         {

@@ -193,3 +193,12 @@ def test_a_gain_is_divided_by_its_diagonal_and_counts_towards_the_trust_region()
         0.1
     )  # 6 x 1.5 + 16 x 1 = 25, and 0.1² x 25 = 0.25
     assert weights["norm1/gain"].numpy() == pytest.approx([0.85, 0.9])
+
+
+@pytest.mark.parametrize(("clip_rate", "share"), [(None, 1), (0.25, 0.1)])
+def test_a_falling_rate_shrinks_a_bounded_step_only_if_the_clip_is_annealed(clip_rate, share):
+    early, late = (
+        move(*optimizer(clip=1e-5, clip_rate=clip_rate), GOOD, learning_rate=rate)[0]
+        for rate in (0.25, 0.025)
+    )
+    np.testing.assert_allclose(late, share * early, rtol=1e-4)
