@@ -72,14 +72,16 @@ def cnn_fast(nn: Builder, x: Features) -> Features:
 def cnn_global(nn: Builder, x: Features) -> Features:
     """For frames of 42x42. Pooled down to one position, it learns where things are to each other.
 
-    A ReLU after a max-pool gives the same as one before it, on fewer values.
+    A ReLU after a max-pool gives the same as one before it, on fewer values. The last layer is
+    gated, as in Hadamax (Kooi et al. 2025).
     """
     nn.value_head(gain=0.01)
-    x = nn.relu(nn.pool(nn.conv(x, 16, 4, stride=2), 2))
+    x = nn.relu(nn.pool(nn.conv(x, 22, 4, stride=2), 2))  # 24 with the coordinates: 3 AVX vectors
     x = nn.relu(nn.pool(nn.conv(nn.coordinates(x), 32, 3, padding="same"), 2))
     x = nn.relu(nn.pool(nn.conv(x, 64, 3, padding="same"), min(3, *x.shape[:2]), stride=1))
-    x = nn.relu(nn.dense(x, 128))
-    return nn.relu(nn.norm(nn.dense(x, 256), learned=False))
+    x = nn.relu(nn.norm(nn.dense(x, 128), learned=False))
+    gate = nn.relu(nn.norm(nn.dense(x, 256), learned=False))
+    return gate * nn.norm(nn.dense(x, 256), learned=False)
 
 
 @_built_in

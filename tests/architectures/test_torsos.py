@@ -19,8 +19,8 @@ def graph_of(**settings):
         ("cnn_small", 84, 2592, 677_943),
         ("cnn_compact", 42, 1568, 421_975),
         ("cnn_fast", 42, 512, 142_391),
-        # Convolutions: 1,040, 5,216, 18,496 and 73,856. Then 33,024 and 1,799.
-        ("cnn_global", 42, 128, 133_431),
+        # Convolutions: 1,430, 6,944 and 18,496. Then 73,856, 2 x 33,024 and 1,799.
+        ("cnn_global", 42, 576, 168_573),
         # Convolutions: 592 + 4 x 2,320, 4,640 + 4 x 9,248, and 5 x 9,248. Then 991,488 and 1,799.
         ("impala_cnn", 84, 3872, 1_091_031),
         ("impala_cnn_lstm", 84, 3872, 1_091_031 + 4 * 256 * 513),

@@ -1,5 +1,6 @@
 import json
 import os
+import pty
 import re
 import shlex
 import shutil
@@ -82,6 +83,18 @@ def test_games():
     assert (len(games), "SpaceInvaders" in games) == (104, True)
 
 
+def test_games_marks_the_pretrained_agents_in_a_terminal_alone():
+    assert {"Breakout", "Pong"} <= set(command_here("games", "--pretrained").stdout.split())
+    assert "Zaxxon" not in command_here("games", "--pretrained").stdout
+    screen, terminal = pty.openpty()
+    subprocess.run([sys.executable, "-m", "agent", "games"], stdout=terminal, check=True, cwd=ROOT)
+    lines = [line.split() for line in os.read(screen, 10_000).decode().splitlines()]
+    os.close(screen)
+    os.close(terminal)
+    assert ["Pong", "pretrained:pong"] in lines
+    assert ["Zaxxon"] in lines
+
+
 @pytest.mark.parametrize(
     ("line", "parsed"),
     [
@@ -131,7 +144,7 @@ BAD_INPUT = {
     "evaluate --checkpoint {}/cut.safetensors": "truncated",
     "inspect {}/tensorflow.py": "not a checkpoint",
     "evaluate --env Pong --random --video f.avi": ".mp4, .webm, .gif",
-    "evaluate --checkpoint pretrained:qbert": "breakout, pong",
+    "evaluate --checkpoint pretrained:zaxxon": "breakout, ",
     "evaluate --checkpoint pretrained:pong --which best": "needs a run directory",
     "sweep --env Pong,Brekout": "Did you mean Breakout?",
     "sweep --env Pong,pong": "twice",

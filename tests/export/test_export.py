@@ -11,7 +11,7 @@ from agent.algorithms import build_policy
 from agent.export.onnx_model import write_onnx
 from agent.export.saved_model import write_saved_model
 from agent.ops.statistics import Moments
-from agent.runs.checkpoint import Checkpoint
+from agent.runs.checkpoint import Checkpoint, pretrained_agents
 from agent.training.backend import load_policy
 from tests.envs.playing import one_game, play, random_actions
 from tests.helpers import ROOT, command, configure, latest
@@ -109,11 +109,15 @@ def test_the_script_in_the_docs_wins_at_pong_without_this_project(tmp_path):
     assert float(out.split()[-1]) >= 18
 
 
-@pytest.mark.parametrize("game", ["pong", "breakout"])
-def test_pretrained_agents_are_small_and_weights_only(game):
+@pytest.mark.parametrize("game", pretrained_agents())
+def test_pretrained_agents_are_weights_only_and_take_small_frames(game):
     checkpoint = latest(f"pretrained:{game.title()}")
     assert (checkpoint.config.env, checkpoint.training) == (game, None)
-    assert checkpoint.path.stat().st_size < 3e6
+    assert checkpoint.spaces.observation_shape == (42, 42, 4)
+
+
+def test_pretrained_agents_are_small():
+    assert sum(path.stat().st_size for path in pretrained_agents().values()) < 15e6
 
 
 def test_an_export_says_which_action_is_the_first(tmp_path):
