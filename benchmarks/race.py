@@ -36,7 +36,7 @@ def race(seed: int) -> dict[str, Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer", required=True, help="a Python with peer-requirements.txt")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3, 4, 5])
+    parser.add_argument("--seeds", type=int, nargs="+", default=list(range(8)))
     options = parser.parse_args()
 
     setting, _ = best_peer_setting(options.peer, "ppo")
