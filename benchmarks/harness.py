@@ -83,13 +83,6 @@ def rate(flags: Sequence[str], warmup: int, steps: int) -> tuple[float, float]:
     return round(done / seconds, 1), max(size for _, size in readings)
 
 
-def load_results(name: str) -> dict[str, Any]:
-    path = RESULTS / f"{name}.json"
-    results: dict[str, Any] = json.loads(path.read_text()) if path.exists() else {}
-    results.pop("machine", None)
-    return results
-
-
 def machine() -> dict[str, Any]:
     cpu = Path("/proc/cpuinfo").read_text().partition("model name")[2].split("\n")[0].strip("\t: ")
     own = {"cpu": cpu, "cores": usable_cores(), "python": platform.python_version()}
@@ -97,10 +90,17 @@ def machine() -> dict[str, Any]:
 
 
 def save_results(name: str, results: dict[str, Any]) -> None:
-    entries = (
-        f" {json.dumps(k)}: {json.dumps(v, allow_nan=False)}"
-        for k, v in ({"machine": machine()} | results).items()
-    )
+    _write(RESULTS / f"{name}.json", {"machine": machine()} | results)
+
+
+def save_entry(name: str, key: str, result: dict[str, Any]) -> None:
+    """Replaces one entry. Each names its own machine, since the others may come from another."""
     path = RESULTS / f"{name}.json"
+    earlier = json.loads(path.read_text()) if path.exists() else {}
+    _write(path, earlier | {key: result | {"machine": machine()}})
+
+
+def _write(path: Path, results: dict[str, Any]) -> None:
+    entries = (f" {json.dumps(k)}: {json.dumps(v, allow_nan=False)}" for k, v in results.items())
     path.write_text("{\n" + ",\n".join(entries) + "\n}\n")
     print(f"Wrote {path.relative_to(ROOT)}")

@@ -5,7 +5,7 @@ import math
 from pathlib import Path
 from typing import Any
 
-from benchmarks.harness import evaluate, load_results, read_rows, save_results, train
+from benchmarks.harness import evaluate, read_rows, save_entry, train
 
 _COMPACT = "--env Seaquest --num_timesteps 150000"
 RUNS = {
@@ -47,7 +47,7 @@ def main() -> None:
     for name in options.names or RUNS:
         result = measure(options.runs / name, RUNS[name])
         print(f"{name}: {result}", flush=True)
-        save_results("learning", load_results("learning") | {name: result})
+        save_entry("learning", name, result)
 
 
 if __name__ == "__main__":

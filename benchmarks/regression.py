@@ -18,7 +18,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from agent.runs.logs import steps_logged
-from benchmarks.harness import ROOT, load_results, megabytes, save_results
+from benchmarks.harness import ROOT, megabytes, save_entry
 
 RELEASED = "557ac2a"
 TURN_SECONDS, POLL_SECONDS = 1.0, 0.02
@@ -113,7 +113,8 @@ def main() -> None:
     for (name, runs), measure in itertools.product(results.items(), ("steps_per_second", "mb")):
         ratios = [round(run[measure][1] / run[measure][0], 3) for run in runs]
         print(f"{name} {measure}, now / then: median {statistics.median(ratios):.3f} of {ratios}")
-    save_results("regression", load_results("regression") | {"against": options.against} | results)
+    for name, runs in results.items():
+        save_entry("regression", name, {"against": options.against, "runs": runs})
 
 
 if __name__ == "__main__":
