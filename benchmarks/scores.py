@@ -15,6 +15,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import psutil
 
 from agent.analysis.published import dopamine_curves, first_point_from
@@ -25,6 +26,7 @@ from agent.study.game_sets import game_sets
 from agent.training.continuation import named_plugins
 from benchmarks.harness import RESULTS, evaluate, machine, read_rows, training
 from envs import names
+from envs.scores import SUBSETS, estimated_median, reference_scores
 
 TUNING_GAMES = "pong,breakout,seaquest,space_invaders,qbert"
 STICKY = 0.25
@@ -89,6 +91,21 @@ def in_words(job: Job, result: dict[str, Any]) -> str:
     return f"{job.method}, {job.game}, seed {job.seed}: {figures}" + f"; {beside}" * bool(beside)
 
 
+def summary(results: list[dict[str, Any]], subset: str) -> str:
+    """Of one method: its mean over the games, and for Atari-5 or Atari-10 that set's estimate."""
+    by_game: dict[str, list[float]] = {}
+    for result in results:
+        if reference := reference_scores().get(result["game"]):
+            by_game.setdefault(result["game"], []).append(reference.normalize(result["score"]))
+    text = f"{sum(result['cpu_seconds'] for result in results):,} CPU seconds"
+    if by_game:
+        text += f"; human-normalised mean {np.mean([*by_game.values()]):.3f} ({len(by_game)} games)"
+    if subset in SUBSETS:
+        median = estimated_median(subset, [np.array(by_game[game]) for game in SUBSETS[subset]])
+        text += f"; estimated median of all 57 {median:.3f}"
+    return text
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("methods", nargs="+", help='presets, with any flags: "fast --lr 0.002"')
@@ -116,11 +133,16 @@ def main() -> None:
         running = {pool.submit(measure, j, options.runs, options.episodes): j for j in waiting}
         try:
             for future in as_completed(running):
+                job = running[future]
+                done[job] = future.result()
                 with options.out.open("a") as file:
-                    print(json.dumps(future.result()), file=file)
-                print(in_words(running[future], future.result()), flush=True)
+                    print(json.dumps(done[job]), file=file)
+                print(in_words(job, done[job]), flush=True)
         finally:
             pool.shutdown(cancel_futures=True)
+    for method in options.methods:
+        results = [done[job] for job in jobs if job.method == method]
+        print(f"{method}: {summary(results, options.games)}")
 
 
 if __name__ == "__main__":
