@@ -6,8 +6,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-from agent.runs.checkpoint import find_checkpoint
-from agent.runs.logs import steps_logged
+from agent.storage.checkpoint import find_checkpoint
+from agent.storage.logs import steps_logged
 from benchmarks.harness import read_rows, save_results, train, training
 
 SEED, KILLS, STEPS = 0, 50, 30_000

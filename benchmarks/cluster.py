@@ -13,8 +13,8 @@ from pathlib import Path
 import psutil
 
 from agent.experience.cluster import private_cluster_variables
-from agent.runs.checkpoint import find_checkpoint
-from agent.runs.logs import steps_logged
+from agent.storage.checkpoint import find_checkpoint
+from agent.storage.logs import steps_logged
 from benchmarks.harness import ROOT, save_results, train, training
 
 STEPS = 12_800

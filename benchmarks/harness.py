@@ -16,7 +16,7 @@ from typing import Any
 import psutil
 
 from agent.config.machine import usable_cores
-from agent.runs.logs import steps_logged
+from agent.storage.logs import steps_logged
 
 ROOT = Path(__file__).parent.parent
 RESULTS = ROOT / "benchmarks" / "results"

@@ -4,7 +4,7 @@ import argparse
 import dataclasses
 from pathlib import Path
 
-from agent.runs.checkpoint import find_checkpoint
+from agent.storage.checkpoint import find_checkpoint
 from benchmarks.harness import ROOT
 
 

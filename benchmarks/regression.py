@@ -17,7 +17,7 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from agent.runs.logs import steps_logged
+from agent.storage.logs import steps_logged
 from benchmarks.harness import ROOT, megabytes, save_entry
 
 RELEASED = "557ac2a"

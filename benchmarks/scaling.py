@@ -10,10 +10,10 @@ from unittest import mock
 import numpy as np
 
 from agent.algorithms import build_algorithm
+from agent.backend.threads import ThreadPool
 from agent.config.resolve import resolve
 from agent.display.spectators import SpectatorGroup
 from agent.experience.ray_pool import RayPool
-from agent.runtime.threads import ThreadPool
 from agent.training.backend import start_tensorflow
 from agent.training.samplers import start_games
 from benchmarks.cluster import ON_LOOPBACK, free_address, ray_node

@@ -20,8 +20,8 @@ import psutil
 
 from agent.analysis.published import dopamine_curves, first_point_from
 from agent.config.machine import usable_cores
-from agent.runs.atomic import write_atomically
-from agent.runs.checkpoint import find_checkpoint
+from agent.storage.atomic import write_atomically
+from agent.storage.checkpoint import find_checkpoint
 from agent.study.game_sets import game_sets
 from agent.training.continuation import named_plugins
 from benchmarks.harness import RESULTS, evaluate, machine, read_rows, training

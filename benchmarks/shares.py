@@ -14,8 +14,8 @@ from unittest import mock
 
 import psutil
 
+from agent.backend.threads import ThreadPool
 from agent.config.resolve import resolve
-from agent.runtime.threads import ThreadPool
 from agent.training.backend import start_tensorflow
 from agent.training.callbacks import Callback
 from agent.training.run import Run

@@ -11,7 +11,7 @@ from pathlib import Path
 from agent.cli.main import main
 from agent.config.files import parse_settings
 from agent.config.resolve import resolve
-from agent.runs.checkpoint import find_checkpoint
+from agent.storage.checkpoint import find_checkpoint
 from agent.training.signals import StopSignals
 from agent.training.trainer import train
 from envs.processes import STOP_SIGNALS

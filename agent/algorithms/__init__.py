@@ -2,11 +2,11 @@
 
 from typing import cast
 
+from agent.backend.threads import ThreadPool
 from agent.config.learners import find_learner
 from agent.config.settings import Config
 from agent.interfaces import StepSource, TrainedPolicy
 from agent.learning.learner import Learner
-from agent.runtime.threads import ThreadPool
 from envs import plugins
 from envs.protocol import Spaces
 

@@ -4,6 +4,7 @@ Play a few steps of several games. Make each action likelier by as much as it tu
 the critic expected, and move the critic towards what really followed. Repeat.
 """
 
+from agent.backend.lazy import tf
 from agent.interfaces import Metrics, Rollout, Tensor
 from agent.learning.batch import Batch
 from agent.learning.learner import RolloutLearner
@@ -13,7 +14,6 @@ from agent.learning.updater import Updater
 from agent.networks.network import Output
 from agent.ops.losses import entropy, pick
 from agent.ops.statistics import explained_variance
-from agent.runtime.lazy import tf
 
 
 def a2c_loss(output: Output, batch: Batch, vf_coef: Tensor, ent_coef: Tensor) -> dict[str, Tensor]:

@@ -6,6 +6,7 @@ so they descend PPO's clipped surrogate (as in Song and Wu 2018, arXiv:1801.0556
 """
 
 from agent.algorithms.a2c import A2C
+from agent.backend.lazy import tf
 from agent.config.schema import setting
 from agent.interfaces import Metrics, Rollout, Tensor
 from agent.learning.batch import Batch
@@ -13,7 +14,6 @@ from agent.learning.passes import learn_in_passes
 from agent.networks.network import Output
 from agent.ops.losses import clipped_surrogate_loss, entropy, pick
 from agent.ops.statistics import explained_variance
-from agent.runtime.lazy import tf
 
 _RATIO_CLIP = 0.2
 

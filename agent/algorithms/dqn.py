@@ -12,6 +12,9 @@ import numpy as np
 
 from agent.algorithms import q_lambda
 from agent.algorithms.dqn_settings import DQNSettings
+from agent.backend.compilation import compiled
+from agent.backend.lazy import tf
+from agent.backend.variables import assign, variables_of
 from agent.experience.priorities import Priorities
 from agent.experience.replay import Replay, Transitions
 from agent.interfaces import Exploration, Metrics, Rollout, State, Tensor, Weights
@@ -22,9 +25,6 @@ from agent.ops.losses import huber_loss, pick
 from agent.optimizers.first_order import FirstOrder
 from agent.optimizers.rules import Adam
 from agent.optimizers.soap import RotatedAdam, Soap
-from agent.runtime.compilation import compiled
-from agent.runtime.lazy import tf
-from agent.runtime.variables import assign, variables_of
 from envs.seeds import Stream, generator
 
 

@@ -4,6 +4,7 @@
 import numpy as np
 
 from agent.algorithms.a2c import a2c_loss
+from agent.backend.lazy import tf
 from agent.config.schema import setting
 from agent.interfaces import Exploration, Metrics, Rollout, Tensor
 from agent.learning.batch import Trajectory
@@ -17,7 +18,6 @@ from agent.ops.critics import ScalarCritic
 from agent.ops.geometry import closeness, cosine, reward_for_closeness
 from agent.optimizers.first_order import FirstOrder
 from agent.optimizers.rules import RMSProp
-from agent.runtime.lazy import tf
 from envs.errors import BadInput
 from envs.protocol import Spaces
 from envs.seeds import Stream, generator

@@ -10,6 +10,10 @@ import numpy as np
 from agent.algorithms.a2c import a2c_loss
 from agent.algorithms.meta_settings import MetaSettings
 from agent.algorithms.objectives import LearnedAdvantages, Objective, TunedSettings
+from agent.backend.compilation import compiled, floats
+from agent.backend.lazy import tf
+from agent.backend.threads import ThreadPool
+from agent.backend.variables import arrays_of, assign, variables_of
 from agent.experience.sampler import LocalSampler
 from agent.interfaces import Metrics, Rollout, Sampler, State, Tensor, Weights
 from agent.learning.batch import Batch, Trajectory, signature_of
@@ -18,12 +22,8 @@ from agent.networks.network import Network
 from agent.ops.losses import kl_divergence
 from agent.optimizers.first_order import FirstOrder
 from agent.optimizers.rules import Adam, RMSProp, clip_by_global_norm
-from agent.runs.checkpoint import expecting_valid
-from agent.runs.container import read_part
-from agent.runtime.compilation import compiled, floats
-from agent.runtime.lazy import tf
-from agent.runtime.threads import ThreadPool
-from agent.runtime.variables import arrays_of, assign, variables_of
+from agent.storage.checkpoint import expecting_valid
+from agent.storage.container import read_part
 from envs.errors import NotFinite
 from envs.inline import InlineGames
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from agent.algorithms.a2c import a2c_loss
 from agent.architectures.graph import lstm_specs
+from agent.backend.lazy import tf
 from agent.interfaces import Tensor, Weights
 from agent.learning.batch import Trajectory
 from agent.learning.settings import AdvantageSettings
@@ -13,7 +14,6 @@ from agent.networks.layers import dense, initial_weights
 from agent.networks.network import Output
 from agent.networks.recurrent import lstm
 from agent.ops.geometry import correlation
-from agent.runtime.lazy import tf
 from envs.seeds import Stream, generator
 
 _UNITS, _FEATURES = 16, 4

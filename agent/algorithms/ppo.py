@@ -1,5 +1,6 @@
 """Proximal policy optimisation (Schulman et al. 2017), as in baselines' ppo2."""
 
+from agent.backend.lazy import tf
 from agent.config.schema import setting
 from agent.interfaces import Metrics, Rollout, Tensor
 from agent.learning.batch import Batch
@@ -11,7 +12,6 @@ from agent.learning.updater import Updater
 from agent.networks.network import Output
 from agent.ops import losses
 from agent.ops.statistics import explained_variance
-from agent.runtime.lazy import tf
 from envs.errors import BadInput
 from envs.protocol import Spaces
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agent.architectures.graph import centred_places
+from agent.backend.lazy import tf
 from agent.experience.replay import Stretches
 from agent.interfaces import Tensor
 from agent.learning.batch import compiled_advantages
@@ -17,7 +18,6 @@ from agent.networks.network import Output
 from agent.networks.policy import NetworkPolicy
 from agent.ops.critics import CategoricalCritic
 from agent.ops.losses import pick
-from agent.runtime.lazy import tf
 
 
 class Steps(NamedTuple):

@@ -19,7 +19,7 @@ from agent.analysis.readers.metrics import EVALUATION_MEANS, Metrics
 from agent.analysis.readers.monitors import Games, read_monitors
 from agent.analysis.readers.text import read_text
 from agent.analysis.words import listing
-from agent.runs.directory import CONFIG
+from agent.storage.directory import CONFIG
 from envs.errors import BadInput
 
 FINAL_GAMES = 100

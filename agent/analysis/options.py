@@ -7,8 +7,8 @@ from typing import ClassVar
 
 from agent.analysis.curves import SCORE, Axes
 from agent.config.schema import setting
-from agent.runs.atomic import check_output
-from agent.runs.logs import NAMES
+from agent.storage.atomic import check_output
+from agent.storage.logs import NAMES
 from envs.errors import BadInput
 
 _INPUTS = (*NAMES, "evaluation.json", "method.txt")

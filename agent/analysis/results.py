@@ -14,7 +14,7 @@ from agent.analysis.report import build_report
 from agent.analysis.selection import Selection, select_runs
 from agent.config.schema import settings_of
 from agent.display.terminal import note, warn
-from agent.runs.atomic import replacing
+from agent.storage.atomic import replacing
 from envs.errors import BadInput, suggestion
 
 if TYPE_CHECKING:

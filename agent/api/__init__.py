@@ -11,6 +11,7 @@ from agent.api.learning import Result, learn
 from agent.api.policies import Agent, Choice, load_policy
 from agent.architectures import torsos
 from agent.architectures.builder import Builder, Features
+from agent.backend.lazy import tf
 from agent.config.schema import setting
 from agent.config.settings import Config
 from agent.interfaces import Exploration, Rollout, Tensor
@@ -24,7 +25,6 @@ from agent.ops.losses import entropy, pick
 from agent.ops.returns import discount_with_dones
 from agent.optimizers.first_order import FirstOrder
 from agent.optimizers.rules import Adam, RMSProp
-from agent.runtime.lazy import tf
 from agent.training.callbacks import Callback
 from agent.training.run import Run
 from envs.errors import BadInput, RunFailure

@@ -11,7 +11,7 @@ from agent.api.policies import Agent
 from agent.config.evaluation import evaluation_settings
 from agent.config.files import parse_settings
 from agent.display.terminal import warn
-from agent.runs.checkpoint import find_checkpoint
+from agent.storage.checkpoint import find_checkpoint
 from envs.errors import BadInput
 
 if TYPE_CHECKING:

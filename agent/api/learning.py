@@ -14,14 +14,14 @@ import numpy as np
 from agent.api.commands import evaluate_here
 from agent.api.parts import NamedParts, listed, part_names
 from agent.api.policies import Agent
+from agent.backend.stopwatch import timed
 from agent.cli.train import outcome
 from agent.config.files import parse_settings
 from agent.config.resolve import resolve
 from agent.display.summaries import profile
 from agent.display.terminal import say, warn
-from agent.runs.checkpoint import find_checkpoint
-from agent.runs.logs import PROGRESS
-from agent.runtime.stopwatch import timed
+from agent.storage.checkpoint import find_checkpoint
+from agent.storage.logs import PROGRESS
 from agent.training.continuation import named_plugins
 from agent.training.run import Run
 from agent.training.signals import KeyboardSignals

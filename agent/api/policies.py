@@ -8,7 +8,7 @@ import numpy as np
 
 from agent.api.parts import NamedParts, part_names
 from agent.display.terminal import warn
-from agent.runs.checkpoint import Checkpoint, choose_checkpoint
+from agent.storage.checkpoint import Checkpoint, choose_checkpoint
 from agent.training import backend
 from envs.errors import BadInput
 

@@ -26,8 +26,8 @@ from agent.display.video import VideoRecorder, check_recordable
 from agent.display.viewer import PacedViewer
 from agent.experience.random_policy import RandomPolicy
 from agent.interfaces import FinishedGame, Policy
-from agent.runs.atomic import check_output, replacing
-from agent.runs.checkpoint import WHICH, Checkpoint, choose_checkpoint, find_checkpoint
+from agent.storage.atomic import check_output, replacing
+from agent.storage.checkpoint import WHICH, Checkpoint, choose_checkpoint, find_checkpoint
 from agent.study.evaluation import evaluate_folder, is_folder_of_runs
 from agent.training.backend import load_policy
 from agent.training.continuation import check_spaces, named_plugins

@@ -7,8 +7,8 @@ from pathlib import Path
 from agent.cli.flags import Parser, parse_flags
 from agent.config.schema import setting, settings_of
 from agent.display.terminal import warn
-from agent.runs.atomic import check_output, replacing
-from agent.runs.checkpoint import WHICH, choose_checkpoint, expecting_valid
+from agent.storage.atomic import check_output, replacing
+from agent.storage.checkpoint import WHICH, choose_checkpoint, expecting_valid
 from agent.training.backend import start_tensorflow
 from envs.errors import BadInput
 

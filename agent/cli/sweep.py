@@ -16,7 +16,7 @@ from agent.cli.studies import FLAGS, parse_study
 from agent.config.schema import Setting
 from agent.display.summaries import count, protocol
 from agent.display.terminal import note, say
-from agent.runs.atomic import check_writable
+from agent.storage.atomic import check_writable
 from agent.study.dry_run import describe
 from agent.study.folder import write_labels, write_plan
 from agent.study.grid import MAX_RUNS

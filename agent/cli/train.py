@@ -12,6 +12,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from agent.backend.stopwatch import timed
 from agent.cli import baselines, evaluate
 from agent.cli.flags import Parser, parse_flags, training_settings
 from agent.config.files import preset_names
@@ -20,7 +21,6 @@ from agent.config.schema import Setting
 from agent.config.settings import Config
 from agent.display.summaries import count, profile
 from agent.display.terminal import say
-from agent.runtime.stopwatch import timed
 from agent.training.continuation import named_plugins
 from agent.training.run import Run, StopReason
 from agent.training.signals import StopSignals

@@ -15,7 +15,7 @@ from agent.cli.studies import FLAGS, parse_study
 from agent.config.files import read_toml
 from agent.display.summaries import count
 from agent.display.terminal import say
-from agent.runs.atomic import check_writable
+from agent.storage.atomic import check_writable
 from agent.study.dry_run import describe_search
 from agent.study.folder import claimed, write_labels
 from agent.study.jobs import Runner

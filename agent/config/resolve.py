@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from agent.architectures.builder import Builder, NeedsFrames
 from agent.architectures.torsos import TORSOS
+from agent.backend.lazy import set_tensorflow_defaults
 from agent.config.files import parse_settings, read_preset, read_settings
 from agent.config.game import describe_game, migrate_saved, named_settings
 from agent.config.learners import (
@@ -22,7 +23,6 @@ from agent.config.learners import (
 from agent.config.network import TORSO_KEYWORDS
 from agent.config.schema import keyword
 from agent.config.settings import GAME_TRAITS, Config
-from agent.runtime.lazy import set_tensorflow_defaults
 from envs import plugins
 from envs.errors import BadInput
 from envs.protocol import Spaces

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from agent.backend.stopwatch import Stopwatch
 from agent.config.settings import Config
-from agent.runtime.stopwatch import Stopwatch
 from envs.protocol import GameSpec, Spaces
 
 

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from agent.backend.stopwatch import Phase, timed
+from agent.backend.threads import ThreadPool
 from agent.experience.ray_pool import RayPool
 from agent.experience.sampler import RolloutSampler
 from agent.experience.trials import Candidates, Trial, TrialResult, TrialSampler
 from agent.experience.unrolling import GroupResult, RandomDraws, empty_rollout, unroll_group
 from agent.interfaces import Rollout, State, TrainedPolicy
-from agent.runtime.stopwatch import Phase, timed
-from agent.runtime.threads import ThreadPool
 from envs.inline import InlineGames
 from envs.preprocess import push_frames
 from envs.protocol import GameSpec, Spaces

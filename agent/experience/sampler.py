@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from agent.backend.threads import ThreadPool
 from agent.experience.counting import StepCounter
 from agent.experience.unrolling import GroupResult, RandomDraws, empty_rollout, unroll_group
 from agent.interfaces import (
@@ -19,7 +20,6 @@ from agent.interfaces import (
     State,
     TrainedPolicy,
 )
-from agent.runtime.threads import ThreadPool
 from envs.info import info_totals
 from envs.inline import InlineGames
 from envs.protocol import Spaces

@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 
 from agent.architectures.graph import Graph
+from agent.backend.threads import ThreadPool
 from agent.experience.trials import Candidates, Trial, TrialPlayer, TrialResult, TrialSampler
 from agent.interfaces import FinishedGame
 from agent.ops.perceptron import Whitening
 from agent.ops.statistics import Moments
-from agent.runtime.threads import ThreadPool
 from envs.errors import error_report
 from envs.links import Link, nameless_file, pulse
 from envs.processes import enter_child, reap, receive, send, spawn

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from agent.architectures.graph import Graph
+from agent.backend.stopwatch import Phase, timed
 from agent.experience.counting import StepCounter
 from agent.experience.noise_table import NoiseTable
 from agent.interfaces import FinishedGame
 from agent.ops.perceptron import Perceptron, Whitening
 from agent.ops.statistics import Moments
-from agent.runtime.stopwatch import Phase, timed
 from envs.games import make_game
 from envs.info import InfoTotals, info_numbers, info_totals
 from envs.protocol import GameSpec

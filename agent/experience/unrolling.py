@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from agent.backend.stopwatch import Phase, timed
 from agent.experience.watching import show_step
 from agent.interfaces import Exploration, FinishedGame, Policy, Rollout, Spectator
 from agent.ops.sampling import choose_actions, log_mixture
-from agent.runtime.stopwatch import Phase, timed
 from envs.buffers import Group
 from envs.protocol import Spaces
 

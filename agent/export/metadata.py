@@ -2,7 +2,7 @@
 
 import json
 
-from agent.runs.checkpoint import Checkpoint
+from agent.storage.checkpoint import Checkpoint
 
 
 def describe_policy(checkpoint: Checkpoint) -> dict[str, str]:

@@ -14,7 +14,7 @@ from agent.architectures.graph import (
     same_padding,
 )
 from agent.ops.statistics import STANDARD_CLIP, Moments, standard_scale
-from agent.runs.checkpoint import Checkpoint
+from agent.storage.checkpoint import Checkpoint
 from envs.errors import BadInput
 
 _SAME_IN_ONNX = {"relu": "Relu", "tanh": "Tanh", "sigmoid": "Sigmoid", "flatten": "Flatten"}

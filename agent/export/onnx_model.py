@@ -11,7 +11,7 @@ from agent.export.metadata import describe_policy
 from agent.export.onnx_layers import OnnxGraph
 from agent.networks.feudal import FeudalNetwork, FeudalNetworkSettings
 from agent.networks.network import Network
-from agent.runs.checkpoint import Checkpoint
+from agent.storage.checkpoint import Checkpoint
 from envs.errors import BadInput
 
 _OPSET, _IR_VERSION = 17, 8

@@ -8,7 +8,7 @@ import tensorflow as tf
 from agent.algorithms import learner_class
 from agent.export.metadata import describe_policy
 from agent.interfaces import Tensor
-from agent.runs.checkpoint import Checkpoint
+from agent.storage.checkpoint import Checkpoint
 
 
 def write_saved_model(checkpoint: Checkpoint, path: Path) -> None:

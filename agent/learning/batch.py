@@ -6,11 +6,11 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from agent.backend.compilation import compiled, floats
+from agent.backend.lazy import tf
 from agent.interfaces import Rollout, Tensor
 from agent.ops.returns import bootstrap_time_limits, generalized_advantages
 from agent.ops.statistics import standardize
-from agent.runtime.compilation import compiled, floats
-from agent.runtime.lazy import tf
 
 # A named tuple of arrays [T, B, ...], or dictionaries of them, but for a `memory` [B, M].
 AnyBatch = TypeVar("AnyBatch", bound=NamedTuple)

@@ -5,11 +5,11 @@ import functools
 import math
 from collections.abc import Iterator
 
+from agent.backend.stopwatch import Phase, timed
 from agent.config.settings import Config
 from agent.interfaces import NO_EXPLORATION, Exploration, Rollout, Sampler
 from agent.networks.policy import NetworkPolicy
 from agent.ops.statistics import Moments
-from agent.runtime.stopwatch import Phase, timed
 
 
 class Collector:

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from agent.backend.compilation import Call, compiled, floats
+from agent.backend.lazy import tf
+from agent.backend.stopwatch import Phase, timed
 from agent.interfaces import Metrics, Tensor, Weights
 from agent.learning.batch import select, signature_of
 from agent.networks.network import Network
-from agent.runtime.compilation import Call, compiled, floats
-from agent.runtime.lazy import tf
-from agent.runtime.stopwatch import Phase, timed
 from envs.errors import NotFinite
 
 Terms = dict[str, Tensor]

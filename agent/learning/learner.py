@@ -4,6 +4,7 @@ from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
 
+from agent.backend.threads import ThreadPool
 from agent.config.settings import Config
 from agent.interfaces import (
     NO_EXPLORATION,
@@ -19,7 +20,6 @@ from agent.learning.attributes import restore_attributes, save_attributes
 from agent.learning.collector import Collector
 from agent.networks.network import Network
 from agent.networks.policy import NetworkPolicy
-from agent.runtime.threads import ThreadPool
 from envs.protocol import Spaces
 from envs.seeds import Stream, generator
 

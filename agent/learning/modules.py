@@ -9,6 +9,7 @@ import sys
 import types
 from collections.abc import Sequence
 
+from agent.backend.threads import ThreadPool
 from agent.config.learners import Learner as Entry
 from agent.config.settings import Config
 from agent.interfaces import Metrics, Sampler, State, Tensor, Weights
@@ -16,7 +17,6 @@ from agent.learning import batch, collector, gradient, settings
 from agent.learning.learner import Learner
 from agent.networks.network import Output
 from agent.optimizers import first_order, rules
-from agent.runtime.threads import ThreadPool
 from envs.protocol import Spaces
 
 _SETTINGS_BY_TRAIT = {

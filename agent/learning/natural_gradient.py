@@ -7,6 +7,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from agent.backend.compilation import compiled, floats
+from agent.backend.lazy import tf
+from agent.backend.stopwatch import Phase, timed
 from agent.interfaces import Metrics, State, Tensor, Weights
 from agent.learning.batch import Batch
 from agent.learning.settings import OptimizerSettings
@@ -15,9 +18,6 @@ from agent.ops.critics import sampled_categorical_loss
 from agent.ops.losses import kl_divergence
 from agent.optimizers.curvature import measure_factors
 from agent.optimizers.kfac import KFAC, KFACSettings
-from agent.runtime.compilation import compiled, floats
-from agent.runtime.lazy import tf
-from agent.runtime.stopwatch import Phase, timed
 from envs.seeds import Stream, generator
 
 _KL_SAMPLES = 32

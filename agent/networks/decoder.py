@@ -4,9 +4,9 @@ import math
 
 from agent.architectures.builder import RELU_GAIN
 from agent.architectures.graph import WeightSpec, layer_specs
+from agent.backend.lazy import tf
 from agent.interfaces import Tensor, Weights
 from agent.networks.layers import dense
-from agent.runtime.lazy import tf
 from envs.protocol import Spaces
 
 _CHANNELS, _KERNEL = (16, 16, 1), 4  # each transposed convolution doubles the side

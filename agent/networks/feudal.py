@@ -6,6 +6,8 @@ from typing import NamedTuple
 from agent.architectures.builder import RELU_GAIN
 from agent.architectures.graph import Graph, WeightSpec, layer_specs, lstm_specs
 from agent.architectures.heads import features_only
+from agent.backend.compilation import compiled, floats, scan
+from agent.backend.lazy import tf
 from agent.config.schema import setting
 from agent.config.settings import Config
 from agent.interfaces import Tensor
@@ -15,8 +17,6 @@ from agent.networks.layers import dense
 from agent.networks.network import Network
 from agent.networks.recurrent import dilated_lstm, lstm
 from agent.ops.geometry import length, unit
-from agent.runtime.compilation import compiled, floats, scan
-from agent.runtime.lazy import tf
 from envs.protocol import Spaces
 
 _GOAL_REACH = 0.5  # how far a direction is followed for its picture, as a share of |state|

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from agent.architectures.graph import Graph, Node, centred_places, coordinate_grid
+from agent.backend.lazy import tf
 from agent.interfaces import LayerTrace, Tensor, Weights
 from agent.networks.layers import conv, fc, layer_norm, reused_relu
 from agent.networks.recurrent import lstm
-from agent.runtime.lazy import tf
 
 
 class Pass(NamedTuple):

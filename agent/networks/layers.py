@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from agent.architectures.graph import NORM_EPSILON, WeightSpec, same_padding
+from agent.backend.lazy import tf
 from agent.interfaces import LayerTrace, Tensor, Weights
-from agent.runtime.lazy import tf
 
 Activation = Callable[[Tensor], Tensor]
 

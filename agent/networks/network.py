@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from agent.backend.lazy import tf
+from agent.backend.shards import Shards
+from agent.backend.variables import arrays_of, assign, variables_of
 from agent.config.settings import Config
 from agent.interfaces import LayerTrace, State, Tensor, Weights
 from agent.networks.forward import forward
 from agent.networks.layers import initial_weights
 from agent.networks.standardizer import Standardizer
 from agent.ops.critics import CategoricalCritic, Critic, ScalarCritic
-from agent.runtime.lazy import tf
-from agent.runtime.shards import Shards
-from agent.runtime.variables import arrays_of, assign, variables_of
 from envs.protocol import Spaces
 from envs.seeds import Stream, generator
 

@@ -6,14 +6,14 @@ from collections.abc import Callable
 
 import numpy as np
 
+from agent.backend.compilation import compiled, floats
+from agent.backend.lazy import tf
+from agent.backend.stopwatch import Phase, timed
 from agent.config.machine import has_avx512
 from agent.config.settings import Config
 from agent.interfaces import Decision, State, Tensor
 from agent.networks.network import Network
 from agent.ops.sampling import choose_actions, log_policy_of
-from agent.runtime.compilation import compiled, floats
-from agent.runtime.lazy import tf
-from agent.runtime.stopwatch import Phase, timed
 from envs.protocol import Spaces
 from envs.vector import split_evenly
 

@@ -4,10 +4,10 @@ Each unrolls over `inputs` [T, B, F], clears its memory wherever `first` [T, B],
 outputs [T, B, units] and the memory afterwards. `name` begins the names of its weights.
 """
 
+from agent.backend.compilation import scan
+from agent.backend.lazy import tf
 from agent.interfaces import Tensor, Weights
 from agent.networks.layers import layer_norm
-from agent.runtime.compilation import scan
-from agent.runtime.lazy import tf
 
 
 def lstm(

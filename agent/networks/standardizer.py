@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from agent.backend.lazy import tf
 from agent.interfaces import State, Tensor
 from agent.ops.statistics import STANDARD_CLIP, Moments, standard_scale
-from agent.runtime.lazy import tf
 from envs.protocol import Spaces
 
 

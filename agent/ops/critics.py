@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from agent.backend.lazy import tf
 from agent.interfaces import Tensor
-from agent.runtime.lazy import tf
 
 _TARGET_WIDTH = 0.75  # the deviation of a target's Gaussian, in bins
 

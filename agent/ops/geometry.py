@@ -1,7 +1,7 @@
 """Lengths, angles and likeness along the last axis, with finite gradients at zero."""
 
+from agent.backend.lazy import tf
 from agent.interfaces import Tensor
-from agent.runtime.lazy import tf
 
 ARRIVAL = 0.9  # the closeness at which a goal counts as reached
 _TINY = 1e-12

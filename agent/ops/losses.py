@@ -1,7 +1,7 @@
 """The terms of the learners' losses. Each returns one number for each sample."""
 
+from agent.backend.lazy import tf
 from agent.interfaces import Tensor
-from agent.runtime.lazy import tf
 
 
 def pick(by_action: Tensor, actions: Tensor) -> Tensor:

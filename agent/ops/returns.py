@@ -1,7 +1,7 @@
 """Returns and advantages. Time is the first axis, and everything is differentiable."""
 
+from agent.backend.lazy import tf
 from agent.interfaces import Tensor
-from agent.runtime.lazy import tf
 
 
 def discount_with_dones(

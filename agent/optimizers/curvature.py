@@ -6,8 +6,8 @@ convolution with T positions, A = T E[patch patch'] (Grosse and Martens 2016). T
 shifts of a normalisation get the diagonal of their Fisher matrix.
 """
 
+from agent.backend.lazy import tf
 from agent.interfaces import LayerTrace, Tensor, Weights
-from agent.runtime.lazy import tf
 
 
 def measure_factors(

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from agent.backend.compilation import compiled, floats, like
+from agent.backend.lazy import tf
+from agent.backend.shards import add_up
+from agent.backend.stopwatch import Phase, timed
+from agent.backend.variables import assign
 from agent.interfaces import Metrics, State, Tensor, Weights
 from agent.optimizers.decomposition import decompose, refresh_due
-from agent.runtime.compilation import compiled, floats, like
-from agent.runtime.lazy import tf
-from agent.runtime.shards import add_up
-from agent.runtime.stopwatch import Phase, timed
-from agent.runtime.variables import assign
 
 
 @dataclass(frozen=True)

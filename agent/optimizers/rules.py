@@ -6,8 +6,8 @@ from typing import Protocol
 
 import numpy as np
 
+from agent.backend.lazy import tf
 from agent.interfaces import Tensor, Weights
-from agent.runtime.lazy import tf
 
 
 def clip_by_global_norm(gradients: Tensor, limit: float) -> tuple[Tensor, Tensor]:

@@ -11,14 +11,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from agent.backend.compilation import compiled, like
+from agent.backend.lazy import tf
+from agent.backend.shards import add_up
+from agent.backend.stopwatch import Phase, timed
 from agent.interfaces import Metrics, Tensor, Weights
 from agent.optimizers.decomposition import decompose, refresh_due
 from agent.optimizers.first_order import FirstOrder
 from agent.optimizers.rules import Adam, Rule, clip_by_global_norm
-from agent.runtime.compilation import compiled, like
-from agent.runtime.lazy import tf
-from agent.runtime.shards import add_up
-from agent.runtime.stopwatch import Phase, timed
 
 MAX_INPUTS = 2048  # a wider kernel would take seconds to decompose, so it gets plain Adam
 _DECAY = 0.99  # a step, of G G' and of Adam's mean square

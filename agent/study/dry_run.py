@@ -8,7 +8,7 @@ from agent.config.machine import usable_cores
 from agent.config.settings import Config
 from agent.display.summaries import count
 from agent.display.terminal import note, say
-from agent.runs.directory import KEPT_CHECKPOINTS
+from agent.storage.directory import KEPT_CHECKPOINTS
 from agent.study.display import duration, size, table
 from agent.study.jobs import PROCESS_BYTES, Job
 from agent.study.measurement import Cost, measure, rate_with

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from agent.display.terminal import say, warn
-from agent.runs.atomic import check_writable, write_atomically
-from agent.runs.checkpoint import FOLDER, list_checkpoints
+from agent.storage.atomic import check_writable, write_atomically
+from agent.storage.checkpoint import FOLDER, list_checkpoints
 from agent.study.display import printable
 from agent.study.saved import read_saved, run_directories
 from envs.errors import BadInput, RunFailure

@@ -8,11 +8,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from agent.display.terminal import warn
-from agent.runs.atomic import write_atomically
-from agent.runs.checkpoint import FOLDER, list_checkpoints
-from agent.runs.container import UnreadableCheckpoint, read_tree, write_tree
-from agent.runs.directory import RunDirectory
-from agent.runs.segments import segments_needed, stored_segments
+from agent.storage.atomic import write_atomically
+from agent.storage.checkpoint import FOLDER, list_checkpoints
+from agent.storage.container import UnreadableCheckpoint, read_tree, write_tree
+from agent.storage.directory import RunDirectory
+from agent.storage.segments import segments_needed, stored_segments
 from agent.study.jobs import Job, output_path
 from envs.errors import BadInput
 

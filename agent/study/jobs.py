@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from agent.config.settings import Config
-from agent.runs.checkpoint import FOLDER, list_checkpoints
+from agent.storage.checkpoint import FOLDER, list_checkpoints
 from envs.protocol import Spaces
 
 PROCESS_BYTES = 900_000_000  # Python, TensorFlow and a worker, before any setting counts

@@ -10,9 +10,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from agent.runs.checkpoint import FOLDER, list_checkpoints
-from agent.runs.logs import MONITOR, PROGRESS
-from agent.runs.segments import stored_segments
+from agent.storage.checkpoint import FOLDER, list_checkpoints
+from agent.storage.logs import MONITOR, PROGRESS
+from agent.storage.segments import stored_segments
 from agent.study.grid import SINGLE_RUN_ONLY
 from agent.study.jobs import Job, Outcome
 from agent.study.local_runner import LocalRunner

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from agent.runs.atomic import write_atomically
-from agent.runs.checkpoint import FOLDER, checkpoint_name, list_checkpoints
+from agent.storage.atomic import write_atomically
+from agent.storage.checkpoint import FOLDER, checkpoint_name, list_checkpoints
 
 _BATCH_BYTES = 64 << 20
 

@@ -11,7 +11,7 @@ from agent.config.feasibility import check_training
 from agent.config.resolve import saved_config
 from agent.config.schema import Scope
 from agent.config.settings import Config
-from agent.runs.checkpoint import Checkpoint
+from agent.storage.checkpoint import Checkpoint
 from agent.study.cells import Cell, expand
 from agent.study.grid import Study
 from agent.study.jobs import Job, safe_name

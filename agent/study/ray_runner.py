@@ -12,8 +12,8 @@ from agent.config.machine import usable_cores
 from agent.display.terminal import note, warn
 from agent.experience.cluster import START_SECONDS, check_cluster, check_identity
 from agent.experience.ray_pool import connection, import_ray
-from agent.runs.checkpoint import FOLDER, list_checkpoints
-from agent.runs.directory import RunDirectory
+from agent.storage.checkpoint import FOLDER, list_checkpoints
+from agent.storage.directory import RunDirectory
 from agent.study.jobs import Job, Outcome, output_path
 from agent.study.mirror import Mirror, apply_changes
 from agent.study.ray_trainer import RemoteTrainer

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from agent.runs.logs import PROGRESS
+from agent.storage.logs import PROGRESS
 from agent.study.folder import PLAN, failure_of
 from agent.study.saved import read_saved, run_directories
 from envs.errors import BadInput

@@ -5,6 +5,7 @@ import dataclasses
 from pathlib import Path
 
 from agent.algorithms import build_algorithm
+from agent.backend.threads import ThreadPool
 from agent.config.machine import usable_cores
 from agent.display import summaries
 from agent.display.scene import SceneMaker
@@ -13,9 +14,8 @@ from agent.display.terminal import note, say, warn
 from agent.display.viewer import Viewer
 from agent.experience.cluster import check_cluster
 from agent.interfaces import Algorithm, Stateful, StepSource
-from agent.runs.checkpoint import Checkpoint, expecting_valid, find_checkpoint
-from agent.runs.directory import RunDirectory
-from agent.runtime.threads import ThreadPool
+from agent.storage.checkpoint import Checkpoint, expecting_valid, find_checkpoint
+from agent.storage.directory import RunDirectory
 from agent.training.backend import start_tensorflow
 from agent.training.blame import blaming_learner
 from agent.training.callbacks import Callback
@@ -23,8 +23,9 @@ from agent.training.callbacks.alarms import Alarms
 from agent.training.callbacks.evaluation import PeriodicEvaluation
 from agent.training.callbacks.progress import ProgressDisplay, replay_progress
 from agent.training.callbacks.videos import Videos
-from agent.training.continuation import check_loadable, rounding_warning, with_network_of
+from agent.training.continuation import rounding_warning
 from agent.training.demonstration import Demonstration
+from agent.training.fine_tuning import check_loadable, with_network_of
 from agent.training.layout import laid_out
 from agent.training.loop import TrainingLoop
 from agent.training.records import Records

@@ -3,12 +3,12 @@
 import contextlib
 
 from agent.algorithms import build_policy
+from agent.backend.lazy import import_tensorflow, tf
 from agent.config.resolve import load_plugins
 from agent.config.settings import Config
 from agent.display.terminal import hold_back_standard_error
 from agent.interfaces import TrainedPolicy
-from agent.runs.checkpoint import Checkpoint, expecting_valid
-from agent.runtime.lazy import import_tensorflow, tf
+from agent.storage.checkpoint import Checkpoint, expecting_valid
 from envs.errors import BadInput
 from envs.protocol import Spaces
 

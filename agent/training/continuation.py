@@ -1,15 +1,14 @@
-"""The rules for going on from a checkpoint: as the same run, or as the start of a new one."""
+"""The rules for resuming a run from its checkpoint."""
 
 import dataclasses
 import shlex
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from agent.config.learners import ALGORITHMS
 from agent.config.schema import Scope
 from agent.config.settings import Config
-from agent.runs.checkpoint import Checkpoint, expecting_valid
-from agent.runs.config_file import CONFIG
+from agent.storage.checkpoint import Checkpoint, expecting_valid
+from agent.storage.config_file import CONFIG
 from envs.errors import BadInput
 from envs.games import describe
 from envs.plugins import is_plugin
@@ -17,7 +16,6 @@ from envs.protocol import Spaces
 
 # They suit a run to a machine. A change alters the rounding, and nothing else.
 _MACHINE = ("device", "threads", "num_groups")
-_NETWORK = ("network", "value_head", "value_bins", "value_range")
 # Checkpoints of version 0.1 do not say which settings were given, so these count as given.
 _GIVEN_IN_FIRST_RELEASE = (
     *("env", "alg", "seed", "preset", "stop_score"),
@@ -121,47 +119,6 @@ def named_plugins(config: Config) -> dict[str, str]:
     """The settings that import a user's code, which a checkpoint alone may not ask for."""
     parts = {name: getattr(config, name) for name in ("network", "alg")}
     return config.game_plugins() | {name: part for name, part in parts.items() if is_plugin(part)}
-
-
-def with_network_of(donor: Checkpoint, config: Config, note: Callable[[str], None]) -> Config:
-    """Our presets change their networks, so under one of them a loaded agent brings its own."""
-    if config.preset in (None, *ALGORITHMS) or is_plugin(donor.config.network):
-        return config
-    saved = donor.config.saved_settings(donor.spaces.pixels)
-    own = {
-        name: saved[name]
-        for name in _NETWORK
-        if name in saved.keys() - config.given and getattr(config, name, saved[name]) != saved[name]
-    }
-    if own:
-        note(f"the loaded agent keeps its network: {' '.join(map(_flag, own, own.values()))}.")
-    return dataclasses.replace(config, **own)
-
-
-def check_loadable(config: Config, spaces: Spaces, checkpoint: Checkpoint) -> None:
-    """Whether a new run can start from the agent of `checkpoint`."""
-    if config.model != checkpoint.config.model:
-        raise BadInput(
-            f"the agent in {checkpoint.path} was trained by {checkpoint.config.alg}, "
-            f"whose weights {config.alg} cannot use."
-        )
-    saved = checkpoint.config.saved_settings(checkpoint.spaces.pixels)
-    needed = [
-        _flag(name, saved.get(name, declared.default))
-        for name, declared in config.declared().items()
-        if declared.shapes
-        and config.uses(name, spaces.pixels)
-        and getattr(config, name) != saved.get(name, declared.default)
-    ]
-    if needed:
-        raise BadInput(f"the agent in {checkpoint.path} needs {' '.join(needed)}.")
-    check_spaces(checkpoint, spaces)
-
-
-def _flag(name: str, value: object) -> str:
-    if value is None:
-        return f"no --{name}"
-    return f"--{name} {str(value).lower() if isinstance(value, bool) else value}"
 
 
 def check_spaces(checkpoint: Checkpoint, spaces: Spaces) -> None:

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from agent.backend.threads import ThreadPool
 from agent.display.viewer import Quit
 from agent.experience.watching import show_step
 from agent.interfaces import FinishedGame, Policy, Spectator
-from agent.runtime.threads import ThreadPool
 from envs.protocol import GameSpec
 from envs.scores import Reference, reference_scores
 from envs.seeds import Stream, derive_seed, generator

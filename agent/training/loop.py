@@ -4,8 +4,8 @@ import math
 import time
 from collections.abc import Sequence
 
+from agent.backend.stopwatch import Phase, timed
 from agent.interfaces import Algorithm, Metrics, StepSource
-from agent.runtime.stopwatch import Phase, timed
 from agent.training.blame import blaming_learner
 from agent.training.callbacks import Callback
 from agent.training.records import Records

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from agent.config.settings import Config
 from agent.display.terminal import say, warn
-from agent.runs.atomic import check_output
-from agent.runs.checkpoint import Checkpoint, find_checkpoint
-from agent.runs.container import read_part, write_tree
-from agent.runs.directory import OWN_NAMES
+from agent.storage.atomic import check_output
+from agent.storage.checkpoint import Checkpoint, find_checkpoint
+from agent.storage.container import read_part, write_tree
+from agent.storage.directory import OWN_NAMES
 from envs.errors import BadInput
 
 

@@ -6,11 +6,11 @@ from pathlib import Path
 from agent.config.settings import Config
 from agent.display.terminal import warn
 from agent.interfaces import Algorithm, Metrics, State, Stateful
-from agent.runs.checkpoint import Checkpoint, expecting_valid
-from agent.runs.config_file import write_config
-from agent.runs.directory import RunDirectory
-from agent.runs.logs import Marks, RunLogs, marks_as_state, saved_marks
-from agent.runs.segments import attach_segments, store_segments
+from agent.storage.checkpoint import Checkpoint, expecting_valid
+from agent.storage.config_file import write_config
+from agent.storage.directory import RunDirectory
+from agent.storage.logs import Marks, RunLogs, marks_as_state, saved_marks
+from agent.storage.segments import attach_segments, store_segments
 from agent.training.blame import blaming_learner
 from agent.training.run import Run
 

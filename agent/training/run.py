@@ -8,7 +8,7 @@ from typing import Any, SupportsFloat
 
 from agent.config.settings import Config
 from agent.interfaces import Metrics
-from agent.runs.stats import RunStats
+from agent.storage.stats import RunStats
 from envs.protocol import Spaces
 
 

@@ -4,6 +4,7 @@ import contextlib
 import functools
 from collections.abc import Callable
 
+from agent.backend.threads import ThreadPool
 from agent.config.machine import usable_cores
 from agent.config.settings import Config
 from agent.display.terminal import hold_back_standard_error
@@ -14,7 +15,6 @@ from agent.experience.sampler import LocalSampler
 from agent.experience.trial_workers import LocalTrials
 from agent.experience.trials import TrialPlayer
 from agent.interfaces import Policy, Spectator, StepSource
-from agent.runtime.threads import ThreadPool
 from agent.training.backend import policy_for_acting
 from envs.protocol import Spaces
 from envs.vector import VectorGames, split_evenly

@@ -11,9 +11,9 @@ from agent.config.files import read_preset
 from agent.config.settings import Config
 from agent.display.terminal import note, warn
 from agent.display.video import check_recordable
-from agent.runs.checkpoint import Checkpoint, expecting_valid
-from agent.runs.directory import RunDirectory
-from agent.runs.logs import saved_marks, verify_logs
+from agent.storage.checkpoint import Checkpoint, expecting_valid
+from agent.storage.directory import RunDirectory
+from agent.storage.logs import saved_marks, verify_logs
 from agent.training.assembly import Assembly
 from agent.training.callbacks.trackers import Trackers
 from agent.training.callbacks.user import UserCallbacks

@@ -9,8 +9,8 @@ from agent.algorithms import build_policy, q_lambda
 from agent.algorithms.dqn import Replayed, move_towards, td_errors
 from agent.config.feasibility import check_training
 from agent.experience.replay import Stretches, Transitions
-from agent.runs.checkpoint import Checkpoint, list_checkpoints
-from agent.runs.segments import stored_segments
+from agent.storage.checkpoint import Checkpoint, list_checkpoints
+from agent.storage.segments import stored_segments
 from agent.training.backend import load_policy
 from envs.errors import BadInput
 from tests.helpers import ONE_THREAD, configure, latest, outcome, rows, snapshot, train_here

@@ -8,7 +8,7 @@ from agent.algorithms.objectives import LearnedAdvantages, TunedSettings
 from agent.learning.batch import Trajectory
 from agent.networks.policy import NetworkPolicy
 from agent.optimizers.rules import RMSProp
-from agent.runs.container import read_part, write_tree
+from agent.storage.container import read_part, write_tree
 from envs.errors import BadInput
 from tests.algorithms.test_updates import sampler_for
 from tests.helpers import ONE_THREAD, configure, latest, rows, train_here

@@ -10,6 +10,8 @@ from agent.algorithms import build_algorithm
 from agent.algorithms.a2c import a2c_loss
 from agent.algorithms.acktr import reuse_loss
 from agent.algorithms.ppo import PPOSettings, ppo_loss
+from agent.backend.shards import add_up
+from agent.backend.threads import ThreadPool
 from agent.experience.sampler import LocalSampler
 from agent.learning.batch import Batch
 from agent.learning.collector import Collector
@@ -18,8 +20,6 @@ from agent.learning.updater import Updater
 from agent.networks.network import Output
 from agent.networks.policy import NetworkPolicy
 from agent.ops.critics import ScalarCritic
-from agent.runtime.shards import add_up
-from agent.runtime.threads import ThreadPool
 from tests.envs.test_vector import vector
 from tests.helpers import configure
 

@@ -3,8 +3,8 @@ import signal
 
 import pytest
 
-from agent.runs.checkpoint import Checkpoint, choose_checkpoint, list_checkpoints
-from agent.runs.logs import steps_logged
+from agent.storage.checkpoint import Checkpoint, choose_checkpoint, list_checkpoints
+from agent.storage.logs import steps_logged
 from agent.study.folder import trim_checkpoints
 from tests.helpers import (
     command,

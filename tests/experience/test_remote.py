@@ -7,11 +7,11 @@ import sys
 import numpy as np
 import pytest
 
+from agent.backend.threads import ThreadPool
 from agent.experience.random_policy import RandomPolicy
 from agent.experience.ray_pool import RayPool
 from agent.experience.remote import GroupPlayer, RemoteSampler
 from agent.experience.sampler import LocalSampler
-from agent.runtime.threads import ThreadPool
 from envs.errors import WorkerFailure
 from envs.games import describe
 from envs.protocol import GameSpec

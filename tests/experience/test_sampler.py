@@ -4,9 +4,9 @@ import threading
 import numpy as np
 import pytest
 
+from agent.backend.threads import ThreadPool
 from agent.experience.random_policy import RandomPolicy
 from agent.experience.sampler import LocalSampler
-from agent.runtime.threads import ThreadPool
 from envs.protocol import GameSpec
 from tests.envs.test_vector import vector
 

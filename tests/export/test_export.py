@@ -11,7 +11,7 @@ from agent.algorithms import build_policy
 from agent.export.onnx_model import write_onnx
 from agent.export.saved_model import write_saved_model
 from agent.ops.statistics import Moments
-from agent.runs.checkpoint import Checkpoint, pretrained_agents
+from agent.storage.checkpoint import Checkpoint, pretrained_agents
 from agent.training.backend import load_policy
 from tests.envs.playing import one_game, play, random_actions
 from tests.helpers import ROOT, command, configure, latest

@@ -22,7 +22,7 @@ from tests.helpers import (
     snapshot,
     train_here,
 )
-from tests.runs.test_fixtures import COMMANDS
+from tests.storage.test_fixtures import COMMANDS
 
 SEARCH = {"alg": "ars", "env": "CartPole-v1", "directions": 2, "num_timesteps": 600, "workers": 1}
 CARTPOLE = {"env": "CartPole-v1", "num_env": 4, "num_timesteps": 200, "workers": 1}

@@ -12,7 +12,7 @@ import time
 import psutil
 import pytest
 
-from agent.runs.logs import steps_logged
+from agent.storage.logs import steps_logged
 from envs.errors import RunFailure
 from envs.processes import STOP_SIGNALS
 from tests.helpers import command, finish, flags, latest, outcome, start, train_here, wait_for

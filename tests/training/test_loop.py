@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from agent.interfaces import FinishedGame
-from agent.runs.checkpoint import list_checkpoints
-from agent.runs.directory import RunDirectory
+from agent.storage.checkpoint import list_checkpoints
+from agent.storage.directory import RunDirectory
 from agent.training.callbacks import Callback
 from agent.training.callbacks.user import UserCallbacks
 from agent.training.loop import TrainingLoop

@@ -9,7 +9,7 @@ import socket
 import psutil
 import pytest
 
-from agent.runs.logs import steps_logged
+from agent.storage.logs import steps_logged
 from benchmarks.cluster import ON_LOOPBACK, actors_on, free_address, ray_node, train_losing_a_node
 from tests.helpers import (
     ROOT,

@@ -6,7 +6,7 @@ import pytest
 
 from agent.config.learners import ALGORITHMS
 from agent.config.resolve import resolve
-from agent.runs.checkpoint import list_checkpoints
+from agent.storage.checkpoint import list_checkpoints
 from agent.training.run import StopReason
 from agent.training.signals import StopSignals
 from agent.training.trainer import train
@@ -207,7 +207,7 @@ def test_a_passing_read_error_gives_up_no_checkpoint(run, monkeypatch):
         raise OSError(errno.EIO, "Input/output error")
 
     before = snapshot(run)
-    monkeypatch.setattr("agent.runs.container._verify", failing)
+    monkeypatch.setattr("agent.storage.container._verify", failing)
     with pytest.raises(BadInput, match=r"400.safetensors: Input/output error\.$"):
         train_here(run, **CARTPOLE | {"num_timesteps": 800})
     assert snapshot(run) == before

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from agent.analysis.readers.events import is_event_file
 from agent.analysis.readers.metrics import ARCHIVE
-from agent.runs.directory import CONFIG
-from agent.runs.logs import EVALUATIONS, MONITOR, PROGRESS
+from agent.storage.directory import CONFIG
+from agent.storage.logs import EVALUATIONS, MONITOR, PROGRESS
 from envs.errors import BadInput
 
 

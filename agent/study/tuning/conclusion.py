@@ -10,8 +10,8 @@ from typing import Any
 
 import tomli_w
 
-from agent.runs.atomic import write_atomically
-from agent.runs.logs import EVALUATIONS
+from agent.storage.atomic import write_atomically
+from agent.storage.logs import EVALUATIONS
 from agent.study.display import table
 from agent.study.jobs import Job
 from agent.study.tuning.problem import Problem

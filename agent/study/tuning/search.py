@@ -17,7 +17,7 @@ from optuna.distributions import (
 )
 from optuna.trial import TrialState
 
-from agent.runs.atomic import write_atomically
+from agent.storage.atomic import write_atomically
 from agent.study.tuning.ranges import Range
 from envs.errors import BadInput
 

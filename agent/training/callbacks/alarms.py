@@ -8,7 +8,7 @@ import numpy as np
 from agent.config.settings import Config
 from agent.display.terminal import warn
 from agent.interfaces import State
-from agent.runs.stats import RunStats
+from agent.storage.stats import RunStats
 from agent.training.callbacks.base import Callback
 from agent.training.evaluation import reference_for
 from agent.training.run import Run

@@ -2,9 +2,9 @@
 
 import contextlib
 
+from agent.backend.stopwatch import Phase, timed
 from agent.display.terminal import say
 from agent.interfaces import FinishedGame, Policy
-from agent.runtime.stopwatch import Phase, timed
 from agent.training.callbacks.base import Callback
 from agent.training.evaluation import play_episodes, summarize
 from agent.training.run import Run

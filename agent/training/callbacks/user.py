@@ -8,7 +8,7 @@ from typing import Any
 
 from agent.display.terminal import warn
 from agent.interfaces import FinishedGame, Metrics, State
-from agent.runs.container import check_storable
+from agent.storage.container import check_storable
 from agent.training.blame import blaming_plugin
 from agent.training.callbacks.base import Callback
 from agent.training.run import Run

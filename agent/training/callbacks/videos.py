@@ -5,7 +5,7 @@ import contextlib
 from agent.display.scene import SceneMaker
 from agent.display.video import VideoRecorder
 from agent.interfaces import StepView
-from agent.runs.atomic import replacing
+from agent.storage.atomic import replacing
 from agent.training.callbacks.base import Callback
 from agent.training.run import Run
 

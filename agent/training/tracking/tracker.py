@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from agent.runs.atomic import write_atomically
+from agent.storage.atomic import write_atomically
 
 FOLDER = "tracking"
 PROJECT = "atari-agent"

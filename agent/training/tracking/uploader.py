@@ -10,7 +10,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from types import ModuleType
 
-from agent.runs.logs import EVALUATIONS, PROGRESS
+from agent.storage.logs import EVALUATIONS, PROGRESS
 from agent.training.tracking.tables import GrowingTable
 from agent.training.tracking.tracker import (
     EVALUATION_STEP,

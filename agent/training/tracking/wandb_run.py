@@ -7,7 +7,7 @@ from pathlib import Path
 
 import wandb
 
-from agent.runs.atomic import write_atomically
+from agent.storage.atomic import write_atomically
 from agent.training.tracking.tracker import (
     EVALUATION_STEP,
     PROGRESS_STEP,

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from agent.interfaces import Segments, State
-from agent.runs.container import read_tree, write_tree
+from agent.storage.container import read_tree, write_tree
 
 _KEY = "segments"
 _NAME = re.compile(r"segment-(\d+)\.safetensors")

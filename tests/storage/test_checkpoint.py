@@ -9,8 +9,8 @@ import safetensors.numpy
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent.runs.checkpoint import Checkpoint, find_checkpoint, list_checkpoints
-from agent.runs.container import read_tree, write_tree
+from agent.storage.checkpoint import Checkpoint, find_checkpoint, list_checkpoints
+from agent.storage.container import read_tree, write_tree
 from envs.errors import BadInput, NotFinite
 from tests.helpers import latest
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from agent.runs.container import read_tree, write_tree
+from agent.storage.container import read_tree, write_tree
 from tests.helpers import ROOT, command_here
 
 NO_WEIGHTS = {"policy/kernel": np.zeros((3 * 10**9, 0), "f4"), "policy/bias": np.zeros(0, "f4")}

@@ -11,7 +11,7 @@ import safetensors
 import safetensors.numpy
 
 from agent.interfaces import State
-from agent.runs.atomic import write_atomically
+from agent.storage.atomic import write_atomically
 from envs.errors import BadInput, NotFinite, RunFailure
 
 FORMAT = "atari-agent"

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from agent.runtime.compilation import compiled, floats
+from agent.backend.compilation import compiled, floats
 
 
 class Pair(NamedTuple):

@@ -5,8 +5,8 @@ from typing import TypeVar
 
 import numpy as np
 
+from agent.backend.threads import ThreadPool
 from agent.interfaces import Rollout, Tensor, Weights
-from agent.runtime.threads import ThreadPool
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TypeVar
 
-from agent.runtime.stopwatch import Phase, timed
+from agent.backend.stopwatch import Phase, timed
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from agent.runs.atomic import sync_directory
+from agent.storage.atomic import sync_directory
 from envs.errors import BadInput
 
 _BLOCK = 1 << 20  # also the most bytes in a record

@@ -12,7 +12,7 @@ from agent import __version__
 from agent.config.files import read_settings
 from agent.config.resolve import saved_config
 from agent.config.settings import Config
-from agent.runs.atomic import write_atomically
+from agent.storage.atomic import write_atomically
 from envs.errors import BadInput
 
 CONFIG = "config.toml"

@@ -5,7 +5,7 @@ from tests.helpers import ROOT
 
 PROGRAM = """
 import gc, sys
-from agent.runtime.lazy import import_tensorflow, tf
+from agent.backend.lazy import import_tensorflow, tf
 import_tensorflow()
 print("tensorflow" in sys.modules, "keras" in sys.modules, gc.isenabled())
 print(tf.keras.optimizers.Adam.__name__)

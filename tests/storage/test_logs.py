@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, strategies
 
 from agent.interfaces import FinishedGame
-from agent.runs.logs import (
+from agent.storage.logs import (
     EVENTS,
     MONITOR,
     PROGRESS,

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from agent.interfaces import FinishedGame, State
-from agent.runs.log_file import NUMBER, Heading, LogFile, Mark, read_events, table_reader, verify
+from agent.storage.log_file import NUMBER, Heading, LogFile, Mark, read_events, table_reader, verify
 
 PROGRESS, MONITOR, EVENTS = "progress.csv", "0.monitor.csv", "tb/events.out.tfevents.0.atari-agent"
 EVALUATIONS = "evaluations.csv"

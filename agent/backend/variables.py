@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
+from agent.backend.lazy import tf
 from agent.interfaces import State, Tensor, Weights
-from agent.runtime.lazy import tf
 
 
 def variables_of(values: Mapping[str, Tensor]) -> Weights:

@@ -12,10 +12,10 @@ from agent.config.resolve import load_plugins, saved_config
 from agent.config.schema import keyword
 from agent.config.settings import Config
 from agent.interfaces import State
-from agent.runs.consistency import check_agent
-from agent.runs.container import FORMAT_VERSION, UnreadableCheckpoint, read_tree, write_tree
-from agent.runs.segments import segments_needed, verify_segments
-from agent.runs.stats import Best
+from agent.storage.consistency import check_agent
+from agent.storage.container import FORMAT_VERSION, UnreadableCheckpoint, read_tree, write_tree
+from agent.storage.segments import segments_needed, verify_segments
+from agent.storage.stats import Best
 from envs import plugins
 from envs.errors import BadInput
 from envs.protocol import Spaces

@@ -8,18 +8,18 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import IO
 
-from agent.runs import logs
-from agent.runs.atomic import PARTIAL_SUFFIX, check_writable, sync_directory
-from agent.runs.checkpoint import (
+from agent.storage import logs
+from agent.storage.atomic import PARTIAL_SUFFIX, check_writable, sync_directory
+from agent.storage.checkpoint import (
     FOLDER,
     Checkpoint,
     checkpoint_name,
     list_checkpoints,
     newest_checkpoint,
 )
-from agent.runs.config_file import CONFIG
-from agent.runs.container import UnreadableCheckpoint
-from agent.runs.segments import stored_segments
+from agent.storage.config_file import CONFIG
+from agent.storage.container import UnreadableCheckpoint
+from agent.storage.segments import stored_segments
 from envs.errors import BadInput
 
 KEPT_CHECKPOINTS = 3

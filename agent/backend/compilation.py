@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from agent.backend.lazy import tf
 from agent.interfaces import Tensor
-from agent.runtime.lazy import tf
 
 
 def compiled(function: Callable[..., Any], *signature: Any, fuse: bool = False) -> Any:

@@ -2,8 +2,8 @@ import threading
 
 import pytest
 
+from agent.backend.stopwatch import Phase, Stopwatch
 from agent.display.summaries import profile
-from agent.runtime.stopwatch import Phase, Stopwatch
 
 
 def stopwatch_reading(*times):
