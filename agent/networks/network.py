@@ -81,7 +81,7 @@ class Network:
         )
         critic: Critic = ScalarCritic(values)
         for node in self.graph.find("expectation"):
-            critic = CategoricalCritic(values, by_step("value_logits"), node.options["bins"][-1])
+            critic = CategoricalCritic(values, by_step("value_logits"), node.options["bins"])
         return Output(logits, critic, result.memory, result.activations, result.traces)
 
     def _scale(self, observations: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ import numpy as np
 from agent.backend.lazy import tf
 from agent.interfaces import Tensor
 
-_TARGET_WIDTH = 0.75  # the deviation of a target's Gaussian, in bins
+_SPREAD = 0.25  # twice over, it is about as wide as HL-Gauss's deviation of 0.75 bins
 
 
 class ScalarCritic(NamedTuple):
@@ -24,21 +24,16 @@ class ScalarCritic(NamedTuple):
 
 
 class CategoricalCritic(NamedTuple):
-    """HL-Gauss (Farebrother et al. 2024, arXiv:2403.03950), on bins that widen with the value."""
+    """A distribution over returns, learned by cross-entropy (Farebrother et al. 2024)."""
 
     mean: Tensor  # [T, B]
     logits: Tensor  # [T, B, bins]
-    limit: float  # the value of the last bin
+    bins: Sequence[float]  # their values, rising
 
     def loss(self, returns: Tensor) -> Tensor:
-        """The cross-entropy from a Gaussian around each return, [T, B]."""
-        count, end = self.logits.shape[-1], math.sqrt(self.limit + 1) - 1
-        squashed = tf.sign(returns) * (tf.sqrt(tf.abs(returns) + 1) - 1)
-        place = tf.clip_by_value((squashed / end + 1) / 2, 0, 1) * (count - 1)
-        edges = tf.range(count + 1, dtype=place.dtype) - 0.5
-        below = tf.math.erf((edges - place[..., None]) / (_TARGET_WIDTH * math.sqrt(2)))
-        target = (below[..., 1:] - below[..., :-1]) / (below[..., -1:] - below[..., :1])
-        return -tf.reduce_sum(target * tf.nn.log_softmax(self.logits), axis=-1)
+        """[T, B]"""
+        targets = smoothed_two_hot(returns, np.array(self.bins))
+        return -tf.reduce_sum(targets * tf.nn.log_softmax(self.logits), axis=-1)
 
     def sampled_loss(self, seed: Tensor, unit: Tensor) -> Tensor:
         return sampled_categorical_loss(self.logits, seed)
@@ -51,6 +46,23 @@ def value_bins(count: int, limit: float) -> Sequence[float]:
     """From -limit to limit, evenly spaced in sign(x) (sqrt(|x| + 1) - 1)."""
     squashed = np.linspace(-1, 1, count) * (math.sqrt(limit + 1) - 1)
     return (np.sign(squashed) * ((np.abs(squashed) + 1) ** 2 - 1)).tolist()
+
+
+def smoothed_two_hot(returns: Tensor, bins: np.ndarray) -> Tensor:
+    """[..., bins]: for each return, a few bins' worth of probability whose mean is that return.
+
+    A Gaussian over uneven bins would lean outwards, and bootstrapping would add up the error. So a
+    return is shared between its two bins, and each bin then passes some on to its neighbours, more
+    to the nearer. Returns beyond the last bin count as that bin.
+    """
+    gaps, inner = np.diff(bins), np.arange(1, len(bins) - 1)
+    upward = gaps[:-1] / (gaps[:-1] + gaps[1:])
+    spread = np.eye(len(bins))
+    spread[inner, inner] -= _SPREAD
+    spread[inner, inner + 1], spread[inner, inner - 1] = _SPREAD * upward, _SPREAD * (1 - upward)
+    around = spread @ spread  # row i is the target of the return bins[i]
+    crossed = tf.clip_by_value((returns[..., None] - bins[:-1]) / gaps, 0, 1)  # of each gap
+    return around[0] + tf.tensordot(crossed, tf.cast(np.diff(around, axis=0), crossed.dtype), 1)
 
 
 def sampled_categorical_loss(logits: Tensor, seed: Tensor) -> Tensor:

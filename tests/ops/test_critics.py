@@ -1,24 +1,36 @@
 import numpy as np
 import pytest
-import scipy.stats
 import tensorflow as tf
+from hypothesis import given
+from hypothesis import strategies as st
 
 from agent.ops.critics import CategoricalCritic, value_bins
 
 
-def target_of(value, count=9, limit=24.0):
+def target_of(value, bins):
     """At uniform logits, the gradient of a cross-entropy is 1 / count less its target."""
-    logits = tf.Variable(tf.zeros([1, 1, count]))
+    logits = tf.Variable(tf.zeros([1, 1, len(bins)]))
     with tf.GradientTape() as tape:
-        loss = CategoricalCritic(None, logits, limit).loss(tf.constant([[value]]))
-    return 1 / count - tape.gradient(loss, logits).numpy()[0, 0]
+        loss = CategoricalCritic(None, logits, bins).loss(tf.constant([[value]], tf.float32))
+    return 1 / len(bins) - tape.gradient(loss, logits).numpy()[0, 0]
 
 
 def test_bins_widen_with_the_value():
     assert value_bins(9, 24) == pytest.approx([-24, -15, -8, -3, 0, 3, 8, 15, 24])
 
 
-@pytest.mark.parametrize(("value", "place"), [(0.0, 4), (-8.0, 2), (5.25, 5.5), (1e9, 8)])
-def test_a_target_is_a_gaussian_over_the_bins_and_stays_inside_them(value, place):
-    mass = np.diff(scipy.stats.norm(place, 0.75).cdf(np.arange(10) - 0.5))
-    np.testing.assert_allclose(target_of(value), mass / mass.sum(), atol=1e-6)
+@pytest.mark.parametrize(
+    ("value", "sixty_fourths"),
+    [(0, [0, 1, 12, 38, 12, 1, 0]), (0.5, [0, 0.5, 6.5, 25, 25, 6.5, 0.5]), (1e9, [0] * 6 + [64])],
+)
+def test_a_target_is_spread_over_a_few_bins_and_stays_inside_them(value, sixty_fourths):
+    np.testing.assert_allclose(64 * target_of(value, range(-3, 4)), sixty_fourths, atol=1e-4)
+
+
+@given(st.integers(3, 201), st.sampled_from([1, 100, 1000]), st.floats(-1, 1))
+def test_the_mean_of_a_target_is_its_return(count, limit, share):
+    bins, value = value_bins(count, limit), limit * share**3
+    target = target_of(value, bins)
+    assert target.min() > -1e-6
+    assert target.sum() == pytest.approx(1, abs=1e-5)
+    assert target @ bins == pytest.approx(value, abs=2e-6 * limit)
