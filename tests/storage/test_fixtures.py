@@ -1,5 +1,6 @@
 """Runs written by released versions must open, whole, in every later one. Never rewrite these."""
 
+import json
 import shutil
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from agent.config.resolve import resolve
 from agent.training.signals import StopSignals
 from agent.training.trainer import train
-from tests.helpers import ROOT, latest, rows, train_here
+from tests.helpers import ROOT, command_here, latest, rows, train_here
 
 
 def test_format_version_1_opens_and_resumes(tmp_path, capsys):
@@ -61,3 +62,51 @@ def test_the_command_that_started_a_run_of_version_1_resumes_it(
     assert latest(run).agent_steps == later
     assert latest(run).spaces == before.spaces
     assert "cannot be restored" not in capsys.readouterr().err
+
+
+def copied(name, tmp_path):
+    return shutil.copytree(ROOT / "tests/fixtures" / name, tmp_path / name)
+
+
+FAST_DQN = {"env": "CartPole-v1", "preset": "fast_dqn", "num_hidden": 8, "value_bins": 11}
+FAST_DQN |= {"num_env": 2, "nsteps": 8, "batch_size": 16, "buffer_size": 400, "soap_interval": 4}
+FAST_DQN |= {"observation_warmup": 32, "num_timesteps": 400, "workers": 1}
+
+
+def test_a_paused_fast_dqn_run_of_release_0_2_resumes_by_its_command_and_its_file(tmp_path, capsys):
+    run = copied("run_v2_fast_dqn", tmp_path)
+    assert (latest(run).agent_steps, latest(run).weights_sha256()[:16]) == (160, "0dc728061d8a2471")
+    again = shutil.copytree(run, tmp_path / "again")
+    assert train_here(run, **FAST_DQN).steps == 400
+    train(*resolve({"log_path": str(again), "workers": 1}, again / "config.toml"), StopSignals())
+    assert latest(run).weights_sha256() == latest(again).weights_sha256()
+    assert "warning" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("name", "lists", "methods"),
+    [("sweep_v1", "--seed=0,1", ["ars"]), ("sweep_v2", "--lr=0.02,0.05", ["lr=0.02", "lr=0.05"])],
+)
+def test_a_paused_sweep_of_each_release_reports_and_resumes(name, lists, methods, tmp_path):
+    folder = copied(name, tmp_path)
+    runs = sorted(folder.glob("CartPole-*"))
+    assert "2 runs: 2 stopped" in command_here("status", folder).stdout
+    report = command_here("report", folder)
+    assert report.returncode == 0
+    assert all(method in report.stdout for method in methods)
+
+    line = ["--env=CartPole-v1", "--alg=ars", "--directions=2", "--num_timesteps=600", lists]
+    result = command_here("sweep", *line, "--log_path", folder)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert sorted(folder.glob("CartPole-*/")) == runs
+    assert all(latest(run).agent_steps >= 600 for run in runs)
+
+
+def test_an_interrupted_tuning_of_release_0_2_reports_and_resumes(tmp_path):
+    folder = copied("tune_v2", tmp_path)
+    assert "trial 0" in command_here("report", folder / "trials").stdout
+    result = command_here("tune", "--study", folder / "search.toml", "--log_path", folder)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert "trial 0 (" not in result.stdout
+    assert "trial 1 (lr=0.03507 noise_std=0.05): score" in result.stdout
+    assert json.loads((folder / "check.json").read_text())["seeds"] == [1, 2]
