@@ -111,6 +111,12 @@ class StepSource(Stateful, Protocol):
 
     def clear_info(self) -> None: ...
 
+    def get_wrapper_state(self) -> str:
+        """Of the first game's wrappers. It is saved with the agent, for evaluation."""
+
+    def set_wrapper_state(self, state: str) -> None:
+        """Give it to every game, before the first step."""
+
 
 class Sampler(StepSource, Protocol):
     def unroll(

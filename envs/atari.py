@@ -10,6 +10,7 @@ from ale_py import Action, ALEInterface, LoggerMode, roms
 from envs.errors import BadInput
 from envs.names import title
 from envs.protocol import GameSpec, Outcome, Spaces
+from envs.wrapper_state import StatefulWrappers
 
 
 def load_emulator(rom: str) -> ALEInterface:
@@ -38,7 +39,7 @@ def _select_variant(ale: ALEInterface, spec: GameSpec) -> None:
 
 class AtariGame:
     def __init__(self, spec: GameSpec, drawable: bool = False) -> None:
-        self._spec = spec
+        self._spec, self.wrappers = spec, StatefulWrappers()
         self.ale = ale = load_emulator(spec.game)
         _select_variant(ale, spec)
         self._power_on = ale.cloneState(include_rng=True)

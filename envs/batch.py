@@ -29,8 +29,13 @@ class GameBatch:
         )
         self._numbers = [0] * len(slots)
         self._histories = [array("H") for _ in slots]
+        self._wrappers_at_start = [""] * len(slots)
         for row in range(len(slots)):
             self.start(row)
+
+    def start_evaluation(self, row: int, seed: int, wrapper_state: str) -> None:
+        self._games[row].wrappers.set_state(wrapper_state, frozen=True)
+        self.start(row, seed)
 
     def start(self, row: int, seed: int | None = None) -> None:
         """Begin a game: the slot's current one, or the one that `seed` names."""
@@ -38,6 +43,7 @@ class GameBatch:
             seed = derive_seed(
                 self._seed, Stream.TRAINING_GAMES, self._slots[row], self._numbers[row]
             )
+        self._wrappers_at_start[row] = self._games[row].wrappers.get_state()
         self._games[row].reset(seed)
         self._games[row].observe(self._frames[row])
         self._histories[row] = array("H")
@@ -77,7 +83,13 @@ class GameBatch:
         advance_observations(self._buffers.observations[rows], self._frames[rows], self._spaces)
 
     def record(self, row: int) -> Recording:
-        return Recording(self._numbers[row], self._histories[row].tolist(), self._fingerprint(row))
+        return Recording(
+            self._numbers[row],
+            self._histories[row].tolist(),
+            self._fingerprint(row),
+            self._wrappers_at_start[row],
+            self._games[row].wrappers.get_state(),
+        )
 
     def replay(
         self, row: int, recording: Recording, on_step: Callable[[], None] = lambda: None
@@ -88,6 +100,7 @@ class GameBatch:
         """
         game = self._games[row]
         self._numbers[row] = recording.number
+        game.wrappers.set_state(recording.wrappers_at_start)
         self.start(row)
         for action in recording.actions:
             on_step()
@@ -100,6 +113,7 @@ class GameBatch:
                 self._histories[row] = array("H", recording.actions)
                 return True
         self._numbers[row] += 1
+        game.wrappers.set_state(recording.wrappers_now)
         self.start(row)
         return False
 

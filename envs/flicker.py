@@ -14,7 +14,7 @@ class Flickering:
     def __init__(self, game: Game, chance: float) -> None:
         self._game, self._chance = game, chance
         self.spaces, self.frame_shape = game.spaces, game.frame_shape
-        self.action_names = game.action_names
+        self.action_names, self.wrappers = game.action_names, game.wrappers
         self.render, self.close = game.render, game.close
 
     @property

@@ -64,10 +64,12 @@ def _describe_atari(spec: GameSpec) -> Spaces:
 
 def _try_a_step(spec: GameSpec, game: Game) -> None:
     frame = np.zeros(game.frame_shape, game.spaces.observation_dtype)
+    game.wrappers.set_state(game.wrappers.get_state())
     game.reset(0)
     game.observe(frame)
     game.step(0)
     game.observe(frame)
+    game.wrappers.get_state()
     for key in spec.info_keys:
         if (value := look_up(game.info, key)) is not None and as_number(value) is None:
             raise BadInput(

@@ -14,6 +14,7 @@ from envs.layouts import ObservationReader, is_image
 from envs.protocol import GameSpec, Outcome, Spaces
 from envs.registry import Env, apply_wrapper, make_environment
 from envs.scored import AtariEnv, ScoredEnv
+from envs.wrapper_state import StatefulWrappers
 
 MAX_ACTIONS = 4096
 
@@ -29,7 +30,7 @@ class GymnasiumGame:
         env: Env = self._base
         for wrapper in spec.wrappers:
             env = apply_wrapper(wrapper, env)
-        self._env = env
+        self._env, self.wrappers = env, StatefulWrappers(reversed(list(_layers(env))))
         self.action_names = self._name_actions()
         self._reader = ObservationReader(
             spec.label, env.observation_space, spec.observation_layout, _stacks_frames(env)

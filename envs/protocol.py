@@ -7,6 +7,7 @@ import numpy as np
 
 from envs import plugins
 from envs.errors import BadInput
+from envs.wrapper_state import StatefulWrappers
 
 STACK_LAYOUTS = ("stack_first", "stack_last")
 LAYOUTS = ("vector", "channels_last", "channels_first", *STACK_LAYOUTS)
@@ -150,9 +151,10 @@ class Outcome(NamedTuple):
 
 
 class Game(Protocol):
-    """One game. Its course must be a function of the seed and the actions to be restorable."""
+    """To be restorable, an episode must depend on its seed, its actions and `wrappers` alone."""
 
     spaces: Spaces
+    wrappers: StatefulWrappers
     action_names: tuple[str, ...]
     frame_shape: tuple[int, ...]  # (features,), or [stack], rows, columns, [3]
 

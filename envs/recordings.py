@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from envs.buffers import Buffers
+from envs.wrapper_state import states_as_array, states_from_array
 
 OnReplay = Callable[[int, int], None]  # told the steps replayed so far, and the steps in all
 
@@ -20,6 +21,8 @@ class Recording(NamedTuple):
     number: int  # how many games this slot had finished before; it determines the seed
     actions: Sequence[int]
     fingerprint: int  # of the frame and totals that the replay must arrive at
+    wrappers_at_start: str = ""
+    wrappers_now: str = ""
 
 
 class ReplayProgress:
@@ -44,7 +47,7 @@ class ReplayProgress:
 def pack_games(
     recordings: Sequence[Recording], observations: np.ndarray, first: np.ndarray
 ) -> dict[str, Any]:
-    return {
+    state = {
         "observations": observations.copy(),
         "first": first.copy(),
         "numbers": np.array([r.number for r in recordings], np.int64),
@@ -52,12 +55,25 @@ def pack_games(
         "lengths": np.array([len(r.actions) for r in recordings], np.int64),
         "actions": np.concatenate([np.array(r.actions, np.uint16) for r in recordings]),
     }
+    if any(r.wrappers_now for r in recordings):
+        state["wrappers_at_start"] = states_as_array(r.wrappers_at_start for r in recordings)
+        state["wrappers_now"] = states_as_array(r.wrappers_now for r in recordings)
+    return state
 
 
 def unpack_games(state: dict[str, Any]) -> list[Recording]:
     histories = np.split(state["actions"], np.cumsum(state["lengths"])[:-1])
-    games = zip(state["numbers"].tolist(), histories, state["fingerprints"].tolist(), strict=True)
-    return [Recording(number, actions.tolist(), mark) for number, actions, mark in games]
+    actions = [history.tolist() for history in histories]
+    columns = [state["numbers"].tolist(), actions, state["fingerprints"].tolist()]
+    if "wrappers_now" in state:
+        columns += [states_from_array(state[key]) for key in ("wrappers_at_start", "wrappers_now")]
+    return [Recording(*fields) for fields in zip(*columns, strict=True)]
+
+
+def with_wrapper_state(state: dict[str, Any], wrapper_state: str) -> dict[str, Any]:
+    """Packed games that have yet to take a step, as if their wrappers had begun in this state."""
+    repeated = states_as_array([wrapper_state] * len(state["numbers"]))
+    return state | {"wrappers_at_start": repeated, "wrappers_now": repeated}
 
 
 def restore_buffers(buffers: Buffers, state: dict[str, Any], replayed: np.ndarray) -> int:

@@ -54,9 +54,9 @@ class GameGroup:
         for shard in self._shards:
             shard.answer()
 
-    def start(self, seed: int) -> None:
-        """Replace the group's first game by the one that `seed` names."""
-        self._shards[0].ask("start", 0, seed)
+    def start_evaluation(self, seed: int, wrapper_state: str) -> None:
+        """Replace the group's first game by the one that `seed` names, with frozen wrappers."""
+        self._shards[0].ask("start_evaluation", 0, seed, wrapper_state)
         self._shards[0].answer()
 
     def render(self) -> np.ndarray | None:

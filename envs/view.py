@@ -13,7 +13,7 @@ from envs.protocol import GameSpec
 
 
 def gymnasium_view(
-    spec: GameSpec, render_mode: str | None = None
+    spec: GameSpec, render_mode: str | None = None, wrapper_state: str = ""
 ) -> gymnasium.Env[np.ndarray, Any]:
     """An episode is a whole game, and rewards are the learner's: clipped and shaped.
 
@@ -22,11 +22,12 @@ def gymnasium_view(
     """
     if render_mode not in (None, "rgb_array"):
         raise BadInput(f"render_mode = {render_mode!r}: expected 'rgb_array' or None.")
-    return _GameView(spec, render_mode)
+    return _GameView(spec, render_mode, wrapper_state)
 
 
 class _GameView(gymnasium.Env[np.ndarray, Any]):
-    def __init__(self, spec: GameSpec, render_mode: str | None) -> None:
+    def __init__(self, spec: GameSpec, render_mode: str | None, wrapper_state: str) -> None:
+        self._wrapper_state = wrapper_state
         self._spec, self._game = spec, make_game(spec, drawable=render_mode is not None)
         fps = 60 / spec.frame_skip if spec.atari else 30
         self.metadata = {"render_modes": ["rgb_array"], "render_fps": fps}
@@ -44,6 +45,7 @@ class _GameView(gymnasium.Env[np.ndarray, Any]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
+        self._game.wrappers.set_state(self._wrapper_state, frozen=True)
         self._game.reset(int(self.np_random.integers(2**31)) if seed is None else seed)
         self._observations[:], self._playing = 0, True
         return self._observe(first=True)

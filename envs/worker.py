@@ -46,8 +46,8 @@ def respond(batch: GameBatch, request: Sequence[Any], on_step: Callable[[], None
     match request:
         case ["step"]:
             batch.step()
-        case ["start", row, seed]:
-            batch.start(row, seed)
+        case ["start_evaluation", row, seed, wrapper_state]:
+            batch.start_evaluation(row, seed, wrapper_state)
         case ["record", row]:
             return {"recording": batch.record(row)}, []
         case ["replay", row, recording]:

@@ -36,11 +36,12 @@ def make_env(
     if unknown := changes.keys() - set(_CHANGES):
         raise BadInput(f"make_env() cannot change {min(unknown)}, only {', '.join(_CHANGES)}.")
     if isinstance(source, Agent | Result):
-        saved, trusted = source._checkpoint.config, source._parts.names()
+        checkpoint, trusted = source._checkpoint, source._parts.names()
     else:
-        saved, trusted = find_checkpoint(Path(source).expanduser(), warn).config, {}
+        checkpoint, trusted = find_checkpoint(Path(source).expanduser(), warn), {}
+    saved = checkpoint.config
     given = {setting: trusted[setting] for setting in saved.game_plugins() if setting in trusted}
     given |= part_names(wrappers, env=env)
     given |= {name: str(value) for name, value in changes.items() if value is not None}
     settings = evaluation_settings(saved, parse_settings(given, "make_env()"), warn)
-    return gymnasium_view(settings.game_spec(), render_mode)
+    return gymnasium_view(settings.game_spec(), render_mode, checkpoint.wrapper_state)

@@ -227,6 +227,7 @@ def _play(
             SpectatorGroup(viewer, recorder),
             on_finish,
             lambda: signals.received,
+            checkpoint.wrapper_state if checkpoint else "",
         )
     return played, viewer.human_steps if viewer else 0
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from agent.cli.flags import Parser, parse_flags
 from agent.config.schema import setting, settings_of
 from agent.display.terminal import warn
+from agent.export.metadata import wrappers_left_out
 from agent.storage.atomic import check_output, replacing
 from agent.storage.checkpoint import WHICH, choose_checkpoint, expecting_valid
 from agent.training.backend import start_tensorflow
@@ -58,4 +59,10 @@ def run(arguments: Sequence[str]) -> int:
         with replacing(out) as draft, expecting_valid(checkpoint.path):
             write_saved_model(checkpoint, draft)
     print(f"Wrote {out} ({'ONNX' if onnx else 'SavedModel'}) from {checkpoint.path} ({which}).")
+    if lacking := wrappers_left_out(checkpoint):
+        names = ", ".join(lacking["names"] or lacking["state"])
+        warn(
+            f"the model lacks the game's wrappers ({names}). Apply them before it, as "
+            "api.make_env does; their state is in its metadata, as wrappers_left_out."
+        )
     return 0

@@ -48,7 +48,7 @@ class GroupReport(NamedTuple):
     frames: np.ndarray  # [T, n, ...], only what is new in each observation
     columns: dict[str, np.ndarray]
     result: GroupResult
-    positions: list[tuple[int, int, int]]  # each game's number, length so far and fingerprint
+    positions: list[tuple[int, Recording]]  # each game's length so far, and all but its actions
 
 
 class GroupPlayer:
@@ -91,7 +91,7 @@ class GroupPlayer:
             np.ascontiguousarray(self._spaces.stored_part(rollout.observations[1:])),
             {name: getattr(rollout, name) for name in _SENT},
             result._replace(game_ends=game_ends),
-            [(each.number, len(each.actions), each.fingerprint) for each in games.recordings()],
+            [(len(each.actions), each._replace(actions=())) for each in games.recordings()],
         )
 
 
@@ -166,12 +166,10 @@ class RemoteSampler(RolloutSampler):
                 stacks[:] = frames
             rollout.observations[t, games] = stacks
         self._first[games] = rollout.first[-1, games]
-        for game, (number, length, fingerprint) in enumerate(report.positions, start=games.start):
+        for game, (length, recording) in enumerate(report.positions, start=games.start):
             actions = array("H", self._recordings[game].actions)
             actions.extend(rollout.actions[:, game].tolist())
-            self._recordings[game] = Recording(
-                number, actions[len(actions) - length :], fingerprint
-            )
+            self._recordings[game] = recording._replace(actions=actions[len(actions) - length :])
 
     def _save_games(self) -> State:
         return self._state_of(slice(None))

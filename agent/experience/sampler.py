@@ -23,6 +23,7 @@ from agent.interfaces import (
 from envs.info import info_totals
 from envs.inline import InlineGames
 from envs.protocol import Spaces
+from envs.recordings import unpack_games, with_wrapper_state
 from envs.seeds import Stream, generator
 from envs.vector import VectorGames
 
@@ -62,6 +63,12 @@ class RolloutSampler(StepCounter, abc.ABC):
         super().set_state(state)
         self._memory = state["memory"].copy()
         self.games_not_restored = self._restore_games(state["games"])
+
+    def get_wrapper_state(self) -> str:
+        return unpack_games(self._save_games())[0].wrappers_now
+
+    def set_wrapper_state(self, state: str) -> None:
+        self._restore_games(with_wrapper_state(self._save_games(), state))
 
     @abc.abstractmethod
     def _fill(

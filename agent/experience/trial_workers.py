@@ -71,7 +71,8 @@ class LocalTrials(TrialSampler):
             waiting.put(index)
 
         def work(link: Link) -> None:
-            link.ask("candidates", arrays=[candidates.members, *(candidates.whitening or ())])
+            arrays = [candidates.members, *(candidates.whitening or ())]
+            link.ask("candidates", candidates.wrapper_state, arrays=arrays)
             link.answer(_STARTUP_SECONDS)
             with contextlib.suppress(queue.Empty):
                 while True:
@@ -81,7 +82,7 @@ class LocalTrials(TrialSampler):
                     game = FinishedGame(*reply["game"])
                     moments = Moments(game.length, mean, variance)
                     results[index] = TrialResult(
-                        reply["fitness"], game, moments, sample, reply["info"]
+                        reply["fitness"], game, moments, sample, reply["info"], reply["wrappers"]
                     )
 
         self._threads.map(work, self._links)
@@ -106,13 +107,16 @@ def serve(setup: dict[str, Any]) -> None:
         player = TrialPlayer(spec, Graph.from_json(setup["graph"]), noise, beat)
         while True:
             match receive(channel):
-                case ["candidates"], [members, *whitening]:
+                case ["candidates", wrapper_state], [members, *whitening]:
                     whitening = [array.copy() for array in whitening]  # aligned, for speed
-                    candidates = Candidates(members, Whitening(*whitening) if whitening else None)
+                    candidates = Candidates(
+                        members, Whitening(*whitening) if whitening else None, wrapper_state
+                    )
                     send(channel, {})
                 case ["play", trial], _:
-                    fitness, game, moments, sample, info = player.play(candidates, Trial(*trial))
-                    reply = {"fitness": fitness, "game": game, "info": info}
+                    result = player.play(candidates, Trial(*trial))
+                    fitness, game, moments, sample, info, wrappers = result
+                    reply = {"fitness": fitness, "game": game, "info": info, "wrappers": wrappers}
                     send(channel, reply, moments.mean, moments.variance, sample)
     except Exception as error:  # a game's own, or a closed channel: then nobody is listening
         with contextlib.suppress(OSError):

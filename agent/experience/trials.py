@@ -11,12 +11,13 @@ from agent.architectures.graph import Graph
 from agent.backend.stopwatch import Phase, timed
 from agent.experience.counting import StepCounter
 from agent.experience.noise_table import NoiseTable
-from agent.interfaces import FinishedGame
+from agent.interfaces import FinishedGame, State
 from agent.ops.perceptron import Perceptron, Whitening
 from agent.ops.statistics import Moments
 from envs.games import make_game
 from envs.info import InfoTotals, info_numbers, info_totals
 from envs.protocol import GameSpec
+from envs.wrapper_state import states_as_array, states_from_array
 
 _CHUNK = 1024  # observations kept at a time
 
@@ -26,6 +27,7 @@ class Candidates(NamedTuple):
 
     members: np.ndarray  # [members, weights]
     whitening: Whitening | None
+    wrapper_state: str = ""
 
 
 class Trial(NamedTuple):
@@ -41,6 +43,7 @@ class TrialResult(NamedTuple):
     moments: Moments  # of its observations
     sample_observation: np.ndarray  # one of them, at random
     info: InfoTotals
+    wrapper_state: str  # at its end
 
 
 class TrialPlayer:
@@ -50,10 +53,12 @@ class TrialPlayer:
         self._game, self._graph, self._table = make_game(spec), graph, NoiseTable(noise)
         self._info_keys, self._on_step = spec.info_keys, on_step
         self._seen = np.zeros((_CHUNK, *self._game.frame_shape), np.float32)
+        self._new_wrappers = self._game.wrappers.get_state()
 
     def play(self, candidates: Candidates, trial: Trial) -> TrialResult:
         vector = self._table.perturbed(candidates.members[trial.member], trial.offset, trial.scale)
         policy, game = Perceptron(vector, self._graph, candidates.whitening), self._game
+        game.wrappers.set_state(candidates.wrapper_state or self._new_wrappers)
         game.reset(trial.seed)
         moments, info, over = Moments.empty(game.frame_shape), array("d"), False
         random = np.random.default_rng([trial.seed, trial.offset])
@@ -71,27 +76,48 @@ class TrialPlayer:
                 sample = self._seen[chosen].copy()
         totals = info_totals(np.reshape(info, (moments.count, -1)), self._info_keys) if info else {}
         finished = FinishedGame(game.score, moments.count, capped)
-        return TrialResult(game.reward_sum, finished, moments, sample, totals)
+        return TrialResult(
+            game.reward_sum, finished, moments, sample, totals, game.wrappers.get_state()
+        )
 
     def close(self) -> None:
         self._game.close()
 
 
 class TrialSampler(StepCounter, abc.ABC):
-    """Counts what a subclass plays. Between iterations no game is in mid-play."""
+    """Counts what a subclass plays. Between iterations no game is in mid-play.
+
+    All trials of an iteration begin with the wrappers as the first trial of the last one left
+    them, so that no result depends on which worker plays it.
+    """
 
     def __init__(self, noise: np.ndarray) -> None:
         super().__init__()
-        self.table = NoiseTable(noise)
+        self.table, self._wrapper_state = NoiseTable(noise), ""
 
     @timed(Phase.GAMES)
     def episodes(self, candidates: Candidates, trials: Sequence[Trial]) -> list[TrialResult]:
-        results = self._play(candidates, trials)
+        results = self._play(candidates._replace(wrapper_state=self._wrapper_state), trials)
+        self._wrapper_state = results[0].wrapper_state
         self._finished += [result.game for result in results]
         for result in results:
             self._count_info(result.info)
         self.steps += sum(result.game.length for result in results)
         return results
+
+    def get_wrapper_state(self) -> str:
+        return self._wrapper_state
+
+    def set_wrapper_state(self, state: str) -> None:
+        self._wrapper_state = state
+
+    def get_state(self) -> State:
+        own = {"wrappers": states_as_array([self._wrapper_state])} if self._wrapper_state else {}
+        return super().get_state() | own
+
+    def set_state(self, state: State) -> None:
+        super().set_state(state)
+        self._wrapper_state = states_from_array(state["wrappers"])[0] if "wrappers" in state else ""
 
     @abc.abstractmethod
     def _play(self, candidates: Candidates, trials: Sequence[Trial]) -> list[TrialResult]: ...

@@ -1,6 +1,7 @@
 """What both formats take from a checkpoint."""
 
 import json
+from typing import Any
 
 from agent.storage.checkpoint import Checkpoint
 
@@ -17,7 +18,15 @@ def describe_policy(checkpoint: Checkpoint) -> dict[str, str]:
         "preprocessing": config.protocol_settings(spaces.pixels)
         | (_PIXELS if spaces.pixels else _RAM if config.game_spec().ram else {}),
     }
+    if lacking := wrappers_left_out(checkpoint):
+        facts["wrappers_left_out"] = lacking
     return {name: json.dumps(value) for name, value in facts.items()}
+
+
+def wrappers_left_out(checkpoint: Checkpoint) -> dict[str, Any]:
+    """No model holds the game's wrappers. Their names, and their saved state, by class name."""
+    names, state = checkpoint.config.game_spec().wrappers, checkpoint.wrapper_state
+    return {"names": names, "state": json.loads(state or "{}")} if names or state else {}
 
 
 _RAM = {"scale": "each byte divided by 255"}

@@ -19,6 +19,7 @@ from agent.storage.stats import Best
 from envs import plugins
 from envs.errors import BadInput
 from envs.protocol import Spaces
+from envs.wrapper_state import states_as_array, states_from_array
 
 FOLDER = "checkpoints"
 WHICH = ("latest", "best")
@@ -35,6 +36,7 @@ class Checkpoint:
     policy: State
     training: State | None = None  # all else that resuming needs
     format_version: int = FORMAT_VERSION
+    wrapper_state: str = ""
 
     def write(self) -> None:
         tree = {
@@ -44,6 +46,8 @@ class Checkpoint:
             "policy": self.policy,
             "training": self.training,
         }
+        if self.wrapper_state:
+            tree["wrappers"] = states_as_array([self.wrapper_state])
         write_tree(self.path, tree)
 
     @classmethod
@@ -55,7 +59,8 @@ class Checkpoint:
             spaces = Spaces(tuple(map(int, shape)), tuple(map(str, names)))
             steps, policy = int(tree["agent_steps"]), tree["policy"]
             check_agent(config, spaces, policy)
-            return cls(path, config, spaces, steps, policy, tree["training"], version)
+            wrappers = states_from_array(tree["wrappers"])[0] if "wrappers" in tree else ""
+            return cls(path, config, spaces, steps, policy, tree["training"], version, wrappers)
 
     @property
     def segments(self) -> range:

@@ -70,7 +70,7 @@ class Assembly:
         recoveries = 0
         while True:
             try:
-                return self._attempt(algorithm, games, checkpoint)
+                return self._attempt(algorithm, games, checkpoint, donor)
             except WorkerFailure as failure:
                 self._playing.close()
                 if (recoveries := recoveries + 1) > MAX_RECOVERIES:
@@ -115,24 +115,26 @@ class Assembly:
             self._resources.callback(demonstration.close)
 
     def _attempt(
-        self, algorithm: Algorithm, games: SamplerMaker, checkpoint: Checkpoint | None
+        self,
+        algorithm: Algorithm,
+        games: SamplerMaker,
+        checkpoint: Checkpoint | None,
+        donor: Checkpoint | None,
     ) -> StopReason:
         """Our own callbacks last for one attempt; trackers and a user's last through all."""
         run, user = self._run, self._user_callbacks
         alarms = Alarms(run.config, run.spaces.num_actions)
         videos = [Videos(self._scenes())] if run.config.save_video_interval else []
-        own = [
-            alarms,
-            *videos,
-            ProgressDisplay(),
-            PeriodicEvaluation(algorithm.policy, self._signals),
-        ]
         sampler = games(algorithm.policy, self._threads, SpectatorGroup(self._viewer, *videos))
-        parts: dict[str, Stateful] = {"sampler": sampler, "alarms": alarms, "callbacks": user}
-        records = Records(run, self._directory, algorithm, parts)
+        evaluation = PeriodicEvaluation(algorithm.policy, sampler, self._signals)
+        own = [alarms, *videos, ProgressDisplay(), evaluation]
+        parts: dict[str, Stateful] = {"alarms": alarms, "callbacks": user}
+        records = Records(run, self._directory, algorithm, sampler, parts)
         if checkpoint:
             self._resume(checkpoint, records, sampler)
         else:
+            if donor and donor.wrapper_state:
+                sampler.set_wrapper_state(donor.wrapper_state)
             records.begin()
         callbacks = [self._trackers, *own, user]
         loop = TrainingLoop(run, algorithm, sampler, records, callbacks, self._signals)

@@ -27,6 +27,7 @@ def play_episodes(
     spectator: Spectator | None = None,
     on_finish: Callable[[FinishedGame], None] = lambda _: None,
     interrupted: Callable[[], object] = lambda: False,
+    wrapper_state: str = "",
 ) -> list[FinishedGame]:
     """Whole games, in episode order; fewer than asked if `interrupted` or the spectator quits.
 
@@ -40,7 +41,7 @@ def play_episodes(
         return not halt.is_set() and not interrupted()
 
     def play(group: GameGroup, episode: int) -> None:
-        group.start(derive_seed(seed, Stream.EVALUATION_GAMES, episode))
+        group.start_evaluation(derive_seed(seed, Stream.EVALUATION_GAMES, episode), wrapper_state)
         random = generator(seed, Stream.EVALUATION_ACTIONS, episode)
         now, memory = group.buffers, policy.initial_memory(1)
         while going():

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from agent.config.settings import Config
 from agent.display.terminal import warn
-from agent.interfaces import Algorithm, Metrics, State, Stateful
+from agent.interfaces import Algorithm, Metrics, State, Stateful, StepSource
 from agent.storage.checkpoint import Checkpoint, expecting_valid
 from agent.storage.config_file import write_config
 from agent.storage.directory import RunDirectory
@@ -25,11 +25,12 @@ class Records:
         run: Run,
         directory: RunDirectory,
         algorithm: Algorithm,
+        sampler: StepSource,
         parts: Mapping[str, Stateful],
     ) -> None:
         """`parts` is whatever else has state, by its key in a checkpoint."""
         self._run, self._directory, self._algorithm = run, directory, algorithm
-        self._parts = {"tally": run.stats, **parts}
+        self._sampler, self._parts = sampler, {"tally": run.stats, "sampler": sampler, **parts}
 
     def begin(self) -> None:
         # The checkpoint comes first, so that whatever else exists can always be resumed.
@@ -88,7 +89,10 @@ class Records:
             "given": sorted(run.config.given),
             "origin": self._origin,
         }
-        Checkpoint(path, run.config, run.spaces, run.steps, policy, training).write()
+        wrappers = self._sampler.get_wrapper_state()
+        Checkpoint(
+            path, run.config, run.spaces, run.steps, policy, training, wrapper_state=wrappers
+        ).write()
         return path
 
     def close(self) -> None:

@@ -67,9 +67,17 @@ def test_outside_atari_the_score_is_raw_too_and_actions_may_change():
 
 
 @pytest.mark.parametrize(
-    ("wrapper", "repeats"), [("bonus", True), ("DropsTheSeed", True), ("Tiring", False)]
+    ("wrapper", "repeats"),
+    [
+        ("bonus", True),
+        ("DropsTheSeed", True),
+        ("Tiring", False),
+        ("Drifting", True),
+        ("gymnasium.wrappers:NormalizeObservation", True),
+        ("gymnasium.wrappers:NormalizeReward", True),
+    ],
 )
-def test_a_replay_notices_a_wrapper_that_remembers_earlier_games(wrapper, repeats):
+def test_a_replay_restores_a_wrappers_state_or_notices_that_it_cannot(wrapper, repeats):
     spec = wrapped("CartPole-v1", wrapper)
     batch, buffers, _ = one_game(spec)
     play(batch, buffers, [0] * 14)
@@ -84,6 +92,8 @@ def test_mistakes_name_the_wrapper():
         describe(wrapped("CartPole-v1", "forgetful"))
     with pytest.raises(BadInput, match=r"(?s)TimeLimit failed.*max_episode_steps"):
         describe(wrapped("CartPole-v1", "gymnasium.wrappers:TimeLimit"))
+    with pytest.raises(BadInput, match=r"(?s)Unsavable.*get_state gave a set"):
+        describe(wrapped("CartPole-v1", "Unsavable"))
     with pytest.raises(BadInput, match="NormalizeObservation gives frames whose values"):
         describe(wrapped("pong", "gymnasium.wrappers:NormalizeObservation"))
     with pytest.raises(BadInput, match="ResetsOnce: a wrapper's reset did not reset the game"):

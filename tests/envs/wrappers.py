@@ -49,6 +49,33 @@ class Tiring(gymnasium.RewardWrapper):
         return reward / self.steps
 
 
+class Drifting(gymnasium.ObservationWrapper):
+    """It remembers earlier games, and can save that."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        self.drift = np.zeros(env.observation_space.shape, np.float32)
+
+    def observation(self, observation):
+        self.drift += 0.01 * observation
+        return observation + self.drift
+
+    def get_state(self):
+        return {"drift": self.drift}
+
+    def set_state(self, state):
+        self.drift = state["drift"]
+
+
+class Unsavable(Drifting):
+    def get_state(self):
+        return {"drift": self.drift, "seen": {1, 2}}
+
+
+def normalized_cartpole():
+    return wrappers.NormalizeObservation(gymnasium.make("CartPole-v1"))
+
+
 class DropsTheSeed(gymnasium.Wrapper):
     def reset(self, **_):
         return self.env.reset()

@@ -45,6 +45,7 @@ def on_ray(spec):
 
 def a_wrapped_game_that_stacks_its_frames_resumes_on_ray_as_it_would_here():
     wrapper = "tests.envs.wrappers:bonus,gymnasium.wrappers:RecordEpisodeStatistics"
+    wrapper += ",gymnasium.wrappers:NormalizeReward"
     spec = GameSpec(
         "tests.odd_envs:OwnStack-v0", False, frame_size=16, wrapper=wrapper, log_info="episode.r"
     )
@@ -53,6 +54,7 @@ def a_wrapped_game_that_stacks_its_frames_resumes_on_ray_as_it_would_here():
         local.unroll(Coin(), 5)
         local.clear_info()
         state, expected = local.get_state(), local.unroll(Coin(), 10)
+        wrappers = local.get_wrapper_state()
     with on_ray(spec) as remote:
         reports = []
         remote.on_replay = lambda *report: reports.append(report)
@@ -61,6 +63,7 @@ def a_wrapped_game_that_stacks_its_frames_resumes_on_ray_as_it_would_here():
     assert (reports[0], reports[-1], remote.games_not_restored) == ((0, 15), (15, 15), 0)
     np.testing.assert_array_equal(found.observations, expected.observations)
     np.testing.assert_array_equal(found.rewards, expected.rewards)
+    assert remote.get_wrapper_state() == wrappers != ""
     games, info = remote.take_finished(), remote.info_means()
     assert (games, info) == (local.take_finished(), local.info_means())
     assert info["info_episode.r"] == pytest.approx(np.mean([game.score for game in games]) + 0.7)

@@ -40,6 +40,9 @@ class FakeSampler(Stateless):
     def info_means(self):
         return {"lives": 3.0 if self.cleared < 30 <= self.steps else float("nan")}
 
+    def get_wrapper_state(self):
+        return ""
+
     def clear_info(self):
         self.cleared = self.steps
 
@@ -78,13 +81,12 @@ def train(path, callbacks=(), learner=None, signals=None, **changes):
     config, spaces = configure(env="CartPole-v1", num_timesteps=50, log_interval=2)
     run = Run(dataclasses.replace(config, **changes), spaces, path)
     learner, user = learner or FakeLearner(), UserCallbacks(callbacks)
+    sampler = FakeSampler()
     with contextlib.closing(RunDirectory(path, pytest.fail)) as directory:
-        records = Records(run, directory, learner, {"callbacks": user})
+        records = Records(run, directory, learner, sampler, {"callbacks": user})
         records.begin()
         with contextlib.closing(records):
-            loop = TrainingLoop(
-                run, learner, FakeSampler(), records, [user], signals or StopSignals()
-            )
+            loop = TrainingLoop(run, learner, sampler, records, [user], signals or StopSignals())
             return loop.train(), run
 
 

@@ -4,7 +4,7 @@ import contextlib
 
 from agent.backend.stopwatch import Phase, timed
 from agent.display.terminal import say
-from agent.interfaces import FinishedGame, Policy
+from agent.interfaces import FinishedGame, Policy, StepSource
 from agent.training.callbacks.base import Callback
 from agent.training.evaluation import play_episodes, summarize
 from agent.training.run import Run
@@ -16,8 +16,8 @@ from envs.vector import VectorGames
 class PeriodicEvaluation(Callback):
     """A stop signal abandons an evaluation, and then it is still due when the run resumes."""
 
-    def __init__(self, policy: Policy, signals: StopSignals) -> None:
-        self._policy, self._signals = policy, signals
+    def __init__(self, policy: Policy, sampler: StepSource, signals: StopSignals) -> None:
+        self._policy, self._sampler, self._signals = policy, sampler, signals
 
     def on_start(self, run: Run) -> None:
         self.on_update(run)
@@ -49,4 +49,5 @@ class PeriodicEvaluation(Callback):
                 # Not `evaluate`'s games: the best is chosen on these, which flatters it on them.
                 derive_seed(config.seed, Stream.SELECTION),
                 interrupted=lambda: self._signals.received,
+                wrapper_state=self._sampler.get_wrapper_state(),
             )
