@@ -28,7 +28,7 @@ from agent.experience.random_policy import RandomPolicy
 from agent.interfaces import FinishedGame, Policy
 from agent.storage.atomic import check_output, replacing
 from agent.storage.checkpoint import WHICH, Checkpoint, choose_checkpoint, find_checkpoint
-from agent.study.evaluation import evaluate_folder, is_folder_of_runs
+from agent.study.evaluation import evaluate_folder, is_folder_of_runs, keep_with_run
 from agent.training.backend import load_policy
 from agent.training.continuation import check_spaces, named_plugins
 from agent.training.evaluation import distinct_games, play_episodes, summarize
@@ -99,6 +99,7 @@ def run(arguments: Sequence[str], deliver: Callable[[Any], None] | None = None) 
         found = _evaluate_runs(options, signals)
     elif result := evaluate(options, signals):
         found = result[0]
+        keep_with_run(dataclasses.asdict(options), found)
         if not (deliver or options.json):
             print(summaries.evaluation(*result))
     if found is None:
@@ -159,6 +160,7 @@ def evaluate(options: Options, signals: StopSignals) -> tuple[Report, GameSpec] 
         "protocol": {name: value for name, value in protocol.items() if value is not None},
         "checkpoint": str(checkpoint.path) if checkpoint else None,
         "which": which,
+        "best": checkpoint is not None and options.which == "best",
         "member": checkpoint.policy.get("leader") if checkpoint else None,
         "human_steps": human_steps,
         "agent_steps": checkpoint.agent_steps if checkpoint else 0,

@@ -90,7 +90,7 @@ def evaluation(report: dict[str, Any], spec: GameSpec) -> str:
     spread = f"{min(scores):,g} to {max(scores):,g}"
     if report["std"] is not None:
         spread = f"standard deviation {report['std']:,.2f}, range {spread}"
-    interval = "needs two or more different games"
+    interval = "needs two or more different scores"
     if report["ci95"]:
         interval = "{:,.2f} to {:,.2f}".format(*report["ci95"])
     return _table(

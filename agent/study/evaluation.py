@@ -42,15 +42,13 @@ def evaluate_folder(
     names = {run: printable(str(run.relative_to(folder))) for run in runs}
     width, reports, failures = max(map(len, names.values())), [], []
     for run, name in names.items():
-        saved = read_saved(run)
-        request = {key: value for key, value in options.items() if key not in _NO_EFFECT}
-        request["run_steps"] = saved.steps if saved else None
+        request = _request(run, options)
         try:
-            if not (report := _kept(run, request)):
+            if not (report := _kept(run)) or report["request"] != request:
                 if not (report := evaluate(run)) or len(report["scores"]) < options["episodes"]:
                     return None
                 report["request"] = request
-                write_atomically(run / EVALUATION, f"{json.dumps(report)}\n".encode())
+                _write(run, report)
         except (BadInput, RunFailure) as error:
             failures.append(error)
             warn(f"{name} was not evaluated: {error}")
@@ -64,10 +62,35 @@ def evaluate_folder(
     return reports
 
 
-def _kept(run: Path, request: Mapping[str, Any]) -> Report | None:
+def keep_with_run(options: Mapping[str, Any], report: Report) -> None:
+    """If `options` name one run directory, unless it has a current result of more games."""
+    run = Path(options["checkpoint"] or "")
+    if any(map(options.get, _FOR_ONE_AGENT)) or not (run / FOLDER).is_dir():
+        return
+    request, kept = _request(run, options), _kept(run)
+    current = kept and kept["request"].get("run_steps") == request["run_steps"]
+    if kept and current and len(kept["scores"]) > len(report["scores"]):
+        return
+    try:
+        _write(run, report | {"request": request})
+    except OSError as error:
+        warn(f"the result is not kept in {run}: {error.strerror}.")
+
+
+def _request(run: Path, options: Mapping[str, Any]) -> dict[str, Any]:
+    saved = read_saved(run)
+    request = {key: value for key, value in options.items() if key not in _NO_EFFECT}
+    return request | {"run_steps": saved.steps if saved else None}
+
+
+def _write(run: Path, report: Report) -> None:
+    write_atomically(run / EVALUATION, f"{json.dumps(report)}\n".encode())
+
+
+def _kept(run: Path) -> Report | None:
     try:
         report: Report = json.loads((run / EVALUATION).read_bytes())
-        return report if report["request"] == request and _summary(report) else None
+        return report if {**report["request"]} and report["scores"] and _summary(report) else None
     except (OSError, ValueError, LookupError, TypeError):
         return None
 

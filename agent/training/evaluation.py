@@ -98,7 +98,8 @@ def summarize(games: Sequence[FinishedGame], spec: GameSpec, greedy: bool) -> di
     mean, deviation, interval = statistics.fmean(scores), None, None
     if len(scores) > 1:
         deviation = float(np.std(scores, ddof=1))
-        if (count := distinct_games(spec, greedy, len(scores))) > 1:
+        # Equal scores show nothing of the spread, and would give an interval of no width.
+        if len(set(scores)) > 1 and (count := distinct_games(spec, greedy, len(scores))) > 1:
             half_width = float(stdtrit(count - 1, 0.975)) * deviation / math.sqrt(count)
             interval = [mean - half_width, mean + half_width]
     reference = reference_for(spec)

@@ -1,13 +1,12 @@
-import json
 import shutil
 from pathlib import Path
 
 import pytest
 
+from agent import api
 from agent.analysis.results import report
 from envs.errors import BadInput
 from tests.analysis.folders import cells, write_evaluation, write_run
-from tests.helpers import command
 
 
 def evaluated(folder, **flags):
@@ -21,7 +20,7 @@ def test_missing_and_old_evaluations_are_named(tmp_path):
         evaluated(tmp_path)
     write_evaluation(tmp_path / "run0", 3)
     write_evaluation(tmp_path / "run1", 5, agent_steps=950)
-    write_evaluation(tmp_path / "run2", 7, agent_steps=100, which="best")
+    write_evaluation(tmp_path / "run2", 7, agent_steps=100, which="best by training score")
     result = evaluated(tmp_path)
     assert (cells(result), cells(report(tmp_path))) == (
         {("Pong", "a2c"): (5, 3)},
@@ -57,10 +56,10 @@ def test_a_damaged_evaluation_is_refused(text, tmp_path):
         evaluated(tmp_path)
 
 
-def test_what_evaluate_prints_is_what_is_read(tmp_path):
+def test_a_run_keeps_its_evaluation_and_a_quick_look_does_not_replace_it(tmp_path):
     run = shutil.copytree(Path(__file__).parent.parent / "fixtures/run_v1_ars", tmp_path / "run")
-    printed = command("evaluate", "--checkpoint", run, "--episodes", "3", "--json").stdout
-    (run / "evaluation.json").write_text(printed)
+    printed = api.evaluate(checkpoint=run, episodes=3, which="best")
+    assert not api.evaluate(checkpoint=run, episodes=2)["best"]
     (described,) = evaluated(run).figures["runs"]
-    assert described["final_score"] == json.loads(printed)["mean"]
-    assert (described["agent_steps"], described["evaluation"]["games"]) == (64, 3)
+    assert described["final_score"] == printed["mean"]
+    assert described["evaluation"] == {"games": 3, "greedy": True, "of_best": True}

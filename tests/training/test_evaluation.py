@@ -23,6 +23,7 @@ def test_summary():
 def test_one_game_has_no_interval_and_an_unrated_game_no_normalised_score():
     summary = summarize(games(1), GameSpec("tetris"), greedy=False)
     assert (summary["std"], summary["ci95"], summary["human_normalized"]) == (None, None, None)
+    assert summarize(games(1, 1), GameSpec("pong"), greedy=False)["ci95"] is None
 
 
 def test_repeats_of_a_greedy_policy_do_not_narrow_the_interval():

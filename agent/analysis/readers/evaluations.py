@@ -37,7 +37,7 @@ def read_evaluation(path: Path) -> Evaluation:
             protocol=protocol_of(saved["protocol"], path),
             games=len(saved.get("scores", ())) or None,
             greedy=bool(saved["protocol"].get("greedy")),
-            of_best=saved.get("which") == "best",
+            of_best=bool(saved.get("best", str(saved.get("which")).startswith("best"))),
             helped=bool(saved.get("human_steps")),
         )
     except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError) as why:
