@@ -19,13 +19,14 @@ from agent.storage.checkpoint import (
 )
 from agent.storage.config_file import CONFIG
 from agent.storage.container import UnreadableCheckpoint
+from agent.storage.identity import IDENTITY
 from agent.storage.segments import stored_segments
 from envs.errors import BadInput
 
 KEPT_CHECKPOINTS = 3
 _LOCK = ".lock"
 _GLANCE_SECONDS = 0.05  # `status` takes the lock for an instant, to see whether a run is live
-OWN_NAMES = (CONFIG, FOLDER, _LOCK, *logs.NAMES)
+OWN_NAMES = (CONFIG, IDENTITY, FOLDER, _LOCK, *logs.NAMES)
 
 
 class RunDirectory:

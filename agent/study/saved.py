@@ -14,6 +14,8 @@ from agent.storage.checkpoint import FOLDER, list_checkpoints
 from agent.storage.stats import STOP_SCORE_GAMES
 from envs.protocol import Spaces
 
+_OF_IDENTITY = ("given", "identity", "origin")
+
 
 @dataclass(frozen=True)
 class SavedRun:
@@ -64,7 +66,7 @@ def read_saved(directory: Path) -> SavedRun | None:
                 int(values["config"]["num_timesteps"]),
                 [float(game[0]) for game in stats["recent"]],
                 int(stats["evaluated_steps"]),
-                {key: value for key, value in values["training"].items() if key == "given"},
+                {key: value for key, value in values["training"].items() if key in _OF_IDENTITY},
             )
         except (OSError, safetensors.SafetensorError, LookupError, TypeError, ValueError):
             continue

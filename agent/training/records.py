@@ -35,7 +35,6 @@ class Records:
     def begin(self) -> None:
         # The checkpoint comes first, so that whatever else exists can always be resumed.
         self._directory.create()
-        self._origin = self._run.config.load_path
         self._write_checkpoint({})
         self._open_files({}, self._run.config)
 
@@ -52,7 +51,7 @@ class Records:
             for name, part in self._parts.items():
                 part.set_state(saved[name])
             run.logged = {name: float(text) for name, text in saved["logged"].items()}
-            marks, self._origin = saved_marks(saved), saved["origin"]
+            marks = saved_marks(saved)
         if stats.best and not self._directory.checkpoint_path(stats.best.steps).exists():
             stats.best = None  # pruned in favour of a later one that is now lost
         self._open_files(marks, checkpoint.config)
@@ -65,7 +64,8 @@ class Records:
         version = f"NoFrameskip-v{0 if config.sticky else 4}" if config.atari else ""
         settings = config.saved_settings(pixels)
         self.logs = RunLogs(path, config.game_title + version, settings, marks, warn)
-        write_config(path, config, earlier, pixels, self._origin, warn)
+        write_config(path, config, earlier, pixels, self._run.identity.load_path, warn)
+        self._run.identity.write(path)
 
     def save(self, closing_row: Metrics | None = None) -> Path:
         """A run that had not stopped here would lack the `closing_row`, so resuming removes it."""
@@ -87,7 +87,7 @@ class Records:
             "algorithm": store_segments(path.parent, own),
             "logged": {name: str(value) for name, value in run.logged.items()},  # JSON has no NaN
             "given": sorted(run.config.given),
-            "origin": self._origin,
+            "identity": run.identity.get_state(),
         }
         wrappers = self._sampler.get_wrapper_state()
         Checkpoint(

@@ -8,6 +8,7 @@ from typing import Any, SupportsFloat
 
 from agent.config.settings import Config
 from agent.interfaces import Metrics
+from agent.storage.identity import Identity
 from agent.storage.stats import RunStats
 from envs.protocol import Spaces
 
@@ -23,8 +24,11 @@ class StopReason(enum.Enum):
 class Run:
     """A callback may read the properties, and call `log` and `stop`. The loop uses the rest."""
 
-    def __init__(self, config: Config, spaces: Spaces, directory: Path) -> None:
+    def __init__(
+        self, config: Config, spaces: Spaces, directory: Path, identity: Identity | None = None
+    ) -> None:
         self.config, self.spaces, self.directory = config, spaces, directory
+        self.identity = identity or Identity.of_new_run(config, spaces)
         self.stats = RunStats()
         self.stop_reason: StopReason | None = None  # None while it trains, and if it fails
         self.trained = False  # stays False if the run had already ended

@@ -70,13 +70,8 @@ def train(
 
 
 def _resumed_run(config: Config, spaces: Spaces, checkpoint: Checkpoint, directory: Path) -> Run:
-    config, spaces, notes, warnings = continue_config(config, spaces, checkpoint)
-    run, saved = Run(config, spaces, directory), checkpoint.training or {}
-    if config.load_path and config.load_path != saved.get("origin"):
-        warnings.append(
-            f"{directory} holds a run already, so --load_path is not used. "
-            "To start from that agent, give another --log_path."
-        )
+    config, spaces, identity, notes, warnings = continue_config(config, spaces, checkpoint)
+    run, saved = Run(config, spaces, directory, identity), checkpoint.training or {}
     for message in notes:
         note(message)
     for message in warnings:

@@ -67,7 +67,7 @@ def test_a_released_run_keeps_its_game_when_its_id_and_its_preset_change(monkeyp
     run = ROOT / "tests/fixtures/run_v1_fast"
     today, todays_spaces = configure(**COMMANDS[run.name])
     assert (today.sticky, todays_spaces.observation_shape) == (0.25, (18, 18, 2))
-    config, spaces, (note,), warnings = continue_config(today, todays_spaces, latest(run))
+    config, spaces, _, (note,), warnings = continue_config(today, todays_spaces, latest(run))
     assert (config, spaces, warnings) == (latest(run).config, latest(run).spaces, [])
     assert "sticky 0.0 (a new run gets 0.25)" in note
 
@@ -103,10 +103,10 @@ def test_a_run_moves_from_a_gpu_and_to_other_threads_and_groups(tmp_path, capsys
     saved = latest(tmp_path)
     dataclasses.replace(saved, config=dataclasses.replace(saved.config, device="gpu")).write()
     for given in ({}, {"device": "gpu"}):  # its own config.toml says gpu
-        config, _, notes, warnings = continued(tmp_path, **CARTPOLE, **given)
+        config, *_, notes, warnings = continued(tmp_path, **CARTPOLE, **given)
         assert (config.device, config.threads, config.num_groups) == ("auto", 1, 4)
         assert notes == warnings == []
-    assert "device changes from gpu to cpu" in continued(tmp_path, device="cpu", **CARTPOLE)[3][0]
+    assert "device changes from gpu to cpu" in continued(tmp_path, device="cpu", **CARTPOLE)[-1][0]
 
     assert train_here(tmp_path, threads=2, num_groups=1, **CARTPOLE).steps == 200
     said, config = capsys.readouterr().err, latest(tmp_path).config

@@ -213,6 +213,6 @@ def test_a_passing_read_error_gives_up_no_checkpoint(run, monkeypatch):
     assert snapshot(run) == before
 
 
-def test_load_path_on_an_existing_run_is_pointed_out(run, capsys):
-    train_here(run, load_path="elsewhere", **CARTPOLE)
-    assert "--load_path is not used" in capsys.readouterr().err
+def test_load_path_on_a_run_that_began_otherwise_is_refused(run):
+    with pytest.raises(BadInput, match="did not start from elsewhere"):
+        train_here(run, load_path="elsewhere", **CARTPOLE)

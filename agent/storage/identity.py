@@ -1,0 +1,162 @@
+"""What makes two runs the same. Resuming, sweeping, tuning and reporting all ask this."""
+
+import dataclasses
+import functools
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from agent.config.learners import ALGORITHMS, own_settings, settings_for
+from agent.config.schema import Scope
+from agent.config.settings import Config
+from agent.interfaces import State
+from agent.storage.atomic import write_atomically
+from agent.storage.checkpoint import Checkpoint, expecting_valid, find_checkpoint
+from agent.storage.config_file import CONFIG
+from agent.storage.fingerprint import fingerprint
+from agent.storage.migrations import identity_in_checkpoint, identity_in_config_file
+from envs import plugins
+from envs.errors import BadInput
+from envs.protocol import Spaces, split_list
+
+IDENTITY = "identity.json"
+CODE = "code({})"  # the name of the trait for a plug-in's code
+MACHINE = ("device", "threads", "num_groups")  # a change alters the rounding, and nothing else
+# The name of a protocol stands for other settings, and what is logged changes no result.
+_INCIDENTAL = (*MACHINE, "protocol", "log_info")
+
+
+@dataclass(frozen=True)
+class Identity:
+    settings: Mapping[str, Any]  # as saved with the run; they include its protocol
+    code: Mapping[str, str] = field(default_factory=dict)  # by plug-in, its fingerprint
+    load_path: str | None = None
+    origin: str | None = None  # a digest of the weights that were there
+    extensions: tuple[tuple[int, int, bool], ...] = ()  # step, old budget, whether schedules moved
+    edits: tuple[tuple[int, str, str], ...] = ()  # step, plug-in, its fingerprint until then
+
+    @classmethod
+    def of_new_run(cls, config: Config, spaces: Spaces) -> Self:
+        origin = weights_at(config.load_path) if config.load_path else None
+        return cls(config.saved_settings(spaces.pixels), _code_of(config), config.load_path, origin)
+
+    @classmethod
+    def of_checkpoint(cls, checkpoint: Checkpoint) -> Self:
+        settings = checkpoint.config.saved_settings(checkpoint.spaces.pixels)
+        with expecting_valid(checkpoint.path):
+            return cls.from_state(settings, identity_in_checkpoint(checkpoint.training or {}))
+
+    @classmethod
+    def of_directory(cls, directory: Path, settings: Mapping[str, Any]) -> Self:
+        """`settings` are those of its config.toml. It needs no checkpoint, and imports nothing."""
+        path = directory / IDENTITY
+        if not path.exists():
+            return cls.from_state(settings, identity_in_config_file(directory / CONFIG))
+        try:
+            return cls.from_state(settings, json.loads(path.read_bytes()))
+        except (OSError, ValueError, TypeError, AttributeError, RecursionError):
+            raise BadInput(
+                f"{path} is not as the run wrote it: restore it, or delete it."
+            ) from None
+
+    @classmethod
+    def from_state(cls, settings: Mapping[str, Any], state: State) -> Self:
+        return cls(
+            settings,
+            {part: str(digest) for part, digest in state.get("code", {}).items()},
+            *(str(state[key]) if state.get(key) else None for key in ("load_path", "origin")),
+            tuple((int(a), max(int(b), 1), bool(c)) for a, b, c in state.get("extensions", ())),
+            tuple((int(a), str(b), str(c)) for a, b, c in state.get("edits", ())),
+        )
+
+    def get_state(self) -> State:
+        """All but the settings, which checkpoints and run directories hold already."""
+        return {key: value for key, value in dataclasses.asdict(self).items() if key != "settings"}
+
+    def write(self, directory: Path) -> None:
+        write_atomically(directory / IDENTITY, f"{json.dumps(self.get_state())}\n".encode())
+
+    def extended(self, old: Config, new: Config, steps: int) -> Self:
+        """With a larger budget from `steps` on. A moved schedule makes it unlike a fresh run."""
+        with plugins.blaming_if_plugin(new.alg):
+            moved = any(
+                old.schedules(min(step / old.num_timesteps, 1))
+                != new.schedules(step / new.num_timesteps)
+                for step in ((1, steps) if steps else ())
+            )
+        extensions = (*self.extensions, (steps, old.num_timesteps, moved))
+        return dataclasses.replace(self, extensions=extensions)
+
+    @functools.cached_property
+    def traits(self) -> dict[str, Any]:
+        """By name, all that decides the result. What an old run did not record is left out."""
+        alg, general = self.settings.get("alg"), settings_for()
+        declared = own_settings(alg) if alg in ALGORITHMS else Config.declared()
+        # A run from before a setting existed has that setting's default.
+        values = {name: each.default for name, each in declared.items()} | dict(self.settings)
+        traits = {
+            name: value
+            for name, value in values.items()
+            if name not in _INCIDENTAL
+            and (name not in general or general[name].scope is Scope.LEARNING)
+        }
+        traits["fine_tuned"] = self.load_path is not None
+        traits |= {"origin": self.origin} if self.origin else {}
+        moved = [_budget(step, budget) for step, budget, moved in self.extensions if moved]
+        traits["extended_from"] = "+".join(moved) or None
+        for part, digest in self.code.items():
+            earlier = [old for _, edited, old in self.edits if edited == part]
+            traits[CODE.format(part)] = "+".join([*earlier, digest])
+        return traits
+
+    def differences(self, other: "Identity") -> dict[str, tuple[Any, Any]]:
+        """By trait, this run's value and the other's."""
+        return {name: (self.traits[name], other.traits[name]) for name in differing([self, other])}
+
+    def words(self, names: Iterable[str]) -> list[str]:
+        """For a label: its values of these traits, such as lr=0.1."""
+        words = []
+        for name in names:
+            value = self.traits.get(name)
+            if name == "fine_tuned":
+                words += ["(fine-tuned)"] * self.traits[name]
+            elif value is not None:
+                words.append(f"{name}={str(value).lower() if isinstance(value, bool) else value}")
+        return words
+
+
+def differing(identities: Iterable[Identity]) -> list[str]:
+    """The traits in which any two differ. Runs that differ in `seed` alone are one method's."""
+    values = defaultdict(set)
+    for identity in identities:
+        for name, value in identity.traits.items():
+            values[name].add(value)
+    return [name for name, each in values.items() if len(each) > 1]
+
+
+def weights_at(path: str) -> str:
+    return find_checkpoint(Path(path), warn=lambda _: None).weights_sha256()[:8]
+
+
+def _budget(step: int, budget: int) -> str:
+    """Seeds that were paused together stop at slightly different steps, hence the rounding."""
+    share = round(step / budget, 1)
+    return str(budget) if share >= 1 else f"{budget}@{share:.0%}"
+
+
+def _code_of(config: Config) -> dict[str, str]:
+    parts = {
+        name: plugins.load(name)
+        for setting, declared in config.declared().items()
+        if declared.plugins and declared.scope is Scope.LEARNING
+        for name in split_list(getattr(config, setting))
+        if plugins.is_plugin(name)
+    }
+    if plugins.is_plugin(config.env):
+        from envs.registry import maker_of  # it loads Gymnasium
+
+        parts[config.env] = maker_of(config.env)
+    return {name: fingerprint(part) for name, part in parts.items()}
