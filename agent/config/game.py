@@ -135,12 +135,3 @@ def describe_game(
         raise BadInput(f"{spec.label} stacks {depth} frames itself: leave frame_stack out.")
     settings = dataclasses.replace(settings, observation_layout=spaces.layout, frame_stack=depth)
     return settings, spaces
-
-
-def migrate_saved(saved: Mapping[str, Any]) -> dict[str, Any]:
-    """A run's complete settings, from its checkpoint or config.toml, as this release means them."""
-    outside_atari = "max_frames" in saved and "sticky" not in saved
-    if not outside_atari or "observation_layout" in saved:
-        return dict(saved)
-    # Version 0.1 knew one layout of images, and saved frame_size if that was what it had found.
-    return {**saved, "observation_layout": "channels_last" if "frame_size" in saved else "vector"}

@@ -10,7 +10,7 @@ from agent.architectures.builder import Builder, NeedsFrames
 from agent.architectures.torsos import TORSOS
 from agent.backend.lazy import set_tensorflow_defaults
 from agent.config.files import parse_settings, read_preset, read_settings
-from agent.config.game import describe_game, migrate_saved, named_settings
+from agent.config.game import describe_game, named_settings
 from agent.config.learners import (
     ALGORITHM_ALIASES,
     ALGORITHMS,
@@ -23,6 +23,7 @@ from agent.config.learners import (
 from agent.config.network import TORSO_KEYWORDS
 from agent.config.schema import keyword
 from agent.config.settings import GAME_TRAITS, Config
+from agent.storage.migrations import migrate_saved
 from envs import plugins
 from envs.errors import BadInput
 from envs.protocol import Spaces

@@ -17,7 +17,7 @@ from agent.storage.atomic import write_atomically
 from agent.storage.checkpoint import Checkpoint, expecting_valid, find_checkpoint
 from agent.storage.config_file import CONFIG
 from agent.storage.fingerprint import fingerprint
-from agent.storage.migrations import identity_in_checkpoint, identity_in_config_file
+from agent.storage.migrations import identity_in_checkpoint, identity_in_config_file, migrate_saved
 from envs import plugins
 from envs.errors import BadInput
 from envs.protocol import Spaces, split_list
@@ -52,7 +52,7 @@ class Identity:
     @classmethod
     def of_directory(cls, directory: Path, settings: Mapping[str, Any]) -> Self:
         """`settings` are those of its config.toml. It needs no checkpoint, and imports nothing."""
-        path = directory / IDENTITY
+        path, settings = directory / IDENTITY, migrate_saved(settings)
         if not path.exists():
             return cls.from_state(settings, identity_in_config_file(directory / CONFIG))
         try:

@@ -1,7 +1,9 @@
 """All that the files of earlier releases need, to be read as today's."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from agent.interfaces import State
 
@@ -10,6 +12,15 @@ _GIVEN_IN_FIRST_RELEASE = (
     *("env", "alg", "seed", "preset", "stop_score"),
     *("save_interval", "save_seconds", "eval_interval", "eval_episodes"),
 )
+
+
+def migrate_saved(saved: Mapping[str, Any]) -> dict[str, Any]:
+    """A run's complete settings, from its checkpoint or config.toml, as this release means them."""
+    outside_atari = "max_frames" in saved and "sticky" not in saved
+    if not outside_atari or "observation_layout" in saved:
+        return dict(saved)
+    # Version 0.1 knew one layout of images, and saved frame_size if that was what it had found.
+    return {**saved, "observation_layout": "channels_last" if "frame_size" in saved else "vector"}
 
 
 def given_settings(training: State) -> frozenset[str]:

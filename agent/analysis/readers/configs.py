@@ -10,9 +10,9 @@ from typing import Any
 
 from agent.analysis.readers.monitors import heading_field
 from agent.analysis.readers.text import read_text
-from agent.config.game import migrate_saved
 from agent.config.learners import ALGORITHMS, own_settings, settings_for
 from agent.config.schema import Scope, keyword
+from agent.storage.migrations import migrate_saved
 from envs import names
 from envs.errors import BadInput
 from envs.protocol import GameSpec
