@@ -34,7 +34,7 @@ class Result:
 
     def __init__(self, run: Run) -> None:
         self.directory, self.steps = run.directory.absolute(), run.steps
-        self.score = run.mean_score  # of the last 100 games
+        self.score = run.stats.score  # of the last 100 games
         self.history = _read_history(self.directory / PROGRESS)
         self._parts = NamedParts(named_plugins(run.config))
         # Read now, so that training on changes neither the history nor the policy.

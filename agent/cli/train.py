@@ -111,9 +111,9 @@ def outcome(done: Run) -> str:
     text = f"The run {'has' if done.trained else 'had already'} {verb} at step {done.steps:,}, "
     text += f"after {done.seconds:,.0f} s of training."
     if done.scores:
-        text += (
-            f" Mean score of the last {count(len(done.scores), 'game')}: {done.mean_score:,.2f}."
-        )
+        plain, fair = f"{done.mean_score:,.2f}", f"{done.stats.score:,.2f}"
+        text += f" Mean score of the last {count(len(done.scores), 'game')}: {plain}"
+        text += f" ({fair}, allowing for short games ending first)" * (fair != plain) + "."
     return f"{text}\n{more}".strip()
 
 

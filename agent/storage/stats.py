@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from agent.interfaces import FinishedGame, Metrics, State
+from agent.storage.running_score import Opening
 
 RECENT_GAMES = 100
 STOP_SCORE_GAMES = 20
@@ -21,7 +22,8 @@ class Best(NamedTuple):
 
 
 class RunStats:
-    def __init__(self) -> None:
+    def __init__(self, games_at_once: int = 1) -> None:
+        self.opening = Opening(games_at_once, RECENT_GAMES)
         self.steps = self.updates = self.games = 0
         self.seconds = 0.0
         self.metrics: Metrics = {}  # of the latest update
@@ -37,6 +39,7 @@ class RunStats:
         self.seconds += seconds
         self.games += len(games)
         self.recent.extend(games)
+        self.opening.add(games, steps, self.games)
 
     def count_checkpoint(self) -> None:
         if self.recent:
@@ -54,6 +57,11 @@ class RunStats:
         return _mean(game.score for game in self.recent)
 
     @property
+    def score(self) -> float:
+        """`mean_score`, corrected at the start of a run for short games ending first."""
+        return self.mean_score if self.opening.score is None else self.opening.score
+
+    @property
     def mean_length(self) -> float:
         return _mean(game.length for game in self.recent)
 
@@ -63,11 +71,13 @@ class RunStats:
 
     def get_state(self) -> State:
         metrics = {name: str(value) for name, value in self.metrics.items()}  # JSON has no NaN
-        return vars(self) | {"recent": [list(game) for game in self.recent], "metrics": metrics}
+        state = vars(self) | {"opening": self.opening.get_state()}
+        return state | {"recent": [list(game) for game in self.recent], "metrics": metrics}
 
     def set_state(self, state: State) -> None:
         self.steps, self.updates, self.games = state["steps"], state["updates"], state["games"]
         self.seconds = state["seconds"]
+        self.opening.set_state(state.get("opening", {}))
         self.metrics = {name: float(text) for name, text in state["metrics"].items()}
         self.evaluated_steps = state["evaluated_steps"]
         self.best = state["best"] and Best(*state["best"])

@@ -25,6 +25,7 @@ class SavedRun:
     steps: int
     budget: int
     scores: list[float]  # of the last 100 games
+    opening_score: float | None  # stands for their mean at the start of a run
     evaluated_steps: int
     training: dict[str, Any]  # those of its entries that say how the run may go on
 
@@ -34,6 +35,8 @@ class SavedRun:
 
     @property
     def score(self) -> float | None:
+        if self.opening_score is not None:
+            return self.opening_score
         return statistics.fmean(self.scores) if self.scores else None
 
     def has_reached(self, steps: int, stop_score: float | None) -> bool:
@@ -65,6 +68,7 @@ def read_saved(directory: Path) -> SavedRun | None:
                 int(values["agent_steps"]),
                 int(values["config"]["num_timesteps"]),
                 [float(game[0]) for game in stats["recent"]],
+                stats.get("opening", {}).get("score"),
                 int(stats["evaluated_steps"]),
                 {key: value for key, value in values["training"].items() if key in _OF_IDENTITY},
             )

@@ -29,7 +29,7 @@ class Run:
     ) -> None:
         self.config, self.spaces, self.directory = config, spaces, directory
         self.identity = identity or Identity.of_new_run(config, spaces)
-        self.stats = RunStats()
+        self.stats = RunStats(config.num_env)
         self.stop_reason: StopReason | None = None  # None while it trains, and if it fails
         self.trained = False  # stays False if the run had already ended
         self.logged: Metrics = {}

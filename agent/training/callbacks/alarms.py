@@ -69,31 +69,34 @@ class Alarms(Callback):
         budget, reference = self._config.num_timesteps, self._reference
         if not reference or budget < LONG_RUN or stats.steps < budget / 3 or len(stats.recent) < 2:
             return None
+        if not _past_first_round(stats):
+            return None
         scores = [game.score for game in stats.recent]
         noise = 2 * statistics.stdev(scores) / math.sqrt(len(scores))
         # The published random scores come from a slightly different protocol.
         slack = min(0.02 * (reference.human - reference.random), abs(reference.random) / 2)
-        if stats.mean_score > reference.random + noise + slack:
+        if stats.score > reference.random + noise + slack:
             return None
         return (
-            f"a third of the run has passed and the score, {stats.mean_score:.1f}, is still the "
+            f"a third of the run has passed and the score, {stats.score:.1f}, is still the "
             f"random policy's ({reference.random:g}). Try other settings, such as --preset fast."
         )
 
     def _lost_ground(self, stats: RunStats) -> str | None:
         seen, self._games = self._games, stats.games
-        if stats.games == seen or len(stats.recent) < _LATEST_GAMES:
+        if stats.games == seen or stats.games < _LATEST_GAMES or not _past_first_round(stats):
             return None
         scores = np.array([game.score for game in stats.recent])
         if self._first is None or self._peak is None:
-            self._first = self._peak = stats.mean_score
-        self._peak = max(self._peak, stats.mean_score)
-        latest, gained = scores[-_LATEST_GAMES:].mean(), self._peak - self._first
+            self._first = self._peak = stats.score
+        self._peak = max(self._peak, stats.score)
+        count = min(max(_LATEST_GAMES, stats.opening.at_once), len(scores))  # a whole round
+        latest, gained = scores[-count:].mean(), self._peak - self._first
         noise = 5 * scores.std() / math.sqrt(_LATEST_GAMES)  # wide, since a run looks many times
         if gained <= noise or self._peak - latest <= max(LOST_SHARE * gained, noise):
             return None
         return (
-            f"the run is losing what it had learned: its last {_LATEST_GAMES} games average "
+            f"the run is losing what it had learned: its last {count} games average "
             f"{latest:,.1f}, after a mean score of {self._peak:,.1f}. `evaluate --which best` "
             "plays its best checkpoint. Next time, lower --lr or raise --ent_coef."
         )
@@ -109,3 +112,8 @@ class Alarms(Callback):
         self._given, self._last_exploring = list(state["given"]), state["last_exploring"]
         # A checkpoint of version 0.1 has none.
         self._first, self._peak, self._games = state.get("scores", (None, None, 0))
+
+
+def _past_first_round(stats: RunStats) -> bool:
+    """Until then only the short games have ended."""
+    return stats.games >= 1.5 * stats.opening.at_once
