@@ -128,7 +128,7 @@ def blaming(name: str) -> Iterator[None]:
         yield
     except (BadInput, RunFailure, MemoryError):
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise BadInput(f"{name} failed:\n{user_traceback(error)}") from error
 
 

@@ -12,10 +12,10 @@ from agent.config.resolve import load_plugins, saved_config
 from agent.config.schema import keyword
 from agent.config.settings import Config
 from agent.interfaces import State
+from agent.storage.best import Candidate
 from agent.storage.consistency import check_agent
 from agent.storage.container import FORMAT_VERSION, UnreadableCheckpoint, read_tree, write_tree
 from agent.storage.segments import segments_needed, verify_segments
-from agent.storage.stats import Best
 from envs import plugins
 from envs.errors import BadInput
 from envs.protocol import Spaces
@@ -153,13 +153,13 @@ def find_checkpoint(path: Path, warn: Callable[[str], None]) -> Checkpoint:
     return checkpoint
 
 
-def _find_best(latest: Checkpoint) -> tuple[Checkpoint, Best]:
+def _find_best(latest: Checkpoint) -> tuple[Checkpoint, Candidate]:
     """The checkpoint that `latest` remembers as its run's best."""
     with expecting_valid(latest.path):
         noted = latest.training and latest.training["tally"]["best"]
         if not noted:
             raise BadInput(f"{latest.path} knows of no best checkpoint: no game had been scored.")
-        best = Best(bool(noted[0]), float(noted[1]), int(noted[2]))
+        best = Candidate(bool(noted[0]), float(noted[1]), int(noted[2]))
     return Checkpoint.read(latest.path.with_name(checkpoint_name(best.steps))), best
 
 

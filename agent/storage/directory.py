@@ -4,7 +4,7 @@ import contextlib
 import errno
 import fcntl
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import IO
 
@@ -100,9 +100,10 @@ class RunDirectory:
             if number >= checkpoint.segments.stop:
                 path.unlink()
 
-    def prune(self, best_steps: int | None) -> None:
+    def prune(self, keep: Collection[int]) -> None:
+        """Delete all checkpoints but the newest, and those of the steps in `keep`."""
         for path in list_checkpoints(self._checkpoints)[KEPT_CHECKPOINTS:]:
-            if best_steps is None or path != self.checkpoint_path(best_steps):
+            if path not in map(self.checkpoint_path, keep):
                 path.unlink(missing_ok=True)
         unneeded = stored_segments(self._checkpoints)
         for path in list_checkpoints(self._checkpoints) if unneeded else ():

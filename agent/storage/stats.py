@@ -4,21 +4,13 @@ import math
 import statistics
 from collections import deque
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from agent.interfaces import FinishedGame, Metrics, State
+from agent.storage.best import NEAR_GAMES, Candidate, after_games, with_candidate
 from agent.storage.running_score import Opening
 
 RECENT_GAMES = 100
 STOP_SCORE_GAMES = 20
-
-
-class Best(NamedTuple):
-    """A checkpoint's merit. Any evaluation outranks a training score; of equals, the later wins."""
-
-    evaluated: bool
-    score: float
-    steps: int
 
 
 class RunStats:
@@ -29,7 +21,7 @@ class RunStats:
         self.metrics: Metrics = {}  # of the latest update
         self.recent: deque[FinishedGame] = deque(maxlen=RECENT_GAMES)
         self.evaluated_steps = 0  # of the latest evaluation
-        self.best: Best | None = None
+        self.candidates: list[Candidate] = []  # for the best checkpoint; the best so far is first
 
     def count_update(
         self, steps: int, seconds: float, games: list[FinishedGame], metrics: Metrics
@@ -38,19 +30,21 @@ class RunStats:
         self.updates += 1
         self.seconds += seconds
         self.games += len(games)
+        if games:
+            scores = [game.score for game in (*self.recent, *games)]
+            self.candidates = after_games(self.candidates, scores, self.games)
         self.recent.extend(games)
         self.opening.add(games, steps, self.games)
 
     def count_checkpoint(self) -> None:
-        if self.recent:
-            self._consider(Best(evaluated=False, score=self.mean_score, steps=self.steps))
+        if self.recent and self.steps != self.evaluated_steps:
+            before = _mean(game.score for game in list(self.recent)[-NEAR_GAMES:])
+            new = Candidate(False, before, self.steps, unconfirmed_at=self.games)
+            self.candidates = with_candidate(self.candidates, new)
 
     def count_evaluation(self, score: float) -> None:
         self.evaluated_steps = self.steps
-        self._consider(Best(evaluated=True, score=score, steps=self.steps))
-
-    def _consider(self, candidate: Best) -> None:
-        self.best = max(self.best or candidate, candidate)
+        self.candidates = with_candidate(self.candidates, Candidate(True, score, self.steps))
 
     @property
     def mean_score(self) -> float:
@@ -71,8 +65,9 @@ class RunStats:
 
     def get_state(self) -> State:
         metrics = {name: str(value) for name, value in self.metrics.items()}  # JSON has no NaN
-        state = vars(self) | {"opening": self.opening.get_state()}
-        return state | {"recent": [list(game) for game in self.recent], "metrics": metrics}
+        recent, best = [list(game) for game in self.recent], next(iter(self.candidates), None)
+        own = {"recent": recent, "metrics": metrics, "best": best}
+        return vars(self) | own | {"opening": self.opening.get_state()}
 
     def set_state(self, state: State) -> None:
         self.steps, self.updates, self.games = state["steps"], state["updates"], state["games"]
@@ -80,7 +75,8 @@ class RunStats:
         self.opening.set_state(state.get("opening", {}))
         self.metrics = {name: float(text) for name, text in state["metrics"].items()}
         self.evaluated_steps = state["evaluated_steps"]
-        self.best = state["best"] and Best(*state["best"])
+        saved = state.get("candidates", [state["best"]] if state["best"] else [])
+        self.candidates = [Candidate(*each) for each in saved]
         self.recent = deque((FinishedGame(*game) for game in state["recent"]), RECENT_GAMES)
 
 

@@ -14,7 +14,7 @@ def blaming_plugin(plugin: str, method: str) -> Iterator[None]:
         yield
     except (BadInput, RunFailure, MemoryError):  # ours, passing through, such as a lost worker
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise RunFailure(f"{plugin} failed in {method}:\n{user_traceback(error)}") from error
 
 

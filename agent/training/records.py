@@ -52,8 +52,9 @@ class Records:
                 part.set_state(saved[name])
             run.logged = {name: float(text) for name, text in saved["logged"].items()}
             marks = saved_marks(saved)
-        if stats.best and not self._directory.checkpoint_path(stats.best.steps).exists():
-            stats.best = None  # pruned in favour of a later one that is now lost
+        # One may have been pruned in favour of a later checkpoint that is now lost.
+        path_of = self._directory.checkpoint_path
+        stats.candidates = [each for each in stats.candidates if path_of(each.steps).exists()]
         self._open_files(marks, checkpoint.config)
         self._directory.continue_from(checkpoint)
         if self.logs.restarted:  # or the new log would be taken for a changed one after a crash
@@ -75,7 +76,7 @@ class Records:
         self.logs.sync()
         stats.count_checkpoint()
         path = self._write_checkpoint(marks)
-        self._directory.prune(stats.best.steps if stats.best else None)
+        self._directory.prune(keep=[each.steps for each in stats.candidates])
         return path
 
     def _write_checkpoint(self, marks: Marks) -> Path:

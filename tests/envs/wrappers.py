@@ -1,5 +1,7 @@
 """Wrappers and factories, as a user would write them."""
 
+import os
+
 import ale_py
 import gymnasium
 import numpy as np
@@ -87,3 +89,9 @@ class ResetsOnce(gymnasium.Wrapper):
     def reset(self, **arguments):
         self.first = self.first or self.env.reset(**arguments)
         return self.first
+
+
+def flipped_on_request(env):
+    """With FLIP_REWARDS set, the learner is paid for the opposite, and so collapses."""
+    sign = -1 if os.environ.get("FLIP_REWARDS") else 1
+    return wrappers.TransformReward(env, lambda reward: sign * reward)

@@ -1,6 +1,7 @@
 """A user's callbacks in real runs."""
 
 import math
+import sys
 
 import numpy as np
 import psutil
@@ -114,3 +115,23 @@ def test_the_early_stopping_example(tmp_path, monkeypatch):
     for _ in range(2):  # with a rate of 0, no evaluation beats the first
         assert "stopped by a callback" in command_here("train", *line).stdout
         assert len(rows(tmp_path / "evaluations.csv")) == 4
+
+
+class Leaves(Callback):
+    status = 0
+
+    def on_update(self, run):
+        if run.updates == 2:
+            sys.exit(self.status)
+
+
+class LeavesBadly(Leaves):
+    status = 3
+
+
+@pytest.mark.parametrize(("name", "status"), [("Leaves", 0), ("LeavesBadly", 1)])
+def test_a_callback_that_exits_saves_the_run_and_says_so(name, status, tmp_path):
+    line = flags(alg="ars", env="CartPole-v1", directions=2, workers=1, log_path=tmp_path)
+    result = command_here("train", *line, f"--callback={__name__}:{name}")
+    assert (result.returncode, latest(tmp_path).training["tally"]["updates"]) == (status, 2)
+    assert f"the callback {name} called sys.exit(" in result.stderr

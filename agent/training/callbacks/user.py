@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from agent.display.terminal import warn
+from agent.display.terminal import note, warn
 from agent.interfaces import FinishedGame, Metrics, State
 from agent.storage.container import check_storable
 from agent.training.blame import blaming_plugin
@@ -43,6 +43,7 @@ class UserCallbacks(Callback):
             twins = sum(type(other).__name__ == name for other in self._callbacks.values())
             self._callbacks[f"{name} {twins + 1}" if twins else name] = callback
         self._started: list[str] = []
+        self._exit_failure: RunFailure | None = None  # raised once the run is saved
         self._loaded: State = {}  # also of callbacks that only an earlier invocation had
         # As `on_start` left them, for going back to a checkpoint from before it.
         self._first_state: State = {}
@@ -74,6 +75,8 @@ class UserCallbacks(Callback):
         with contextlib.ExitStack() as calls:
             for name in reversed(self._started):
                 calls.callback(self._end, name, run)
+        if self._exit_failure and run.stop_reason:
+            raise self._exit_failure
 
     def _end(self, name: str, run: Run) -> None:
         try:
@@ -94,7 +97,8 @@ class UserCallbacks(Callback):
         self._loaded = self._first_state | state
         for name in self._callbacks:
             if name in self._loaded:
-                self._call(name, "set_state", copy.deepcopy(self._loaded[name]))
+                with blaming_plugin(f"the callback {name}", "set_state"):
+                    self._callbacks[name].set_state(copy.deepcopy(self._loaded[name]))
 
     def _state_of(self, name: str) -> State:
         with blaming_plugin(f"the callback {name}", "get_state"):
@@ -104,10 +108,17 @@ class UserCallbacks(Callback):
             check_storable(state)
             return copy.deepcopy(state)
 
-    def _call_all(self, hook: str, *arguments: object) -> None:
+    def _call_all(self, hook: str, run: Run, *arguments: object) -> None:
         for name in self._callbacks:
-            self._call(name, hook, *arguments)
+            self._call(name, hook, run, *arguments)
 
-    def _call(self, name: str, hook: str, *arguments: object) -> None:
+    def _call(self, name: str, hook: str, run: Run, *arguments: object) -> None:
         with blaming_plugin(f"the callback {name}", hook):
-            getattr(self._callbacks[name], hook)(*arguments)
+            try:
+                getattr(self._callbacks[name], hook)(run, *arguments)
+            except SystemExit as leaving:
+                text = f"the callback {name} called sys.exit({leaving.code!r}) in {hook}"
+                note(f"{text}, so the run saves and stops.")
+                run.stop()
+                if leaving.code:
+                    self._exit_failure = RunFailure(f"{text}. The run is saved.")
