@@ -1,7 +1,6 @@
 """The contracts between the parts. Arrays are time-major: T steps, N games, A actions."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -10,6 +9,7 @@ Tensor: TypeAlias = Any  # a tf.Tensor, or what converts to one; TensorFlow ship
 Weights: TypeAlias = dict[str, Tensor]  # by name: "conv1/kernel", "conv1/bias", ...
 State: TypeAlias = dict[str, Any]  # nested dictionaries of NumPy arrays and JSON values
 Metrics: TypeAlias = dict[str, float]
+Version: TypeAlias = tuple[str, int]  # of weights: their network's name, and its updates so far
 
 
 class Stateful(Protocol):
@@ -40,6 +40,7 @@ class Decision(NamedTuple):
     memory: np.ndarray  # [N, M], the recurrent state afterwards
     activations: Sequence[Tensor] = ()  # of the hidden layers, for a backward pass to reuse
     draw_goal: Callable[[], np.ndarray] | None = None  # the first game's, as a grey frame
+    heads: dict[str, np.ndarray] = {}  # noqa: RUF012  [N, ...] each, and "features"; on request
 
 
 class Policy(Protocol):
@@ -63,23 +64,7 @@ class Policy(Protocol):
 class TrainedPolicy(Policy, Stateful, Protocol):
     """Its state is all that evaluation needs: "weights", and any observation statistics."""
 
-
-@dataclass(frozen=True)
-class Rollout:
-    """After an episode's end, the next observation is the first of the next episode."""
-
-    observations: np.ndarray  # [T+1, N, ...]
-    first: np.ndarray  # [T+1, N]
-    values: np.ndarray  # [T+1, N]
-    actions: np.ndarray  # [T, N]
-    log_policy: np.ndarray  # [T, N, A], of the policy that acted
-    rewards: np.ndarray  # [T, N]
-    terminated: np.ndarray  # [T, N]
-    truncated: np.ndarray  # [T, N]
-    final_values: np.ndarray  # [T, N], of a truncated episode's last observation; else 0
-    initial_memory: np.ndarray  # [N, M]
-    groups: Sequence[slice]  # the games that went through the network together
-    activations: list[list[Sequence[Tensor]]] = field(default_factory=list)  # by group, then t
+    shows_heads: bool  # set before its first decision, to have `Decision.heads` filled
 
 
 class FinishedGame(NamedTuple):
@@ -90,19 +75,30 @@ class FinishedGame(NamedTuple):
 
 class Exploration(NamedTuple):
     epsilon: float = 0.0  # chance that a uniformly random action replaces the policy's
-    noise: np.ndarray | None = None  # [T, N, K], handed to the policy
+    noise: np.ndarray | None = None  # [T+1, N, K], for the policy and the rollout's extras
 
 
 NO_EXPLORATION = Exploration()
 
 
-class StepSource(Stateful, Protocol):
+class Plan(NamedTuple):
+    """A rollout that a learner wants played."""
+
+    steps: int  # of each game
+    exploration: Exploration = NO_EXPLORATION
+    keep_activations: Version | None = None  # that of the weights, if the update can reuse them
+
+
+class Sampler(Stateful, Protocol):
     """What the loop needs of any sampler."""
 
     steps: int  # agent steps so far, over all games
     games_not_restored: int  # by the last `set_state`
 
     on_replay: Callable[[int, int], None]  # told by `set_state` the steps replayed, and of how many
+
+    def collect(self, policy: Any, plan: Any) -> Any:
+        """A rollout for a `Plan`, or for random search the results of whole games."""
 
     def take_finished(self) -> list[FinishedGame]: ...
 
@@ -116,27 +112,6 @@ class StepSource(Stateful, Protocol):
 
     def set_wrapper_state(self, state: str) -> None:
         """Give it to every game, before the first step."""
-
-
-class Sampler(StepSource, Protocol):
-    def unroll(
-        self,
-        policy: TrainedPolicy,
-        steps: int,
-        keep_activations: bool = False,
-        exploration: Exploration = NO_EXPLORATION,
-    ) -> Rollout: ...
-
-
-class Algorithm(Stateful, Protocol):
-    """What the loop needs of a learner."""
-
-    @property
-    def policy(self) -> TrainedPolicy:
-        """Saved beside the learner's own state, not within it."""
-
-    def iterate(self, sampler: StepSource, progress: float) -> Metrics:
-        """Collect and learn once. `progress` is the share of the step budget already spent."""
 
 
 class LayerTrace(NamedTuple):

@@ -9,12 +9,13 @@ from unittest import mock
 
 import numpy as np
 
-from agent.algorithms import build_algorithm
 from agent.backend.threads import ThreadPool
+from agent.config.learners import learner_of
 from agent.config.resolve import resolve
 from agent.display.spectators import SpectatorGroup
-from agent.experience.ray_pool import RayPool
+from agent.experience.ray.pool import RayPool
 from agent.training.backend import start_tensorflow
+from agent.training.loop import iterate
 from agent.training.samplers import start_games
 from benchmarks.cluster import ON_LOOPBACK, free_address, ray_node
 from benchmarks.harness import save_results
@@ -68,15 +69,15 @@ def measure(flags: dict[str, Any]) -> dict[str, float]:
     meter, iterations, threads = Meter(), 0, ThreadPool(ACTORS)
     with contextlib.ExitStack() as resources:
         make_sampler = start_games(config, spaces, resources)
-        algorithm = build_algorithm(config, spaces, threads)
-        sampler = make_sampler(algorithm.policy, threads, SpectatorGroup())
+        learner = learner_of(config)(config, spaces, threads)
+        sampler = make_sampler(learner.policy, threads, SpectatorGroup())
         for _ in range(20 if config.alg == "acktr" else 1):  # past its early decompositions
-            algorithm.iterate(sampler, 0)
+            iterate(learner, sampler, 0)
         steps, started = sampler.steps, time.perf_counter()
         least = getattr(config, "kfac_inverse_interval", 2) if config.alg == "acktr" else 2
         with meter.attached():
             while iterations < least or time.perf_counter() - started < SECONDS:
-                algorithm.iterate(sampler, 0)
+                iterate(learner, sampler, 0)
                 iterations += 1
         seconds = time.perf_counter() - started
     totals = vars(meter) | {"steps": sampler.steps - steps, "learning": seconds - meter.playing}

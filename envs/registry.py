@@ -88,8 +88,8 @@ def maker_of(name: str) -> object:
         (spec for spec in gymnasium.registry.values() if own in (spec.id, spec.name)),
         key=lambda spec: spec.version or 0,
     )
-    maker = spec.entry_point
-    maker = load_env_creator(maker) if isinstance(maker, str) else maker
+    entry = spec.entry_point
+    maker = load_env_creator(entry) if isinstance(entry, str) else entry
     return maker and functools.partial(maker, **spec.kwargs)
 
 

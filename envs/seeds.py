@@ -23,7 +23,7 @@ class Stream(enum.IntEnum):
     REPLAY = 10
     GOAL_NOISE = 11
     OBJECTIVE = 12
-    COMPANIONS = 13
+    META_TASKS = 13
     NOISE_TABLE = 14
     DIRECTIONS = 15
     DEMONSTRATION = 16

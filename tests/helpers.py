@@ -8,8 +8,10 @@ import tempfile
 import time
 from pathlib import Path
 
+from agent.backend.threads import ThreadPool
 from agent.cli.main import main
 from agent.config.files import parse_settings
+from agent.config.learners import learner_of
 from agent.config.resolve import resolve
 from agent.storage.checkpoint import find_checkpoint
 from agent.training.signals import StopSignals
@@ -23,6 +25,11 @@ TIMING_COLUMNS = {"t", "fps", "time_elapsed", "kfac_seconds"}
 
 def configure(**settings):
     return resolve(parse_settings(settings, "test"))
+
+
+def learner_for(threads=1, **settings):
+    config, spaces = configure(**settings)
+    return learner_of(config)(config, spaces, ThreadPool(threads))
 
 
 def train_here(path, callbacks=(), **settings):

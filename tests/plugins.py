@@ -130,9 +130,8 @@ class Stray(A2C):
         self.temperature = tf.Variable(1.0)
 
     def loss(self, output, batch, **weights):
-        return super().loss(
-            output._replace(logits=output.logits / self.temperature), batch, **weights
-        )
+        heads = output.heads | {"logits": output.logits / self.temperature}
+        return super().loss(output._replace(heads=heads), batch, **weights)
 
 
 def dropout(nn, x):

@@ -4,19 +4,17 @@ Play a few steps of several games. Make each action likelier by as much as it tu
 the critic expected, and move the critic towards what really followed. Repeat.
 """
 
+from agent.algorithms.actor_critic import ActorCritic, ActorCriticSettings
+from agent.algorithms.updater import Terms
 from agent.backend.lazy import tf
-from agent.interfaces import Metrics, Rollout, Tensor
-from agent.learning.batch import Batch
-from agent.learning.learner import RolloutLearner
-from agent.learning.optimizers import build_optimizer
-from agent.learning.settings import ActorCriticSettings
-from agent.learning.updater import Updater
+from agent.experience.rollout import Rollout
+from agent.interfaces import Metrics, Tensor
 from agent.networks.network import Output
 from agent.ops.losses import entropy, pick
 from agent.ops.statistics import explained_variance
 
 
-def a2c_loss(output: Output, batch: Batch, vf_coef: Tensor, ent_coef: Tensor) -> dict[str, Tensor]:
+def a2c_loss(output: Output, batch: Rollout, vf_coef: Tensor, ent_coef: Tensor) -> Terms:
     log_policy = tf.nn.log_softmax(output.logits)
     policy_loss = -tf.reduce_mean(batch.advantages * pick(log_policy, batch.actions))
     value_loss = tf.reduce_mean(output.critic.loss(batch.returns))
@@ -29,26 +27,19 @@ def a2c_loss(output: Output, batch: Batch, vf_coef: Tensor, ent_coef: Tensor) ->
     }
 
 
-class A2C(RolloutLearner):
+class A2C(ActorCritic):
     class Settings(ActorCriticSettings):
         """Those of openai/baselines on Atari, which are the defaults of every flag."""
 
-    config: Settings
     on_policy = True
 
-    def setup(self) -> None:
-        self.updater = Updater(self.network, self.loss, build_optimizer(self.config, self.network))
-
-    def loss(self, output: Output, batch: Batch, **weights: Tensor) -> dict[str, Tensor]:
+    def loss(self, output: Output, batch: Rollout, **weights: Tensor) -> Terms:
         return a2c_loss(output, batch, **weights)
 
-    def batch_of(self, rollout: Rollout) -> Batch:
-        return Batch.of(rollout, self.config.gamma, self.config.lam)
-
     def learn(self, rollout: Rollout, progress: float) -> Metrics:
-        config, batch = self.config, self.batch_of(rollout)
-        weights = config.loss_weights(batch, progress)
-        if config.standardize_advantages:
+        batch = self.batch_of(rollout)  # with its returns and advantages
+        coefficients = self.loss_coefficients(batch, progress)
+        if self.config.standardize_advantages:
             batch = batch.with_standard_advantages()
-        metrics = self.updater.step(batch, config.learning_rate(progress), **weights)
-        return metrics | {"explained_variance": explained_variance(batch.old_values, batch.returns)}
+        metrics = self.updater.step(batch, self.config.learning_rate(progress), **coefficients)
+        return metrics | {"explained_variance": explained_variance(batch.values, batch.returns)}

@@ -1,17 +1,15 @@
 """Proximal policy optimisation (Schulman et al. 2017), as in baselines' ppo2."""
 
+from typing import Any
+
+from agent.algorithms.actor_critic import SCALAR_HEAD, ActorCritic, ActorCriticSettings
+from agent.algorithms.updater import Terms
 from agent.backend.lazy import tf
 from agent.config.schema import setting
-from agent.interfaces import Metrics, Rollout, Tensor
-from agent.learning.batch import Batch
-from agent.learning.learner import RolloutLearner
-from agent.learning.optimizers import build_optimizer
-from agent.learning.passes import learn_in_passes
-from agent.learning.settings import SCALAR_HEAD, ActorCriticSettings
-from agent.learning.updater import Updater
+from agent.experience.rollout import Rollout
+from agent.interfaces import Metrics, Tensor
 from agent.networks.network import Output
 from agent.ops import losses
-from agent.ops.statistics import explained_variance
 from envs.errors import BadInput
 from envs.protocol import Spaces
 
@@ -39,18 +37,10 @@ class PPOSettings(ActorCriticSettings):
     def update_size(self) -> int:
         return super().update_size // self.nminibatches
 
-    def check(self, spaces: Spaces) -> None:
-        super().check(spaces)
-        units, what = self.num_env * self.nsteps, "num_env x nsteps"
-        if self.graph(spaces).memory_sizes:
-            units, what = self.num_env, "num_env"
-        if units % self.nminibatches:
-            raise BadInput(f"nminibatches ({self.nminibatches}) must divide {what} ({units}).")
-
 
 def ppo_loss(
-    config: PPOSettings, output: Output, batch: Batch, vf_coef: Tensor, ent_coef: Tensor
-) -> dict[str, Tensor]:
+    config: PPOSettings, output: Output, batch: Rollout, vf_coef: Tensor, ent_coef: Tensor
+) -> Terms:
     clip = config.cliprange
     log_policy = tf.nn.log_softmax(output.logits)
     log_ratios = losses.pick(log_policy - batch.old_log_policy, batch.actions)
@@ -72,29 +62,22 @@ def ppo_loss(
     }
 
 
-class PPO(RolloutLearner):
+class PPO(ActorCritic):
     Settings = PPOSettings
     config: PPOSettings
 
-    def setup(self) -> None:
-        self.updater = Updater(self.network, self.loss, build_optimizer(self.config, self.network))
+    @classmethod
+    def check_settings(cls, config: Any, spaces: Spaces) -> None:
+        super().check_settings(config, spaces)
+        units, what = config.num_env * config.nsteps, "num_env x nsteps"
+        if cls.build_graph(config, spaces).memory_sizes:
+            units, what = config.num_env, "num_env"
+        if units % config.nminibatches:
+            raise BadInput(f"nminibatches ({config.nminibatches}) must divide {what} ({units}).")
 
-    def loss(self, output: Output, batch: Batch, **weights: Tensor) -> dict[str, Tensor]:
+    def loss(self, output: Output, batch: Rollout, **weights: Tensor) -> Terms:
         return ppo_loss(self.config, output, batch, **weights)
 
-    def batch_of(self, rollout: Rollout) -> Batch:
-        return Batch.of(rollout, self.config.gamma, self.config.lam)
-
     def learn(self, rollout: Rollout, progress: float) -> Metrics:
-        config, batch = self.config, self.batch_of(rollout)
-        metrics = learn_in_passes(
-            self.updater,
-            batch,
-            config.learning_rate(progress),
-            config.loss_weights(batch, progress),
-            passes=config.noptepochs,
-            minibatches=config.nminibatches,
-            standardize=config.standardize_advantages,
-            random=self.random,
-        )
-        return metrics | {"explained_variance": explained_variance(batch.old_values, batch.returns)}
+        config = self.config
+        return self.learn_in_passes(rollout, progress, config.noptepochs, config.nminibatches)

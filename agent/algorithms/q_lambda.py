@@ -1,58 +1,87 @@
-"""Peng's Q(lambda) on stretches from replay (Peng and Williams 1996; Daley and Amato 2019).
+"""Peng's Q(lambda) on sequences from replay (Peng and Williams 1996; Daley and Amato 2019).
 
 The network predicts one distribution of returns, and a slope for each action. An action's own
 distribution is that one, tilted: each bin's logit gains the bin's place times the action's slope,
 less the mean slope. A steeper slope means a higher Q, so acting needs only the slopes.
 """
 
-from typing import NamedTuple
+import functools
+import math
+import statistics
+from typing import Any
 
 import numpy as np
 
-from agent.architectures.graph import centred_places
+from agent.algorithms.actor_critic import BINS, RANGE
+from agent.algorithms.replay_learner import ReplayLearner, ReplaySettings
+from agent.algorithms.updater import Terms
 from agent.backend.lazy import tf
-from agent.experience.replay import Stretches
-from agent.interfaces import Tensor
-from agent.learning.batch import compiled_advantages
+from agent.config.schema import setting
+from agent.experience.rollout import Rollout
+from agent.interfaces import Metrics
+from agent.networks.graph import centred_places
+from agent.networks.heads import Heads, tilted_action_values
 from agent.networks.network import Output
-from agent.networks.policy import NetworkPolicy
-from agent.ops.critics import CategoricalCritic
+from agent.ops.critics import CategoricalCritic, value_bins
 from agent.ops.losses import pick
+from envs.protocol import Spaces
 
 
-class Steps(NamedTuple):
-    """A batch of one-step sequences, [1, B, ...]."""
+class QLambdaSettings(ReplaySettings):
+    alg: str = "q_lambda"
+    q_lambda: bool = True
 
-    observations: Tensor
-    actions: Tensor
-    returns: Tensor
-    weights: Tensor  # 0 for the step at which a game was cut off: what followed it is not stored
+    lam: float = setting(0.8, "lambda of the returns", 0, 1)
+    replay_ratio: int = setting(3, "sequences of nsteps from replay for each fresh one", 0, 1000)
+    value_bins: int = setting(101, *BINS, shapes=True)
+    value_range: float = setting(100.0, *RANGE, shapes=True)
 
-
-def with_returns(played: Stretches, policy: NetworkPolicy, gamma: float, lam: float) -> Steps:
-    """G[t] = r[t] + gamma ((1 - lam) V[t+1] + lam G[t+1]), by the network as it is now."""
-    count = played.actions.shape[1]
-    memory, first = policy.initial_memory(count), np.zeros(count, bool)
-
-    def evaluate(observations: np.ndarray) -> np.ndarray:
-        return policy.act(observations, memory, first, None).values
-
-    values = np.stack(policy.network.shards.map(evaluate, list(played.observations)))
-    # A step that was cut off is paid its own value, so the steps before it bootstrap from that.
-    rewards = np.where(played.truncated, values[:-1], played.rewards)
-    advantages = compiled_advantages(gamma, lam)(
-        rewards, values, np.zeros_like(rewards), played.terminated, played.truncated
-    )
-    returns, weights = values[:-1] + advantages.numpy(), (~played.truncated).astype(np.float32)
-    fields = (played.observations[:-1], played.actions, returns, weights)
-    return Steps._make(field.reshape(1, -1, *field.shape[2:]) for field in fields)
+    @property
+    def heads(self) -> Heads:
+        bins = value_bins(self.value_bins, self.value_range)
+        return functools.partial(tilted_action_values, bins=bins)
 
 
-def loss(output: Output, batch: Steps) -> dict[str, Tensor]:
-    best = output.critic
-    assert isinstance(best, CategoricalCritic)
-    shortfall = pick(output.logits, batch.actions) - tf.reduce_max(output.logits, axis=-1)
-    tilt = shortfall[..., None] * centred_places(best.logits.shape[-1])
-    errors = best._replace(logits=best.logits + tilt).loss(batch.returns)
-    mean = tf.reduce_mean(batch.weights * errors)
-    return {"loss": mean, "value_loss": mean, "mean_q": tf.reduce_mean(best.mean)}
+class QLambda(ReplayLearner):
+    Settings = QLambdaSettings
+    config: QLambdaSettings
+
+    @classmethod
+    def working_memory(cls, config: Any, spaces: Spaces) -> int:
+        observation = math.prod(spaces.observation_shape) * spaces.observation_dtype.itemsize
+        drawn: int = (1 + config.replay_ratio) * config.num_env * (config.nsteps + 1)
+        return super().working_memory(config, spaces) + drawn * observation
+
+    def batch_of(self, sequences: Rollout) -> Rollout:
+        """G[t] = r[t] + gamma ((1 - lam) V[t+1] + lam G[t+1]), by the network as it is now."""
+
+        def evaluate(observations: np.ndarray) -> np.ndarray:
+            return self.policy.act(observations, sequences.memory, sequences.first[0], None).values
+
+        values = np.stack(self.network.pool.map(evaluate, list(sequences.observations)))
+        # A step that was cut off is paid its own value, so the steps before it bootstrap from that.
+        paid = np.where(sequences.truncated, values[:-1], sequences.rewards)
+        valued = sequences._replace(rewards=paid, values=values, final_values=np.zeros_like(paid))
+        batch = Rollout.of(valued, self.config.gamma, self.config.lam)
+        return batch._replace(rewards=sequences.rewards)
+
+    def loss(self, output: Output, batch: Rollout) -> Terms:
+        best = output.critic
+        assert isinstance(best, CategoricalCritic)
+        shortfall = pick(output.logits, batch.actions) - tf.reduce_max(output.logits, axis=-1)
+        tilt = shortfall[..., None] * centred_places(len(best.bins))
+        errors = best._replace(logits=best.logits + tilt).loss(batch.returns)
+        mean = tf.reduce_mean(tf.where(batch.truncated, 0.0, errors))  # what followed is not stored
+        return {"loss": mean, "value_loss": mean, "mean_q": tf.reduce_mean(best.mean)}
+
+    def example_batch(self, rollout: Rollout) -> Rollout:
+        return self.batch_of(rollout._replace(log_policy=None))
+
+    def learn_from_replay(self, new_steps: int, progress: float) -> Metrics:
+        config, rate = self.config, self.config.learning_rate(progress)
+        sequences = self.replay.sequences(config.replay_ratio * config.num_env, self.random)
+        batch = self.batch_of(sequences).as_single_steps()
+        order = self.random.permutation(batch.actions.size)
+        minibatches = np.array_split(order, math.ceil(len(order) / config.batch_size))
+        history = [self.updater.step(batch, rate, chosen) for chosen in minibatches]
+        return {name: statistics.fmean(each[name] for each in history) for name in history[0]}

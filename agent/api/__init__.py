@@ -3,28 +3,29 @@
 from agent.algorithms.a2c import A2C
 from agent.algorithms.acktr import ACKTR
 from agent.algorithms.dqn import DQN
+from agent.algorithms.learner import RolloutLearner
+from agent.algorithms.optimizers import OptimizerSettings, build_optimizer
 from agent.algorithms.ppo import PPO
+from agent.algorithms.q_lambda import QLambda
+from agent.algorithms.updater import Updater
 from agent.analysis.results import Report, plot, report
 from agent.api.commands import evaluate, train
 from agent.api.environments import make_env
 from agent.api.learning import Result, learn
 from agent.api.policies import Agent, Choice, load_policy
-from agent.architectures import torsos
-from agent.architectures.builder import Builder, Features
 from agent.backend.lazy import tf
 from agent.config.schema import setting
 from agent.config.settings import Config
-from agent.interfaces import Exploration, Rollout, Tensor
-from agent.learning.batch import Batch
-from agent.learning.learner import RolloutLearner
-from agent.learning.optimizers import build_optimizer
-from agent.learning.settings import OptimizerSettings
-from agent.learning.updater import Updater
+from agent.experience.rollout import Batch, Rollout
+from agent.interfaces import Exploration, Tensor
+from agent.networks import torsos
+from agent.networks.builder import Builder, Features
 from agent.networks.network import Output
 from agent.ops.losses import entropy, pick
 from agent.ops.returns import discount_with_dones
 from agent.optimizers.first_order import FirstOrder
-from agent.optimizers.rules import Adam, RMSProp
+from agent.optimizers.links import Adam, Average, Chain, Clip, LayerRate, Link, RMSProp, WeightDecay
+from agent.optimizers.soap import Soap
 from agent.training.callbacks import Callback
 from agent.training.run import Run
 from envs.errors import BadInput, RunFailure
@@ -36,17 +37,23 @@ __all__ = [
     "PPO",
     "Adam",
     "Agent",
+    "Average",
     "BadInput",
     "Batch",
     "Builder",
     "Callback",
+    "Chain",
     "Choice",
+    "Clip",
     "Config",
     "Exploration",
     "Features",
     "FirstOrder",
+    "LayerRate",
+    "Link",
     "OptimizerSettings",
     "Output",
+    "QLambda",
     "RMSProp",
     "Report",
     "Result",
@@ -54,8 +61,10 @@ __all__ = [
     "RolloutLearner",
     "Run",
     "RunFailure",
+    "Soap",
     "Tensor",
     "Updater",
+    "WeightDecay",
     "build_optimizer",
     "discount_with_dones",
     "entropy",

@@ -13,11 +13,18 @@ from agent.training import backend
 from envs.errors import BadInput
 
 
-class Choice(NamedTuple):
+class _Choice(NamedTuple):
     actions: np.ndarray  # [N], as the environment numbers them
     probabilities: np.ndarray  # [N, actions]
     values: np.ndarray  # [N]
     memory: np.ndarray  # to pass to the next `act`; matters only to a recurrent network
+
+
+class Choice(_Choice):
+    """It unpacks as those four."""
+
+    heads: dict[str, np.ndarray]  # [N, ...] each: "logits", "value" and any of `nn.head`
+    features: np.ndarray  # [N, F]: what the policy's head reads
 
 
 class Agent:
@@ -31,6 +38,7 @@ class Agent:
         self.action_names, self.observation_shape = spaces.action_names, spaces.observation_shape
         self._random = np.random.default_rng(seed)
         self._policy = backend.load_policy(checkpoint, "auto")  # a GPU stays visible to the caller
+        self._policy.shows_heads = True
 
     def act(
         self, observations: np.ndarray, memory: np.ndarray | None = None, greedy: bool = False
@@ -44,7 +52,10 @@ class Agent:
             None if greedy else self._random.random(len(batch)),
         )
         actions = decision.actions + self._checkpoint.spaces.first_action
-        return Choice(actions, np.exp(decision.log_policy), decision.values, decision.memory)
+        choice = Choice(actions, np.exp(decision.log_policy), decision.values, decision.memory)
+        choice.heads = dict(decision.heads)
+        choice.features = choice.heads.pop("features")
+        return choice
 
     def _checked_observations(self, batch: np.ndarray) -> np.ndarray:
         dtype = self._checkpoint.spaces.observation_dtype

@@ -1,1 +1,1 @@
-"""All that is done for speed alone: late loading, compiling, threads and shards."""
+"""All that is done for speed alone: late loading, compiling, threads and timing."""

@@ -1,6 +1,6 @@
 """Refusing, before any work, settings that are each in range but impossible together."""
 
-from agent.config.learners import ALGORITHMS, find_learner
+from agent.config.learners import ALGORITHMS, find_learner, graph_of, learner_of
 from agent.config.machine import usable_memory
 from agent.config.settings import Config
 from agent.config.trackers import tracker_names
@@ -13,8 +13,15 @@ _GIGABYTE = 1e9
 _SIZES = ("buffer_size", "batch_size", "num_env", "nsteps", "frame_size", "directions")
 
 
+def memory_bytes(config: Config, spaces: Spaces) -> int:
+    """A rough estimate of what grows with the settings."""
+    learner = learner_of(config)
+    parts = learner.large_parts(config, spaces)
+    return int(learner.working_memory(config, spaces) + sum(parts.values()))
+
+
 def check_network(config: Config, spaces: Spaces) -> None:
-    if (weights := config.graph(spaces).weight_count) > config.max_weights:
+    if (weights := graph_of(config, spaces).weight_count) > config.max_weights:
         raise BadInput(
             f"network {config.network} would have {weights:,} weights on these observations; "
             f"the limit is {config.max_weights:,}. Lower frame_size, or choose a smaller network."
@@ -26,20 +33,20 @@ def check_training(config: Config, spaces: Spaces) -> None:
         raise BadInput(
             "num_timesteps must be at least 1, except to --play the agent of --load_path."
         )
-    if not config.recurrent and config.graph(spaces).memory_sizes:
+    if not config.recurrent and graph_of(config, spaces).memory_sizes:
         able = " or ".join(alg for alg in ALGORITHMS if find_learner(alg).Settings.recurrent)
         raise BadInput(
             f"{config.alg} cannot train the recurrent network {config.network}: "
             f"use --alg {able} with it, or a feed-forward network."
         )
     with plugins.blaming_if_plugin(config.alg):
-        config.check(spaces)
+        learner_of(config).check_settings(config, spaces)
     check_network(config, spaces)
     _check_ray(config)
     tracker_names(config.track)
     if (batch := config.num_env * config.nsteps) > MAX_ROLLOUT_STEPS:
         raise BadInput(f"num_env x nsteps is {batch:,}; the limit is {MAX_ROLLOUT_STEPS:,}.")
-    needed, usable = config.memory_bytes(spaces), usable_memory()
+    needed, usable = memory_bytes(config, spaces), usable_memory()
     if needed > usable:
         raise BadInput(
             f"these settings need about {needed / _GIGABYTE:.1f} GB of memory and the limit here "

@@ -2,61 +2,66 @@
 
 import dataclasses
 import functools
-import importlib
 import pkgutil
-from collections.abc import Iterable
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from agent.config.schema import Setting, settings_of
 from agent.config.settings import Config
+from agent.networks.graph import Graph
 from envs import plugins
 from envs.errors import BadInput
-
-
-class Learner(NamedTuple):
-    """An entry for a module of agent/algorithms that offers `build`: see learning/modules.py."""
-
-    model: str
-    traits: tuple[str, ...] = ()
-    recurrent: bool = False
-
+from envs.protocol import Spaces
 
 LEARNERS = {
     "a2c": "agent.algorithms.a2c:A2C",
     "acktr": "agent.algorithms.acktr:ACKTR",
     "ppo": "agent.algorithms.ppo:PPO",
     "dqn": "agent.algorithms.dqn:DQN",
-    "feudal": "agent.algorithms.feudal:Feudal",
-    "meta": "agent.algorithms.meta:Meta",
-    "ars": "agent.algorithms.ars:ARS",
+    "q_lambda": "agent.algorithms.q_lambda:QLambda",
+    "feudal": "agent.algorithms.feudal.learner:Feudal",
+    "meta": "agent.algorithms.meta.learner:Meta",
+    "ars": "agent.algorithms.ars.learner:ARS",
 }
 ALGORITHMS = tuple(LEARNERS)
 ALGORITHM_ALIASES = {"ppo2": "ppo", "deepq": "dqn"}
 
 
-@runtime_checkable
-class LearnerClass(Protocol):
-    Settings: type[Config]
+def learner_name(settings: Mapping[str, Any]) -> str:
+    """The learner that these settings choose, by its own name."""
+    alg: str = settings.get("alg", Config.alg)
+    alg = ALGORITHM_ALIASES.get(alg, alg)
+    if alg in ("dqn", "q_lambda") and "q_lambda" in settings:
+        return "q_lambda" if settings["q_lambda"] else "dqn"
+    return alg
 
-    def iterate(self) -> object: ...
 
-
-def find_learner(alg: str) -> LearnerClass:
+def find_learner(alg: str) -> Any:
+    """A subclass of agent.algorithms.learner.Learner, which stands above this package."""
     entry = LEARNERS.get(ALGORITHM_ALIASES.get(alg, alg), alg)
-    if isinstance(entry, Learner):
-        found = importlib.import_module("agent.learning.modules").module_learner(alg, entry)
-    else:
-        found = plugins.load(alg) if plugins.is_plugin(alg) else pkgutil.resolve_name(entry)
-    if not isinstance(found, LearnerClass) or not isinstance(found, type):
+    found: Any = plugins.load(alg) if plugins.is_plugin(alg) else pkgutil.resolve_name(entry)
+    if not hasattr(found, "plan_iteration") or not hasattr(found, "__mro__"):
         raise BadInput(f"{alg} is not a learner: expected a subclass of RolloutLearner.")
     if not issubclass(found.Settings, Config):
         raise BadInput(f"{alg}'s Settings must be a subclass of Config, or of another learner's.")
     return found
 
 
+def learner_of(config: Config) -> Any:
+    """Saved settings alone never have a user's code imported."""
+    plugins.require_named("this agent", alg=config.alg)
+    return find_learner(config.alg)
+
+
+def graph_of(config: Config, spaces: Spaces) -> Graph:
+    graph: Graph = learner_of(config).build_graph(config, spaces)
+    return graph
+
+
 def own_settings(alg: str) -> dict[str, Setting]:
     with plugins.blaming_if_plugin(alg):
-        return find_learner(alg).Settings.declared()
+        settings: type[Config] = find_learner(alg).Settings
+        return settings.declared()
 
 
 def published_settings(alg: str) -> dict[str, Any]:

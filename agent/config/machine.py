@@ -27,10 +27,6 @@ def usable_memory() -> int:
     return min([physical, *(limit for (limit,) in limits)])
 
 
-def has_avx512() -> bool:
-    return "avx512f" in _read(Path("/proc/cpuinfo")).split()
-
-
 def _limits(controller: str, *filenames: str) -> Iterator[list[int]]:
     """The numbers in these files, for this process's cgroup and each above it that sets a limit.
 

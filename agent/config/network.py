@@ -7,9 +7,9 @@ import inspect
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from agent.architectures.builder import FramesTooSmall, NeedsFrames
-from agent.architectures.torsos import TORSOS, Torso
 from agent.config.schema import setting
+from agent.networks.builder import FramesTooSmall, NeedsFrames
+from agent.networks.torsos import TORSOS, Torso
 from envs import plugins
 from envs.errors import BadInput
 from envs.protocol import Spaces

@@ -6,8 +6,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from agent.architectures.builder import Builder, NeedsFrames
-from agent.architectures.torsos import TORSOS
 from agent.backend.lazy import set_tensorflow_defaults
 from agent.config.files import parse_settings, read_preset, read_settings
 from agent.config.game import describe_game, named_settings
@@ -15,6 +13,8 @@ from agent.config.learners import (
     ALGORITHM_ALIASES,
     ALGORITHMS,
     find_learner,
+    graph_of,
+    learner_name,
     learners_using,
     own_settings,
     published_settings,
@@ -23,6 +23,8 @@ from agent.config.learners import (
 from agent.config.network import TORSO_KEYWORDS
 from agent.config.schema import keyword
 from agent.config.settings import GAME_TRAITS, Config
+from agent.networks.builder import Builder, NeedsFrames
+from agent.networks.torsos import TORSOS
 from agent.storage.migrations import migrate_saved
 from envs import plugins
 from envs.errors import BadInput
@@ -47,10 +49,10 @@ def resolve(flags: Mapping[str, Any], config_file: Path | None = None) -> tuple[
         typed["preset"] = keyword(typed["preset"])
         if not whole or typed["preset"] != file.get("preset"):
             preset = read_preset(typed["preset"])
-    alg = _own_name((preset | typed).get("alg", Config.alg))
+    alg = learner_name(preset | typed)
     defaults, implied = named_settings(flags, file)
     declared = own_settings(alg)
-    if _own_name((preset | file).get("alg", alg)) != alg:
+    if learner_name({"alg": alg} | preset | file) != alg:
         personal = {name for name, each in declared.items() if not each.portable} - set(flags)
         preset, typed = ({k: d[k] for k in d if k not in personal} for d in (preset, typed))
 
@@ -86,10 +88,6 @@ def load_plugins(flags: Mapping[str, Any]) -> None:
             plugins.load(name.strip())
 
 
-def _own_name(alg: str) -> str:
-    return ALGORITHM_ALIASES.get(alg, alg)
-
-
 def _why_unused(key: str, config: Config) -> str:
     if not config.offers(key):
         return f"is a setting of {', '.join(learners_using(key)) or 'another'}, not of {config.alg}"
@@ -107,9 +105,9 @@ def fit_network(config: Settings, spaces: Spaces) -> Settings:
         return config
     torso = TORSOS[config.network]
     try:
-        torso(nn := Builder(spaces.observation_shape), nn.observation)
+        torso(nn := Builder(spaces.observation_shape, spaces.num_actions), nn.observation)
     except NeedsFrames:
-        torso(nn := Builder(_USUAL_FRAMES), nn.observation)
+        torso(nn := Builder(_USUAL_FRAMES, spaces.num_actions), nn.observation)
         return dataclasses.replace(config, network="lstm" if nn.graph().memory_sizes else "mlp")
     return config
 
@@ -141,7 +139,8 @@ def _without_torso_defaults(config: Config, spaces: Spaces, typed: Mapping[str, 
     config = dataclasses.replace(config, **cleared)
     if config.value_network:
         plain = dataclasses.replace(config, value_network=None)
-        return plain if plain.graph(spaces).weights == config.graph(spaces).weights else config
+        same = graph_of(plain, spaces).weights == graph_of(config, spaces).weights
+        return plain if same else config
     return config
 
 
@@ -160,8 +159,10 @@ def saved_config(values: Mapping[str, object], source: str) -> Config:
     if alg in ALGORITHM_ALIASES:
         raise BadInput(f"{source}: {alg} is not an algorithm's own name.")
     if plugins.is_named(alg):
-        parsed = parse_settings(values, source, own_settings(alg))
-        return find_learner(alg).Settings(**migrate_saved(parsed))
+        alg = learner_name(values)
+        parsed = parse_settings({**values, "alg": alg}, source, own_settings(alg))
+        config: Config = find_learner(alg).Settings(**migrate_saved(parsed))
+        return config
     common = {name: value for name, value in values.items() if name in Config.declared()}
     return _UnloadedSettings(
         **migrate_saved(parse_settings(common, source, Config.declared())), saved=values

@@ -6,20 +6,19 @@ A learner's `Settings` is a subclass, which adds its own and changes defaults. T
 import dataclasses
 import functools
 import inspect
-import math
 import typing
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from agent.architectures.graph import Graph
-from agent.architectures.heads import actor_critic
 from agent.config.game import MAX_FRAMES, GameSettings
 from agent.config.network import NetworkSettings
 from agent.config.schema import Scope, Setting, setting, settings_of
 from agent.interfaces import Metrics
+from agent.networks.heads import Heads, actor_critic
 from agent.ops.schedules import schedule
 from envs.errors import suggestion
 from envs.protocol import GameSpec, Spaces
+from envs.vector import split_evenly
 
 MAX_SEED = 2**63 - 1024  # TOML's integers have 64 bits
 DEVICES = ("auto", "cpu", "gpu")
@@ -27,7 +26,6 @@ GAME_TRAITS = {"atari": "Atari games", "pixels": "games with frames"}
 
 _ROLLOUTS = ("rollouts",)
 _RUN, _INVOCATION = Scope.RUN, Scope.INVOCATION
-_BYTES_A_GAME = 3_000_000
 
 
 @typing.dataclass_transform(frozen_default=True)
@@ -52,9 +50,7 @@ class Config(NetworkSettings, GameSettings, _SubclassesAreDataclasses):
     unrolls: ClassVar[bool] = True  # it learns from rollouts, not from the returns of whole games
     recurrent: ClassVar[bool] = True  # it can train a network with memory
     critic: ClassVar[bool] = True  # its network has a value head on the torso
-    model: ClassVar[str] = (
-        "actor_critic"  # learners with the same can start from each other's agents
-    )
+    model: ClassVar[str] = "actor_critic"  # learners of one model can load each other's agents
     max_weights: ClassVar[int] = 100_000_000
     # Settings that name a file to write at the end, each with the part of the state that it gets.
     saved_parts: ClassVar[dict[str, str]] = {}
@@ -115,23 +111,10 @@ class Config(NetworkSettings, GameSettings, _SubclassesAreDataclasses):
         """By name, all that is a function of the share of the budget that is spent."""
         return {"learning_rate": self.learning_rate(progress)}
 
-    def build_graph(self, spaces: Spaces) -> Graph:
-        return actor_critic(self.torso, spaces, self.separate_value)
-
-    def memory_bytes(self, spaces: Spaces) -> int:
-        """A rough estimate of what grows with the settings."""
-        graph, observation = self.graph(spaces), math.prod(spaces.observation_shape)
-        total = (
-            3 * self.num_env * (self.nsteps + 1) * observation * spaces.observation_dtype.itemsize
-        )
-        total += 4 * self.update_size * (observation + 3 * graph.activation_count)
-        total += 4 * graph.weight_count * (6 + self.group_count)
-        total += _BYTES_A_GAME * self.num_env * self.atari
-        return total + sum(self.large_parts(spaces).values())
-
-    def large_parts(self, spaces: Spaces) -> dict[str, int]:
-        """The bytes of what else it holds, by name, such as replay."""
-        return {}
+    @property
+    def heads(self) -> Heads:
+        """Those that go on the torso."""
+        return actor_critic
 
     @property
     def update_size(self) -> int:
@@ -161,10 +144,6 @@ class Config(NetworkSettings, GameSettings, _SubclassesAreDataclasses):
     def learning_rate(self, progress: float) -> float:
         return schedule(self.lrschedule, self.lr)(progress)
 
-    def graph(self, spaces: Spaces) -> Graph:
-        with self.explaining_mistakes(spaces):
-            return self.build_graph(spaces)
-
     @property
     def last_step(self) -> int:
         """Where this invocation stops, unless it reaches `stop_score` first."""
@@ -173,6 +152,11 @@ class Config(NetworkSettings, GameSettings, _SubclassesAreDataclasses):
     @property
     def group_count(self) -> int:
         return min(self.num_groups, self.num_env)
+
+    @property
+    def groups(self) -> list[slice]:
+        """The games that go through the network together."""
+        return split_evenly(self.num_env, self.num_groups)
 
     def protocol_settings(self, pixels: bool) -> dict[str, Any]:
         """Those that say how the game is played and shown to the agent."""

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from agent.backend.stopwatch import Stopwatch
+from agent.config.learners import learner_of
 from agent.config.settings import Config
 from envs.protocol import GameSpec, Spaces
 
@@ -37,7 +38,7 @@ def training_plan(config: Config, spaces: Spaces, directory: Path) -> str:
     network = f"{config.network} on {'x'.join(map(str, spaces.observation_shape))}"
     if config.standardize_observations:
         network += ", standardised"
-    for part, size in config.large_parts(spaces).items():
+    for part, size in learner_of(config).large_parts(config, spaces).items():
         network += f"; {part} needs about {size / 1e6:,.0f} MB"
     players = count(config.workers, "worker")
     if config.ray_address:

@@ -1,1 +1,1 @@
-"""Playing games to collect rollouts. No TensorFlow."""
+"""Playing games to collect rollouts, and replaying them."""

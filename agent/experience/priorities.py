@@ -36,7 +36,7 @@ class Priorities:
     def sample(
         self, count: int, random: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Rows, games, and the least likely step's chance as a share of each one's."""
+        """Rows, games, and importance weights: the least likely step's chance over each one's."""
         # One from each of `count` equal parts of the total, which evens the batches out.
         targets = (np.arange(count) + random.random(count)) * (self._sums[1] / count)
         nodes = np.ones(count, int)

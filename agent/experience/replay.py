@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agent.interfaces import Rollout, Segments, State
+from agent.experience.rollout import Rollout
+from agent.interfaces import Segments, State, Tensor
 from envs.protocol import Spaces
 
 _SEGMENT_BYTES = 1 << 23
@@ -13,24 +14,14 @@ _LEAST_SEGMENTS = 16
 
 
 class Transitions(NamedTuple):
-    """The target of Q(observation, action) is reward + discount V(next observation)."""
+    """A batch of single steps. The target of Q is reward + discount V(next observation)."""
 
-    observations: np.ndarray  # [B, ...]
-    actions: np.ndarray  # [B]
-    rewards: np.ndarray  # [B], discounted and summed over up to n steps
-    discounts: np.ndarray  # [B]; 0 where the episode terminated
-    next_observations: np.ndarray  # [B, ...]
-    valid: np.ndarray  # [B]; false for the step at which an episode was cut off
-
-
-class Stretches(NamedTuple):
-    """B runs of T steps, as they were played. See `Rollout` for the fields."""
-
-    observations: np.ndarray  # [T+1, B, ...]
-    actions: np.ndarray  # [T, B]
-    rewards: np.ndarray
-    terminated: np.ndarray
-    truncated: np.ndarray
+    observations: Tensor  # [1, B, ...]
+    actions: Tensor  # [1, B]
+    rewards: Tensor  # discounted and summed over up to n steps
+    discounts: Tensor  # 0 where the episode terminated
+    next_observations: Tensor
+    weights: Tensor  # in the loss: 0 for the step at which an episode was cut off
 
 
 class Replay:
@@ -83,7 +74,7 @@ class Replay:
         rows = random.integers(self.usable_rows.start, self.usable_rows.stop, count)
         return self.gather(rows, random.integers(self._games, size=count))
 
-    def stretches(self, count: int, random: np.random.Generator) -> Stretches:
+    def sequences(self, count: int, random: np.random.Generator) -> Rollout:
         """Of n steps: the newest of each game, and then `count` from anywhere."""
         usable = self.usable_rows
         starts = np.r_[
@@ -91,10 +82,19 @@ class Replay:
         ]
         games = np.r_[: self._games, random.integers(self._games, size=count)]
         rows = starts + np.arange(self._steps + 1)[:, None]
-        columns = (
-            self._ring[name][rows[:-1] % self._size, games] for name in Stretches._fields[1:]
+        columns = {
+            name: self._ring[name][rows[:-1] % self._size, games]
+            for name in ("actions", "rewards", "terminated", "truncated")
+        }
+        return Rollout(
+            observations=np.stack([self._observations(row, games) for row in rows]),
+            first=self._ring["first"][rows % self._size, games],
+            memory=np.zeros((len(games), 0), np.float32),
+            values=None,  # the network has changed since
+            log_policy=None,
+            final_values=None,
+            **columns,
         )
-        return Stretches(np.stack([self._observations(row, games) for row in rows]), *columns)
 
     def gather(self, rows: np.ndarray, games: np.ndarray) -> Transitions:
         window = (rows[:, None] + np.arange(self._steps)) % self._size, games[:, None]
@@ -103,14 +103,15 @@ class Replay:
         counted = (terminated.cumsum(axis=1) - terminated + truncated.cumsum(axis=1)) == 0
         lengths, ended = counted.sum(axis=1), (terminated & counted).any(axis=1)
         weights = counted * self._gamma ** np.arange(self._steps)
-        return Transitions(
+        fields = (
             self._observations(rows, games),
             self._ring["actions"][rows % self._size, games],
             (weights * self._ring["rewards"][window]).sum(axis=1).astype(np.float32),
             (~ended * self._gamma**lengths).astype(np.float32),
             self._observations(rows + lengths, games),
-            lengths > 0,
+            (lengths > 0).astype(np.float32),
         )
+        return Transitions._make(field[np.newaxis] for field in fields)
 
     def _observations(self, rows: np.ndarray, games: np.ndarray) -> np.ndarray:
         frames = self._ring["frames"]

@@ -5,27 +5,58 @@ in the network another is in the emulator, and all act on the same weights.
 """
 
 import abc
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from agent.backend.threads import ThreadPool
-from agent.experience.counting import StepCounter
+from agent.experience.rollout import Activations, Rollout
 from agent.experience.unrolling import GroupResult, RandomDraws, empty_rollout, unroll_group
-from agent.interfaces import (
-    NO_EXPLORATION,
-    Exploration,
-    Rollout,
-    Spectator,
-    State,
-    TrainedPolicy,
-)
-from envs.info import info_totals
+from agent.interfaces import FinishedGame, Metrics, Plan, Sampler, Spectator, State, TrainedPolicy
+from envs.info import InfoTotals, info_totals
 from envs.inline import InlineGames
 from envs.protocol import Spaces
-from envs.recordings import unpack_games, with_wrapper_state
+from envs.recordings import OnReplay, unpack_games, with_wrapper_state
 from envs.seeds import Stream, generator
 from envs.vector import VectorGames
+
+
+class StepCounter(Sampler):
+    """What every sampler counts: steps, finished games, and the numbers logged from `info`."""
+
+    def __init__(self, info_keys: Sequence[str] = ()) -> None:
+        self.steps = self.games_not_restored = 0
+        self.on_replay: OnReplay = lambda done, total: None
+        self._finished: list[FinishedGame] = []
+        self._info: InfoTotals = dict.fromkeys(info_keys, (0.0, 0))
+
+    def take_finished(self) -> list[FinishedGame]:
+        """The games that ended since the last call, in an order that no worker decides."""
+        finished, self._finished = self._finished, []
+        return finished
+
+    def info_means(self) -> Metrics:
+        """Each key's mean over the steps that had it, since `clear_info`; NaN if none did."""
+        return {
+            f"info_{key}": total / count if count else math.nan
+            for key, (total, count) in self._info.items()
+        }
+
+    def clear_info(self) -> None:
+        self._info = dict.fromkeys(self._info, (0.0, 0))
+
+    def get_state(self) -> State:
+        return {"steps": self.steps, "info": [[key, *each] for key, each in self._info.items()]}
+
+    def set_state(self, state: State) -> None:
+        self.steps = state["steps"]
+        self._info |= {key: (total, count) for key, total, count in state.get("info", ())}
+
+    def _count_info(self, totals: InfoTotals) -> None:
+        for key, (total, count) in totals.items():
+            earlier_total, earlier_count = self._info.get(key, (0.0, 0))
+            self._info[key] = earlier_total + total, earlier_count + count
 
 
 class RolloutSampler(StepCounter, abc.ABC):
@@ -37,24 +68,24 @@ class RolloutSampler(StepCounter, abc.ABC):
         super().__init__(spaces.info_keys)
         self._spaces, self._groups, self._seed, self._memory = spaces, groups, seed, initial_memory
 
-    def unroll(
-        self,
-        policy: TrainedPolicy,
-        steps: int,
-        keep_activations: bool = False,
-        exploration: Exploration = NO_EXPLORATION,
-    ) -> Rollout:
-        rollout = empty_rollout(self._spaces, steps, self._memory, self._groups, keep_activations)
+    def collect(self, policy: TrainedPolicy, plan: Plan) -> Rollout:
+        rollout = empty_rollout(self._spaces, plan.steps, self._memory)
         random = generator(self._seed, Stream.TRAINING_ACTIONS, self.steps)
-        randomness = RandomDraws(random.random(rollout.actions.shape), exploration)
-        results = self._fill(rollout, policy, randomness)
+        randomness = RandomDraws(random.random(rollout.actions.shape), plan.exploration)
+        results = self._fill(rollout, policy, randomness, bool(plan.keep_activations))
         self._memory = np.concatenate([result.memory for result in results])
         game_ends = sorted(end for result in results for end in result.game_ends)
         self._finished += [game for *_, game in game_ends]
         if keys := self._spaces.info_keys:
             self._count_info(info_totals(np.concatenate([r.info for r in results], axis=1), keys))
         self.steps += rollout.actions.size
-        return rollout
+        if plan.exploration.noise is not None:
+            rollout.extras["noise"] = plan.exploration.noise
+        if not plan.keep_activations:
+            return rollout
+        rollout.observations.flags.writeable = False  # a change must go through `_replace`
+        layers = [result.activations for result in results]
+        return rollout._replace(activations=Activations(plan.keep_activations, layers))
 
     def get_state(self) -> State:
         return super().get_state() | {"memory": self._memory.copy(), "games": self._save_games()}
@@ -72,7 +103,7 @@ class RolloutSampler(StepCounter, abc.ABC):
 
     @abc.abstractmethod
     def _fill(
-        self, rollout: Rollout, policy: TrainedPolicy, randomness: RandomDraws
+        self, rollout: Rollout, policy: TrainedPolicy, randomness: RandomDraws, keep: bool
     ) -> list[GroupResult]: ...
 
     @abc.abstractmethod
@@ -97,13 +128,12 @@ class LocalSampler(RolloutSampler):
         self._games, self._threads, self._spectator = games, threads, spectator
 
     def _fill(
-        self, rollout: Rollout, policy: TrainedPolicy, randomness: RandomDraws
+        self, rollout: Rollout, policy: TrainedPolicy, randomness: RandomDraws, keep: bool
     ) -> list[GroupResult]:
         def play(index: int) -> GroupResult:
             group, spectator = self._games.groups[index], None if index else self._spectator
-            return unroll_group(
-                rollout, index, group, policy, randomness.of(group.games), spectator
-            )
+            draws = randomness.of(group.games)
+            return unroll_group(rollout, group.games, group, policy, draws, keep, spectator)
 
         return self._threads.map(play, range(len(self._groups)))
 

@@ -6,8 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from agent.backend.stopwatch import Phase, timed
-from agent.experience.watching import show_step
-from agent.interfaces import Exploration, FinishedGame, Policy, Rollout, Spectator
+from agent.experience.rollout import Rollout
+from agent.interfaces import (
+    Decision,
+    Exploration,
+    FinishedGame,
+    Policy,
+    Spectator,
+    StepView,
+    Tensor,
+)
 from agent.ops.sampling import choose_actions, log_mixture
 from envs.buffers import Group
 from envs.protocol import Spaces
@@ -33,11 +41,10 @@ class GroupResult(NamedTuple):
     memory: np.ndarray  # [n, M], the recurrent state afterwards
     game_ends: list[GameEnd]
     info: np.ndarray  # [T, n, keys]
+    activations: list[Sequence[Tensor]]  # by step, if they are kept
 
 
-def empty_rollout(
-    spaces: Spaces, steps: int, memory: np.ndarray, groups: Sequence[slice], activations: bool
-) -> Rollout:
+def empty_rollout(spaces: Spaces, steps: int, memory: np.ndarray) -> Rollout:
     count = len(memory)
     return Rollout(
         observations=np.empty(
@@ -51,23 +58,23 @@ def empty_rollout(
         terminated=np.empty((steps, count), bool),
         truncated=np.empty((steps, count), bool),
         final_values=np.zeros((steps, count), np.float32),
-        initial_memory=memory.copy(),
-        groups=groups,
-        activations=[[] for _ in groups] if activations else [],
+        memory=memory.copy(),
+        extras={},
     )
 
 
 def unroll_group(
     rollout: Rollout,
-    index: int,
+    games: slice,
     group: Group,
     policy: Policy,
     randomness: RandomDraws,
+    keep_activations: bool = False,
     spectator: Spectator | None = None,
 ) -> GroupResult:
-    """Fill the columns of the rollout's group `index`."""
-    games, now, game_ends = rollout.groups[index], group.buffers, []
-    memory, (epsilon, noise) = rollout.initial_memory[games], randomness.exploration
+    """Fill the rollout's columns `games`."""
+    now, game_ends, activations = group.buffers, [], []
+    memory, (epsilon, noise) = rollout.memory[games], randomness.exploration
     info = np.empty((len(randomness.uniform), *now.info.shape))
     for t, draws in enumerate(randomness.uniform):
         rollout.observations[t, games], rollout.first[t, games] = now.observations, now.first
@@ -88,8 +95,8 @@ def unroll_group(
         rollout.terminated[t, games] = now.terminated
         rollout.truncated[t, games] = now.truncated
         info[t] = now.info
-        if rollout.activations:
-            rollout.activations[index].append(decision.activations)
+        if keep_activations:
+            activations.append(decision.activations)
         if now.truncated.any():
             final = policy.act(now.final_observations, memory, np.zeros_like(now.first), None)
             rollout.final_values[t, games] = np.where(now.truncated, final.values, 0)
@@ -98,4 +105,24 @@ def unroll_group(
             game_ends.append((t, games.start + row, FinishedGame(*result)))
     rollout.observations[-1, games], rollout.first[-1, games] = now.observations, now.first
     rollout.values[-1, games] = policy.act(now.observations, memory, now.first, None).values
-    return GroupResult(memory, game_ends, info)
+    return GroupResult(memory, game_ends, info, activations)
+
+
+def show_step(
+    spectator: Spectator | None, group: Group, memory: np.ndarray, decision: Decision
+) -> int | None:
+    """Show the group's first game, between choosing and stepping. Returns a person's action."""
+    if not spectator or not spectator.wants_frame():
+        return None
+    now = group.buffers
+    view = StepView(
+        picture=group.render(),
+        observation=now.observations[0].copy(),
+        memory=memory[0] * (not now.first[0]),
+        action=int(decision.actions[0]),
+        log_policy=decision.log_policy[0],
+        value=float(decision.values[0]),
+        score=0.0 if now.game_ended[0] else float(now.scores[0]),
+        goal=decision.draw_goal() if decision.draw_goal else None,
+    )
+    return spectator.show(view)

@@ -6,7 +6,8 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from agent.architectures.graph import (
+from agent.config.learners import graph_of
+from agent.networks.graph import (
     NORM_EPSILON,
     Node,
     centred_places,
@@ -30,7 +31,7 @@ class OnnxGraph:
             checkpoint.spaces,
             checkpoint.policy,
         )
-        self.graph = self.config.graph(self.spaces)
+        self.graph = graph_of(self.config, self.spaces)
         self.weights: dict[str, np.ndarray] = self._state["weights"]
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []

@@ -5,16 +5,17 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from agent.algorithms import learner_class
+from agent.config.learners import learner_of
 from agent.export.metadata import describe_policy
 from agent.interfaces import Tensor
+from agent.networks.policy import NetworkPolicy
 from agent.storage.checkpoint import Checkpoint
 
 
 def write_saved_model(checkpoint: Checkpoint, path: Path) -> None:
     config, epsilon = checkpoint.config, checkpoint.config.greedy_epsilon
-    network = learner_class(config).network_class(config, checkpoint.spaces)
-    network.set_state(checkpoint.policy)
+    network = learner_of(config).build_network(config, checkpoint.spaces)
+    NetworkPolicy(network, epsilon).set_state(checkpoint.policy)
 
     def probabilities(logits: Tensor) -> Tensor:
         if epsilon is None:
@@ -26,6 +27,7 @@ def write_saved_model(checkpoint: Checkpoint, path: Path) -> None:
         first = tf.zeros([1, tf.shape(observations)[0]], tf.bool)
         output = network(observations[None], memory, first)
         results = {"probabilities": probabilities(output.logits[0]), "value": output.values[0]}
+        results |= {name: output.heads[name][0] for name in network.graph.further_heads}
         return results | ({"next_memory": output.memory} if network.memory_size else {})
 
     signature = [network.observation_spec(None)]

@@ -1,1 +1,1 @@
-"""Running a network's graph in TensorFlow, and acting with it."""
+"""Networks: described as plain data by `Builder`, and run in TensorFlow by `Network`."""

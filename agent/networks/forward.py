@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from agent.architectures.graph import Graph, Node, centred_places, coordinate_grid
 from agent.backend.lazy import tf
 from agent.interfaces import LayerTrace, Tensor, Weights
+from agent.networks.graph import Graph, Node, centred_places, coordinate_grid
 from agent.networks.layers import conv, fc, layer_norm, reused_relu
 from agent.networks.recurrent import lstm
 

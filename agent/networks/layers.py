@@ -5,11 +5,9 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from agent.architectures.graph import NORM_EPSILON, WeightSpec, same_padding
 from agent.backend.lazy import tf
 from agent.interfaces import LayerTrace, Tensor, Weights
-
-Activation = Callable[[Tensor], Tensor]
+from agent.networks.graph import NORM_EPSILON, WeightSpec, same_padding
 
 
 def ortho_init(shape: tuple[int, ...], gain: float, generator: np.random.Generator) -> np.ndarray:
@@ -30,16 +28,11 @@ def initial_weights(
     }
 
 
-def _identity(values: Tensor) -> Tensor:
-    return values
-
-
 def conv(
     inputs: Tensor,
     kernel: Tensor,
     bias: Tensor,
     stride: int | tuple[int, int] = 1,
-    activation: Activation = _identity,
     padding: str = "valid",
 ) -> tuple[Tensor, LayerTrace]:
     """A convolution of [B, H, W, C] by a kernel [height, width, C, filters]."""
@@ -48,16 +41,14 @@ def conv(
     if padding == "same":  # K-FAC's patches include the zeros; no other graph computes this
         margins = map(same_padding, inputs.shape[1:3], kernel.shape[:2], strides)
         inputs = tf.pad(inputs, [(0, 0), *margins, (0, 0)])
-    return activation(preactivations), LayerTrace(inputs, preactivations, strides)
+    return preactivations, LayerTrace(inputs, preactivations, strides)
 
 
-def fc(
-    inputs: Tensor, kernel: Tensor, bias: Tensor, activation: Activation = _identity
-) -> tuple[Tensor, LayerTrace]:
+def fc(inputs: Tensor, kernel: Tensor, bias: Tensor) -> tuple[Tensor, LayerTrace]:
     """A dense layer on all but the first axis of `inputs`."""
     inputs = tf.reshape(inputs, [-1, kernel.shape[0]])
     preactivations = tf.nn.bias_add(tf.matmul(inputs, kernel), bias)
-    return activation(preactivations), LayerTrace(inputs, preactivations, (1, 1))
+    return preactivations, LayerTrace(inputs, preactivations, (1, 1))
 
 
 def dense(inputs: Tensor, weights: Weights, layer: str) -> Tensor:
@@ -80,7 +71,7 @@ def reused_relu(inputs: Tensor, outputs: Tensor) -> Tensor:
     """
 
     @tf.custom_gradient
-    def relu(_: Tensor) -> tuple[Tensor, Activation]:
+    def relu(_: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
         return tf.identity(outputs), lambda upstream: tf.raw_ops.ReluGrad(
             gradients=upstream, features=outputs
         )

@@ -1,16 +1,18 @@
 """A graph with its weights and its scaling of observations, unrolled over time."""
 
+import copy
+import zlib
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from agent.backend.lazy import tf
-from agent.backend.shards import Shards
-from agent.backend.variables import arrays_of, assign, variables_of
-from agent.config.settings import Config
-from agent.interfaces import LayerTrace, State, Tensor, Weights
+from agent.backend.threads import ThreadPool
+from agent.backend.variables import variables_of
+from agent.interfaces import LayerTrace, Tensor, Version, Weights
 from agent.networks.forward import forward
+from agent.networks.graph import Graph
 from agent.networks.layers import initial_weights
 from agent.networks.standardizer import Standardizer
 from agent.ops.critics import CategoricalCritic, Critic, ScalarCritic
@@ -19,22 +21,30 @@ from envs.seeds import Stream, generator
 
 
 class Output(NamedTuple):
-    logits: Tensor  # [T, B, A]; for DQN, the action values
-    critic: Critic
+    heads: dict[str, Tensor]  # [T, B, ...] each
+    features: Tensor = None  # [T, B, F]: what the policy's head reads
     memory: Tensor = None  # [B, M], after the last step
     activations: Sequence[Tensor] = ()  # [T B, ...] each
     traces: dict[str, LayerTrace] = {}  # noqa: RUF012
+    bins: Sequence[float] = ()  # the values of a categorical critic's
+
+    @property
+    def logits(self) -> Tensor:
+        """[T, B, A]; for DQN, the action values."""
+        return self.heads["logits"]
 
     @property
     def values(self) -> Tensor:
-        """[T, B]"""
-        return self.critic.mean
+        """[T, B]; 0 without a critic."""
+        if "value" not in self.heads:
+            return 0 * self.logits[..., 0]
+        return tf.squeeze(self.heads["value"], axis=-1)
 
     @property
-    def features(self) -> Tensor:
-        """[T, B, F]: what the policy's head reads."""
-        inputs, shape = self.traces["policy"].inputs, tf.shape(self.logits)
-        return tf.reshape(inputs, [shape[0], shape[1], inputs.shape[-1]])
+    def critic(self) -> Critic:
+        if self.bins:
+            return CategoricalCritic(self.values, self.heads["value_logits"], self.bins)
+        return ScalarCritic(self.values)
 
 
 class Network:
@@ -42,19 +52,34 @@ class Network:
     # From an observation and the memory after it, what the network is after, as a grey frame.
     draw_goal: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
 
-    def __init__(self, config: Config, spaces: Spaces) -> None:
-        self.spaces, self.graph = spaces, config.graph(spaces)
-        self.memory_size = sum(self.graph.memory_sizes)
-        self.activation_shapes = [node.shape for node in self.graph.find("relu")]
-        self.standardizer = Standardizer(spaces) if config.standardize_observations else None
-        self.shards = Shards(config.num_groups, config.group_count)
-        random = generator(config.seed, Stream.WEIGHTS)
-        self.weights = variables_of(initial_weights(self.graph.weights, random))
-        if self.graph.find("tensorflow"):  # a user's own code, whose mistakes should show at once
-            with config.explaining_mistakes(spaces):
-                blank = tf.zeros([1, 2, *spaces.observation_shape], spaces.observation_dtype)
-                memory, first = tf.zeros([2, self.memory_size]), tf.zeros([1, 2], tf.bool)
-                forward(self.graph, self._scale(blank), self.weights, memory, first)
+    def __init__(self, graph: Graph, spaces: Spaces, seed: int, standardize: bool) -> None:
+        self.spaces, self._seed = spaces, seed
+        self.standardizer = Standardizer(spaces) if standardize else None
+        self.pool, self.shard_count = ThreadPool(), 1  # a batch goes through it in shards
+        self.family: dict[str, Network] = {}  # all of a learner's; the one that acts is ""
+        self._build("", graph, generator(seed, Stream.WEIGHTS))
+
+    def _build(self, name: str, graph: Graph, random: np.random.Generator) -> None:
+        self.name, self.graph, self.updates = name, graph, 0
+        self.memory_size, self.kept_layers = sum(graph.memory_sizes), graph.find("relu")
+        self.weights = variables_of(initial_weights(graph.weights, random))
+        self.family[name] = self
+        if graph.find("tensorflow"):  # a user's own code, whose mistakes should show at once
+            blank = tf.zeros([1, 2, *self.spaces.observation_shape], self.spaces.observation_dtype)
+            memory, first = tf.zeros([2, self.memory_size]), tf.zeros([1, 2], tf.bool)
+            forward(graph, self._scale(blank), self.weights, memory, first)
+
+    def add_to_family(self, name: str, graph: Graph) -> "Network":
+        """Another network, which shares this one's observation statistics and threads."""
+        if name in self.family or not name.isidentifier():
+            raise ValueError(f"a network's name must be a word that no other has, not {name!r}")
+        other = copy.copy(self)
+        other._build(name, graph, generator(self._seed, Stream.WEIGHTS, zlib.crc32(name.encode())))
+        return other
+
+    @property
+    def version(self) -> Version:
+        return self.name, self.updates
 
     def __call__(
         self,
@@ -67,43 +92,29 @@ class Network:
         activations: Sequence[Tensor] = (),
     ) -> Output:
         """Unroll over observations [T, B, ...], on the network's own weights or supplied ones."""
+        if tuple(observations.shape[2:]) != (shape := self.spaces.observation_shape):
+            raise ValueError(
+                f"expected observations {('T', 'B', *shape)}, not {observations.shape}"
+            )
         steps, batch = tf.shape(observations)[0], tf.shape(observations)[1]
         inputs = self._scale(observations)
         result = forward(self.graph, inputs, weights or self.weights, memory, first, activations)
-        heads = result.outputs
-
-        def by_step(name: str) -> Tensor:
-            return tf.reshape(heads[name], [steps, batch, heads[name].shape[-1]])
-
-        logits = by_step("logits")
-        values = (
-            tf.reshape(heads["value"], [steps, batch]) if "value" in heads else 0 * logits[..., 0]
-        )
-        critic: Critic = ScalarCritic(values)
-        for node in self.graph.find("expectation"):
-            critic = CategoricalCritic(values, by_step("value_logits"), node.options["bins"])
-        return Output(logits, critic, result.memory, result.activations, result.traces)
+        heads = {
+            name: tf.reshape(head, [steps, batch, *head.shape[1:]])
+            for name, head in result.outputs.items()
+        }
+        features = heads.pop("features", None)
+        bins = next((node.options["bins"] for node in self.graph.find("expectation")), ())
+        return Output(heads, features, result.memory, result.activations, result.traces, bins)
 
     def _scale(self, observations: Tensor) -> Tensor:
         """[T, B, ...] as the torso's input, [T B, ...]."""
         observations = tf.reshape(observations, [-1, *self.spaces.observation_shape])
         if self.standardizer:
             return self.standardizer(observations)
-        if self.spaces.pixels:
-            return tf.cast(observations, tf.float32) * (1 / 255)
-        return observations
+        floats = tf.cast(observations, tf.float32)
+        return floats * (1 / 255) if self.spaces.pixels else floats
 
     def observation_spec(self, *leading: int | None) -> Tensor:
         shape = (*leading, *self.spaces.observation_shape)
         return tf.TensorSpec(shape, self.spaces.observation_dtype)
-
-    def get_state(self) -> State:
-        state: State = {"weights": arrays_of(self.weights)}
-        if self.standardizer:
-            state["statistics"] = self.standardizer.get_state()
-        return state
-
-    def set_state(self, state: State) -> None:
-        assign(self.weights, state["weights"])
-        if self.standardizer:
-            self.standardizer.set_state(state["statistics"])

@@ -2,26 +2,25 @@
 
 import functools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
 
-from agent.backend.compilation import compiled, floats
+from agent.backend.compilation import compiled, floats, has_avx512
 from agent.backend.lazy import tf
 from agent.backend.stopwatch import Phase, timed
-from agent.config.machine import has_avx512
-from agent.config.settings import Config
+from agent.backend.variables import arrays_of, assign
 from agent.interfaces import Decision, State, Tensor
 from agent.networks.network import Network
 from agent.ops.sampling import choose_actions, log_policy_of
-from envs.protocol import Spaces
-from envs.vector import split_evenly
 
 
 class NetworkPolicy:
-    def __init__(self, config: Config, spaces: Spaces, kind: type[Network] = Network) -> None:
-        self.network = network = kind(config, spaces)
-        self._greedy_epsilon = config.greedy_epsilon
+    def __init__(
+        self, network: Network, greedy_epsilon: float | None, usual_sizes: Collection[int] = ()
+    ) -> None:
+        """`usual_sizes` are those of the batches that it will mostly act on."""
+        self.network, self._greedy_epsilon, self.shows_heads = network, greedy_epsilon, False
         # Every argument costs time, so a call has only those that its network reads.
         self._signature = [network.observation_spec(None)]
         if network.memory_size:
@@ -30,11 +29,8 @@ class NetworkPolicy:
             self._signature.append(floats(None, network.noise_size))
         # With AVX-512, XLA runs a small batch of frames faster; without, oneDNN does. XLA is slow
         # to compile for each new size, and may not know every operation of a user's own.
-        groups = split_evenly(config.num_env, config.num_groups)
-        fusable = (
-            has_avx512() and network.graph.find("conv") and not network.graph.find("tensorflow")
-        )
-        self._fused_sizes = {group.stop - group.start for group in groups if fusable} - {1}
+        fusable = network.graph.find("conv") and not network.graph.find("tensorflow")
+        self._fused_sizes = set(usual_sizes) - {1} if fusable and has_avx512() else set()
         self._compiled: dict[tuple[bool, bool], Callable[[list[np.ndarray]], list[Tensor]]] = {}
         self._compiling = threading.Lock()
 
@@ -57,7 +53,10 @@ class NetworkPolicy:
         columns = [output.logits[0], output.values[0, :, None]]
         if self.network.memory_size:
             columns.append(output.memory)
-        return [tf.concat(columns, axis=1), *output.activations]
+        heads = output.heads | {"features": output.features}
+        self._head_names = list(heads)
+        shown = [head[0] for head in heads.values()]
+        return [tf.concat(columns, axis=1), *(shown if self.shows_heads else output.activations)]
 
     def _step_alone(self, doubled: list[Tensor]) -> list[Tensor]:
         return [each[:1] for each in self._step(doubled)]
@@ -80,7 +79,7 @@ class NetworkPolicy:
             inputs.append(np.zeros((count, network.noise_size), "f4") if noise is None else noise)
         if count == 1:  # oneDNN convolves a batch of one 100 times slower than of two
             inputs = [np.repeat(each, 2, axis=0) for each in inputs]
-        packed, *activations = self._step_for(count)(inputs)
+        packed, *others = self._step_for(count)(inputs)
         columns, width = packed.numpy(), network.spaces.num_actions
         logits, values, memory = columns[:, :width], columns[:, width], columns[:, width + 1 :]
         log_policy = log_policy_of(logits, self._greedy_epsilon)
@@ -88,10 +87,28 @@ class NetworkPolicy:
             network.draw_goal, observations[0], memory[0]
         )
         actions = choose_actions(log_policy, draws)
-        return Decision(actions, logits, log_policy, values, memory, activations, draw)
+        if self.shows_heads:
+            heads = {
+                name: head.numpy() for name, head in zip(self._head_names, others, strict=True)
+            }
+            return Decision(actions, logits, log_policy, values, memory, (), draw, heads)
+        return Decision(actions, logits, log_policy, values, memory, others, draw)
 
     def get_state(self) -> State:
-        return self.network.get_state()
+        network, further = self.network, self._further_networks()
+        state: State = {"weights": arrays_of(network.weights)}
+        if network.standardizer:
+            state["statistics"] = network.standardizer.get_state()
+        if further:
+            state["networks"] = {each.name: arrays_of(each.weights) for each in further}
+        return state
 
     def set_state(self, state: State) -> None:
-        self.network.set_state(state)
+        assign(self.network.weights, state["weights"])
+        if self.network.standardizer:
+            self.network.standardizer.set_state(state["statistics"])
+        for each in self._further_networks():
+            assign(each.weights, state["networks"][each.name])
+
+    def _further_networks(self) -> list[Network]:
+        return [each for name, each in self.network.family.items() if name]

@@ -28,19 +28,19 @@ class Standardizer:
     def measure(self, observations: np.ndarray) -> Moments:
         """The moments of [T, N, ...]. Of a stack only the newest frame is new."""
         newest = self._spaces.newest_frames(observations)
-        return Moments.of(newest.reshape(-1, *self._moments.mean.shape))
+        return Moments.of(newest.reshape(-1, *self.moments.mean.shape))
 
     def absorb(self, moments: Moments) -> None:
-        self._adopt(self._moments.merge(moments))
+        self._adopt(self.moments.merge(moments))
 
     def _adopt(self, moments: Moments) -> None:
-        self._moments = moments
+        self.moments = moments
         scale = standard_scale(moments, self._spaces.pixels)
         self._mean.assign(np.broadcast_to(moments.mean, self._shape).astype(np.float32))
         self._scale.assign(np.broadcast_to(scale, self._shape).astype(np.float32))
 
     def get_state(self) -> State:
-        return dict(vars(self._moments))
+        return dict(vars(self.moments))
 
     def set_state(self, state: State) -> None:
         self._adopt(Moments(**state))

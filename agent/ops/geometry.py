@@ -3,7 +3,6 @@
 from agent.backend.lazy import tf
 from agent.interfaces import Tensor
 
-ARRIVAL = 0.9  # the closeness at which a goal counts as reached
 _TINY = 1e-12
 
 
@@ -22,14 +21,3 @@ def cosine(a: Tensor, b: Tensor) -> Tensor:
 
 def correlation(a: Tensor, b: Tensor) -> Tensor:
     return cosine(*(each - tf.reduce_mean(each, axis=-1, keepdims=True) for each in (a, b)))
-
-
-def closeness(states: Tensor, goals: Tensor) -> Tensor:
-    """1 - |s - g| / (|s| + |g|): from 0 for opposites to 1 at the goal, on any scale."""
-    return 1 - length(states - goals) / tf.maximum(length(states) + length(goals), 0.1)
-
-
-def reward_for_closeness(states: Tensor, goals: Tensor) -> Tensor:
-    """The closeness, and 1 more on arrival."""
-    near = closeness(states, goals)
-    return near + tf.cast(near >= ARRIVAL, near.dtype)

@@ -13,6 +13,11 @@ def standardize(values: np.ndarray) -> np.ndarray:
     return (values - values.mean()) / (values.std() + 1e-8)
 
 
+def error_scale(errors: np.ndarray) -> float:
+    """Their root mean square. A floor keeps a rollout without rewards from blowing them up."""
+    return math.sqrt(np.mean(np.square(errors, dtype=float)) + 0.03**2)
+
+
 def explained_variance(predictions: np.ndarray, targets: np.ndarray) -> float:
     """1 is perfect and 0 no better than a constant; NaN if the targets are constant."""
     variance = np.var(targets, dtype=np.float64)

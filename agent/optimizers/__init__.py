@@ -1,1 +1,1 @@
-"""From gradients to new weights. Nothing here knows of reinforcement learning."""
+"""From gradients to new weights."""

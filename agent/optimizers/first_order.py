@@ -3,42 +3,47 @@
 import functools
 import math
 from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 
 from agent.backend.compilation import compiled, floats, like
-from agent.backend.lazy import tf
-from agent.backend.shards import add_up
 from agent.backend.stopwatch import Phase, timed
 from agent.backend.variables import arrays_of, assign, variables_of
 from agent.interfaces import Metrics, State, Tensor, Weights
-from agent.optimizers.rules import Rule, clip_by_module
+from agent.optimizers.links import Change, Clip, Link, add_up, global_norm
 from envs.errors import NotFinite
+
+
+class Rule(Protocol):
+    """Any `Link` is one, and so is a `Chain` of them."""
+
+    def initial_slots(self, weights: Weights) -> Weights: ...
+
+    def step(
+        self, weights: Weights, gradients: Weights, slots: Weights, learning_rate: Tensor
+    ) -> Change: ...
 
 
 class FirstOrder:
     """Clips a gradient and takes a step. Each of `modules` is clipped apart from the rest."""
 
-    _ELEMENTWISE = True  # which is where XLA helps
-
     def __init__(
         self, weights: Weights, rule: Rule, max_grad_norm: float, modules: Sequence[str] = ()
     ) -> None:
         self._slots = slots = variables_of(rule.initial_slots(weights))
+        self._link = link = rule if isinstance(rule, Link) else Link()
 
         def step(shards: list[Weights], learning_rate: Tensor) -> Tensor:
             gradients = add_up(shards)
-            norm = tf.linalg.global_norm(tf.nest.flatten(gradients))
-            gradients = clip_by_module(gradients, max_grad_norm, modules)
-            new_weights, new_slots = rule.step(weights, gradients, slots, learning_rate)
+            clipped, _ = Clip(max_grad_norm, modules).transform(gradients)
+            new_weights, new_slots = rule.step(weights, clipped, slots, learning_rate)
             assign(weights, new_weights)
             assign({name: slots[name] for name in new_slots}, new_slots)
-            return norm
+            return global_norm(gradients)
 
         self._step_for = functools.cache(
-            lambda shards: compiled(
-                step, [like(weights)] * shards, floats(), fuse=self._ELEMENTWISE
-            )
+            lambda shards: compiled(step, [like(weights)] * shards, floats(), fuse=link.elementwise)
         )
 
     @timed(Phase.OPTIMIZER)
@@ -47,7 +52,14 @@ class FirstOrder:
         norm = float(self._step_for(len(gradients))(gradients, np.float32(learning_rate)))
         if not math.isfinite(norm):
             raise NotFinite("the gradient is not finite")
+        self._link.refresh(self._slots)
         return {"grad_norm": norm}
+
+    @property
+    def averaged_weights(self) -> Weights:
+        """The variables of an `Average` link, to run the network on."""
+        slots = {name.partition("/"): slot for name, slot in self._slots.items()}
+        return {name: slot for (kind, _, name), slot in slots.items() if kind == "average"}
 
     def get_state(self) -> State:
         return arrays_of(self._slots)

@@ -5,100 +5,78 @@ moving average of G G', so it can scale up a pattern of inputs that is rare or f
 Adam can only scale single weights.
 """
 
-import functools
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
-from agent.backend.compilation import compiled, like
 from agent.backend.lazy import tf
-from agent.backend.shards import add_up
 from agent.backend.stopwatch import Phase, timed
-from agent.interfaces import Metrics, Tensor, Weights
+from agent.interfaces import Tensor, Weights
 from agent.optimizers.decomposition import decompose, refresh_due
-from agent.optimizers.first_order import FirstOrder
-from agent.optimizers.rules import Adam, Rule, clip_by_global_norm
+from agent.optimizers.links import Adam, Change, Link
 
 MAX_INPUTS = 2048  # a wider kernel would take seconds to decompose, so it gets plain Adam
 _DECAY = 0.99  # a step, of G G' and of Adam's mean square
 _STEPS_A_MEASUREMENT = 4  # of G G', which costs half as much as the rest of a step
 
 
-@dataclass(frozen=True)
-class RotatedAdam:
-    """The pure step. Adam's slots are in the bases. It changes neither those nor the factors."""
+class Soap(Link):
+    """Adam's slots are in the bases, which are renewed every `interval` steps."""
 
-    adam: Adam
+    elementwise = False
 
-    @classmethod
-    def of(cls, epsilon: float) -> "RotatedAdam":
-        return cls(Adam(epsilon, beta2=_DECAY))
+    def __init__(self, epsilon: float = 1e-8, interval: int = 48) -> None:
+        self._adam, self._interval = Adam(epsilon, beta2=_DECAY), interval
 
     def initial_slots(self, weights: Weights) -> Weights:
-        slots = self.adam.initial_slots(weights)
+        slots = self._adam.initial_slots(weights)
         for name, weight in weights.items():
             if len(weight.shape) > 1 and (inputs := math.prod(weight.shape[:-1])) <= MAX_INPUTS:
                 slots[f"basis/{name}"] = tf.eye(inputs)
                 slots[f"factor/{name}"] = tf.zeros([inputs, inputs])
         return slots
 
-    def step(
-        self, weights: Weights, gradients: Weights, slots: Weights, learning_rate: Tensor
-    ) -> tuple[Weights, Weights]:
-        bases = {name: slots[f"basis/{name}"] for name in gradients if f"basis/{name}" in slots}
-        rotated = gradients | {
-            name: _turn(basis, gradients[name], transpose=True) for name, basis in bases.items()
-        }
-        origin = dict.fromkeys(weights, 0.0)
-        moves, new_slots = self.adam.step(origin, rotated, slots, learning_rate)
-        moves |= {name: _turn(basis, moves[name]) for name, basis in bases.items()}
-        return {name: weights[name] + move for name, move in moves.items()}, new_slots
+    def transform(
+        self, direction: Weights, weights: Weights, slots: Weights, learning_rate: Tensor
+    ) -> Change:
+        bases = {name: slots[f"basis/{name}"] for name in _turned(slots)}
+        rotated = {name: _turn(basis, direction[name], True) for name, basis in bases.items()}
+        scaled, new_slots = self._adam.transform(direction | rotated, weights, slots, learning_rate)
+        scaled |= {name: _turn(basis, scaled[name]) for name, basis in bases.items()}
+        factors = {f"factor/{name}": tf.identity(slots[f"factor/{name}"]) for name in bases}
+
+        def measured() -> Weights:
+            decay = _DECAY**_STEPS_A_MEASUREMENT
+            products = {f"factor/{name}": _outer_product(direction[name]) for name in bases}
+            return {name: decay * factors[name] + product for name, product in products.items()}
+
+        count = new_slots["count"]
+        due = (count < _STEPS_A_MEASUREMENT - 1) | (count % _STEPS_A_MEASUREMENT == 0)
+        return scaled, new_slots | (tf.cond(due, measured, lambda: factors) if bases else {})
+
+    def refresh(self, slots: Weights) -> None:
+        if refresh_due(int(slots["count"].numpy()), self._interval):
+            for name in _turned(slots):
+                _renew_basis(*(slots[f"{s}/{name}"] for s in ("factor", "basis", "mean", "square")))
 
 
-class Soap(FirstOrder):
-    """Steps by a `RotatedAdam`, and renews its bases every `interval` steps."""
+def _turned(slots: Weights) -> list[str]:
+    return [name.removeprefix("basis/") for name in slots if name.startswith("basis/")]
 
-    _ELEMENTWISE = False
 
-    def __init__(self, weights: Weights, rule: Rule, max_grad_norm: float, interval: int) -> None:
-        super().__init__(weights, rule, max_grad_norm)
-        self._turned = [name for name in weights if f"basis/{name}" in self._slots]
-        self._interval, self._max_grad_norm = interval, max_grad_norm
-        self._measure_for = functools.cache(
-            lambda shards: compiled(self._add_to_factors, [like(weights)] * shards)
-        )
+@timed(Phase.DECOMPOSITION)
+def _renew_basis(factor: Tensor, basis: Tensor, mean: Tensor, square: Tensor) -> None:
+    eigen, _ = decompose(factor.numpy())
+    if eigen:  # otherwise the last good one stays
+        change = eigen.vectors.T @ basis.numpy()
+        basis.assign(eigen.vectors)
+        mean.assign(_turn(change, mean))
+        square.assign(_turn(np.square(change), square))  # exact if entries are uncorrelated
 
-    @timed(Phase.OPTIMIZER)
-    def step(self, gradients: list[Weights], learning_rate: float, batch: object = None) -> Metrics:
-        metrics = super().step(gradients, learning_rate)
-        steps = int(self._slots["count"].numpy())
-        if refresh_due(steps, _STEPS_A_MEASUREMENT):
-            self._measure_for(len(gradients))(gradients)
-        if refresh_due(steps, self._interval):
-            for name in self._turned:
-                self._renew_basis(name)
-        return metrics
 
-    def _add_to_factors(self, shards: list[Weights]) -> None:
-        gradients, _ = clip_by_global_norm(add_up(shards), self._max_grad_norm)
-        for name in self._turned:
-            factor = self._slots[f"factor/{name}"]
-            matrix = tf.reshape(gradients[name], [factor.shape[0], -1])
-            product = tf.matmul(matrix, matrix, transpose_b=True)
-            factor.assign(_DECAY**_STEPS_A_MEASUREMENT * factor + product)
-
-    @timed(Phase.DECOMPOSITION)
-    def _renew_basis(self, name: str) -> None:
-        factor, basis, mean, square = (
-            self._slots[f"{slot}/{name}"] for slot in ("factor", "basis", "mean", "square")
-        )
-        eigen, _ = decompose(factor.numpy())
-        if eigen:  # otherwise the last good one stays
-            change = eigen.vectors.T @ basis.numpy()
-            basis.assign(eigen.vectors)
-            mean.assign(_turn(change, mean))
-            square.assign(_turn(np.square(change), square))  # exact if entries are uncorrelated
+def _outer_product(kernel: Tensor) -> Tensor:
+    flat = tf.reshape(kernel, [-1, kernel.shape[-1]])
+    return tf.matmul(flat, flat, transpose_b=True)
 
 
 def _turn(matrix: Tensor, kernel: Tensor, transpose: bool = False) -> Tensor:

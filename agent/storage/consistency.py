@@ -1,9 +1,10 @@
-"""Whether the parts of a saved agent fit each other. Nothing is allocated on its word."""
+"""Checking a saved agent's sizes against each other, before memory is allocated for it."""
 
 import math
 
 import numpy as np
 
+from agent.config.learners import graph_of
 from agent.config.settings import Config
 from agent.interfaces import State
 from envs import plugins
@@ -25,7 +26,7 @@ def check_agent(config: Config, spaces: Spaces, policy: State) -> None:
         raise ValueError("its leader is not one of its members")
     # A plug-in's shapes are known only once the user has named it, and nothing runs before that.
     known = plugins.is_named(config.alg) and plugins.is_named(config.network)
-    expected = config.graph(spaces).shapes if known else {}
+    expected = graph_of(config, spaces).shapes if known else {}
     own = [name for name in (config.network, config.alg) if plugins.is_plugin(name)]
     if known and own and expected != {name: w.shape for name, w in policy["weights"].items()}:
         raise BadInput(

@@ -64,10 +64,12 @@ class Identity:
 
     @classmethod
     def from_state(cls, settings: Mapping[str, Any], state: State) -> Self:
+        load_path, origin = (state.get(key) and str(state[key]) for key in ("load_path", "origin"))
         return cls(
             settings,
             {part: str(digest) for part, digest in state.get("code", {}).items()},
-            *(str(state[key]) if state.get(key) else None for key in ("load_path", "origin")),
+            load_path or None,
+            origin or None,
             tuple((int(a), max(int(b), 1), bool(c)) for a, b, c in state.get("extensions", ())),
             tuple((int(a), str(b), str(c)) for a, b, c in state.get("edits", ())),
         )

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+from agent.config.feasibility import memory_bytes
 from agent.config.settings import Config
 from agent.storage.checkpoint import FOLDER, list_checkpoints
 from envs.protocol import Spaces
@@ -28,7 +29,7 @@ class Job:
     @property
     def memory(self) -> int:
         """An estimate, in bytes."""
-        return PROCESS_BYTES + self.config.memory_bytes(self.spaces)
+        return PROCESS_BYTES + memory_bytes(self.config, self.spaces)
 
     def arguments(self, cores: int) -> list[str]:
         """For `train`, but for --log_path. A run that exists keeps its own threads."""

@@ -10,8 +10,8 @@ from typing import Any
 
 from agent.config.machine import usable_cores
 from agent.display.terminal import note, warn
-from agent.experience.cluster import START_SECONDS, check_cluster, check_identity
-from agent.experience.ray_pool import connection, import_ray
+from agent.experience.ray.cluster import START_SECONDS, check_cluster, check_identity
+from agent.experience.ray.pool import connection, import_ray
 from agent.storage.checkpoint import FOLDER, list_checkpoints
 from agent.storage.directory import RunDirectory
 from agent.study.jobs import Job, Outcome, output_path

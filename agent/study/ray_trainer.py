@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from agent.experience.cluster import build_identity
+from agent.experience.ray.cluster import build_identity
 from agent.study.jobs import Outcome, output_path
 from agent.study.mirror import Change, Mirror, apply_changes
 from agent.study.process import TrainProcess

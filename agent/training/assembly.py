@@ -4,16 +4,17 @@ import contextlib
 import dataclasses
 from pathlib import Path
 
-from agent.algorithms import build_algorithm
+from agent.algorithms.learner import Learner
 from agent.backend.threads import ThreadPool
+from agent.config.learners import learner_of
 from agent.config.machine import usable_cores
 from agent.display import summaries
 from agent.display.scene import SceneMaker
 from agent.display.spectators import SpectatorGroup
 from agent.display.terminal import note, say, warn
 from agent.display.viewer import Viewer
-from agent.experience.cluster import check_cluster
-from agent.interfaces import Algorithm, Stateful, StepSource
+from agent.experience.ray.cluster import check_cluster
+from agent.interfaces import Sampler, Stateful
 from agent.storage.checkpoint import Checkpoint, expecting_valid, find_checkpoint
 from agent.storage.directory import RunDirectory
 from agent.training.backend import start_tensorflow
@@ -33,6 +34,7 @@ from agent.training.run import Run, StopReason
 from agent.training.samplers import SamplerMaker, games_are_watchable, start_games
 from agent.training.signals import StopSignals
 from envs.errors import NotFinite, RunFailure, WorkerFailure
+from envs.plugins import blaming_if_plugin
 
 MAX_RECOVERIES = 3
 
@@ -63,14 +65,14 @@ class Assembly:
             check_cluster(config.ray_address)
         games = start_games(config, spaces, self._playing)
         self._choose_device(checkpoint)
-        algorithm = self._build_algorithm(donor, new=not checkpoint)
+        learner = self._build_learner(donor, new=not checkpoint)
         say(summaries.training_plan(self._run.config, spaces, self._directory.path))
         if config.view:
-            self._open_window(algorithm)
+            self._open_window(learner)
         recoveries = 0
         while True:
             try:
-                return self._attempt(algorithm, games, checkpoint, donor)
+                return self._attempt(learner, games, checkpoint, donor)
             except WorkerFailure as failure:
                 self._playing.close()
                 if (recoveries := recoveries + 1) > MAX_RECOVERIES:
@@ -90,33 +92,34 @@ class Assembly:
                 warn(rounding_warning("device", checkpoint.config.device, device))
         self._run.config = dataclasses.replace(config, device=device)
 
-    def _build_algorithm(self, donor: Checkpoint | None, new: bool) -> Algorithm:
+    def _build_learner(self, donor: Checkpoint | None, new: bool) -> Learner:
         config = self._run.config
         self._threads = ThreadPool(min(config.threads or 1, config.group_count))
         self._resources.callback(self._threads.close)
-        algorithm = build_algorithm(config, self._run.spaces, self._threads)
+        with blaming_if_plugin(config.alg):
+            learner: Learner = learner_of(config)(config, self._run.spaces, self._threads)
         if donor:
             with expecting_valid(donor.path):
-                algorithm.policy.set_state(donor.policy)
+                learner.policy.set_state(donor.policy)
         if new:
             with blaming_learner(config, "begin"):
-                algorithm.begin()
-        return algorithm
+                learner.begin()
+        return learner
 
     def _scenes(self) -> SceneMaker:
         return SceneMaker(self._run.config.game_title, self._run.spaces.action_names)
 
-    def _open_window(self, algorithm: Algorithm) -> None:
+    def _open_window(self, learner: Learner) -> None:
         config, spaces = self._run.config, self._run.spaces
         self._viewer = Viewer(self._scenes())
         self._resources.callback(self._viewer.close)
         if not games_are_watchable(config):
-            demonstration = Demonstration(config, spaces, algorithm.policy, self._viewer)
+            demonstration = Demonstration(config, spaces, learner.policy, self._viewer)
             self._resources.callback(demonstration.close)
 
     def _attempt(
         self,
-        algorithm: Algorithm,
+        learner: Learner,
         games: SamplerMaker,
         checkpoint: Checkpoint | None,
         donor: Checkpoint | None,
@@ -125,11 +128,11 @@ class Assembly:
         run, user = self._run, self._user_callbacks
         alarms = Alarms(run.config, run.spaces.num_actions)
         videos = [Videos(self._scenes())] if run.config.save_video_interval else []
-        sampler = games(algorithm.policy, self._threads, SpectatorGroup(self._viewer, *videos))
-        evaluation = PeriodicEvaluation(algorithm.policy, sampler, self._signals)
+        sampler = games(learner.policy, self._threads, SpectatorGroup(self._viewer, *videos))
+        evaluation = PeriodicEvaluation(learner.policy, sampler, self._signals)
         own = [alarms, *videos, ProgressDisplay(), evaluation]
         parts: dict[str, Stateful] = {"alarms": alarms, "callbacks": user}
-        records = Records(run, self._directory, algorithm, sampler, parts)
+        records = Records(run, self._directory, learner, sampler, parts)
         if checkpoint:
             self._resume(checkpoint, records, sampler)
         else:
@@ -137,7 +140,7 @@ class Assembly:
                 sampler.set_wrapper_state(donor.wrapper_state)
             records.begin()
         callbacks = [self._trackers, *own, user]
-        loop = TrainingLoop(run, algorithm, sampler, records, callbacks, self._signals)
+        loop = TrainingLoop(run, learner, sampler, records, callbacks, self._signals)
         try:
             with (
                 contextlib.closing(records),
@@ -152,7 +155,7 @@ class Assembly:
                 f"training diverged at step {sampler.steps:,}: {error}. Try a lower --lr."
             ) from None
 
-    def _resume(self, checkpoint: Checkpoint, records: Records, sampler: StepSource) -> None:
+    def _resume(self, checkpoint: Checkpoint, records: Records, sampler: Sampler) -> None:
         config = self._run.config
         with blaming_learner(config, "schedules"):
             say(summaries.resuming(checkpoint.agent_steps, checkpoint.config, config))

@@ -2,8 +2,8 @@
 
 import contextlib
 
-from agent.algorithms import build_policy
 from agent.backend.lazy import import_tensorflow, tf
+from agent.config.learners import learner_of
 from agent.config.resolve import load_plugins
 from agent.config.settings import Config
 from agent.display.terminal import hold_back_standard_error
@@ -49,6 +49,12 @@ def _set_up(device: str, threads: int, groups: int) -> str:
     if device == "gpu" and not gpus:
         raise BadInput("the device is gpu, but TensorFlow finds none here. Use --device cpu.")
     return "gpu" if gpus else "cpu"
+
+
+def build_policy(config: Config, spaces: Spaces) -> TrainedPolicy:
+    """The policy alone, untrained."""
+    policy: TrainedPolicy = learner_of(config).build_policy(config, spaces)
+    return policy
 
 
 def policy_for_acting(config: Config, spaces: Spaces) -> TrainedPolicy:

@@ -4,7 +4,7 @@ import contextlib
 import threading
 
 from agent.config.settings import Config
-from agent.experience.watching import show_step
+from agent.experience.unrolling import show_step
 from agent.interfaces import Policy, Spectator
 from envs.errors import NotFinite
 from envs.inline import InlineGames

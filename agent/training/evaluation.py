@@ -10,7 +10,7 @@ import numpy as np
 
 from agent.backend.threads import ThreadPool
 from agent.display.viewer import Quit
-from agent.experience.watching import show_step
+from agent.experience.unrolling import show_step
 from agent.interfaces import FinishedGame, Policy, Spectator
 from envs.protocol import GameSpec
 from envs.scores import Reference, reference_scores

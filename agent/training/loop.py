@@ -4,8 +4,9 @@ import math
 import time
 from collections.abc import Sequence
 
+from agent.algorithms.learner import Learner
 from agent.backend.stopwatch import Phase, timed
-from agent.interfaces import Algorithm, Metrics, StepSource
+from agent.interfaces import Metrics, Sampler
 from agent.training.blame import blaming_learner
 from agent.training.callbacks import Callback
 from agent.training.records import Records
@@ -13,17 +14,26 @@ from agent.training.run import Run, StopReason
 from agent.training.signals import StopSignals
 
 
+def iterate(learner: Learner, sampler: Sampler, progress: float) -> Metrics:
+    """Play what the learner asks for, and have it learn. `progress` is the budget's share spent."""
+    for warm_up in learner.plan_warm_up():
+        learner.absorb_observations(sampler.collect(learner.policy, warm_up))
+    plan = learner.plan_iteration(sampler.steps, progress)
+    metrics = learner.finish_iteration(plan, sampler.collect(learner.policy, plan), progress)
+    return {str(name): float(value) for name, value in metrics.items()}
+
+
 class TrainingLoop:
     def __init__(
         self,
         run: Run,
-        algorithm: Algorithm,
-        sampler: StepSource,
+        learner: Learner,
+        sampler: Sampler,
         records: Records,
         callbacks: Sequence[Callback],
         signals: StopSignals,
     ) -> None:
-        self._run, self._algorithm, self._sampler = run, algorithm, sampler
+        self._run, self._learner, self._sampler = run, learner, sampler
         self._records, self._callbacks, self._signals = records, callbacks, signals
 
     @timed(Phase.RECORDS)
@@ -46,13 +56,8 @@ class TrainingLoop:
 
     def _update(self) -> None:
         run, sampler, logs = self._run, self._sampler, self._records.logs
-        with timed(Phase.LEARNER), blaming_learner(run.config, "iterate"):
-            metrics = self._algorithm.iterate(sampler, sampler.steps / run.config.num_timesteps)
-            if not isinstance(metrics, dict):
-                raise TypeError(f"expected a dictionary of numbers, not {type(metrics).__name__}")
-            if sampler.steps == run.steps:
-                raise ValueError("it played no step, so the run would never end")
-            metrics = {str(name): float(value) for name, value in metrics.items()}
+        with timed(Phase.LEARNER), blaming_learner(run.config, "learn"):
+            metrics = iterate(self._learner, sampler, sampler.steps / run.config.num_timesteps)
         timed.count_iteration(sampler.steps - run.steps)
         games, previous, self._clock = sampler.take_finished(), self._clock, time.monotonic()
         metrics = self._info() | metrics

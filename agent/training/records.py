@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from agent.algorithms.learner import Learner
 from agent.config.settings import Config
 from agent.display.terminal import warn
-from agent.interfaces import Algorithm, Metrics, State, Stateful, StepSource
+from agent.interfaces import Metrics, Sampler, State, Stateful
 from agent.storage.checkpoint import Checkpoint, expecting_valid
 from agent.storage.config_file import write_config
 from agent.storage.directory import RunDirectory
@@ -24,12 +25,12 @@ class Records:
         self,
         run: Run,
         directory: RunDirectory,
-        algorithm: Algorithm,
-        sampler: StepSource,
+        learner: Learner,
+        sampler: Sampler,
         parts: Mapping[str, Stateful],
     ) -> None:
         """`parts` is whatever else has state, by its key in a checkpoint."""
-        self._run, self._directory, self._algorithm = run, directory, algorithm
+        self._run, self._directory, self._learner = run, directory, learner
         self._sampler, self._parts = sampler, {"tally": run.stats, "sampler": sampler, **parts}
 
     def begin(self) -> None:
@@ -41,13 +42,11 @@ class Records:
     def resume(self, checkpoint: Checkpoint) -> None:
         run, stats = self._run, self._run.stats
         with expecting_valid(checkpoint.path):
-            saved: State = {"callbacks": {}, "logged": {}} | (
-                checkpoint.training or {}
-            )  # added in 0.2
+            saved: State = {"callbacks": {}, "logged": {}} | (checkpoint.training or {})
             own = attach_segments(checkpoint.path.parent, saved["algorithm"])
-            self._algorithm.policy.set_state(checkpoint.policy)
+            self._learner.policy.set_state(checkpoint.policy)
             with blaming_learner(run.config, "set_state"):
-                self._algorithm.set_state(own)
+                self._learner.set_state(own)
             for name, part in self._parts.items():
                 part.set_state(saved[name])
             run.logged = {name: float(text) for name, text in saved["logged"].items()}
@@ -83,7 +82,7 @@ class Records:
         run, path = self._run, self._directory.checkpoint_path(self._run.steps)
         training: State = {name: part.get_state() for name, part in self._parts.items()}
         with blaming_learner(run.config, "get_state"):
-            own, policy = self._algorithm.get_state(), self._algorithm.policy.get_state()
+            own, policy = self._learner.get_state(), self._learner.policy.get_state()
         training |= marks_as_state(marks) | {
             "algorithm": store_segments(path.parent, own),
             "logged": {name: str(value) for name, value in run.logged.items()},  # JSON has no NaN

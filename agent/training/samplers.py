@@ -4,24 +4,25 @@ import contextlib
 import functools
 from collections.abc import Callable
 
+from agent.algorithms.ars.noise_table import make_noise
+from agent.algorithms.ars.trials import TrialPlayer
+from agent.algorithms.ars.workers import LocalTrials, RemoteTrials
 from agent.backend.threads import ThreadPool
+from agent.config.learners import graph_of
 from agent.config.machine import usable_cores
 from agent.config.settings import Config
 from agent.display.terminal import hold_back_standard_error
-from agent.experience.noise_table import make_noise
-from agent.experience.ray_pool import RayPool
-from agent.experience.remote import GroupPlayer, RemoteSampler, RemoteTrials
+from agent.experience.ray.pool import RayPool
+from agent.experience.ray.sampler import GroupPlayer, RemoteSampler
 from agent.experience.sampler import LocalSampler
-from agent.experience.trial_workers import LocalTrials
-from agent.experience.trials import TrialPlayer
-from agent.interfaces import Policy, Spectator, StepSource
+from agent.interfaces import Policy, Sampler, Spectator
 from agent.training.backend import policy_for_acting
 from envs.protocol import Spaces
-from envs.vector import VectorGames, split_evenly
+from envs.vector import VectorGames
 
 _ACTORS_A_CORE = 4  # the most, when Ray is started here
 
-SamplerMaker = Callable[[Policy, ThreadPool, Spectator], StepSource]
+SamplerMaker = Callable[[Policy, ThreadPool, Spectator], Sampler]
 
 
 def games_are_watchable(config: Config) -> bool:
@@ -52,9 +53,8 @@ def _start_rollouts(
     if pool:
         make_policy = functools.partial(policy_for_acting, config, spaces)
         pool.start(_actor_count(config, pool), GroupPlayer, spec, spaces, seed, make_policy)
-        groups = split_evenly(count, config.num_groups)
         return lambda policy, threads, _: RemoteSampler(
-            pool, threads, spaces, groups, seed, policy.initial_memory(count)
+            pool, threads, spaces, config.groups, seed, policy.initial_memory(count)
         )
     games = VectorGames(
         spec,
@@ -68,7 +68,7 @@ def _start_rollouts(
     )
     resources.callback(games.close)
 
-    def make_sampler(policy: Policy, threads: ThreadPool, spectator: Spectator) -> StepSource:
+    def make_sampler(policy: Policy, threads: ThreadPool, spectator: Spectator) -> Sampler:
         games.wait_until_ready()
         return LocalSampler(games, threads, seed, policy.initial_memory(count), spectator)
 
@@ -79,10 +79,10 @@ def _start_trials(
     config: Config, spaces: Spaces, resources: contextlib.ExitStack, pool: RayPool | None
 ) -> SamplerMaker:
     spec, noise = config.game_spec(), make_noise(config.seed)
-    graph = config.graph(spaces)
+    graph = graph_of(config, spaces)
     if pool:
         pool.start(_actor_count(config, pool), TrialPlayer, spec, graph, pool.share(noise))
-        return lambda *_: RemoteTrials(pool, noise)
+        return lambda *_: RemoteTrials(pool)
     trials = LocalTrials(spec, graph, noise, config.workers or 1, config.worker_timeout)
     resources.callback(trials.close)
     return lambda *_: trials

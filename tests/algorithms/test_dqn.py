@@ -5,15 +5,24 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from agent.algorithms import build_policy, q_lambda
-from agent.algorithms.dqn import Replayed, move_towards, td_errors
+from agent.algorithms.dqn import move_towards, td_errors
 from agent.config.feasibility import check_training
-from agent.experience.replay import Stretches, Transitions
+from agent.experience.replay import Transitions
+from agent.experience.rollout import Rollout
 from agent.storage.checkpoint import Checkpoint, list_checkpoints
 from agent.storage.segments import stored_segments
 from agent.training.backend import load_policy
 from envs.errors import BadInput
-from tests.helpers import ONE_THREAD, configure, latest, outcome, rows, snapshot, train_here
+from tests.helpers import (
+    ONE_THREAD,
+    configure,
+    latest,
+    learner_for,
+    outcome,
+    rows,
+    snapshot,
+    train_here,
+)
 
 QUICK = {
     "alg": "dqn",
@@ -35,14 +44,9 @@ SAVING = QUICK | {
 
 def test_double_q_lets_one_network_choose_and_the_other_judge():
     q, online, target = (tf.constant([[row]]) for row in ([0.0, 2], [1.0, 0], [3.0, 9]))
-    batch = Replayed(None, [[1]], tf.constant([[1.0]]), tf.constant([[0.5]]), None, None)
+    batch = Transitions(None, [[1]], tf.constant([[1.0]]), tf.constant([[0.5]]), None, None)
     assert td_errors(q, online, target, batch).numpy().item() == 2 - 2.5
     assert td_errors(q, target, target, batch).numpy().item() == 2 - 5.5
-
-
-def test_a_step_that_was_cut_off_has_no_weight():
-    sample = Transitions(*[np.zeros(2)] * 5, valid=np.array([True, False]))
-    assert Replayed.of(sample, np.array([0.5, 0.25])).weights.tolist() == [[0.5, 0]]
 
 
 def test_prioritised_replay_follows_the_errors_and_resumes_exactly(tmp_path):
@@ -130,39 +134,55 @@ def test_a_segment_that_several_checkpoints_need_costs_none_of_them(tmp_path):
     assert snapshot(tmp_path) == before
 
 
-STRETCHES = {"alg": "dqn", "q_lambda": True, "soap": True, "num_env": 8, "nsteps": 8}
-STRETCHES |= {"learning_starts": 0, "lr": 0.005, "lrschedule": "linear", "log_interval": 10}
+Q_LAMBDA = {"alg": "q_lambda", "soap": True, "num_env": 8, "nsteps": 8}
+Q_LAMBDA |= {"learning_starts": 0, "lr": 0.005, "lrschedule": "linear", "log_interval": 10}
 
 
 def test_pengs_returns_stop_at_a_death_and_bootstrap_at_a_cut():
-    config, spaces = configure(env="CartPole-v1", **STRETCHES)
-    policy = build_policy(config, spaces)
-    policy.act = lambda observations, *_: types.SimpleNamespace(values=observations[:, 0])
+    learner = learner_for(env="CartPole-v1", gamma=0.5, lam=0.5, **Q_LAMBDA)
+    learner.policy.act = lambda observations, *_: types.SimpleNamespace(values=observations[:, 0])
     values = np.array([[10, 20, 30, 40]] * 3, "f4").T
     never = np.zeros((3, 3), bool)
     died, cut = never.copy(), never.copy()
     died[1, 1] = cut[1, 2] = True
-    played = Stretches(values[..., None], never.astype("i4"), np.ones((3, 3), "f4"), died, cut)
-    steps = q_lambda.with_returns(played, policy, gamma=0.5, lam=0.5)
-    assert steps.returns.reshape(3, 3).T.tolist() == [
+    rewards, first, memory = np.ones((3, 3), "f4"), np.zeros((4, 3), bool), np.zeros((3, 0))
+    played = Rollout(values[..., None], first, None, never, None, rewards, died, cut, None, memory)
+    assert learner.batch_of(played).returns.T.tolist() == [
         [9.4375, 13.75, 21],
         [6.25, 1, 21],
         [11, 20, 21],
     ]
-    assert steps.weights.reshape(3, 3).T.tolist() == [[1, 1, 1], [1, 1, 1], [1, 0, 1]]
+
+
+def test_q_lambda_does_not_learn_from_a_step_that_was_cut_off():
+    learner = learner_for(env="CartPole-v1", **Q_LAMBDA)
+    output = learner.network(np.ones((1, 2, 4), "f4"))
+
+    def loss(returns):
+        fields = {
+            "actions": [[0, 0]],
+            "returns": tf.constant([returns]),
+            "truncated": [[False, True]],
+        }
+        return float(learner.loss(output, types.SimpleNamespace(**fields))["loss"])
+
+    assert loss([1.0, 1.0]) == loss([1.0, 50.0]) != loss([50.0, 1.0])
 
 
 @pytest.mark.slow
-def test_q_lambda_reaches_the_known_values_of_a_chain_off_policy(tmp_path):
-    chain = {"env": "Toy/Corridor-v0", "gamma": 0.8, "exploration_fraction": 1, **ONE_THREAD}
-    train_here(tmp_path, num_timesteps=10_000, lam=0, value_range=2, **STRETCHES, **chain)
+@pytest.mark.parametrize(("lam", "exploring"), [(0, 1), (0.8, 0.2)])
+def test_q_lambda_reaches_the_known_values_of_a_chain(lam, exploring, tmp_path):
+    """With lambda 0 from random play too; above 0, returns follow the policy that played."""
+    chain = {"env": "Toy/Corridor-v0", "gamma": 0.8, "buffer_size": 2000, **ONE_THREAD}
+    chain |= {"lam": lam, "exploration_fraction": exploring, "value_range": 2}
+    train_here(tmp_path, num_timesteps=10_000, **Q_LAMBDA, **chain)
     found = load_policy(latest(tmp_path)).act(np.eye(5, dtype="f4")[:4], None, None, None)
     assert found.actions.tolist() == [1, 1, 1, 1]
     assert found.values == pytest.approx([0.512, 0.64, 0.8, 1], abs=0.04)
 
 
 def test_q_lambda_resumes_exactly(tmp_path):
-    settings = STRETCHES | ONE_THREAD | {"env": "CartPole-v1", "buffer_size": 320}
+    settings = Q_LAMBDA | ONE_THREAD | {"env": "CartPole-v1", "buffer_size": 320}
     train_here(tmp_path / "calm", num_timesteps=768, **settings)
     for stop_after in (400, 768):
         train_here(tmp_path / "paused", num_timesteps=768, stop_after=stop_after, **settings)

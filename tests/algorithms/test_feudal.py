@@ -2,12 +2,17 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from agent.algorithms import build_algorithm, build_policy
-from agent.algorithms.feudal import FeudalSettings, intrinsic_rewards, manager_loss, worker_loss
-from agent.interfaces import Exploration
-from agent.learning.batch import Trajectory
+from agent.algorithms.feudal.learner import (
+    FeudalSettings,
+    intrinsic_rewards,
+    manager_loss,
+    worker_loss,
+)
+from agent.interfaces import Exploration, Plan
+from agent.training.backend import build_policy
+from agent.training.loop import iterate
 from tests.algorithms.test_updates import sampler_for
-from tests.helpers import ONE_THREAD, configure, rows, train_here
+from tests.helpers import ONE_THREAD, configure, learner_for, rows, train_here
 
 SMALL = {"alg": "feudal", "horizon": 4, "latent_size": 8, "goal_embedding": 4, **ONE_THREAD}
 PIXELS = {"env": "Toy/Catch-v0", "network": "cnn_compact", "frame_size": 26, "decoder": True}
@@ -21,8 +26,8 @@ def played_with_noise(settings, chance):
     noise = random.standard_normal((13, 4, 8), np.float32) * (random.random((13, 4, 1)) < chance)
     with sampler_for(config, policy) as sampler:
         for _ in range(2):
-            rollout = sampler.unroll(policy, 12, exploration=Exploration(noise=noise[:-1]))
-    return config, policy.network, Trajectory.of(rollout)._replace(extras={"noise": noise})
+            rollout = sampler.collect(policy, Plan(12, Exploration(noise=noise)))
+    return config, policy.network, rollout
 
 
 def through(network, batch, loudness=1):
@@ -76,7 +81,7 @@ def test_intrinsic_rewards_leave_out_windows_that_cross_a_reset():
 
 @pytest.mark.slow
 def test_the_decoder_learns_and_draws_the_goal():
-    config, spaces = configure(
+    learner = learner_for(
         **BRIEF,
         lr=0.002,
         alpha=0.7,
@@ -84,13 +89,12 @@ def test_the_decoder_learns_and_draws_the_goal():
         standardize_observations=True,
         observation_warmup=96,
     )
-    algorithm = build_algorithm(config, spaces)
-    with sampler_for(config, algorithm.policy) as sampler:
-        losses = [algorithm.iterate(sampler, 0)["decoder_loss"] for _ in range(150)]
-        frames = sampler.unroll(algorithm.policy, 1).observations[0]
+    with sampler_for(learner.config, learner.policy) as sampler:
+        losses = [iterate(learner, sampler, 0)["decoder_loss"] for _ in range(150)]
+        frames = sampler.collect(learner.policy, Plan(1)).observations[0]
     assert np.mean(losses[-10:]) < 0.8 * np.mean(losses[:10])
-    memory, first = algorithm.policy.initial_memory(4), np.ones(4, bool)
-    picture = algorithm.policy.act(frames, memory, first, None).draw_goal()
+    memory, first = learner.policy.initial_memory(4), np.ones(4, bool)
+    picture = learner.policy.act(frames, memory, first, None).draw_goal()
     assert (picture.shape, picture.dtype, picture.max() > 50) == ((26, 26), np.uint8, True)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from agent.config.learners import ALGORITHMS
-from agent.networks.policy import NetworkPolicy
+from agent.training.backend import load_policy
 from tests.helpers import ONE_THREAD, latest, rows, train_here
 
 SMALL = {
@@ -13,6 +13,8 @@ SMALL = {
     "ppo": {"nsteps": 32, "lr": 0.002},
     "dqn": {"num_env": 8, "train_freq": 16, "lr": 0.002, "learning_starts": 500}
     | {"target_network_update_freq": 200, "exploration_fraction": 0.05},
+    "q_lambda": {"num_env": 8, "nsteps": 8, "lr": 0.002, "learning_starts": 0, "batch_size": 128}
+    | {"exploration_fraction": 0.05, "value_range": 2},
     "feudal": {"horizon": 2, "latent_size": 16, "nsteps": 5, "lr": 0.005, "alpha": 0.8}
     | {"goal_noise": 0, "intrinsic_coef": 0.02, "ent_coef": 0.003},
     "meta": {"nsteps": 5, "lr": 0.003},
@@ -82,9 +84,7 @@ def test_a_time_limit_is_not_learned_as_a_death(tmp_path):
     train_here(
         tmp_path, env="Toy/Endless-v0", max_frames=2, gamma=0.5, alpha=0.9, num_timesteps=16_000
     )
-    checkpoint = latest(tmp_path)
-    policy = NetworkPolicy(checkpoint.config, checkpoint.spaces)
-    policy.set_state(checkpoint.policy)
+    policy = load_policy(latest(tmp_path))
     value = policy.act(np.ones((1, 1), np.float32), None, None, None).values.item()
     assert value == pytest.approx(2, abs=0.05)  # as a death: 1.25
 
@@ -113,6 +113,10 @@ def test_the_actor_critics_share_their_parts(settings, tmp_path):
         tmp_path, env="Toy/Corridor-v0", num_timesteps=60_000, stop_score=1, **settings
     )
     assert result.stats.reached(1)
+    (value,) = (
+        load_policy(latest(tmp_path)).act(np.eye(5, dtype="f4")[3:4], None, None, None).values
+    )
+    assert value == pytest.approx(1, abs=0.3)  # a step from the prize; the policy alone gives 0
 
 
 def test_acktr_logs_a_divergence_that_fits_its_trust_region(tmp_path):

@@ -2,16 +2,17 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from agent.algorithms import build_algorithm
-from agent.algorithms.meta import inner_step, outer_loss
-from agent.algorithms.objectives import LearnedAdvantages, TunedSettings
-from agent.learning.batch import Trajectory
-from agent.networks.policy import NetworkPolicy
-from agent.optimizers.rules import RMSProp
+from agent.algorithms.meta.learner import inner_step, outer_loss
+from agent.algorithms.meta.objectives import LearnedAdvantages, TunedSettings
+from agent.experience.rollout import map_batch
+from agent.interfaces import Plan
+from agent.optimizers.links import RMSProp
 from agent.storage.container import read_part, write_tree
+from agent.training.backend import build_policy
+from agent.training.loop import iterate
 from envs.errors import BadInput
 from tests.algorithms.test_updates import sampler_for
-from tests.helpers import ONE_THREAD, configure, latest, rows, train_here
+from tests.helpers import ONE_THREAD, configure, latest, learner_for, rows, train_here
 
 CARTPOLE = {"alg": "meta", "env": "CartPole-v1", "num_env": 4, "max_frames": 14}
 
@@ -26,13 +27,9 @@ def doubled(nest):
 @pytest.mark.parametrize("kind", [TunedSettings, LearnedAdvantages])
 def test_meta_gradients_match_finite_differences(kind):
     config, spaces = configure(**CARTPOLE, gamma=0.8, lam=0.7)
-    policy, objective, random = (
-        NetworkPolicy(config, spaces),
-        kind(config),
-        np.random.default_rng(0),
-    )
+    policy, objective, random = build_policy(config, spaces), kind(config), np.random.default_rng(0)
     with sampler_for(config, policy) as sampler:
-        played = doubled(Trajectory.of(sampler.unroll(policy, 20)))
+        played = map_batch(sampler.collect(policy, Plan(20)), doubled, doubled)
     assert np.any(played.terminated)
     assert np.any(played.truncated)
     weights = doubled(policy.network.weights)
@@ -41,7 +38,9 @@ def test_meta_gradients_match_finite_differences(kind):
 
     def outer(meta):
         step = inner_step(config, policy.network, objective, before, meta, played, 0.01)
-        batch = played.batch(played.advantages(config.meta_gamma, config.meta_lam))
+        batch = played.with_advantages(
+            played.estimate_advantages(config.meta_gamma, config.meta_lam)
+        )
         return outer_loss(config, policy.network, step.weights, batch)
 
     with tf.GradientTape() as tape:
@@ -57,12 +56,11 @@ def test_meta_gradients_match_finite_differences(kind):
 def test_the_step_taken_is_a2cs():
     common, weights = {"env": "CartPole-v1", "nsteps": 8, "lam": 0.9, "alpha": 0.9}, []
     for own in ({"alg": "a2c"}, {"alg": "meta", "meta_lr": 0}):
-        config, spaces = configure(**common, **own, lr=0.05)
-        algorithm = build_algorithm(config, spaces)
-        with sampler_for(config, algorithm.policy) as sampler:
+        learner = learner_for(**common, **own, lr=0.05)
+        with sampler_for(learner.config, learner.policy) as sampler:
             for _ in range(3):
-                algorithm.iterate(sampler, 0)
-        weights.append(algorithm.policy.get_state()["weights"])
+                iterate(learner, sampler, 0)
+        weights.append(learner.policy.get_state()["weights"])
     assert np.abs(weights[0]["value/bias"]) > 1e-3
     for name, weight in weights[0].items():
         np.testing.assert_allclose(weights[1][name], weight, atol=1e-6)
@@ -100,7 +98,7 @@ def test_an_objective_is_learned_saved_and_used_frozen(tmp_path):
         train_here(
             tmp_path / "use", env="Acrobot-v1", objective=str(file), stop_after=stop_after, **common
         )
-    kept = latest(tmp_path / "use").training["algorithm"]["objective"]
+    kept = latest(tmp_path / "use").training["learner"]["objective"]
     assert all(
         np.array_equal(kept[name], value) for name, value in read_part(file, "objective").items()
     )

@@ -6,26 +6,28 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from agent.algorithms import build_algorithm
 from agent.algorithms.a2c import a2c_loss
-from agent.algorithms.acktr import reuse_loss
 from agent.algorithms.ppo import PPOSettings, ppo_loss
-from agent.backend.shards import add_up
+from agent.algorithms.updater import Updater
 from agent.backend.threads import ThreadPool
+from agent.experience.rollout import Rollout
 from agent.experience.sampler import LocalSampler
-from agent.learning.batch import Batch
-from agent.learning.collector import Collector
-from agent.learning.passes import learn_in_passes
-from agent.learning.updater import Updater
+from agent.interfaces import Plan
 from agent.networks.network import Output
-from agent.networks.policy import NetworkPolicy
-from agent.ops.critics import ScalarCritic
+from agent.optimizers.links import add_up
+from agent.training.loop import iterate
 from tests.envs.test_vector import vector
-from tests.helpers import configure
+from tests.helpers import learner_for
 
 CATCH = {"env": "Toy/Catch-v0", "network": "cnn_compact", "frame_size": 42, "num_env": 5}
-OUTPUT = Output(tf.math.log([[[0.75, 0.25]]]), ScalarCritic(tf.constant([[1.0]])))
-BATCH = Batch(None, None, [[0]], tf.math.log([[[0.5, 0.5]]]), 0.0, 3.0, tf.constant([[2.0]]), None)
+OUTPUT = Output({"logits": tf.math.log([[[0.75, 0.25]]]), "value": tf.constant([[[1.0]]])})
+BATCH = Rollout(*[None] * 10)._replace(
+    actions=[[0]],
+    log_policy=tf.math.log([[[0.5, 0.5]]]),
+    values=0.0,
+    returns=3.0,
+    advantages=tf.constant([[2.0]]),
+)
 
 
 @contextlib.contextmanager
@@ -65,6 +67,11 @@ def test_ppo_loss():
     )
 
 
+def reuse_loss(output, batch, vf_coef, ent_coef):
+    acktr = learner_for(alg="acktr", env="CartPole-v1", kfac_passes=2)
+    return acktr.loss(output, batch, vf_coef=vf_coef, ent_coef=ent_coef)
+
+
 def test_acktrs_further_steps_stop_pushing_an_action_that_has_gained_a_fifth():
     expected = {"policy_loss": -2.4, "value_loss": 4, "policy_entropy": 0.562335, "loss": -0.405623}
     assert floats(reuse_loss(OUTPUT, BATCH, 0.5, 0.01)) == pytest.approx(expected, abs=1e-5)
@@ -74,7 +81,7 @@ def test_acktrs_first_step_of_several_has_a2cs_gradient():
     def gradient(loss):
         logits = tf.Variable(BATCH.old_log_policy)
         with tf.GradientTape() as tape:
-            total = loss(OUTPUT._replace(logits=logits), BATCH, 0.5, 0.01)["loss"]
+            total = loss(Output(OUTPUT.heads | {"logits": logits}), BATCH, 0.5, 0.01)["loss"]
         return tape.gradient(total, logits).numpy().ravel()
 
     assert gradient(reuse_loss) == pytest.approx([-1, 1], abs=1e-6)
@@ -86,26 +93,34 @@ def test_each_pass_takes_every_step_once(minibatches, sizes):
     taken = []
 
     class Counter:
-        def step(self, batch, learning_rate, chosen):
+        def step(self, batch, learning_rate, chosen, **_):
             taken.append(batch.actions[0, chosen])
             return {"failures": len(taken), "loss": float(len(taken))}
 
-    batch = Batch(*[np.arange(6).reshape(3, 2)] * 7, memory=np.zeros((2, 0)))
-    shape = {"passes": 2, "minibatches": minibatches, "standardize": False}
-    metrics = learn_in_passes(Counter(), batch, 0.1, {}, random=np.random.default_rng(0), **shape)
+    learner = learner_for(alg="ppo", env="CartPole-v1", standardize_advantages=False)
+    batch = Rollout(*[np.arange(6).reshape(3, 2)] * 12)._replace(memory=np.zeros((2, 0)))
+    learner.updater, learner.batch_of = Counter(), lambda rollout: rollout
+    metrics = learner.learn_in_passes(batch, 0, 2, minibatches)
     assert [len(steps) for steps in taken] == 2 * sizes
     first, second = np.concatenate(taken).reshape(2, 6).tolist()
     assert first != second
     assert sorted(first) == sorted(second) == [0, 1, 2, 3, 4, 5]
-    assert metrics == {"failures": 2 * len(sizes), "loss": len(sizes) + 0.5}
+    assert metrics == {
+        "failures": 2 * len(sizes),
+        "loss": len(sizes) + 0.5,
+        "explained_variance": 1,
+    }
 
 
 @pytest.mark.parametrize(("advantages", "unit"), [([0.04, -0.04], 0.05), ([0.0], 0.03)])
 def test_the_value_is_judged_in_the_unit_of_its_errors(advantages, unit):
     batch = BATCH._replace(advantages=np.array(advantages))
-    weights = PPOSettings(standardize_values=True).loss_weights(batch, 0.5)
-    assert weights == pytest.approx({"vf_coef": 0.5 / unit**2, "ent_coef": 0.01})
-    assert PPOSettings().loss_weights(batch, 0.5)["vf_coef"] == 0.5
+    standard, plain = (
+        learner_for(alg="ppo", env="CartPole-v1", standardize_values=each) for each in (True, False)
+    )
+    expected = {"vf_coef": 0.5 / unit**2, "ent_coef": 0.01}
+    assert standard.loss_coefficients(batch, 0.5) == pytest.approx(expected)
+    assert plain.loss_coefficients(batch, 0.5)["vf_coef"] == 0.5
 
 
 def ppo_moves(progress=0.0, **settings):
@@ -116,12 +131,11 @@ def ppo_moves(progress=0.0, **settings):
 def moves(progress=0.0, **settings):
     """How far one iteration moves each weight."""
     shape = {"env": "CartPole-v1", "num_env": 2, "nsteps": 8}
-    config, spaces = configure(lrschedule="constant", lr=0.01, **shape | settings)
-    algorithm = build_algorithm(config, spaces, ThreadPool(2))
-    before = algorithm.policy.get_state()["weights"]
-    with sampler_for(config, algorithm.policy) as sampler:
-        algorithm.iterate(sampler, progress)
-    return {n: w - before[n] for n, w in algorithm.policy.get_state()["weights"].items()}
+    learner = learner_for(2, lrschedule="constant", lr=0.01, **shape | settings)
+    before = learner.policy.get_state()["weights"]
+    with sampler_for(learner.config, learner.policy) as sampler:
+        iterate(learner, sampler, progress)
+    return {n: w - before[n] for n, w in learner.policy.get_state()["weights"].items()}
 
 
 @pytest.mark.slow
@@ -165,16 +179,16 @@ def test_an_annealed_entropy_bonus_is_a_quarter_after_three_quarters_of_the_budg
     ],
 )
 def test_shards_with_kept_activations_add_up_to_the_plain_gradient(settings):
-    config, spaces = configure(**settings)
-    policy, optimizer = NetworkPolicy(config, spaces), Recorder()
-    network, collector = policy.network, Collector(policy, config)
-    updater = Updater(network, a2c_loss, optimizer)
-    with sampler_for(config, policy) as sampler:
+    learner, optimizer = learner_for(**settings), Recorder()
+    updater = Updater(learner.network, a2c_loss, optimizer)
+    with sampler_for(learner.config, learner.policy) as sampler:
         for _ in range(2):  # the second starts in mid-episode
-            with collector.play(sampler, keep_activations=True) as rollout:
-                batch = Batch.of(rollout, 0.9)
-                metrics = updater.step(batch, 0, vf_coef=0.5, ent_coef=0.01)
-                terms, plain = plain_gradient(network, batch)
+            rollout = sampler.collect(learner.policy, learner.plan_iteration(0, 0))
+            batch = Rollout.of(rollout, 0.9)
+            assert batch.activations
+            metrics = updater.step(batch, 0, vf_coef=0.5, ent_coef=0.01)
+            terms, plain = plain_gradient(learner.network, batch)
+            learner.absorb_observations(rollout)
     assert metrics["value_loss"] == pytest.approx(float(terms["value_loss"]), rel=1e-4)
     for name, gradient in optimizer.gradient.items():
         assert np.linalg.norm(gradient - plain[name]) < 1e-4 * np.linalg.norm(plain[name]), name
@@ -182,16 +196,13 @@ def test_shards_with_kept_activations_add_up_to_the_plain_gradient(settings):
 
 @pytest.mark.parametrize("case", ["first step", "second step", "other observations"])
 def test_kept_activations_serve_only_the_first_step_on_their_own_observations(case):
-    config, spaces = configure(**CATCH)
-    policy, optimizer = NetworkPolicy(config, spaces), Recorder()
-    updater = Updater(policy.network, a2c_loss, optimizer)
-    with (
-        sampler_for(config, policy) as sampler,
-        Collector(policy, config).play(sampler, True) as rollout,
-    ):
-        for steps in rollout.activations:  # spoilt, so that their use shows
+    learner, optimizer = learner_for(**CATCH), Recorder()
+    updater = Updater(learner.network, a2c_loss, optimizer)
+    with sampler_for(learner.config, learner.policy) as sampler:
+        rollout = sampler.collect(learner.policy, Plan(5, keep_activations=learner.network.version))
+        for steps in rollout.activations.layers:  # spoilt, so that their use shows
             steps[:] = [[0 * layer for layer in step] for step in steps]
-        batch = Batch.of(rollout, 0.9)
+        batch = Rollout.of(rollout, 0.9)
         if case == "other observations":
             batch = batch._replace(observations=rollout.observations[1:])
         for _ in range(2 if case == "second step" else 1):
@@ -200,12 +211,12 @@ def test_kept_activations_serve_only_the_first_step_on_their_own_observations(ca
 
 
 def test_statistics_start_from_counted_random_steps_and_are_frozen_within_an_iteration():
-    config, spaces = configure(**CATCH, standardize_observations=True, observation_warmup=38)
-    policy = NetworkPolicy(config, spaces)
-    with sampler_for(config, policy) as sampler:
-        with Collector(policy, config).play(sampler):
-            assert (sampler.steps, policy.get_state()["statistics"]["count"]) == (65, 40)
-        assert policy.get_state()["statistics"]["count"] == 65
+    learner = learner_for(**CATCH, standardize_observations=True, observation_warmup=38)
+    moments = lambda: learner.network.standardizer.moments.count  # noqa: E731
+    learner.learn = lambda *_: {"count": moments()}
+    with sampler_for(learner.config, learner.policy) as sampler:
+        assert iterate(learner, sampler, 0)["count"] == 40
+    assert sampler.steps == moments() == 65
 
 
 @pytest.mark.parametrize(
@@ -221,16 +232,15 @@ def test_acktr_steps_stay_finite(fault):
             "standardize_advantages": True,
             "nsteps": 1,
         }
-    config, spaces = configure(alg="acktr", **{"nsteps": 4} | settings)
-    algorithm = build_algorithm(config, spaces, ThreadPool(2))
-    state = algorithm.policy.get_state()
+    learner = learner_for(2, alg="acktr", **{"nsteps": 4} | settings)
+    state = learner.policy.get_state()
     if fault == "dead units":
         state["weights"]["conv2/bias"] -= 1000
     if fault == "collapsed policy":
         state["weights"]["policy/bias"][0] = 1000
-    algorithm.policy.set_state(state)
-    with sampler_for(config, algorithm.policy) as sampler:
-        history = [algorithm.iterate(sampler, 0.0) for _ in range(12)]
+    learner.policy.set_state(state)
+    with sampler_for(learner.config, learner.policy) as sampler:
+        history = [iterate(learner, sampler, 0.0) for _ in range(12)]
     assert all(0 <= step["kl"] < 0.1 and step["trust_scale"] > 0 for step in history)
-    for name, weight in algorithm.policy.get_state()["weights"].items():
+    for name, weight in learner.policy.get_state()["weights"].items():
         assert np.abs(weight - state["weights"][name]).max() < 2, name

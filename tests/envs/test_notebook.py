@@ -6,11 +6,11 @@ import gymnasium
 import numpy as np
 import pytest
 
-from agent.architectures.heads import policy_only
-from agent.architectures.torsos import linear
-from agent.experience.noise_table import make_noise
-from agent.experience.trial_workers import LocalTrials
-from agent.experience.trials import Candidates, Trial
+from agent.algorithms.ars.noise_table import make_noise
+from agent.algorithms.ars.trials import Candidates, Trial
+from agent.algorithms.ars.workers import LocalTrials
+from agent.networks.heads import policy_only
+from agent.networks.torsos import linear
 from envs.errors import BadInput
 from envs.games import describe
 from envs.names import resolve

@@ -6,8 +6,9 @@ import sys
 
 import pytest
 
-from agent.config.game import GameSettings, describe_game, migrate_saved
+from agent.config.game import GameSettings, describe_game
 from agent.config.resolve import resolve
+from agent.storage.migrations import migrate_saved
 from envs.errors import BadInput
 from tests.helpers import ROOT, command_here, configure, latest, outcome, rows, train_here
 

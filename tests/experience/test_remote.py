@@ -9,9 +9,10 @@ import pytest
 
 from agent.backend.threads import ThreadPool
 from agent.experience.random_policy import RandomPolicy
-from agent.experience.ray_pool import RayPool
-from agent.experience.remote import GroupPlayer, RemoteSampler
+from agent.experience.ray.pool import RayPool
+from agent.experience.ray.sampler import GroupPlayer, RemoteSampler
 from agent.experience.sampler import LocalSampler
+from agent.interfaces import Plan
 from envs.errors import WorkerFailure
 from envs.games import describe
 from envs.protocol import GameSpec
@@ -51,15 +52,15 @@ def a_wrapped_game_that_stacks_its_frames_resumes_on_ray_as_it_would_here():
     )
     with vector(spec, count=3) as games:
         local = LocalSampler(games, ThreadPool(), 0, MEMORY)
-        local.unroll(Coin(), 5)
+        local.collect(Coin(), Plan(5))
         local.clear_info()
-        state, expected = local.get_state(), local.unroll(Coin(), 10)
+        state, expected = local.get_state(), local.collect(Coin(), Plan(10))
         wrappers = local.get_wrapper_state()
     with on_ray(spec) as remote:
         reports = []
         remote.on_replay = lambda *report: reports.append(report)
         remote.set_state(state)
-        found = remote.unroll(Coin(), 10)
+        found = remote.collect(Coin(), Plan(10))
     assert (reports[0], reports[-1], remote.games_not_restored) == ((0, 15), (15, 15), 0)
     np.testing.assert_array_equal(found.observations, expected.observations)
     np.testing.assert_array_equal(found.rewards, expected.rewards)
@@ -74,7 +75,7 @@ def a_users_traceback_comes_back():
         on_ray(GameSpec("tests.odd_envs:Raising-v0", atari=False)) as remote,
         pytest.raises(WorkerFailure, match=r"(?s)odd_envs.py.*the joystick fell off$") as caught,
     ):
-        remote.unroll(Coin(), 2)
+        remote.collect(Coin(), Plan(2))
     assert "site-packages/ray" not in str(caught.value)
 
 

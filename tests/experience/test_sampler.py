@@ -7,6 +7,7 @@ import pytest
 from agent.backend.threads import ThreadPool
 from agent.experience.random_policy import RandomPolicy
 from agent.experience.sampler import LocalSampler
+from agent.interfaces import Plan
 from envs.protocol import GameSpec
 from tests.envs.test_vector import vector
 
@@ -25,14 +26,17 @@ def test_a_rollout_across_a_time_limit():
     spec = GameSpec("Toy/Corridor-v0", atari=False, max_frames=3)
     with vector(spec, count=3) as games:
         sampler = LocalSampler(games, ThreadPool(2), 0, np.zeros((3, 1), np.float32))
-        rollout, later = sampler.unroll(Counting(2), 4), sampler.unroll(Counting(2), 1)
+        rollout, later = (
+            sampler.collect(Counting(2), Plan(4)),
+            sampler.collect(Counting(2), Plan(1)),
+        )
     assert rollout.observations[:, 2].argmax(axis=1).tolist() == [0, 1, 2, 0, 1]
     assert rollout.values[:, 2].tolist() == [10, 11, 12, 10, 11]
     assert rollout.first[:, 2].tolist() == [True, False, False, True, False]
     assert rollout.truncated[:, 2].tolist() == [False, False, True, False]
     assert not rollout.terminated.any()
     assert rollout.final_values[:, 2].tolist() == [0, 0, 13, 0]
-    assert later.initial_memory.tolist() == [[4]] * 3  # looking at values leaves no trace
+    assert later.memory.tolist() == [[4]] * 3  # looking at values leaves no trace
     assert (sampler.steps, sampler.take_finished()) == (15, [(0, 3, True)] * 3)
     assert sampler.take_finished() == []
 
@@ -42,7 +46,7 @@ def test_draws_and_the_order_of_finished_games_do_not_depend_on_the_grouping():
     for groups in (1, 3):
         with vector(GameSpec("CartPole-v1", atari=False), groups=groups) as games:
             sampler = LocalSampler(games, ThreadPool(groups), 0, np.zeros((5, 0), np.float32))
-            actions = sampler.unroll(RandomPolicy(2), 100).actions
+            actions = sampler.collect(RandomPolicy(2), Plan(100)).actions
             results.append((actions.tolist(), sampler.take_finished()))
     assert results[0] == results[1]
     assert len(results[0][1]) > 10
@@ -66,11 +70,11 @@ def test_numbers_in_info_are_averaged_over_the_steps_that_have_them():
     spec = GameSpec("tests.odd_envs:Informative-v0", atari=False, log_info="time,end.height,no")
     with vector(spec, count=3) as games:
         sampler = LocalSampler(games, ThreadPool(2), 0, np.zeros((3, 0), np.float32))
-        sampler.unroll(RandomPolicy(2), 2)
-        sampler.unroll(RandomPolicy(2), 2)
+        sampler.collect(RandomPolicy(2), Plan(2))
+        sampler.collect(RandomPolicy(2), Plan(2))
         early = sampler.info_means()
         sampler.clear_info()
-        sampler.unroll(RandomPolicy(2), 3)
+        sampler.collect(RandomPolicy(2), Plan(3))
         late, heights = sampler.info_means(), games.buffers.info[:, 1].copy()
     absent = {"info_end.height": np.nan, "info_no": np.nan}
     assert early == pytest.approx(absent | {"info_time": 2.5}, nan_ok=True)

@@ -7,12 +7,11 @@ import onnxruntime
 import pytest
 import tensorflow as tf
 
-from agent.algorithms import build_policy
 from agent.export.onnx_model import write_onnx
 from agent.export.saved_model import write_saved_model
 from agent.ops.statistics import Moments
 from agent.storage.checkpoint import Checkpoint, pretrained_agents
-from agent.training.backend import load_policy
+from agent.training.backend import build_policy, load_policy
 from tests.envs.playing import one_game, play, random_actions
 from tests.helpers import ROOT, command, configure, latest
 

@@ -14,11 +14,6 @@ def test_ortho_init_is_orthogonal_on_the_short_side_and_repeatable(shape):
     np.testing.assert_array_equal(kernel, ortho_init(shape, 3.0, np.random.default_rng(0)))
 
 
-def test_conv_applies_its_activation_and_hands_out_what_came_before():
-    output, trace = conv(-tf.ones((1, 1, 1, 1)), tf.ones((1, 1, 1, 1)), tf.zeros(1), 1, tf.nn.relu)
-    assert (output.numpy().item(), trace.preactivations.numpy().item()) == (0, -1)
-
-
 def test_conv_takes_pairs():
     image = tf.reshape(tf.range(12.0), (1, 3, 4, 1))
     output, _ = conv(image, tf.ones((2, 1, 1, 1)), tf.zeros(1), stride=(1, 3))

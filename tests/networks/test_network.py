@@ -2,9 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from agent.config.settings import Config
-from agent.networks.network import Network
-from agent.networks.policy import NetworkPolicy
+from agent.algorithms.a2c import A2C
 from agent.networks.standardizer import Standardizer
 from envs import plugins
 from envs.protocol import Spaces
@@ -13,7 +11,7 @@ SIX = tuple("abcdef")
 
 
 def build(network, shape):
-    return Network(Config(network=plugins.name_of(network)), Spaces(shape, SIX))
+    return A2C.build_network(A2C.Settings(network=plugins.name_of(network)), Spaces(shape, SIX))
 
 
 def test_initial_gains():
@@ -59,7 +57,7 @@ def test_stepping_equals_unrolling_and_a_reset_forgets(layer_norm):
 
 
 def test_one_observation_gets_the_answer_that_it_gets_in_a_batch():
-    policy = NetworkPolicy(Config(network="cnn_compact"), Spaces((42, 42, 4), SIX))
+    policy = A2C.build_policy(A2C.Settings(network="cnn_compact"), Spaces((42, 42, 4), SIX))
     frames = np.random.default_rng(0).integers(256, size=(3, 42, 42, 4), dtype=np.uint8)
     alone, batch = (
         policy.act(frames[:n], policy.initial_memory(n), np.zeros(n, bool), None) for n in (1, 3)
@@ -72,7 +70,7 @@ def test_one_observation_gets_the_answer_that_it_gets_in_a_batch():
 @pytest.mark.parametrize("network", ["cnn_fast", "cnn_compact_lstm"])
 def test_a_group_under_xla_gets_the_answers_of_any_other_batch(network, monkeypatch):
     monkeypatch.setattr("agent.networks.policy.has_avx512", lambda: True)
-    policy = NetworkPolicy(Config(network=network, num_env=4), Spaces((42, 42, 4), SIX))
+    policy = A2C.build_policy(A2C.Settings(network=network, num_env=4), Spaces((42, 42, 4), SIX))
     frames = np.random.default_rng(0).integers(256, size=(3, 42, 42, 4), dtype=np.uint8)
     group, plain = (
         policy.act(frames[:n], policy.initial_memory(n), np.zeros(n, bool), None) for n in (2, 3)

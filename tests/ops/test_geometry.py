@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from agent.ops.geometry import closeness, correlation, cosine, reward_for_closeness
+from agent.algorithms.feudal.learner import closeness, reward_for_closeness
+from agent.ops.geometry import correlation, cosine
 
 
 def gradient(function, a, b):

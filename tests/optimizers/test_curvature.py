@@ -5,7 +5,7 @@ import tensorflow as tf
 from agent.interfaces import LayerTrace
 from agent.networks.layers import conv, fc
 from agent.ops.critics import sampled_categorical_loss, sampled_gaussian_loss
-from agent.optimizers.curvature import measure_factors
+from agent.optimizers.kfac.factors import measure_factors
 
 SEED = tf.constant([1, 2])
 

@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 
 from agent.optimizers.first_order import FirstOrder
-from agent.optimizers.rules import Adam, RMSProp, clip_by_global_norm, clip_by_module
+from agent.optimizers.links import Adam, Average, Chain, Clip, LayerRate, RMSProp, WeightDecay
 from envs.errors import NotFinite
 
 
@@ -14,28 +14,37 @@ def first_move(optimizer, gradient, learning_rate):
     return -float(moved["w"])
 
 
-def test_clipping_reports_the_norm_before():
-    clipped, norm = clip_by_global_norm([tf.constant(3.0), tf.constant(4.0)], 1.0)
-    assert [*map(float, clipped), float(norm)] == pytest.approx([0.6, 0.8, 5])
-
-
 @pytest.mark.parametrize("gradient", [0.0, 0.5])
 def test_small_gradients_are_left_alone(gradient):
-    assert float(clip_by_global_norm([tf.constant(gradient)], 1.0)[0][0]) == gradient
-
-
-def test_groups_clipped_jointly_each_get_their_own_back():
-    groups = [[tf.constant(1.0)] * 2, [tf.constant(x) for x in (1.0, 2.0, 3.0)]]
-    clipped, _ = clip_by_global_norm(groups, 2.0)
-    assert tf.nest.map_structure(float, clipped) == [[0.5, 0.5], [0.5, 1, 1.5]]
+    assert first_move(Clip(1.0), gradient, 1) == gradient
 
 
 def test_modules_are_clipped_apart_and_the_rest_together():
     gradients = {"a/w": 3.0, "b/w": 4.0, "manager/w": 10.0, "worker/w": 0.5}
-    clipped = clip_by_module(
-        tf.nest.map_structure(tf.constant, gradients), 1, ["manager", "worker"]
-    )
+    clip = Clip(1, ["manager", "worker"])
+    clipped, _ = clip.transform(tf.nest.map_structure(tf.constant, gradients))
     assert [float(clipped[name]) for name in gradients] == pytest.approx([0.6, 0.8, 1, 0.5])
+
+
+def test_weight_decay_after_adam_shrinks_kernels_whatever_the_gradients_size():
+    weights = {"l/kernel": tf.Variable([[2.0]]), "l/bias": tf.Variable([2.0])}
+    gradients = {"l/kernel": np.float32([[7]]), "l/bias": np.float32([7])}
+    FirstOrder(weights, Chain(Adam(), WeightDecay(0.5)), 1e9).step([gradients], 0.1)
+    assert [w.numpy().item() for w in weights.values()] == pytest.approx([1.8, 1.9], abs=1e-5)
+
+
+def test_a_layer_at_the_rate_0_stays_and_the_average_follows_the_others():
+    weights = {"a/w": tf.Variable(0.0), "b/w": tf.Variable(0.0)}
+    optimizer, seen = FirstOrder(weights, Chain(LayerRate("a", 0), Average(0.5)), 1e9), []
+    for _ in range(3):
+        optimizer.step([dict.fromkeys(weights, np.float32(-4))], 1)
+        seen.append([float(each) for each in optimizer.averaged_weights.values()])
+    assert seen == [[0, 4], [0, 6], [0, 9]]  # of 4, 8 and 12
+
+
+def test_two_links_cannot_share_a_slot():
+    with pytest.raises(ValueError, match="have the slot square/w"):
+        Chain(Adam(), RMSProp()).initial_slots({"w": tf.zeros(1)})
 
 
 def test_rmsprop_starts_its_mean_square_at_one():

@@ -6,8 +6,8 @@ import tensorflow as tf
 from agent.networks.layers import fc
 from agent.ops.critics import sampled_categorical_loss
 from agent.ops.losses import kl_divergence
-from agent.optimizers.curvature import measure_factors
-from agent.optimizers.kfac import KFAC, KFACSettings
+from agent.optimizers.kfac.factors import measure_factors
+from agent.optimizers.kfac.steps import KFAC, KFACSettings
 
 RANDOM = np.random.default_rng(0)
 GRADIENT = {"l/kernel": RANDOM.normal(size=(2, 1, 2, 3)), "l/bias": RANDOM.normal(size=3)}

@@ -4,7 +4,7 @@ import contextlib
 
 from agent.backend.stopwatch import Phase, timed
 from agent.display.terminal import say
-from agent.interfaces import FinishedGame, Policy, StepSource
+from agent.interfaces import FinishedGame, Policy, Sampler
 from agent.training.callbacks.base import Callback
 from agent.training.evaluation import play_episodes, summarize
 from agent.training.run import Run
@@ -16,7 +16,7 @@ from envs.vector import VectorGames
 class PeriodicEvaluation(Callback):
     """A stop signal abandons an evaluation, and then it is still due when the run resumes."""
 
-    def __init__(self, policy: Policy, sampler: StepSource, signals: StopSignals) -> None:
+    def __init__(self, policy: Policy, sampler: Sampler, signals: StopSignals) -> None:
         self._policy, self._sampler, self._signals = policy, sampler, signals
 
     def on_start(self, run: Run) -> None:

@@ -1,0 +1,104 @@
+"""What A2C, ACKTR and PPO share: their settings, their returns, and passes over a rollout."""
+# ruff: noqa: E501
+
+import functools
+import statistics
+
+import numpy as np
+
+from agent.algorithms.learner import RolloutLearner
+from agent.algorithms.optimizers import OptimizerSettings, build_optimizer
+from agent.algorithms.updater import Terms, Updater
+from agent.config.schema import setting
+from agent.config.settings import Config
+from agent.experience.rollout import Rollout
+from agent.interfaces import Metrics, Tensor
+from agent.networks.heads import Heads, actor_critic
+from agent.networks.network import Output
+from agent.ops.critics import value_bins
+from agent.ops.schedules import InverseLinearTimeDecay
+from agent.ops.statistics import error_scale, explained_variance
+
+SCALAR_HEAD, _CATEGORICAL = ({"value_head": (name,)} for name in ("scalar", "categorical"))
+BINS = "bins of a categorical critic", 3, 1001
+RANGE = "its last bin's value; 100 holds any return of clipped rewards at a gamma of 0.99", 0.01, 1e9  # fmt: skip
+
+
+class AdvantageSettings(Config):
+    # fmt: off
+    lam: float = setting(1.0, "lambda of generalised advantage estimation; 1 gives n-step returns", 0, 1)
+    ent_coef: float = setting(0.01, "weight of the entropy bonus", 0, 100)
+    vf_coef: float = setting(0.5, "weight of the value loss", 0, 100)
+    # fmt: on
+
+
+class ActorCriticSettings(OptimizerSettings, AdvantageSettings):
+    # fmt: off
+    standardize_advantages: bool = setting(False, "to mean 0 and deviation 1 in each batch")
+    anneal_entropy: bool = setting(False, "ent_coef falls to 0 at the end of the budget")
+    value_head: str = setting("scalar", "the critic predicts one number, or a distribution", choices=("scalar", "categorical"), shapes=True)
+    standardize_values: bool = setting(False, "measure the value's error in units of each rollout's own", when=SCALAR_HEAD)
+    value_bins: int = setting(51, *BINS, when=_CATEGORICAL, shapes=True)
+    value_range: float = setting(100.0, *RANGE, when=_CATEGORICAL, shapes=True)
+    # fmt: on
+
+    @property
+    def heads(self) -> Heads:
+        if self.value_head == "scalar":
+            return actor_critic
+        return functools.partial(actor_critic, bins=value_bins(self.value_bins, self.value_range))
+
+    @property
+    def standard_value_errors(self) -> bool:
+        return self.standardize_values and self.value_head == "scalar"
+
+    def entropy_weight(self, progress: float) -> float:
+        return InverseLinearTimeDecay(self.ent_coef)(progress * self.anneal_entropy)
+
+    def schedules(self, progress: float) -> Metrics:
+        annealed = {"ent_coef": self.entropy_weight(progress)} if self.anneal_entropy else {}
+        return super().schedules(progress) | annealed
+
+
+class ActorCritic(RolloutLearner):
+    """A subclass gives the loss, and says in `learn` how many steps to take on it."""
+
+    config: ActorCriticSettings
+
+    def setup(self) -> None:
+        self.updater = Updater(self.network, self.loss, build_optimizer(self.config, self.network))
+
+    def loss(self, output: Output, batch: Rollout, **weights: Tensor) -> Terms:
+        raise NotImplementedError
+
+    def batch_of(self, rollout: Rollout) -> Rollout:
+        return Rollout.of(rollout, self.config.gamma, self.config.lam)
+
+    def loss_coefficients(self, batch: Rollout, progress: float) -> dict[str, Tensor]:
+        """With `standardize_values`, `vf_coef` means the same whatever the size of the rewards."""
+        config = self.config
+        unit = error_scale(batch.advantages) if config.standard_value_errors else 1.0
+        return {"vf_coef": config.vf_coef / unit**2, "ent_coef": config.entropy_weight(progress)}
+
+    def learn_in_passes(
+        self, rollout: Rollout, progress: float, passes: int, minibatches: int
+    ) -> Metrics:
+        """One step on each shuffled minibatch of each pass. Returns the means of their metrics."""
+        config, batch = self.config, self.batch_of(rollout)
+        rate, coefficients = config.learning_rate(progress), self.loss_coefficients(batch, progress)
+        if not batch.memory.size:  # with memory, a minibatch is whole sequences
+            batch = batch.as_single_steps()
+        count, history = len(batch.memory), []
+        for _ in range(passes):
+            for chosen in np.array_split(self.random.permutation(count), min(minibatches, count)):
+                own = (
+                    batch.with_standard_advantages(chosen)
+                    if config.standardize_advantages
+                    else batch
+                )
+                history.append(self.updater.step(own, rate, chosen, **coefficients))
+        means = {name: statistics.fmean(each[name] for each in history) for name in history[0]}
+        counts = {name: last for name, last in history[-1].items() if isinstance(last, int)}
+        return (
+            means | counts | {"explained_variance": explained_variance(batch.values, batch.returns)}
+        )

@@ -1,0 +1,234 @@
+"""Augmented random search (Mania et al. 2018), and with a population, DvD on top of it."""
+# ruff: noqa: E501
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from agent.algorithms.ars.diversity import Bandit, log_diversity
+from agent.algorithms.ars.noise_table import NoiseTable, make_noise
+from agent.algorithms.ars.perceptron import NUMPY_OPS, Perceptron
+from agent.algorithms.ars.population import Population
+from agent.algorithms.ars.trials import Trial, TrialResult
+from agent.algorithms.learner import Learner
+from agent.backend.threads import ThreadPool
+from agent.config.schema import setting
+from agent.config.settings import Config
+from agent.interfaces import Metrics, State
+from agent.networks.heads import Heads, policy_only
+from agent.ops.sampling import log_softmax
+from agent.ops.statistics import Moments
+from agent.optimizers.links import Adam
+from envs.errors import BadInput
+from envs.protocol import Spaces
+from envs.seeds import Stream, generator
+
+MAX_TRIALS = 1 << 17
+BEHAVIOUR_STATES = 20
+_SIGNS = (1, -1)
+
+
+class ARSSettings(Config):
+    """The paper's V2-t. It has no settings for Atari, so these are ours."""
+
+    model, max_weights = "perceptron", 1 << 20
+    unrolls = recurrent = critic = False
+
+    alg: str = "ars"
+    network: str = "linear"
+    ram: bool = True
+    standardize_observations: bool = True
+    clip_rewards: bool = False
+    max_frames: int = 18_000
+    lr: float = 0.02
+    lrschedule: str = "constant"
+    log_interval: int = 1
+
+    # fmt: off
+    directions: int = setting(16, "mirrored pairs of perturbations in an iteration, for each member", 1, 65_536)
+    top_directions: int | None = setting(None, "step along only this many of the best; default all", 1, 65_536)
+    noise_std: float = setting(0.03, "size of a perturbation", 1e-9, 1000)
+    optimizer: str = setting("plain", "the update rule", choices=("plain", "adam"), portable=False)
+    population: int = setting(1, "policies trained side by side", 1, 64)
+    diversity: float = setting(0.5, "the weight of a population's diversity when the bandit turns it on", 0, 1)
+    # fmt: on
+
+    @property
+    def greedy_epsilon(self) -> float:
+        return 0.0
+
+    @property
+    def games_at_once(self) -> int:
+        return 2 * self.directions * self.population
+
+    @property
+    def parallel_jobs(self) -> int:
+        return self.games_at_once
+
+    @property
+    def iteration_summary(self) -> str:
+        return f"{self.games_at_once} whole games an iteration"
+
+    @property
+    def heads(self) -> Heads:
+        return policy_only
+
+    @property
+    def separate_value(self) -> bool:
+        return False
+
+    def check(self, spaces: Spaces) -> None:
+        if spaces.pixels:
+            raise BadInput(f"{self.alg} needs a vector observation: on Atari, --ram.")
+        if (self.top_directions or 0) > self.directions:
+            raise BadInput("top_directions must not exceed directions.")
+        if self.games_at_once > MAX_TRIALS:
+            raise BadInput(f"directions x population must not exceed {MAX_TRIALS // 2:,}.")
+
+
+def ascent(
+    returns: np.ndarray, offsets: np.ndarray, table: NoiseTable, size: int, top: int
+) -> np.ndarray:
+    """sum((r+ - r-) delta) / (b sigma), over the b best pairs of `returns` [directions, 2]."""
+    best = np.argsort(-returns.max(axis=1), kind="stable")[:top]
+    kept = returns[best]
+    if np.ptp(kept) == 0:
+        return np.zeros(size)
+    return table.weighted_sum(kept[:, 0] - kept[:, 1], offsets[best], size) / (top * kept.std())
+
+
+def z_scores(values: np.ndarray) -> np.ndarray:
+    return (values - values.mean()) / values.std() if np.ptp(values) else np.zeros(values.shape)
+
+
+class ARS(Learner):
+    Settings = ARSSettings
+    config: ARSSettings
+    policy: Population
+
+    @classmethod
+    def build_policy(
+        cls, config: Any, spaces: Spaces, pool: ThreadPool | None = None
+    ) -> Population:
+        graph, random = cls.build_graph(config, spaces), generator(config.seed, Stream.WEIGHTS)
+        # One policy starts with its head at zero. Several must differ, or no step could part them.
+        spread = config.noise_std if config.population > 1 else 0.0
+        return Population(graph, config.population, spread, config.standardize_observations, random)
+
+    @classmethod
+    def check_settings(cls, config: Any, spaces: Spaces) -> None:
+        config.check(spaces)
+        if others := {node.op for node in cls.build_graph(config, spaces).nodes} - NUMPY_OPS:
+            raise BadInput(
+                f"{config.alg} runs without TensorFlow, so not with {config.network}'s nn.{min(others)}."
+            )
+
+    @classmethod
+    def working_memory(cls, config: Any, spaces: Spaces) -> int:
+        weights = cls.build_graph(config, spaces).weight_count
+        return int(8 * config.games_at_once * (weights + 3 * math.prod(spaces.observation_shape)))
+
+    def setup(self) -> None:
+        self._table = NoiseTable(make_noise(self.config.seed))
+        self._adam, self._bandit = Adam(), Bandit()
+        self._slots = self._adam.initial_slots({"members": self.policy.members})
+        self._last_return = -math.inf  # the leader's
+        self._arm = 0  # the bandit's last choice: 1 weighs diversity
+
+    def plan_iteration(self, steps: int, progress: float) -> list[Trial]:
+        config, pairs = self.config, (self.config.population, self.config.directions)
+        self.random = generator(config.seed, Stream.DIRECTIONS, steps)
+        offsets = self._table.draw_offsets(pairs, self.policy.members.shape[1], self.random)
+        seeds = self.random.integers(2**31, size=pairs)
+        return [  # both of a pair play the same game
+            Trial(pair[0], int(offsets[pair]), sign * config.noise_std, int(seeds[pair]))
+            # Members take turns, so that the latest games logged are of all of them.
+            for pair in sorted(np.ndindex(pairs), key=lambda pair: pair[1])
+            for sign in _SIGNS
+        ]
+
+    def finish_iteration(
+        self, plan: list[Trial], played: list[TrialResult], progress: float
+    ) -> Metrics:
+        config, policy, random = self.config, self.policy, self.random
+
+        def by_member(values: ArrayLike) -> np.ndarray:
+            return np.reshape(values, (config.directions, config.population, 2)).swapaxes(0, 1)
+
+        scores = returns = by_member([result.fitness for result in played])
+        metrics = {
+            "return_mean": returns.mean(),
+            "return_max": returns.max(),
+            "return_std": returns.std(),
+        }
+        if config.population > 1:
+            chosen = random.permutation(len(played))[:BEHAVIOUR_STATES]
+            states = np.stack([played[index].sample_observation for index in chosen])
+            current, varied = self._diversities(states, plan)
+            weight = config.diversity * self._choose_arm(returns.mean(axis=(1, 2)), random)
+            varied = by_member(varied)
+            varied = np.exp(varied - varied.max(axis=(1, 2), keepdims=True))  # any scale will do
+            both = zip(returns, varied, strict=True)
+            scores = np.stack([(1 - weight) * z_scores(r) + weight * z_scores(d) for r, d in both])
+            metrics |= {
+                "log_diversity": current,
+                "diversity_weight": weight,
+                "leader": policy.leader,
+            }
+
+        top, size = config.top_directions or config.directions, policy.members.shape[1]
+        each = zip(scores, by_member([trial.offset for trial in plan])[..., 0], strict=True)
+        ascents = np.stack([ascent(*own, self._table, size, top) for own in each])
+        self._step(ascents, config.learning_rate(progress))
+        if policy.moments:  # frozen until now
+            seen = (result.moments for result in played)
+            policy.moments = functools.reduce(Moments.merge, seen, policy.moments)
+        return metrics | config.schedules(progress)
+
+    def _diversities(self, states: np.ndarray, trials: list[Trial]) -> tuple[float, np.ndarray]:
+        """In logarithms: the population's, and what each trial's policy would make it."""
+        members, graph, whitening = self.policy.members, self.policy.graph, self.policy.whitening
+
+        def behaviour(vector: np.ndarray) -> np.ndarray:
+            return np.exp(log_softmax(Perceptron(vector, graph, whitening).logits(states)))
+
+        current, varied = np.stack([behaviour(member) for member in members]), []
+        for member, offset, scale, _ in trials:
+            changed = current.copy()
+            changed[member] = behaviour(self._table.perturbed(members[member], offset, scale))
+            varied.append(log_diversity(changed))
+        return log_diversity(current), np.array(varied)
+
+    def _choose_arm(self, returns: np.ndarray, random: np.random.Generator) -> int:
+        """The last choice succeeded if the best member has improved since."""
+        if math.isfinite(self._last_return):
+            self._bandit.record(self._arm, returns.max() > self._last_return)
+        self.policy.leader, self._last_return = int(returns.argmax()), float(returns.max())
+        self._arm = self._bandit.choose(random)
+        return self._arm
+
+    def _step(self, ascents: np.ndarray, learning_rate: float) -> None:
+        members, ascents = self.policy.members, ascents.astype(np.float32)
+        if self.config.optimizer == "plain":
+            self.policy.members = members + learning_rate * ascents
+            return
+        weights, self._slots = self._adam.step(
+            {"members": members}, {"members": -ascents}, self._slots, learning_rate
+        )
+        self.policy.members = weights["members"]
+
+    def get_state(self) -> State:
+        return {
+            "optimizer": dict(self._slots),
+            "bandit": self._bandit.get_state(),
+            "arm": self._arm,
+            "last_return": str(self._last_return),  # JSON has no infinity
+        }
+
+    def set_state(self, state: State) -> None:
+        self._slots = dict(state["optimizer"])
+        self._bandit.set_state(state["bandit"])
+        self._arm, self._last_return = state["arm"], float(state["last_return"])

@@ -1,0 +1,101 @@
+"""A learner's attributes as its saved state, so that it resumes exactly with no code of its own."""
+
+import warnings
+from collections import deque
+from collections.abc import Mapping
+
+import numpy as np
+
+from agent.interfaces import State, Tensor
+from agent.networks.network import Network
+
+_KEYS = {"updater": "optimizer"}  # an updater's state is its optimiser's, and is saved as that
+_PLAIN = (bool, int, float, str)
+_LIST, _TUPLE, _PAIRS = "[]", "()", "{}"  # each is the one key of a saved collection
+
+
+def save_attributes(attributes: Mapping[str, object]) -> State:
+    """Numbers, arrays, variables, generators, what has `get_state`, and collections of those."""
+    saved = {_KEYS.get(name, name): _save(value, name) for name, value in attributes.items()}
+    return {name: value for name, value in saved.items() if value is not None}
+
+
+def restore_attributes(attributes: Mapping[str, object], state: State) -> dict[str, object]:
+    """Parts are restored in place. Returns every attribute's value afterwards."""
+    names = {key: name for name, key in _KEYS.items() if name in attributes}
+    missing = {_KEYS.get(n, n) for n, part in attributes.items() if hasattr(part, "set_state")}
+    if missing := missing - state.keys():
+        raise KeyError(min(missing))
+    return {
+        names.get(key, key): _restore(attributes.get(names.get(key, key)), saved)
+        for key, saved in state.items()
+    }
+
+
+def _save(value: Tensor, attribute: str) -> object:
+    if isinstance(value, Network):  # it is saved with the policy
+        return None
+    if hasattr(value, "get_state"):
+        return value.get_state()
+    if isinstance(value, np.ndarray | np.generic):
+        return np.array(value)
+    if isinstance(value, _PLAIN):
+        return value
+    if isinstance(value, np.random.Generator):
+        return dict(value.bit_generator.state)
+    if hasattr(value, "numpy"):
+        return np.array(value.numpy())
+    if isinstance(value, list | tuple | deque):
+        kind = _TUPLE if isinstance(value, tuple) else _LIST
+        return {kind: {str(index): _save(item, attribute) for index, item in enumerate(value)}}
+    if isinstance(value, dict):
+        if all(isinstance(key, str) and "." not in key for key in value):
+            return {key: _save(item, attribute) for key, item in value.items()}
+        return {_PAIRS: {str(i): _save(pair, attribute) for i, pair in enumerate(value.items())}}
+    has_state = value is not None and (not callable(value) or hasattr(value, "weights"))
+    if has_state and not attribute.startswith("_"):
+        warnings.warn(
+            f"checkpoints cannot keep the {type(value).__name__} in self.{attribute}, so a resumed "
+            "run gets the one from setup(). Give it get_state and set_state, or, if it never "
+            "changes, a name that begins with _.",
+            stacklevel=1,
+        )
+    return None
+
+
+def _restore(now: Tensor, saved: Tensor) -> Tensor:
+    if saved is None:
+        return now
+    if hasattr(now, "set_state"):
+        now.set_state(saved)
+    elif hasattr(now, "assign"):
+        now.assign(saved)
+    elif isinstance(now, np.random.Generator):
+        now.bit_generator.state = saved
+    elif isinstance(saved, dict):
+        return _restore_collection(now, saved)
+    else:
+        return saved.copy()[()] if isinstance(saved, np.ndarray) else saved
+    return now
+
+
+def _restore_collection(now: Tensor, saved: State) -> object:
+    if _LIST in saved or _TUPLE in saved:
+        before = dict(enumerate(now or ()))
+        items = [_restore(before.get(i), item) for i, item in enumerate(_in_order(saved))]
+        if _TUPLE in saved:
+            return getattr(now, "_make", tuple)(items)
+        return deque(items, now.maxlen) if isinstance(now, deque) else items
+    if _PAIRS in saved:
+        saved = {_restore(None, key): item for key, item in map(_in_order, _in_order(saved))}
+    restored = {} if now is None else now  # in place, so that a Counter stays one
+    values = {key: _restore(restored.get(key), item) for key, item in saved.items()}
+    restored.clear()
+    for key, value in values.items():
+        restored[key] = value
+    return restored
+
+
+def _in_order(collection: State) -> list[Tensor]:
+    (items,) = collection.values()
+    return [items[str(index)] for index in range(len(items))]

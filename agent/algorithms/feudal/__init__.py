@@ -1,0 +1,1 @@
+"""FeUdal networks: a manager that sets goals, and a worker that follows them."""

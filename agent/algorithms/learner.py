@@ -1,0 +1,180 @@
+"""The base classes of the learners, a user's own among them."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+
+from agent.algorithms.attributes import restore_attributes, save_attributes
+from agent.algorithms.optimizers import check_optimizer, optimizer_memory
+from agent.backend.stopwatch import Phase, timed
+from agent.backend.threads import ThreadPool
+from agent.config.settings import Config
+from agent.experience.rollout import Rollout
+from agent.interfaces import NO_EXPLORATION, Exploration, Metrics, Plan, State, TrainedPolicy
+from agent.networks.builder import Builder, Features
+from agent.networks.graph import Graph
+from agent.networks.heads import further_graph, main_graph
+from agent.networks.network import Network
+from agent.networks.policy import NetworkPolicy
+from agent.ops.statistics import Moments
+from envs.plugins import blaming_if_plugin
+from envs.protocol import Spaces
+from envs.seeds import Stream, generator
+from envs.vector import split_evenly
+
+# What these classes hold themselves. The policy is saved beside a learner's state, not within it.
+_NOT_STATE = ("config", "spaces", "policy", "steps", "random")
+_BYTES_AN_EMULATOR = 3_000_000
+
+
+class Learner:
+    """It says what it wants played, and learns from that. Checkpoints keep its attributes.
+
+    Its class methods answer from the settings alone, before TensorFlow is loaded.
+    """
+
+    Settings: ClassVar[type[Config]] = Config
+
+    def __init__(self, config: Any, spaces: Spaces, pool: ThreadPool | None = None) -> None:
+        self.config, self.spaces = config, spaces
+        self.steps = 0  # agent steps so far
+        self.random = generator(config.seed, Stream.OBJECTIVE)  # a new one in each iteration
+        self.policy = self.build_policy(config, spaces, pool)
+        self.setup()
+
+    @staticmethod
+    def add_heads(nn: Builder, features: Features, config: Any) -> None:
+        """Put further outputs on the torso's `features`, with `nn.head`."""
+
+    @classmethod
+    def build_graph(cls, config: Any, spaces: Spaces) -> Graph:
+        def add_heads(nn: Builder, features: Features) -> None:
+            with blaming_if_plugin(config.alg):
+                cls.add_heads(nn, features, config)
+
+        with config.explaining_mistakes(spaces):
+            return main_graph(config.torso, config.heads, add_heads, spaces, config.separate_value)
+
+    @classmethod
+    def build_network(cls, config: Any, spaces: Spaces) -> Network:
+        graph = cls.build_graph(config, spaces)
+        with config.explaining_mistakes(spaces):
+            return Network(graph, spaces, config.seed, config.standardize_observations)
+
+    @classmethod
+    def build_policy(
+        cls, config: Any, spaces: Spaces, pool: ThreadPool | None = None
+    ) -> TrainedPolicy:
+        """What acts, untrained."""
+        network, groups = cls.build_network(config, spaces), config.groups
+        network.pool, network.shard_count = pool or network.pool, len(groups)
+        return NetworkPolicy(network, config.greedy_epsilon, {g.stop - g.start for g in groups})
+
+    @classmethod
+    def check_settings(cls, config: Any, spaces: Spaces) -> None:
+        """Raise `BadInput` if it cannot train this network with these settings."""
+        config.check(spaces)
+        check_optimizer(config, cls.build_graph(config, spaces))
+
+    @classmethod
+    def working_memory(cls, config: Any, spaces: Spaces) -> int:
+        """A rough estimate, in bytes, of what grows with the settings."""
+        graph, observation = cls.build_graph(config, spaces), math.prod(spaces.observation_shape)
+        rollout = config.num_env * (config.nsteps + 1) * observation
+        total = 3 * rollout * spaces.observation_dtype.itemsize
+        total += 4 * config.update_size * (observation + 3 * graph.activation_count)
+        total += 4 * graph.weight_count * (6 + config.group_count)
+        return int(total + _BYTES_AN_EMULATOR * config.num_env * config.atari)
+
+    @classmethod
+    def large_parts(cls, config: Any, spaces: Spaces) -> dict[str, int]:
+        """The bytes of what else it holds, by name, such as replay."""
+        return optimizer_memory(config, cls.build_graph(config, spaces))
+
+    def setup(self) -> None:
+        """Make the parts. A resumed run gets their saved state afterwards."""
+
+    def begin(self) -> None:
+        """A new run is about to start, with any weights from `--load_path` in place."""
+
+    def plan_warm_up(self) -> list[Plan]:
+        """Play that it needs before it can act, each piece of it for `absorb_observations`."""
+        return []
+
+    def absorb_observations(self, rollout: Rollout) -> None: ...
+
+    def plan_iteration(self, steps: int, progress: float) -> Any:
+        """What to play after `steps`. `progress` is their share of the budget."""
+        raise NotImplementedError
+
+    def finish_iteration(self, plan: Any, played: Any, progress: float) -> Metrics:
+        raise NotImplementedError
+
+    def get_state(self) -> State:
+        return save_attributes(self._own_attributes())
+
+    def set_state(self, state: State) -> None:
+        vars(self).update(restore_attributes(self._own_attributes(), state))
+
+    def _own_attributes(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name not in _NOT_STATE}
+
+
+class RolloutLearner(Learner):
+    """Has `nsteps` of `num_env` games played by its network, and hands them to `learn`."""
+
+    # Whether its first update on a rollout takes the whole of it, with the weights that played it.
+    # That update can then skip its forward pass.
+    on_policy: ClassVar[bool] = False
+
+    policy: NetworkPolicy
+    random: np.random.Generator
+
+    @property
+    def network(self) -> Network:
+        return self.policy.network
+
+    def new_network(self, name: str, function: Callable[..., Features | None]) -> Network:
+        """A further network over the same observations, with its own seed, saved by its name."""
+        return self.network.add_to_family(name, further_graph(function, self.spaces))
+
+    def exploration(self, progress: float) -> Exploration:
+        """Randomness to add to the policy's own in the next rollout."""
+        return NO_EXPLORATION
+
+    def learn(self, rollout: Rollout, progress: float) -> Metrics:
+        """Returns numbers to log, under the same names each time."""
+        raise NotImplementedError(f"{type(self).__name__} must define learn(rollout, progress)")
+
+    def plan_warm_up(self) -> list[Plan]:
+        """Random steps to start the observation statistics, unless it has some."""
+        config, standardizer = self.config, self.network.standardizer
+        if not standardizer or standardizer.moments.count:
+            return []
+        steps = math.ceil(min(config.observation_warmup, config.num_timesteps) / config.num_env)
+        lengths = [min(config.nsteps, steps - start) for start in range(0, steps, config.nsteps)]
+        return [Plan(length, Exploration(epsilon=1.0)) for length in lengths]
+
+    @timed(Phase.STATISTICS)
+    def absorb_observations(self, rollout: Rollout) -> None:
+        if standardizer := self.network.standardizer:
+            groups = split_evenly(self.config.num_env, self.network.shard_count)
+            parts = [rollout.observations[:-1, games] for games in groups]
+            moments = self.network.pool.map(standardizer.measure, parts)
+            standardizer.absorb(functools.reduce(Moments.merge, moments))
+
+    def plan_iteration(self, steps: int, progress: float) -> Plan:
+        self.steps, self.random = steps, generator(self.config.seed, Stream.MINIBATCHES, steps)
+        keep = self.network.version if self.on_policy else None
+        return Plan(self.config.nsteps, self.exploration(progress), keep)
+
+    def finish_iteration(self, plan: Plan, played: Rollout, progress: float) -> Metrics:
+        self.steps += played.actions.size
+        metrics = self.learn(played, progress)
+        if not isinstance(metrics, dict):
+            raise TypeError(f"learn must return a dictionary of numbers to log, not {metrics!r}")
+        self.absorb_observations(played)  # only now, so that it learns from what it saw
+        return dict(self.config.schedules(progress)) | metrics

@@ -1,0 +1,1 @@
+"""Meta-gradients: tuning or learning A2C's objective while it trains."""

@@ -1,0 +1,127 @@
+"""What DQN and Q(lambda) share: a replay memory, and random actions that grow rare."""
+# ruff: noqa: E501
+
+import math
+from typing import Any, NamedTuple
+
+from agent.algorithms.learner import RolloutLearner
+from agent.algorithms.optimizers import OptimizerSettings, build_optimizer, optimizer_setting
+from agent.algorithms.updater import Terms, Updater
+from agent.config.schema import setting
+from agent.experience.replay import Replay
+from agent.experience.rollout import Rollout
+from agent.interfaces import Exploration, Metrics, State
+from agent.networks.network import Output
+from agent.ops.schedules import InverseLinearTimeDecay
+from envs.errors import BadInput
+from envs.protocol import Spaces
+
+
+class ReplaySettings(OptimizerSettings):
+    """Those of baselines' deepq on Atari, but for the network and for uniform replay."""
+
+    model, recurrent = "q_network", False
+
+    optimizer: str = optimizer_setting("adam", "rmsprop")
+    num_env: int = 1
+    nsteps: int = 4
+    lr: float = 1e-4
+    lrschedule: str = "constant"
+    max_grad_norm: float = 10.0
+    epsilon: float = 1e-8
+    log_interval: int = 1000
+
+    # fmt: off
+    q_lambda: bool = setting(False, "with --alg dqn, the same as --alg q_lambda", shapes=True)
+    buffer_size: int = setting(10_000, "steps that replay holds", 1, 10**9)
+    learning_starts: int = setting(10_000, "steps before the first update", 0, 10**12)
+    batch_size: int = setting(32, "transitions in an update", 1, 65_536)
+    exploration_fraction: float = setting(0.1, "share of the budget over which epsilon falls from 1", 1e-12, 1)
+    exploration_final_eps: float = setting(0.01, "epsilon after that, and in evaluation", 0, 1)
+    # fmt: on
+
+    @property
+    def window(self) -> int:
+        """The steps that are drawn from replay together."""
+        return self.nsteps
+
+    @property
+    def greedy_epsilon(self) -> float:
+        return self.exploration_final_eps
+
+    @property
+    def update_size(self) -> int:
+        return 2 * self.batch_size
+
+    def extra_epsilon(self, progress: float) -> float:
+        """On top of the policy's own `exploration_final_eps`."""
+        return InverseLinearTimeDecay(1.0, self.exploration_fraction)(progress)
+
+    def schedules(self, progress: float) -> Metrics:
+        extra = self.extra_epsilon(progress)
+        return super().schedules(progress) | {
+            "exploration": extra + (1 - extra) * self.greedy_epsilon
+        }
+
+    def check(self, spaces: Spaces) -> None:
+        if self.q_lambda != type(self).q_lambda:
+            base = "QLambda" if self.q_lambda else "DQN"
+            raise BadInput(
+                f"with q_lambda {str(self.q_lambda).lower()}, {self.alg} must subclass {base}."
+            )
+        if self.buffer_size < (least := self.num_env * (self.frame_stack + self.window + 1)):
+            raise BadInput(
+                f"buffer_size must be at least {least:,}, to hold {self.window + 1} observations of each game."
+            )
+
+
+class ReplayLearner(RolloutLearner):
+    config: ReplaySettings
+
+    @classmethod
+    def large_parts(cls, config: Any, spaces: Spaces) -> dict[str, int]:
+        """A step is one frame, and 11 bytes for its action, reward and flags."""
+        frame = math.prod(spaces.stored_shape) * spaces.observation_dtype.itemsize
+        return {"replay": config.buffer_size * (frame + 11)}
+
+    def setup(self) -> None:
+        config = self.config
+        self.replay = Replay(
+            self.spaces, config.num_env, config.buffer_size, config.window, config.gamma
+        )
+        self.updater = Updater(self.network, self.loss, build_optimizer(config, self.network))
+        self._no_metrics: Metrics = {}
+
+    def loss(self, output: Output, batch: Any) -> Terms:
+        raise NotImplementedError
+
+    def example_batch(self, rollout: Rollout) -> NamedTuple:
+        """One that `loss` can be traced on, before replay has any to give."""
+        raise NotImplementedError
+
+    def learn_from_replay(self, new_steps: int, progress: float) -> Metrics:
+        """Returns no metrics if no update was due."""
+        raise NotImplementedError
+
+    def exploration(self, progress: float) -> Exploration:
+        return Exploration(self.config.extra_epsilon(progress))
+
+    def learn(self, rollout: Rollout, progress: float) -> Metrics:
+        self.replay.add(rollout)
+        ready = self.steps > self.config.learning_starts and self.replay.usable_rows
+        if ready and (metrics := self.learn_from_replay(rollout.actions.size, progress)):
+            return metrics
+        if not self._no_metrics:  # the first row of progress.csv fixes its columns
+            names = [*self.updater.term_names(self.example_batch(rollout)), "grad_norm"]
+            self._no_metrics = dict.fromkeys(names, math.nan)
+        return dict(self._no_metrics)
+
+    def get_state(self) -> State:
+        state = super().get_state()
+        del state["_no_metrics"]
+        return state | state.pop("replay")  # a checkpoint has its parts at the top
+
+    def set_state(self, state: State) -> None:
+        replay = {part: state[part] for part in Replay.PARTS}
+        others = {name: value for name, value in state.items() if name not in replay}
+        super().set_state(others | {"replay": replay})

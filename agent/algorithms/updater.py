@@ -1,0 +1,151 @@
+"""One gradient step: from a batch, through a loss, to new weights."""
+
+import math
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from agent.backend.compilation import Call, compiled, floats
+from agent.backend.lazy import tf
+from agent.backend.stopwatch import Phase, timed
+from agent.experience.rollout import map_batch, select, signature_of
+from agent.interfaces import Metrics, State, Stateful, Tensor, Weights
+from agent.networks.network import Network
+from envs.errors import NotFinite
+from envs.vector import split_evenly
+
+Terms = dict[str, Tensor]
+
+
+class Optimizer(Stateful, Protocol):
+    def step(self, gradients: list[Weights], learning_rate: float, batch: Tensor) -> Metrics:
+        """The gradient is the sum of `gradients`, and came from `batch`."""
+
+
+class Updater:
+    """`loss(output, batch, **scalars)` returns named tensors, and "loss" is the one to descend.
+
+    It is traced once, and sees one shard of the batch at a time, so each term must be a mean over
+    the steps, or a value [T, B] for each step. The latter are kept in `per_step`.
+    """
+
+    def __init__(self, network: Network, loss: Callable[..., Terms], optimizer: Optimizer) -> None:
+        self._network, self._loss, self._optimizer = network, loss, optimizer
+        self._compiled: dict[object, Call] = {}
+        self.per_step: dict[str, np.ndarray] = {}
+
+    def step(
+        self,
+        batch: NamedTuple,
+        learning_rate: float,
+        minibatch: np.ndarray | None = None,
+        **scalars: Tensor,
+    ) -> Metrics:
+        """On all of `batch`, or on the sequences numbered in `minibatch`. Returns the terms."""
+        network, kept = self._network, getattr(batch, "activations", None)
+        arrays: Any = map_batch(batch, np.asarray)
+        shards: Sequence[slice | np.ndarray]
+        if minibatch is None:
+            shards = split_evenly(arrays.observations.shape[1], network.shard_count)
+        else:
+            shards = np.array_split(minibatch, min(network.shard_count, len(minibatch)))
+        layers = (
+            kept.layers if kept and kept.version == network.version and minibatch is None else ()
+        )
+        gradients, metrics = self._gradient(arrays, shards, scalars, layers)
+        network.updates += 1
+        return metrics | self._optimizer.step(gradients, learning_rate, arrays)
+
+    @timed(Phase.GRADIENTS)
+    def _gradient(
+        self,
+        batch: Any,
+        shards: Sequence[slice | np.ndarray],
+        scalars: Mapping[str, float],
+        activations: Sequence[Sequence[Sequence[Tensor]]],
+    ) -> tuple[list[Weights], Metrics]:
+        """The shards' gradients, which add up to that of the mean loss, and each term's mean."""
+        sizes = [len(batch.observations[0, shard]) for shard in shards]
+        numbers = {name: np.float32(value) for name, value in scalars.items()}
+        function = self._function(batch, numbers, bool(activations))
+
+        def compute(index: int) -> tuple[Weights, Metrics, Terms]:
+            layers = zip(*activations[index], strict=True) if activations else ()
+            gradients, means, per_step = function(
+                select(batch, shards[index]),
+                np.float32(sizes[index] / sum(sizes)),
+                numbers,
+                [tf.concat(steps, axis=0) for steps in layers],
+            )
+            return gradients, {name: float(mean) for name, mean in means.items()}, per_step
+
+        results = self._network.pool.map(compute, range(len(shards)))
+        gradients, means, per_step = zip(*results, strict=True)
+        metrics = {name: sum(shard[name] for shard in means) for name in means[0]}
+        if not math.isfinite(metrics.pop("loss")):
+            raise NotFinite("the loss is not finite")
+        self.per_step = {n: np.concatenate([s[n] for s in per_step], axis=1) for n in per_step[0]}
+        return list(gradients), metrics
+
+    def term_names(self, batch: NamedTuple) -> list[str]:
+        """The loss's own among what `step` would return for a batch like this one."""
+        _, means, _ = self._function(map_batch(batch, np.asarray), {}, False).layout
+        return [name for name in means if name != "loss"]
+
+    def _function(self, batch: Any, scalars: Mapping[str, object], reusing: bool) -> Call:
+        absent = [field is None for field in batch]
+        variant = (type(batch), *absent, *getattr(batch, "extras", ()), reusing, *scalars)
+        if variant not in self._compiled:
+            kept = [floats(None, *node.shape) for node in self._network.kept_layers if reusing]
+            numbers = dict.fromkeys(scalars, floats())
+            self._compiled[variant] = compiled(
+                self._trace, signature_of(batch), floats(), numbers, kept
+            )
+        return self._compiled[variant]
+
+    def _trace(
+        self, batch: Any, share: Tensor, scalars: Terms, activations: list[Tensor]
+    ) -> tuple[Weights, Terms, Terms]:
+        network, weights = self._network, self._network.weights
+        memory, first = getattr(batch, "memory", None), getattr(batch, "first", None)
+        noise = getattr(batch, "extras", {}).get("noise")
+        with tf.GradientTape() as tape:
+            output = network(batch.observations, memory, first, noise, activations=activations)
+            terms = self._loss(output, batch, **scalars)
+            if not isinstance(terms, dict) or "loss" not in terms:
+                raise TypeError('a loss must return a dictionary of tensors, one of them "loss"')
+            terms = {name: tf.cast(term, tf.float32) for name, term in terms.items()}
+            means = {name: share * tf.reduce_mean(term) for name, term in terms.items()}
+        known = {w.ref() for each in network.family.values() for w in each.weights.values()}
+        others = [each for each in tape.watched_variables() if each.ref() not in known]
+        gradients, strays = tape.gradient(means["loss"], (weights, others))
+        _warn_of_pitfalls(strays)
+        if all(gradient is None for gradient in gradients.values()):
+            raise ValueError("the loss does not depend on the network: compute it from `output`")
+        gradients = {n: tf.zeros_like(weights[n]) if g is None else g for n, g in gradients.items()}
+        return gradients, means, {n: term for n, term in terms.items() if term.shape.rank == 2}
+
+    def get_state(self) -> State:
+        return self._optimizer.get_state()
+
+    def set_state(self, state: State) -> None:
+        self._optimizer.set_state(state)
+
+
+def _warn_of_pitfalls(stray_gradients: Sequence[Tensor]) -> None:
+    """Those of a user's own loss or network, while it is being traced."""
+    if any(gradient is not None for gradient in stray_gradients):
+        warnings.warn(
+            "the loss depends on a variable that is not the network's, and no update will change "
+            "it. To learn it, make it part of a head; if it is meant so, give it trainable=False.",
+            stacklevel=1,
+        )
+    operations = tf.compat.v1.get_default_graph().get_operations()
+    if any(op.type.startswith(("Random", "TruncatedNormal", "Multinomial")) for op in operations):
+        warnings.warn(
+            "the loss or the network draws from tf.random, which no checkpoint keeps, so the run "
+            "will not resume exactly. Draw from self.random, into batch.extras.",
+            stacklevel=1,
+        )

@@ -1,1 +1,0 @@
-"""Networks as descriptions: their sizes are known, and can be checked, without TensorFlow."""

@@ -1,0 +1,1 @@
+"""Playing games on the actors of a Ray cluster."""

@@ -1,0 +1,142 @@
+"""The one form that experience takes, from the sampler to the loss."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from agent.backend.compilation import compiled, floats
+from agent.backend.lazy import tf
+from agent.interfaces import Tensor, Version
+from agent.ops.returns import bootstrap_time_limits, generalized_advantages
+from agent.ops.statistics import standardize
+
+# A `Rollout`, or any named tuple of arrays [T, B, ...] that has `observations`.
+AnyBatch = TypeVar("AnyBatch", bound=NamedTuple)
+
+
+class Activations(NamedTuple):
+    """What the hidden layers put out while acting, so that an update can skip its forward pass."""
+
+    version: Version  # of the weights that acted
+    layers: list[list[Sequence[Tensor]]]  # by group of games, then by step
+
+
+class _Fields(NamedTuple):
+    observations: Tensor  # [T+1, B, ...]; the one after an episode's end is the next one's first
+    first: Tensor  # [T+1, B], whether it is an episode's first
+    values: Tensor  # [T+1, B]
+    actions: Tensor  # [T, B]
+    log_policy: Tensor  # [T, B, A], of the policy that acted
+    rewards: Tensor  # [T, B]
+    terminated: Tensor  # [T, B]
+    truncated: Tensor  # [T, B]
+    final_values: Tensor  # [T, B], of a truncated episode's last observation; else 0
+    memory: Tensor  # [B, M], the recurrent state before the first step
+    returns: Tensor = None  # [T, B]
+    advantages: Tensor = None  # [T, B]
+    extras: dict[str, Tensor] = {}  # noqa: RUF012  [T, B, ...] each; for a loss of one's own
+    activations: Activations | None = None
+
+
+class Rollout(_Fields):
+    """B sequences of T steps. Once it has its returns, it drops the row T+1 that they end on."""
+
+    __slots__ = ()
+
+    @staticmethod
+    def of(rollout: "Rollout", gamma: float, lam: float = 1.0) -> "Rollout":
+        """With generalised advantages and their returns, which are n-step ones if `lam` is 1."""
+        arrays = map_batch(rollout, np.asarray)._replace(activations=rollout.activations)
+        if len(arrays.values) != len(arrays.rewards) + 1:
+            raise ValueError("values must have one row more than rewards, as in a fresh rollout")
+        advantages = _compiled_advantages(gamma, lam)(*arrays._outcomes())
+        return arrays.with_advantages(advantages.numpy())
+
+    def estimate_advantages(self, gamma: Tensor, lam: Tensor) -> Tensor:
+        """In TensorFlow, for a learner that works them out inside its loss."""
+        return _advantages(gamma, lam, *self._outcomes())
+
+    def with_advantages(self, advantages: Tensor) -> "Rollout":
+        return self._replace(
+            observations=self.observations[:-1],
+            first=self.first[:-1],
+            values=self.values[:-1],
+            returns=advantages + self.values[:-1],
+            advantages=advantages,
+            activations=self.activations,
+        )
+
+    def with_standard_advantages(self, sequences: np.ndarray | slice = slice(None)) -> "Rollout":
+        """To mean 0 and deviation 1: in all of it, or within some of its sequences."""
+        advantages = np.array(self.advantages)
+        advantages[:, sequences] = standardize(advantages[:, sequences])
+        return self._replace(advantages=advantages)
+
+    def as_single_steps(self) -> "Rollout":
+        """T B sequences of one step, which is all the same to a feed-forward network."""
+        steps = len(self.actions)
+        single = map_batch(self, lambda field: np.reshape(field[:steps], (1, -1, *field.shape[2:])))
+        return single._replace(memory=np.zeros((single.actions.size, 0), np.float32))
+
+    # A loss reads them beside the network's new ones.
+    old_values = property(lambda self: self.values)
+    old_log_policy = property(lambda self: self.log_policy)
+
+    def _replace(self, **changes: Tensor) -> "Rollout":
+        """Kept activations go with the inputs that gave them."""
+        fields = {name.removeprefix("old_"): value for name, value in changes.items()}
+        if fields.keys() & _NETWORK_INPUTS:
+            fields.setdefault("activations", None)
+        return super()._replace(**fields)
+
+    def _outcomes(self) -> list[Tensor]:
+        return [self.rewards, self.values, self.final_values, self.terminated, self.truncated]
+
+
+Batch = Rollout  # its name in a loss
+_NETWORK_INPUTS = {"observations", "first", "memory"}
+
+
+def _advantages(gamma: Tensor, lam: Tensor, *outcomes: Tensor) -> Tensor:
+    rewards, values, final_values, terminated, truncated = outcomes
+    rewards = bootstrap_time_limits(rewards, truncated, final_values, gamma)
+    return generalized_advantages(rewards, terminated | truncated, values, gamma, lam)
+
+
+@functools.lru_cache(8)
+def _compiled_advantages(gamma: float, lam: float) -> Callable[..., Tensor]:
+    numbers, flags = floats(None, None), tf.TensorSpec([None, None], tf.bool)
+    return compiled(lambda *inputs: _advantages(gamma, lam, *inputs), *[numbers] * 3, flags, flags)
+
+
+def map_batch(
+    batch: AnyBatch,
+    of_steps: Callable[[Tensor], Tensor],
+    of_memory: Callable[[Tensor], Tensor] = np.asarray,
+) -> AnyBatch:
+    """Transform every array. The result has no kept activations."""
+
+    def mapped(name: str, field: Tensor) -> Tensor:
+        if field is None or name == "activations":
+            return None
+        if isinstance(field, dict):
+            return {key: of_steps(each) for key, each in field.items()}
+        return of_memory(field) if name == "memory" else of_steps(field)
+
+    return batch._make(map(mapped, batch._fields, batch))
+
+
+def select(batch: AnyBatch, sequences: slice | np.ndarray) -> AnyBatch:
+    return map_batch(batch, lambda field: field[:, sequences], lambda memory: memory[sequences])
+
+
+def signature_of(batch: AnyBatch) -> AnyBatch:
+    """For compiling a function of batches like this one, of any length and width."""
+
+    def spec(array: np.ndarray, free: int) -> Tensor:
+        dtype = np.float32 if array.dtype.kind == "f" else array.dtype
+        return tf.TensorSpec([*[None] * free, *array.shape[free:]], dtype)
+
+    return map_batch(batch, lambda field: spec(field, 2), lambda memory: spec(memory, 1))

@@ -1,0 +1,106 @@
+"""A network as plain data, which TensorFlow, ONNX and NumPy each know how to run."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Shape = tuple[int, ...]
+NORM_EPSILON = 1e-5
+
+
+class WeightSpec(NamedTuple):
+    """A weight's shape and first value: orthogonal with the gain `scale`, or `scale` throughout."""
+
+    shape: Shape
+    orthogonal: bool
+    scale: float
+
+
+class Node(NamedTuple):
+    op: str
+    inputs: Sequence[int]  # the places of earlier nodes; node 0 is the observation
+    shape: Shape  # of its output, for one observation
+    name: str  # begins the names of its weights, if it has any
+    options: Mapping[str, Any]
+
+
+class Graph(NamedTuple):
+    nodes: Sequence[Node]
+    weights: dict[str, WeightSpec]  # in the order in which they are drawn
+    outputs: dict[str, int]  # the places of its heads, such as "logits", and of "features"
+
+    @classmethod
+    def from_json(cls, parts: Sequence[Any]) -> "Graph":
+        nodes, weights, outputs = parts
+        specs = {name: WeightSpec(tuple(shape), *rest) for name, (shape, *rest) in weights.items()}
+        return cls([Node(*node) for node in nodes], specs, outputs)
+
+    def find(self, *ops: str) -> list[Node]:
+        return [node for node in self.nodes if node.op in ops]
+
+    @property
+    def further_heads(self) -> list[str]:
+        """Those beside the policy and its critic."""
+        return [n for n in self.outputs if n not in ("logits", "value", "value_logits", "features")]
+
+    @property
+    def shapes(self) -> dict[str, Shape]:
+        return {name: spec.shape for name, spec in self.weights.items()}
+
+    @property
+    def weight_count(self) -> int:
+        return sum(math.prod(spec.shape) for spec in self.weights.values())
+
+    @property
+    def activation_count(self) -> int:
+        """The numbers that its layers put out for one observation."""
+        return sum(math.prod(node.shape) for node in self.find("conv", "dense", "tensorflow"))
+
+    @property
+    def memory_sizes(self) -> list[int]:
+        """The width of each LSTM's state: its cell, then its output."""
+        return [2 * node.shape[0] for node in self.find("lstm")]
+
+
+def layer_specs(name: str, kernel: Shape, gain: float) -> dict[str, WeightSpec]:
+    return {
+        f"{name}/kernel": WeightSpec(kernel, True, gain),
+        f"{name}/bias": WeightSpec(kernel[-1:], False, 0.0),
+    }
+
+
+def norm_specs(prefix: str, width: int) -> dict[str, WeightSpec]:
+    return {
+        f"{prefix}gain": WeightSpec((width,), False, 1.0),
+        f"{prefix}shift": WeightSpec((width,), False, 0.0),
+    }
+
+
+def lstm_specs(name: str, inputs: int, units: int, norm: bool = False) -> dict[str, WeightSpec]:
+    specs = {
+        f"{name}/input_kernel": WeightSpec((inputs, 4 * units), True, 1.0),
+        f"{name}/hidden_kernel": WeightSpec((units, 4 * units), True, 1.0),
+        f"{name}/bias": WeightSpec((4 * units,), False, 0.0),
+    }
+    if norm:
+        for part, width in (("input", 4 * units), ("hidden", 4 * units), ("cell", units)):
+            specs |= norm_specs(f"{name}/{part}_", width)
+    return specs
+
+
+def same_padding(side: int, size: int, stride: int) -> tuple[int, int]:
+    """The zeros before and after, with which a window leaves ceil(side / stride) positions."""
+    total = max((math.ceil(side / stride) - 1) * stride + size - side, 0)
+    return total // 2, total - total // 2
+
+
+def centred_places(count: int) -> np.ndarray:
+    return np.arange(count, dtype=np.float32) - (count - 1) / 2
+
+
+def coordinate_grid(rows: int, columns: int) -> np.ndarray:
+    """[rows, columns, 2], from -1 to 1."""
+    axes = np.meshgrid(np.linspace(-1, 1, rows), np.linspace(-1, 1, columns), indexing="ij")
+    return np.stack(axes, axis=-1).astype(np.float32)

@@ -1,0 +1,134 @@
+"""The built-in networks, from the observation to the features that the heads read.
+
+A keyword named like a network setting (`num_layers`, `num_hidden`, `nlstm`) takes that flag.
+"""
+
+from collections.abc import Callable
+
+from agent.networks.builder import Builder, Features
+
+Torso = Callable[[Builder, Features], Features]
+TORSOS: dict[str, Torso] = {}
+
+
+def _built_in(torso: Callable[..., Features]) -> Callable[..., Features]:
+    TORSOS[torso.__name__] = torso
+    return torso
+
+
+@_built_in
+def cnn(nn: Builder, x: Features) -> Features:
+    """Mnih et al. 2015."""
+    x = nn.relu(nn.conv(x, 32, 8, stride=4))
+    x = nn.relu(nn.conv(x, 64, 4, stride=2))
+    x = nn.relu(nn.conv(x, 64, 3))
+    return nn.relu(nn.dense(x, 512))
+
+
+@_built_in
+def conv_only(nn: Builder, x: Features) -> Features:
+    """That of baselines' deepq: `cnn`'s convolutions, but padded, and no dense layer."""
+    for filters, size, stride in ((32, 8, 4), (64, 4, 2), (64, 3, 1)):
+        x = nn.relu(nn.conv(x, filters, size, stride, padding="same"))
+    return x
+
+
+@_built_in
+def cnn_acktr(nn: Builder, x: Features) -> Features:
+    """Wu et al. 2017: half the filters in the last convolution, for smaller Kronecker factors."""
+    x = nn.relu(nn.conv(x, 32, 8, stride=4))
+    x = nn.relu(nn.conv(x, 64, 4, stride=2))
+    x = nn.relu(nn.conv(x, 32, 3))
+    return nn.relu(nn.dense(x, 512))
+
+
+@_built_in
+def cnn_small(nn: Builder, x: Features) -> Features:
+    """Mnih et al. 2013."""
+    x = nn.relu(nn.conv(x, 16, 8, stride=4))
+    x = nn.relu(nn.conv(x, 32, 4, stride=2))
+    return nn.relu(nn.dense(x, 256))
+
+
+@_built_in
+def cnn_compact(nn: Builder, x: Features) -> Features:
+    """For frames of 42x42."""
+    x = nn.relu(nn.conv(x, 16, 4, stride=2))
+    x = nn.relu(nn.conv(x, 32, 4, stride=2))
+    x = nn.relu(nn.conv(x, 32, 3))
+    return nn.relu(nn.dense(x, 256))
+
+
+@_built_in
+def cnn_fast(nn: Builder, x: Features) -> Features:
+    """For frames of 42x42, at a third of `cnn_compact`'s weights."""
+    nn.value_head(gain=0.01)
+    x = nn.pool(nn.relu(nn.conv(x, 16, 4, stride=2)), 2)
+    x = nn.relu(nn.conv(x, 32, 4, stride=2))
+    return nn.relu(nn.norm(nn.dense(x, 256), learned=False))
+
+
+@_built_in
+def cnn_global(nn: Builder, x: Features) -> Features:
+    """For frames of 42x42. Pooled down to one position, it learns where things are to each other.
+
+    A ReLU after a max-pool gives the same as one before it, on fewer values. The last layer is
+    gated, as in Hadamax (Kooi et al. 2025).
+    """
+    nn.value_head(gain=0.01)
+    x = nn.relu(nn.pool(nn.conv(x, 22, 4, stride=2), 2))  # 24 with the coordinates: 3 AVX vectors
+    x = nn.relu(nn.pool(nn.conv(nn.coordinates(x), 32, 3, padding="same"), 2))
+    x = nn.relu(nn.pool(nn.conv(x, 64, 3, padding="same"), min(3, *x.shape[:2]), stride=1))
+    x = nn.relu(nn.norm(nn.dense(x, 128), learned=False))
+    gate = nn.relu(nn.norm(nn.dense(x, 256), learned=False))
+    return gate * nn.norm(nn.dense(x, 256), learned=False)
+
+
+@_built_in
+def impala_cnn(nn: Builder, x: Features) -> Features:
+    """Espeholt et al. 2018, figure 3, right. A gain of 1 keeps the sums of the blocks in scale."""
+    for filters in (16, 32, 32):
+        x = nn.pool(nn.conv(x, filters, 3, padding="same", gain=1), 3, stride=2, padding="same")
+        for _ in range(2):
+            inner = nn.conv(nn.relu(x), filters, 3, padding="same", gain=1)
+            x = x + nn.conv(nn.relu(inner), filters, 3, padding="same", gain=1)
+    return nn.relu(nn.dense(nn.relu(x), 256))
+
+
+@_built_in
+def cnn_lstm(nn: Builder, x: Features, nlstm: int = 128) -> Features:
+    return nn.lstm(cnn(nn, x), nlstm)
+
+
+@_built_in
+def cnn_lnlstm(nn: Builder, x: Features, nlstm: int = 128) -> Features:
+    return nn.lstm(cnn(nn, x), nlstm, layer_norm=True)
+
+
+@_built_in
+def cnn_compact_lstm(nn: Builder, x: Features, nlstm: int = 128) -> Features:
+    return nn.lstm(cnn_compact(nn, x), nlstm)
+
+
+@_built_in
+def impala_cnn_lstm(nn: Builder, x: Features, nlstm: int = 256) -> Features:
+    return nn.lstm(impala_cnn(nn, x), nlstm)
+
+
+@_built_in
+def mlp(nn: Builder, x: Features, num_layers: int = 2, num_hidden: int = 64) -> Features:
+    # Unclipped rewards make large values, which would saturate a torso shared with the policy.
+    nn.value_head(separate=True)
+    for _ in range(num_layers):
+        x = nn.tanh(nn.dense(x, num_hidden))
+    return x
+
+
+@_built_in
+def lstm(nn: Builder, x: Features, nlstm: int = 128) -> Features:
+    return nn.lstm(nn.tanh(nn.dense(x, 64)), nlstm)
+
+
+@_built_in
+def linear(nn: Builder, x: Features) -> Features:
+    return x

@@ -1,0 +1,110 @@
+"""K-FAC on a network with heads: the optimiser of ACKTR (Wu et al. 2017)."""
+
+import functools
+import math
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from agent.backend.compilation import compiled, floats
+from agent.backend.lazy import tf
+from agent.backend.stopwatch import Phase, timed
+from agent.experience.rollout import Rollout
+from agent.interfaces import Metrics, State, Tensor, Weights
+from agent.networks.network import Network, Output
+from agent.ops.critics import sampled_categorical_loss, sampled_gaussian_loss
+from agent.ops.losses import kl_divergence
+from agent.ops.statistics import error_scale
+from agent.optimizers.kfac.factors import measure_factors
+from agent.optimizers.kfac.steps import KFAC, KFACSettings
+from envs.seeds import Stream, generator
+
+_KL_SAMPLES = 32
+
+
+class NaturalGradient:
+    """Feeds K-FAC the network's curvature, and measures how far each step moved the policy."""
+
+    def __init__(self, network: Network, settings: KFACSettings, seed: int) -> None:
+        self._network, self._settings, self._seed = network, settings, seed
+        self._kfac = KFAC(network.weights, settings)
+        observations, seeds = network.observation_spec(None, None), tf.TensorSpec([3, 2], tf.int32)
+        self._factors = compiled(self._measure_factors, observations, seeds, floats())
+        if "logits" in network.graph.outputs:
+            log_policy = floats(None, None, network.spaces.num_actions)
+            self._divergence = compiled(self._measure_divergence, observations, log_policy)
+
+    @timed(Phase.CURVATURE)
+    def step(self, gradients: list[Weights], learning_rate: float, batch: Rollout) -> Metrics:
+        started, steps, settings = time.perf_counter(), batch.as_single_steps(), self._settings
+        random = generator(self._seed, Stream.CURVATURE, self._kfac.updates)
+        sample = functools.partial(self._sample, steps.actions.size, random)
+        if self._kfac.wants_factors:
+            shards = sample(settings.samples)
+            seeds = random.integers(2**31, size=(len(shards), 3, 2), dtype=np.int32)
+            scaled = settings.standard_value_errors and steps.returns is not None
+            unit = np.float32(error_scale(steps.returns - steps.values) if scaled else 1)
+            jobs = [(steps.observations[:, s], seeds[i], unit) for i, s in enumerate(shards)]
+            self._kfac.absorb(self._each(self._factors, jobs))
+        metrics = self._kfac.step(gradients, learning_rate)
+        metrics["kfac_seconds"] = time.perf_counter() - started
+        if "logits" in self._network.graph.outputs:
+            pairs = [
+                (steps.observations[:, s], steps.log_policy[:, s]) for s in sample(_KL_SAMPLES)
+            ]
+            metrics["kl"] = float(np.mean(self._each(self._divergence, pairs)))
+        return metrics
+
+    def _each(self, function: Callable[..., Tensor], jobs: list[Tensor]) -> list[Tensor]:
+        return self._network.pool.map(lambda arguments: function(*arguments), jobs)
+
+    def _sample(self, steps: int, random: np.random.Generator, count: int) -> list[np.ndarray]:
+        """Equal shards of `count` steps, or of all there are."""
+        order, shards = random.permutation(steps), min(self._network.shard_count, steps)
+        size = min(math.ceil(count / shards), steps // shards)
+        return [order[i * size : (i + 1) * size] for i in range(shards)]
+
+    def _measure_factors(self, observations: Tensor, seeds: Tensor, unit: Tensor) -> Weights:
+        with tf.GradientTape() as tape:
+            output = self._network(observations)
+            loss = self._sampled_loss(output, seeds, unit)
+        derivatives = tape.gradient(
+            loss,
+            {layer: trace.preactivations for layer, trace in output.traces.items()},
+            unconnected_gradients="zero",
+        )
+        patches = math.ceil(self._settings.patches / self._network.shard_count)
+        return measure_factors(self._network.weights, output.traces, derivatives, patches, seeds[2])
+
+    def _sampled_loss(self, output: Output, seeds: Tensor, unit: Tensor) -> Tensor:
+        """Of targets drawn from the network's own outputs, whose gradients give the Fisher matrix.
+
+        Any other head counts as a Gaussian's mean: with no curvature, its step would be huge.
+        """
+        heads, loss = dict(output.heads), 0.0
+        if "logits" not in heads and output.features is not None:
+            heads["features"] = output.features
+        for index, (name, head) in enumerate(heads.items()):
+            if name == "logits":
+                loss += sampled_categorical_loss(head, seeds[0])
+            elif name == "value":
+                loss += self._settings.value_weight * output.critic.sampled_loss(seeds[1], unit)
+            elif name != "value_logits":
+                seed = tf.random.experimental.stateless_fold_in(seeds[1], index)
+                loss += sampled_gaussian_loss(head, seed) / math.sqrt(math.prod(head.shape[2:]))
+        return loss
+
+    def _measure_divergence(self, observations: Tensor, old_log_policy: Tensor) -> Tensor:
+        logits = self._network(observations).logits
+        # In float32 the rounding of a log-probability is as large as a small step's divergence.
+        old, new = (
+            tf.nn.log_softmax(tf.cast(each, tf.float64)) for each in (old_log_policy, logits)
+        )
+        return tf.reduce_mean(kl_divergence(old, new))
+
+    def get_state(self) -> State:
+        return self._kfac.get_state()
+
+    def set_state(self, state: State) -> None:
+        self._kfac.set_state(state)

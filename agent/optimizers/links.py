@@ -1,0 +1,203 @@
+"""First-order optimisers as pure links that chain, after optax (DeepMind 2020).
+
+Each link changes the direction that the one before it gave, starting from the gradient. The weights
+then move against the last direction, times the learning rate.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from agent.backend.lazy import tf
+from agent.interfaces import Tensor, Weights
+
+Change = tuple[Weights, Weights]  # a direction, or the weights; and the slots that changed
+
+
+class Link:
+    """Its slots are what it carries from step to step, such as running averages."""
+
+    elementwise: ClassVar[bool] = True  # it has no large products, so XLA speeds it up
+
+    def initial_slots(self, weights: Weights) -> Weights:
+        return {}
+
+    def transform(
+        self, direction: Weights, weights: Weights, slots: Weights, learning_rate: Tensor
+    ) -> Change:
+        raise NotImplementedError
+
+    def refresh(self, slots: Weights) -> None:
+        """After each step, any work on the slots' variables that cannot be compiled."""
+
+    def step(
+        self, weights: Weights, gradients: Weights, slots: Weights, learning_rate: Tensor
+    ) -> Change:
+        direction, new_slots = self.transform(gradients, weights, slots, learning_rate)
+        moved = {name: weights[name] - learning_rate * direction[name] for name in weights}
+        return moved, new_slots
+
+
+class Chain(Link):
+    def __init__(self, *links: Link) -> None:
+        self.links = links
+
+    @property
+    def elementwise(self) -> bool:  # type: ignore[override]
+        return all(link.elementwise for link in self.links)
+
+    def initial_slots(self, weights: Weights) -> Weights:
+        slots: Weights = {}
+        for link in self.links:
+            if shared := slots.keys() & (own := link.initial_slots(weights)):
+                raise ValueError(f"two links of a chain have the slot {min(shared)}")
+            slots |= own
+        return slots
+
+    def transform(
+        self, direction: Weights, weights: Weights, slots: Weights, learning_rate: Tensor
+    ) -> Change:
+        new_slots: Weights = {}
+        for link in self.links:
+            direction, own = link.transform(direction, weights, slots, learning_rate)
+            new_slots |= own
+        return direction, new_slots
+
+    def refresh(self, slots: Weights) -> None:
+        for link in self.links:
+            link.refresh(slots)
+
+
+@dataclass(frozen=True)
+class Clip(Link):
+    """Limits the global norm: of each of `modules`, named MODULE/..., and of the rest together."""
+
+    limit: float
+    modules: Sequence[str] = ()
+
+    def transform(self, direction: Weights, *_: Tensor) -> Change:
+        groups: dict[str, Weights] = {}
+        for name, part in direction.items():
+            module = name.partition("/")[0]
+            groups.setdefault(module if module in self.modules else "", {})[name] = part
+        clipped: Weights = {}
+        for group in groups.values():
+            scale = self.limit / tf.maximum(global_norm(group), self.limit)
+            clipped |= {name: part * scale for name, part in group.items()}
+        return clipped, {}
+
+
+@dataclass(frozen=True)
+class RMSProp(Link):
+    """TensorFlow 1's form, which the published A2C scores rest on.
+
+    Epsilon is inside the root, and the mean square starts at 1, which acts as a warm-up.
+    """
+
+    decay: float = 0.99
+    epsilon: float = 1e-5
+
+    def initial_slots(self, weights: Weights) -> Weights:
+        return {f"square/{name}": tf.ones_like(weight) for name, weight in weights.items()}
+
+    def transform(
+        self, direction: Weights, weights: Weights, slots: Weights, learning_rate: Tensor
+    ) -> Change:
+        scaled, new_slots = {}, {}
+        for name, part in direction.items():
+            square = self.decay * slots[f"square/{name}"] + (1 - self.decay) * tf.square(part)
+            scaled[name] = part * tf.math.rsqrt(square + self.epsilon)
+            new_slots[f"square/{name}"] = square
+        return scaled, new_slots
+
+
+@dataclass(frozen=True)
+class Adam(Link):
+    """Kingma and Ba 2015, algorithm 1. On NumPy's arrays it needs no TensorFlow."""
+
+    epsilon: float = 1e-8
+    beta1: float = 0.9
+    beta2: float = 0.999
+
+    def initial_slots(self, weights: Weights) -> Weights:
+        arrays = _library_of(weights)
+        moments = {
+            f"{moment}/{name}": arrays.zeros_like(weight)
+            for moment in ("mean", "square")
+            for name, weight in weights.items()
+        }
+        return moments | {"count": arrays.zeros((), next(iter(weights.values())).dtype)}
+
+    def transform(
+        self, direction: Weights, weights: Weights, slots: Weights, learning_rate: Tensor
+    ) -> Change:
+        arrays, count = _library_of(direction), slots["count"] + 1
+        unbias_mean, unbias_square = 1 / (1 - self.beta1**count), 1 / (1 - self.beta2**count)
+        scaled, new_slots = {}, {"count": count}
+        for name, part in direction.items():
+            mean = self.beta1 * slots[f"mean/{name}"] + (1 - self.beta1) * part
+            square = self.beta2 * slots[f"square/{name}"] + (1 - self.beta2) * arrays.square(part)
+            scaled[name] = mean * unbias_mean / (arrays.sqrt(square * unbias_square) + self.epsilon)
+            new_slots[f"mean/{name}"], new_slots[f"square/{name}"] = mean, square
+        return scaled, new_slots
+
+
+@dataclass(frozen=True)
+class LayerRate(Link):
+    """Multiplies one layer's learning rate by `factor`. At 0, the layer is frozen."""
+
+    layer: str
+    factor: float
+
+    def transform(self, direction: Weights, *_: Tensor) -> Change:
+        own = (name for name in direction if name.startswith(f"{self.layer}/"))
+        return direction | {name: self.factor * direction[name] for name in own}, {}
+
+
+@dataclass(frozen=True)
+class WeightDecay(Link):
+    """After Adam it is AdamW's (Loshchilov and Hutter 2019). Biases and gains do not decay."""
+
+    rate: float
+
+    def transform(self, direction: Weights, weights: Weights, *_: Tensor) -> Change:
+        kernels = (name for name in direction if len(weights[name].shape) > 1)
+        decayed = {name: direction[name] + self.rate * weights[name] for name in kernels}
+        return direction | decayed, {}
+
+
+@dataclass(frozen=True)
+class Average(Link):
+    """The last of a chain: a moving average of the weights after each step (Polyak 1992)."""
+
+    decay: float = 0.99
+
+    def initial_slots(self, weights: Weights) -> Weights:
+        averages = {f"average/{name}": tf.identity(weight) for name, weight in weights.items()}
+        return averages | {"averaged_steps": tf.zeros(())}
+
+    def transform(
+        self, direction: Weights, weights: Weights, slots: Weights, learning_rate: Tensor
+    ) -> Change:
+        # A plain mean at first, so that it never holds weights from before `--load_path`.
+        count = slots["averaged_steps"] + 1
+        share, new_slots = tf.maximum(1 - self.decay, 1 / count), {"averaged_steps": count}
+        for name, part in direction.items():
+            average, moved = slots[f"average/{name}"], weights[name] - learning_rate * part
+            new_slots[f"average/{name}"] = average + share * (moved - average)
+        return direction, new_slots
+
+
+def global_norm(parts: Weights) -> Tensor:
+    return tf.linalg.global_norm(tf.nest.flatten(parts))
+
+
+def add_up(shards: Sequence[Weights]) -> Weights:
+    """In a fixed order, so that rounding is repeatable; `tf.add_n` does not promise one."""
+    return {name: sum((shard[name] for shard in shards[1:]), shards[0][name]) for name in shards[0]}
+
+
+def _library_of(arrays: Weights) -> Tensor:
+    return np if isinstance(next(iter(arrays.values())), np.ndarray) else tf
