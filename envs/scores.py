@@ -36,6 +36,7 @@ SUBSETS = {
         "riverraid": 0.0486,
     },
 }
+LOWEST_FITTED_MEDIAN = 0.5  # of the agents to which those weights were fitted
 
 
 class Reference(NamedTuple):

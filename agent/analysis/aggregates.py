@@ -28,11 +28,23 @@ def mean(scores: Scores) -> np.ndarray:
     return np.mean([game.mean(axis=-1) for game in scores], axis=0)
 
 
-def interquartile_mean(scores: Scores) -> np.ndarray:
-    """Of all runs, without the lowest and the highest quarter."""
-    ordered = np.sort(np.concatenate(scores, axis=-1))
-    cut = ordered.shape[-1] // 4
-    return ordered[..., cut : ordered.shape[-1] - cut].mean(axis=-1)
+def interquartile_mean(scores: Scores, trim: float | None = None) -> np.ndarray:
+    """Of all runs, without the share `trim` at each end. Each game weighs the same."""
+    trim = trimmed_share(scores) if trim is None else trim
+    runs = np.concatenate(scores, axis=-1)
+    weights = np.concatenate([np.full(game.shape[-1], 1 / game.shape[-1]) for game in scores])
+    order = np.argsort(runs, axis=-1)
+    edges = np.clip(weights[order].cumsum(axis=-1) / len(scores), trim, 1 - trim)
+    kept = np.diff(edges, axis=-1, prepend=trim)
+    # Rounded, so that equal methods tie whatever their numbers of runs.
+    return np.average(np.take_along_axis(runs, order, -1), -1, kept).round(10)
+
+
+def trimmed_share(*methods: Scores) -> float:
+    """A quarter. With as many runs on every game, rounded down to whole runs, as in rliable."""
+    runs, *others = {game.shape[-1] for scores in methods for game in scores}
+    total = runs * len(methods[0])
+    return 0.25 if others else total // 4 / total
 
 
 def probability_of_improvement(ours: Scores, theirs: Scores) -> np.ndarray:

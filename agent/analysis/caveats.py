@@ -71,11 +71,17 @@ def _of_aggregates(report: dict[str, Any]) -> Iterator[str]:
         "two runs or more on every game, and are too narrow with fewer than five."
     )
     games = {cell["game"] for cell in report["table"]}
-    if left_out := sorted(games - set(report["ranked_games"])):
+    if stalled := [f"{c['method']} on {c['game']}" for c in report["table"] if c["stalled"]]:
+        yield (
+            "Marked as capped, since most games of a run hit the frame cap, which an agent can do "
+            f"by stalling: {listing(stalled, 20)}. Such a game is left out of the aggregates, "
+            "estimates and probabilities."
+        )
+    if left_out := sorted(games - {*report["ranked_games"], *report["stalled_games"]}):
         yield f"Not aggregated, for want of a method or a reference: {', '.join(left_out)}."
     ranked = {place["method"] for place in report["ranking"]}
     if ranked and (unranked := [method for method in report["methods"] if method not in ranked]):
-        yield f"Not ranked, since they played too few of the games: {listing(unranked, 20)}."
+        yield f"Not ranked, since they are short or played too few games: {listing(unranked, 20)}."
     if len(report["methods"]) > MOST_PAIRED:
         yield "Probabilities of improvement are shown against the first in rank; the JSON has all."
 
@@ -90,7 +96,8 @@ def _of_published(report: dict[str, Any]) -> Iterator[str]:
     if report["estimated_medians"]:
         yield (
             "The median of all games is predicted by the weights of Aitchison, Sweetser and Hutter "
-            "(2023). Its interval covers the seeds, and not the error of that prediction."
+            "(2023). Its interval covers the seeds, and not the error of that prediction. "
+            "Below 0.5 it is an extrapolation: the weights were fitted to stronger agents."
         )
 
 

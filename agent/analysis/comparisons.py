@@ -36,7 +36,7 @@ def draw_intervals(report: dict[str, Any], looks: Mapping[str, Look]) -> Figure:
         panel.set_yticks(*((places, list(rows)) if name == names[0] else ([], [])))
         panel.use_sticky_edges = False
         panel.autoscale(axis="x")
-        panel.locator_params(axis="x", nbins=5)
+        panel.locator_params(axis="x", nbins=3)
         drawing.tidy(panel)
         panel.grid(False, axis="y")
     return figure

@@ -9,6 +9,7 @@ import numpy as np
 from agent.analysis.logs import FINAL_GAMES, GAMES, Run
 from agent.analysis.readers.metrics import EVALUATION_MEANS
 from agent.analysis.units import agent_steps, detect_unit
+from agent.storage.running_score import opening_games
 from envs.errors import BadInput
 
 SCORE = "score"
@@ -43,15 +44,29 @@ def run_curve(run: Run, axes: Axes) -> Curve | None:
         return None
     else:
         steps, seconds = np.empty(0), run.games.seconds
-        if run.kind == GAMES:  # the other kinds are means already
-            values = trailing_mean(values, axes.window)
         if axes.x != "time":
             steps = agent_steps(run, detect_unit(run, axes.length_unit))
+        if run.kind == GAMES:  # the other kinds are means already
+            values = running_scores(run, axes.window)
+            last = slice(-len(values), None)
+            steps, seconds = steps[last], None if seconds is None else seconds[last]
     if axes.x != "time":
         return Curve(steps * run.config.frames_per_step if axes.x == "frames" else steps, values)
     if seconds is None:
         raise BadInput(f"{run.path} has not logged the time beside {axes.y}: use --x steps.")
     return Curve(seconds, values)
+
+
+def running_scores(run: Run, window: int) -> np.ndarray:
+    """After each game past the first round: until then only short ones have ended."""
+    means, at_once = trailing_mean(run.games.scores, window), run.games_at_once
+    if not (opening := min(opening_games(at_once, window), len(means))):
+        return means
+    first = min(at_once * 5 // 4, opening)
+    counts = np.unique(np.linspace(first, opening, POINTS).round().astype(int))
+    fair = [run.score_after(count, window) for count in counts]
+    means[first - 1 : opening] = np.interp(np.arange(first, opening + 1), counts, fair)
+    return means[first - 1 :]
 
 
 def trailing_mean(values: np.ndarray, window: int) -> np.ndarray:

@@ -12,6 +12,15 @@ from agent.analysis.layout import Section, sections
 
 Report = dict[str, Any]
 
+_MEASURES = (
+    "runs",
+    "fewest_steps",
+    "most_steps",
+    "mean",
+    "std",
+    "human_normalized",
+    "capped_share",
+)
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -57,7 +66,7 @@ def as_csv(report: Report) -> str:
     for cell in report["table"]:
         rows += [
             [measure, cell["game"], cell["method"], "", cell[measure], None, None]
-            for measure in ("runs", "fewest_steps", "most_steps", "mean", "std", "human_normalized")
+            for measure in _MEASURES
         ]
     estimates = [
         (f"aggregate_{name}", method, "", each)

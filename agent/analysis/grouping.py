@@ -54,14 +54,14 @@ def differing_settings(runs: Sequence[Run]) -> set[str]:
     """Among runs of one trainer on one game. The protocol that is scored has its own check."""
     alike = defaultdict(list)
     for run in runs:
-        if run.config.settings:
+        if run.config.traits:
             alike[run.ours, run.config.env].append(run.config)
     checked = set() if any(run.evaluation for run in runs) else {*RULES, *VARIANT}
     return {
         name
         for configs in alike.values()
-        for name in {name for config in configs for name in config.settings} - checked
-        if len({config.setting(name) for config in configs}) > 1
+        for name in {name for config in configs for name in config.traits} - checked
+        if len({config.traits[name] for config in configs if name in config.traits}) > 1
     }
 
 
@@ -72,8 +72,8 @@ def _tell_apart(name: str, runs: Sequence[Run]) -> Iterator[tuple[str, Run]]:
     }
     shared = set.intersection(*(set(_marks(run)) for run in runs))
     for run in runs:
-        keys = telling[run.ours] if run.config.settings and not run.label else []
-        words = [f"{key}={run.config.setting(key)}" for key in keys]
+        traits = {} if run.label else run.config.traits
+        words = [f"{key}={traits[key]}" for key in telling[run.ours] if traits.get(key) is not None]
         words += [f"({mark})" for mark in _marks(run) if mark not in shared]
         yield " ".join([name, *words]), run
 
@@ -83,6 +83,7 @@ def _marks(run: Run) -> list[str]:
         "other trainer": not run.ours and not run.label,
         "fine-tuned": run.config.origin is not None,
         "evaluated": run.kind == EVALUATIONS and not run.evaluation,
+        "best checkpoint": bool(run.evaluation and run.evaluation.of_best),
     }
     return [mark for mark, holds in marks.items() if holds]
 

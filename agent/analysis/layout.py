@@ -8,8 +8,9 @@ from agent.analysis.ranking import HUMAN, RAW
 from agent.analysis.report import MOST_PAIRED
 from agent.analysis.words import MISSING, fixed
 from agent.display.summaries import count
-from envs.scores import SUBSETS
+from envs.scores import LOWEST_FITTED_MEDIAN, SUBSETS
 
+_STALLED = " capped"
 _MOST_COLUMNS = 5  # of methods; more go down the page
 
 
@@ -29,13 +30,14 @@ def sections(report: dict[str, Any]) -> list[Section]:
     every = [
         by_game("Score: mean ± standard deviation (runs)", _raw),
         _dopamine(report),
-        by_game("Human-normalised score", lambda cell: fixed(cell["human_normalized"])),
+        by_game("Human-normalised score", _normalized),
+        by_game("Share of games that ran into the cap", _capped),
         _ranking(report),
         _estimated_medians(report),
         _comparisons(report),
         _by_method("Settings that differ", "Setting", settings, report["methods"]),
     ]
-    return [s for s in every if any(cell != MISSING for row in s.rows for cell in row[1:])]
+    return [s for s in every if {cell for row in s.rows for cell in row[1:]} - {MISSING, "0%"}]
 
 
 def _by_method(
@@ -71,8 +73,11 @@ def _dopamine(report: dict[str, Any]) -> Section:
 
 
 def _estimated_medians(report: dict[str, Any]) -> Section:
+    def shown(estimate: dict[str, Any]) -> str:
+        return _interval(estimate) + " extrapolated" * (estimate["value"] < LOWEST_FITTED_MEDIAN)
+
     rows = [
-        [method, *(_interval(found[name]) if name in found else MISSING for name in SUBSETS)]
+        [method, *(shown(found[name]) if name in found else MISSING for name in SUBSETS)]
         for method, found in report["estimated_medians"].items()
     ]
     header = ["Method", *(name.replace("atari", "Atari-") for name in SUBSETS)]
@@ -91,7 +96,16 @@ def _comparisons(report: dict[str, Any]) -> Section:
 
 def _raw(cell: dict[str, Any]) -> str:
     spread = "" if cell["std"] is None else f" ± {fixed(cell['std'], 2)}"
-    return f"{fixed(cell['mean'], 2)}{spread} ({cell['runs']})"
+    return f"{fixed(cell['mean'], 2)}{spread} ({cell['runs']}){_STALLED * cell['stalled']}"
+
+
+def _normalized(cell: dict[str, Any]) -> str:
+    score = cell["human_normalized"]
+    return MISSING if score is None else fixed(score) + _STALLED * cell["stalled"]
+
+
+def _capped(cell: dict[str, Any]) -> str:
+    return MISSING if cell["capped_share"] is None else f"{cell['capped_share']:.0%}"
 
 
 def _interval(estimate: dict[str, Any], decimals: int = 3) -> str:

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,10 +17,11 @@ from agent.analysis.readers.configs import UNNAMED, RunConfig
 from agent.analysis.readers.evaluations import Evaluation
 from agent.analysis.readers.folders import find_runs, is_ours
 from agent.analysis.readers.metrics import EVALUATION_MEANS, Metrics
-from agent.analysis.readers.monitors import Games, read_monitors
+from agent.analysis.readers.monitors import Games, ScoreNotFinite, read_monitors
 from agent.analysis.readers.text import read_text
 from agent.analysis.words import listing
 from agent.storage.directory import CONFIG
+from agent.storage.running_score import opening_games, opening_score
 from envs.errors import BadInput
 
 FINAL_GAMES = 100
@@ -58,7 +60,41 @@ class Run:
     def final_score(self) -> float:
         if self.evaluation:
             return self.evaluation.mean
-        return float(self.games.scores[-FINAL_GAMES if self.kind == GAMES else -1 :].mean())
+        if self.kind != GAMES:
+            return float(self.games.scores[-1])
+        return self.score_after(len(self.games.scores), FINAL_GAMES)
+
+    @property
+    def games_at_once(self) -> int:
+        """1 if it is unknown, or if the log cannot say which games were still in play."""
+        games = self.games
+        if self.kind != GAMES or len(games.lengths) != len(games.scores):
+            return 1
+        if games.steps is None:
+            return games.files
+        stated = str(self.config.stated("num_env" if self.ours else "num_envs"))
+        return int(stated) if re.fullmatch(r"[1-9][0-9]{0,3}", stated) else 1
+
+    def score_after(self, count: int, window: int) -> float:
+        """The mean of the last `window` of its first `count` games, fair to those still in play."""
+        games, ends = self.games, self.games.ends if self.games.steps is None else self.games.steps
+        if ends is None or count > opening_games(self.games_at_once, window):
+            return float(games.scores[:count][-window:].mean())
+        scores, lengths = games.scores[:count], games.lengths[:count]
+        return opening_score(scores, lengths, ends[:count], self.games_at_once, window)
+
+    @property
+    def capped_share(self) -> float | None:
+        """Of the games behind `final_score`, those that ran into the frame cap."""
+        if evaluation := self.evaluation:
+            return evaluation.capped / evaluation.games if evaluation.games else None
+        capped = self.games.capped
+        return None if capped is None else float(capped[-FINAL_GAMES:].mean())
+
+    @property
+    def stalled(self) -> bool:
+        """Outside Atari, lasting until the time limit is often the aim."""
+        return self.config.atari and (self.capped_share or 0) > 0.5
 
     @property
     def scored_protocol(self) -> Mapping[str, Any]:
@@ -74,7 +110,7 @@ class Run:
     @property
     def budgeted_steps(self) -> int | None:
         """For comparing lengths: a last iteration that ran past the budget makes no run longer."""
-        steps, budget = self.scored_steps, self.config.settings.get("num_timesteps")
+        steps, budget = self.scored_steps, self.config.stated("num_timesteps")
         return min(steps, budget) if steps and isinstance(budget, int) else steps
 
     @functools.cached_property
@@ -100,13 +136,13 @@ def load_runs(
         try:
             run = _read_run(folder, monitors, label, env)
         except BadInput as error:
-            if monitors or is_ours(folder):
+            if (monitors or is_ours(folder)) and not isinstance(error, ScoreNotFinite):
                 raise
             problems.append(str(error))  # any program may write a progress.csv or events
             continue
         (unscored if scored and not len(run.games.scores) else runs).append(run)
     if not runs:
-        raise BadInput(problems[0] if problems else "no game has ended in any of these runs yet.")
+        raise BadInput(problems[0] if problems else _why_unscored(unscored))
     for problem in problems:
         warn(f"left out: {problem}")
     if unscored:
@@ -116,6 +152,16 @@ def load_runs(
         fate = "taken as one game" if runs[0].config.env == UNNAMED else "left out"
         warn(f"{fate}, since the logs name none (give --env): {listing(unnamed)}.")
     return runs
+
+
+def _why_unscored(runs: Sequence[Run]) -> str:
+    tags = sorted({tag for run in runs if not run.ours for tag in run.metrics.events.scalars})
+    if not tags:
+        return "no game has ended in any of these runs yet."
+    return (
+        f"none of these runs has logged a score under a name that we know: they have "
+        f"{listing(tags, 20)}. `plot --y NAME` draws one of those."
+    )
 
 
 def _find_labelled(

@@ -16,7 +16,7 @@ from agent.analysis.grouping import Groups, methods_of, runs_of
 from agent.analysis.logs import EVALUATIONS, GAMES, Run
 from agent.analysis.published import baselines_curves, dopamine_curves_for
 from agent.analysis.units import detected_units
-from agent.analysis.words import printable
+from agent.analysis.words import listing, printable
 from agent.display.summaries import count
 from envs.errors import BadInput
 
@@ -74,6 +74,8 @@ def draw_curves(
         panel.set_xlim(left=0)
     if not drawn:
         raise BadInput(f"none of these runs has values in a column {axes.y!r} of its logs.")
+    if missing := [method for method in looks if method not in drawn]:
+        note(f"not drawn, since they log no {printable(axes.y)}: {listing(missing, 20)}.")
     drawing.add_legend(figure, [*((m, looks[m]) for m in looks if m in drawn), *extras.items()])
     return figure
 
@@ -121,7 +123,7 @@ def _published_key(method: str, run: Run) -> tuple[str, str] | None:
     """The game and the algorithm, if the run's protocol is near enough to baselines' own."""
     algorithms = sorted({algorithm for _, algorithm in baselines_curves()})
     named = re.search("|".join(algorithms), method.lower())
-    algorithm = run.config.settings["alg"] if run.ours else named and named[0]
+    algorithm = run.config.traits["alg"] if run.ours else named and named[0]
     comparable = run.config.reference and not run.config.protocol["sticky"]
     return (run.config.env, algorithm) if algorithm and comparable else None
 

@@ -1,5 +1,7 @@
 """Which methods can be compared, on which games and scale, and who may be called the winner."""
 
+import functools
+import itertools
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
@@ -10,6 +12,7 @@ from agent.analysis.aggregates import Estimate, Scores
 from agent.analysis.grouping import Groups, methods_of
 from agent.analysis.logs import Run
 from agent.analysis.protocols import in_words
+from agent.analysis.seeds import SHORT_MARK
 from agent.analysis.words import fixed, listing
 from agent.display.summaries import count
 
@@ -25,6 +28,7 @@ class Ranking:
     scale: str
     scores: dict[str, Scores]  # by method, on that scale
     iqm: dict[str, Estimate]  # the best first
+    stalled: list[str]  # games that are left out, since a method's score is of capped games
 
     @property
     def decimals(self) -> int:
@@ -37,6 +41,10 @@ class Ranking:
 
 def final_scores(runs: Sequence[Run]) -> np.ndarray:
     return np.array([run.final_score for run in runs])
+
+
+def stalls(runs: Sequence[Run]) -> bool:
+    return any(run.stalled for run in runs)
 
 
 def human_normalized(runs: Sequence[Run]) -> np.ndarray | None:
@@ -56,13 +64,19 @@ def rank(groups: Groups) -> Ranking:
         scale = RAW
     # An ablation on a few games is left out, or it would take the other games out for everyone.
     played = {method: sum(method in row for row in table.values()) for method in methods_of(groups)}
+    played = {method: games for method, games in played.items() if not method.endswith(SHORT_MARK)}
     methods = [method for method, games in played.items() if 2 * games > max(played.values())]
     games = [game for game, row in table.items() if all(method in row for method in methods)]
+    stalled = [game for game in games if any(stalls(groups[game][method]) for method in methods)]
+    games = [game for game in games if game not in stalled]
     if scale == RAW and len(games) > 1:
         table, scale = {game: _scaled(table[game]) for game in games}, SCALED
     scores: dict[str, Scores] = {m: [table[game][m] for game in games] for m in methods if games}
-    iqm = {m: aggregates.estimate(aggregates.interquartile_mean, s) for m, s in scores.items()}
-    return Ranking(games, scale, scores, dict(sorted(iqm.items(), key=lambda e: -e[1]["value"])))
+    trim = aggregates.trimmed_share(*scores.values()) if scores else 0  # the same for all
+    statistic = functools.partial(aggregates.interquartile_mean, trim=trim)
+    iqm = {method: aggregates.estimate(statistic, own) for method, own in scores.items()}
+    best_first = dict(sorted(iqm.items(), key=lambda entry: -entry[1]["value"]))
+    return Ranking(games, scale, scores, best_first, stalled)
 
 
 def _scaled(row: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -72,6 +86,8 @@ def _scaled(row: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 def verdict(ranking: Ranking, groups: Groups, doubted: Collection[str]) -> tuple[str, str | None]:
     """One sentence, and the winner if the sentence names one."""
+    if not ranking.iqm and ranking.stalled:
+        return f"No method is ranked: most games of {listing(ranking.stalled)} hit the cap.", None
     if not ranking.iqm:
         return "The methods have no game in common, so they are not ranked.", None
     first, *rest = ranking.iqm
@@ -102,20 +118,23 @@ def _objection(ranking: Ranking, groups: Groups, doubted: Collection[str]) -> st
             return f"{method} has a single run on {_thinnest(ranking, method)}, and so no interval"
         if method != first and (ranking.iqm[method]["ci95"] or [])[1] >= low:
             return f"its 95% interval overlaps that of {method}"
-    for method in (first, rest[0]):
+    for method in (first, *rest):
         runs = [len(game) for game in ranking.scores[method]]
         if min(runs) < FEWEST_ON_A_GAME or sum(runs) < FEWEST_IN_ALL:
             thinnest = _thinnest(ranking, method)
             return f"{min(runs)} runs of {method} on {thinnest} are too few to trust the intervals"
         if method in doubted:
             return f"a warning puts the runs of {method} in doubt"
-    for game in ranking.games:
-        pair = groups[game][first], groups[game][rest[0]]
-        if len({in_words(run) for runs in pair for run in runs}) > 1:
-            return f"it and {rest[0]} played {game} under different protocols"
+    for game, other in itertools.product(ranking.games, rest):
+        pair = groups[game][first], groups[game][other]
+        both = [*pair[0], *pair[1]]
+        if len({in_words(run) for run in both}) > 1:
+            return f"it and {other} played {game} under different protocols"
+        if len({bool(run.evaluation and run.evaluation.of_best) for run in both}) > 1:
+            return f"of it and {other}, only one is scored by its best checkpoints"
         ahead, behind = map(_mean_steps, pair)
         if behind and ahead > _LONGER * behind:
-            return f"it trained for {ahead:,.0f} steps on {game}, and {rest[0]} for {behind:,.0f}"
+            return f"it trained for {ahead:,.0f} steps on {game}, and {other} for {behind:,.0f}"
     return None
 
 

@@ -12,7 +12,7 @@ from agent.analysis import aggregates
 from agent.analysis.grouping import Groups, cells_of, methods_of, runs_of
 from agent.analysis.logs import GAMES, Run
 from agent.analysis.published import dopamine_curves_for, first_point_from
-from agent.analysis.ranking import HUMAN, Ranking, final_scores, human_normalized, verdict
+from agent.analysis.ranking import HUMAN, Ranking, final_scores, human_normalized, stalls, verdict
 from agent.analysis.readers.evaluations import EVALUATION
 from agent.analysis.selection import Selection
 from agent.analysis.words import listing, printable
@@ -32,6 +32,7 @@ def build_report(selection: Selection, ranking: Ranking, title: str | None) -> d
         "ranking": [{"rank": ranking.place(m), "method": m, **e} for m, e in ranking.iqm.items()],
         "ranked_by": ranking.scale,
         "ranked_games": ranking.games,
+        "stalled_games": ranking.stalled,
         "score": "evaluation" if runs_of(groups)[0].evaluation else "training",
         "protocols": selection.protocols,
         "protocol_assumed": any(not run.ours for run in runs_of(groups)),
@@ -64,6 +65,7 @@ def _describe_run(game: str, method: str, run: Run) -> dict[str, Any]:
         "agent_steps": run.scored_steps,
         "games_played": len(run.games.scores) if run.kind == GAMES else None,
         "final_score": run.final_score,
+        "capped_share": run.capped_share,
         "source": run.source,
         "scored_on": run.kind,
         "fine_tuned": run.config.origin is not None,
@@ -80,6 +82,7 @@ def _describe_run(game: str, method: str, run: Run) -> dict[str, Any]:
 def _describe_cell(game: str, method: str, runs: Sequence[Run]) -> dict[str, Any]:
     scores, normalized = final_scores(runs), human_normalized(runs)
     steps = [run.scored_steps for run in runs if run.scored_steps]
+    capped = [run.capped_share for run in runs if run.capped_share is not None]
     return {
         "game": game,
         "method": method,
@@ -89,6 +92,8 @@ def _describe_cell(game: str, method: str, runs: Sequence[Run]) -> dict[str, Any
         "mean": float(scores.mean()),
         "std": float(scores.std(ddof=1)) if len(runs) > 1 else None,
         "human_normalized": None if normalized is None else float(normalized.mean()),
+        "capped_share": float(np.mean(capped)) if capped else None,
+        "stalled": stalls(runs),
     }
 
 
@@ -96,7 +101,7 @@ def _estimated_medians(groups: Groups) -> dict[str, dict[str, aggregates.Estimat
     """By method, then by each subset of the games that it has played in full."""
     played: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
     for _, method, runs in cells_of(groups):
-        if (normalized := human_normalized(runs)) is not None:
+        if (normalized := human_normalized(runs)) is not None and not stalls(runs):
             played[method][runs[0].config.env] = normalized
     found: dict[str, dict[str, aggregates.Estimate]] = defaultdict(dict)
     for (method, scores), (subset, games) in itertools.product(played.items(), SUBSETS.items()):
@@ -120,7 +125,9 @@ def _dopamine(groups: Groups) -> list[dict[str, Any]]:
 
 def _comparisons(groups: Groups, leader: str | None) -> list[dict[str, Any]]:
     """Of each pair of methods, on the games that both played."""
-    rows = [{method: final_scores(runs) for method, runs in row.items()} for row in groups.values()]
+    rows = [
+        {m: final_scores(r) for m, r in row.items() if not stalls(r)} for row in groups.values()
+    ]
     methods, statistic, found = methods_of(groups), aggregates.probability_of_improvement, []
     for pair in itertools.combinations(methods, 2):
         if not (shared := [row for row in rows if pair[0] in row and pair[1] in row]):
@@ -139,10 +146,11 @@ def _differing_settings(groups: Groups) -> dict[str, dict[str, str]]:
     table: dict[str, dict[str, dict[Any, None]]] = defaultdict(lambda: defaultdict(dict))
     for row in groups.values():
         configs = [(method, run.config) for method, runs in row.items() for run in runs]
-        for name in {name for _, config in configs for name in config.settings}:
+        for name in {name for _, c in configs for name in c.traits if name not in c.unsaved}:
             # That one learner has a setting and another has not is no difference.
-            users = {(c.ours, c.method) for _, c in configs if name in c.settings}
-            values = [(m, c.setting(name)) for m, c in configs if (c.ours, c.method) in users]
+            having = [(method, c) for method, c in configs if name in c.traits]
+            users = {(c.ours, c.method) for _, c in having if name not in c.unsaved}
+            values = [(m, c.traits[name]) for m, c in having if (c.ours, c.method) in users]
             if len({value for _, value in values}) > 1:
                 for method, value in values:
                     table[printable(name)][method][value] = None

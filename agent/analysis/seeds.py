@@ -12,6 +12,7 @@ from agent.analysis.units import logs_lives
 from agent.analysis.words import listing
 
 SHORT = 0.25  # of the longest run of a method on a game: a shorter run is tabulated apart
+SHORT_MARK = " (short)"
 UNEVEN = 0.9  # and one shorter than this is pointed out
 _TELLING_LENGTHS = 10  # so many different lengths are not repeated by chance
 
@@ -75,7 +76,7 @@ def short_runs_apart(groups: Groups, warn: Callable[[str], None]) -> Groups:
         longest = max(lengths)
         for run, length in zip(runs, lengths, strict=True):
             short = length < SHORT * longest
-            parted[game].setdefault(f"{method} (short)" if short else method, []).append(run)
+            parted[game].setdefault(method + SHORT_MARK if short else method, []).append(run)
             moved += [f"{run.path} ({length:,} {unit}, against {longest:,})"] * short
     if moved:
         warn(f"much shorter than the other seeds, so kept apart as (short): {listing(moved)}.")

@@ -68,4 +68,7 @@ def _evaluation(run: Run) -> Evaluation | None:
         return read_evaluation(run.path / EVALUATION) if (run.path / EVALUATION).exists() else None
     if series := run.metrics.series(*EVALUATION_MEANS):
         return Evaluation(float(series.values[-1]), int(series.steps[-1]), run.config.protocol)
+    if games := run.metrics.series("eval/episodic_return"):  # CleanRL's last; its steps count games
+        mean, count = float(games.values.mean()), len(games.values)
+        return Evaluation(mean, run.logged_steps or 0, run.config.protocol, count)
     return None

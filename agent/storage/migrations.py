@@ -16,6 +16,8 @@ _GIVEN_IN_FIRST_RELEASE = (
 
 def migrate_saved(saved: Mapping[str, Any]) -> dict[str, Any]:
     """A run's complete settings, from its checkpoint or config.toml, as this release means them."""
+    if saved.get("alg") == "dqn" and saved.get("q_lambda") is True:  # before 0.3, a flag of DQN
+        saved = {**saved, "alg": "q_lambda"}
     outside_atari = "max_frames" in saved and "sticky" not in saved
     if not outside_atari or "observation_layout" in saved:
         return dict(saved)

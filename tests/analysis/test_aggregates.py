@@ -30,7 +30,8 @@ def test_against_figures_from_rliable(statistic, methods, value, interval):
 def test_against_the_plain_definitions(x, y):
     wins = np.mean([(a > b) + (a == b) / 2 for a in x for b in y])
     assert aggregates.probability_of_improvement([x], [y]) == pytest.approx(wins)
-    trimmed = scipy.stats.trim_mean(np.concatenate([x, y]), 0.25)
+    evened = np.concatenate([x.repeat(2 * len(y)), y.repeat(2 * len(x))])
+    trimmed = scipy.stats.trim_mean(np.concatenate([x, y]) if len(x) == len(y) else evened, 0.25)
     assert aggregates.interquartile_mean([x, y]) == pytest.approx(trimmed)
 
 

@@ -23,7 +23,7 @@ def test_missing_and_old_evaluations_are_named(tmp_path):
     write_evaluation(tmp_path / "run2", 7, agent_steps=100, which="best by training score")
     result = evaluated(tmp_path)
     assert (cells(result), cells(report(tmp_path))) == (
-        {("Pong", "a2c"): (5, 3)},
+        {("Pong", "a2c"): (4, 2), ("Pong", "a2c (best checkpoint)"): (7, 1)},
         {("Pong", "a2c"): (-21, 4)},
     )
     missing, old = result.figures["warnings"]

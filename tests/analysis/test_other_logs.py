@@ -85,6 +85,38 @@ def test_one_run_logged_in_two_places_is_suspected(tmp_path):
     assert "may be of the same runs: m on Pong" in report(tmp_path).text
 
 
+def test_events_below_the_evaluations_are_of_the_same_run(tmp_path):
+    write_events(tmp_path / "PPO_1", [(MEAN, 100, 12)])
+    np.savez(tmp_path / "evaluations", timesteps=[100], results=[[10, 20]])
+    for score, expected in (("training", 12), ("evaluation", 15)):
+        assert [*cells(report(tmp_path, env="Pong", score=score)).values()] == [(expected, 1)]
+
+
+def test_envpools_id_is_not_sticky_and_cleanrls_evaluation_is_the_mean_of_its_games(tmp_path):
+    table = "|param|value|\n|-|-|\n|exp_name|ppo|\n|env_id|Breakout-v5|"
+    final = [("eval/episodic_return", game, 7 + game) for game in range(3)]
+    write_events(tmp_path, [(RETURN, 1000, 5), *final], [("hyperparameters", table)])
+    result = report(tmp_path, score="evaluation")
+    assert cells(result) == {("Breakout", "ppo"): (8, 1)}
+    assert (result.figures["protocols"][0][:9], result.figures["dopamine"]) == ("no sticky", [])
+
+
+def test_an_unknown_tag_is_named_and_drawn_beside_a_foreign_table(tmp_path):
+    write_events(tmp_path, [("game_score", step, 3) for step in (1, 2)])
+    (tmp_path / "progress.csv").write_text("timesteps_total,episode_reward_mean\n100,3\n")
+    assert line(tmp_path, y="game_score", env="Pong") == [[1, 3], [2, 3]]
+    with pytest.raises(BadInput, match="they have game_score"):
+        report(tmp_path, env="Pong")
+
+
+def test_a_run_whose_score_is_not_a_number_is_left_out(tmp_path):
+    write_scores(tmp_path / "m_0", 5)
+    write_scores(tmp_path / "m_1", 1, "nan")
+    result = report(tmp_path)
+    assert cells(result) == {("Pong", "m"): (5, 1)}
+    assert "m_1/0.monitor.csv: r of game 2 is nan" in result.figures["warnings"][0]
+
+
 @pytest.mark.parametrize(
     ("arrays", "cause"),
     [

@@ -48,6 +48,26 @@ def test_a_published_curve_appears_under_its_own_protocol(env, references, tmp_p
     assert [line.get_xydata().tolist() for line in panel.lines[1:]] == references
 
 
+@pytest.mark.parametrize("at_once", [16, 64])
+def test_the_curve_of_an_agent_that_does_not_learn_is_flat(at_once, tmp_path):
+    """A game scores its length. A plain mean would start at 0.7 of the true one."""
+    random = np.random.default_rng(0)
+    for seed in range(12):
+        lengths = 100 + 50 * random.poisson(1.5, (at_once, 9))
+        games = sorted(zip(lengths.cumsum(axis=1).flat, lengths.flat, strict=True))
+        lines = [f"{n},{n},{end},{at_once * end}\n" for end, n in games if end < 500]
+        log = write_run(tmp_path / str(seed), seed=seed, num_env=at_once) / "0.monitor.csv"
+        log.write_text("r,l,t,total_timesteps\n" + "".join(lines))
+    assert panels(tmp_path)[0].lines[0].get_ydata() == pytest.approx(175, rel=0.06)
+
+
+def test_a_method_without_the_column_is_named(tmp_path, capsys):
+    write_run(tmp_path / "a", 1)
+    write_scores(tmp_path / "theirs", 1)
+    plot(tmp_path, y="value_loss")
+    assert "not drawn, since they log no value_loss: theirs." in capsys.readouterr().err
+
+
 def test_any_column(assault_run):
     assert panels(assault_run, y="frames")[0].lines[0].get_xydata()[-1].tolist() == [400, 1600]
     with pytest.raises(BadInput, match="column 'nothing'"):

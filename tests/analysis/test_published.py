@@ -43,4 +43,5 @@ def test_the_estimated_median_of_dopamines_own_scores(agent, steps, median, tmp_
         "whole": ["atari5", "atari10"],
         "half": ["atari5"],
     }
+    assert "extrapolated" in results.report(tmp_path, methods="whole").text
     assert found["whole"]["atari10"]["value"] == pytest.approx(median, abs=0.005)

@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 from agent.analysis import aggregates
 from agent.analysis import report as figures
 from agent.analysis.ranking import FEWEST_IN_ALL, FEWEST_ON_A_GAME
 from agent.analysis.results import report
-from tests.analysis.folders import write_seeds
+from tests.analysis.folders import write_evaluation, write_run, write_seeds
 
 HIGH, LOW = [10, 11, 12, 13, 14], [0, 1, 2, 3, 4]
 
@@ -59,7 +61,7 @@ def test_an_ablation_on_one_game_leaves_the_others_aggregate_alone(games, tmp_pa
     after = report(tmp_path)
     assert after.figures["aggregated_games"] == games
     assert (after.figures["aggregates"], after.verdict) == (before["aggregates"], before["verdict"])
-    assert "Not ranked, since they played too few of the games: a2c lr=0, " in after.text
+    assert "Not ranked, since they are short or played too few games: a2c lr=0, " in after.text
 
 
 def test_games_without_reference_scores_are_ranked_too(tmp_path):
@@ -79,6 +81,63 @@ def test_of_many_methods_only_the_leaders_pairs_get_intervals(tmp_path, monkeypa
         write_seeds(tmp_path, method, "pong", scores)
     pairs = report(tmp_path).figures["probability_of_improvement"]
     assert [(p["value"], p["ci95"]) for p in pairs] == [(0.25, None), (0, [0, 0]), (0, [0, 0])]
+
+
+RUNS = st.integers(1, 6)
+
+
+@given(st.lists(st.tuples(st.integers(0, 2000), RUNS, RUNS), min_size=2, max_size=3))
+@example([(30, 10, 3), (900, 3, 10)])
+@example([(0, 1, 4), (0, 1, 4), (2000, 1, 4)])
+def test_a_method_that_is_better_on_every_game_never_ranks_lower(tmp_path_factory, games):
+    folder = tmp_path_factory.mktemp("uneven")
+    for game, (score, worse, better) in zip(
+        ("breakout", "seaquest", "boxing"), games, strict=False
+    ):
+        write_seeds(folder, "worse", game, score + np.linspace(0, 0.5, worse))
+        write_seeds(folder, "better", game, score + np.linspace(1, 1.5, better))
+    assert [place["method"] for place in report(folder).figures["ranking"]] == ["better", "worse"]
+
+
+def test_a_start_that_was_given_up_is_no_rival_but_a_thin_method_is_checked(tmp_path):
+    write_seeds(tmp_path, "a", "pong", HIGH)
+    write_seeds(tmp_path, "b", "pong", LOW)
+    write_run(tmp_path / "given up", -21, method="b", seed=9, steps=20)
+    assert report(tmp_path).figures["winner"] == "a"
+    write_seeds(tmp_path, "c", "pong", [-21, -20], steps=10)
+    assert "cannot be called the winner: 2 runs of c" in report(tmp_path).verdict
+    write_seeds(tmp_path, "c", "pong", [-21, -20, -19, -18, -17], steps=10)
+    assert "it trained for 1,000 steps on Pong, and c for 10" in report(tmp_path).verdict
+
+
+def test_a_stall_is_marked_and_decides_nothing(tmp_path):
+    for seed in range(5):
+        for method, game, score, capped in (
+            ("idle", "double_dunk", -2, 3),
+            ("idle", "pong", -20, 0),
+            ("active", "double_dunk", -17, 1),
+            ("active", "pong", -10, 0),
+        ):
+            run = write_run(tmp_path / f"{method}{game}{seed}", method=method, env=game, seed=seed)
+            write_evaluation(run, score + seed / 10, capped=capped)
+    result = report(tmp_path, score="evaluation")
+    assert (result.figures["winner"], result.figures["aggregated_games"]) == ("active", ["Pong"])
+    assert result.figures["probability_of_improvement"][0]["value"] == 1
+    assert "7.636 capped" in result.text
+    assert "DoubleDunk 33% 100%" in " ".join(result.text.split())
+    alone = report(*tmp_path.glob("idledouble*"), score="evaluation")
+    assert (alone.figures["aggregates"], "hit the cap" in alone.verdict) == ({}, True)
+
+
+def test_best_checkpoints_never_beat_latest_ones_unmarked(tmp_path):
+    for seed in range(5):
+        for method, score in (("a", 10), ("b", 0)):
+            run = write_run(tmp_path / f"{method}{seed}", method=method, seed=seed)
+            write_evaluation(run, score + seed, best=method == "a")
+    result = report(tmp_path, score="evaluation")
+    assert "only one is scored by its best checkpoints" in result.verdict
+    write_evaluation(tmp_path / "a0", 10)
+    assert "a (best checkpoint)" in report(tmp_path, score="evaluation").figures["methods"]
 
 
 @pytest.mark.slow

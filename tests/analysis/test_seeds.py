@@ -106,7 +106,9 @@ def test_lives_logged_as_games_are_pointed_out(lengths, lives, tmp_path):
     assert ("seem to hold single lives" in warnings_of(tmp_path)) == lives
 
 
-@pytest.mark.parametrize("fixture", ["run_v1", "run_v1_ars", "run_v1_dqn", "run_v1_fast"])
+@pytest.mark.parametrize(
+    "fixture", ["run_v1", "run_v1_ars", "run_v1_dqn", "run_v1_fast", "run_v2_fast_dqn"]
+)
 def test_a_seed_added_after_an_upgrade_is_of_the_same_method(fixture, tmp_path):
     old = Path(__file__).parent.parent / "fixtures" / fixture
     config, spaces = resolve({"seed": 7}, old / "config.toml")

@@ -3,16 +3,16 @@
 import dataclasses
 import re
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from agent.analysis.readers.monitors import heading_field
 from agent.analysis.readers.text import read_text
-from agent.config.learners import ALGORITHMS, own_settings, settings_for
-from agent.config.schema import Scope, keyword
-from agent.storage.migrations import migrate_saved
+from agent.config.learners import settings_for
+from agent.config.schema import keyword
+from agent.storage.identity import Identity
 from envs import names
 from envs.errors import BadInput
 from envs.protocol import GameSpec
@@ -30,7 +30,7 @@ RULES = (  # the protocol: the settings that decide what a score means
     "max_frames",
 )
 VARIANT = ("mode", "difficulty")  # of the protocol too; they make it another game
-_INCIDENTAL = {"env", "seed", "threads", "device", "num_groups", "protocol", "log_info"}
+_OF_A_SEED = ("env", "seed", "origin", "fine_tuned")  # traits that name no method
 _CLEANRL_INCIDENTAL = re.compile(
     r"env_id|exp_name|seed|cuda|track|capture_video|torch_deterministic|\w+_model|(wandb|hf)_\w+"
 )
@@ -43,7 +43,8 @@ class RunConfig:
     ours: bool = False
     method: str | None = None  # the preset, the algorithm or CleanRL's experiment
     seed: int | None = None
-    settings: Mapping[str, Any] = field(default_factory=dict)  # those that decide what is learned
+    traits: Mapping[str, Any] = field(default_factory=dict)  # all that decides what is learned
+    unsaved: Collection[str] = ()  # those of them that are defaults, and may not apply
     origin: str | None = None  # the agent that it began from
     stops_at_score: bool = False
 
@@ -65,16 +66,11 @@ class RunConfig:
         usual = not any(self.protocol[name] for name in VARIANT)
         return reference_scores().get(self.env) if usual else None
 
+    def stated(self, name: str) -> Any:
+        return None if name in self.unsaved else self.traits.get(name)
+
     def game_spec(self) -> GameSpec:
         return GameSpec(self.env, self.atari, **{name: self.protocol[name] for name in RULES})
-
-    def setting(self, name: str) -> Any:
-        """A run from before a setting existed has that setting's default."""
-        known = (
-            own_settings(alg) if (alg := self.settings.get("alg")) in ALGORITHMS else settings_for()
-        )
-        declared = known.get(name) if self.ours else None
-        return self.settings.get(name, declared.default if declared else None)
 
 
 def protocol_of(values: Mapping[str, Any], source: object) -> dict[str, Any]:
@@ -97,27 +93,22 @@ def read_config(path: Path) -> RunConfig:
         raise BadInput(f"{path} is not valid TOML: {error}.") from None
     if not {"env", "alg"} <= set(values):
         raise BadInput(f"{path} does not name the run's env and alg.")
-    values = migrate_saved(values)
-    origin = re.search(r"^# It began with another agent's weights: --load_path (.*)", text, re.M)
+    identity = Identity.of_directory(path.parent, values)
     return RunConfig(
         env=str(values["env"]),
         protocol=protocol_of(values, path),
         ours=True,
-        method=str(values.get("preset") or values["alg"]),
+        method=str(values.get("preset") or identity.settings["alg"]),
         seed=values.get("seed", 0),
-        settings={name: value for name, value in values.items() if _decides_learning(name)},
-        origin=origin[1].strip() if origin else None,
+        traits={name: value for name, value in identity.traits.items() if name not in _OF_A_SEED},
+        unsaved=settings_for().keys() - values.keys(),
+        origin=identity.origin or identity.load_path,
         stops_at_score="stop_score" in values,
     )
 
 
 def _scalar(value: Any) -> Any:
     return value if isinstance(value, str | int | float | None) else str(value)
-
-
-def _decides_learning(name: str) -> bool:
-    declared = settings_for().get(name)
-    return name not in _INCIDENTAL and (declared is None or declared.scope is Scope.LEARNING)
 
 
 def monitored_id(folder: Path, headings: Sequence[str]) -> str | None:
@@ -140,6 +131,8 @@ def config_of_id(env_id: str) -> RunConfig:
     try:
         name = names.resolve(env_id)
         game, sticky = name.game, name.sticky or 0.0
+        if re.fullmatch(r"[^/]*-v5", env_id):  # without ALE/ it is EnvPool's, which is not sticky
+            sticky = 0.0
     except BadInput:  # an environment that is not installed here can still be reported on
         game, sticky = env_id, 0.0
     return RunConfig(game, protocol_of({"sticky": sticky}, env_id))
@@ -155,5 +148,5 @@ def cleanrl_config(texts: Mapping[str, str]) -> RunConfig | None:
         config_of_id(values["env_id"]),
         method=values.get("exp_name"),
         seed=int(values["seed"]) if re.fullmatch(r"[0-9]{1,20}", values.get("seed", "")) else None,
-        settings={k: v for k, v in values.items() if not _CLEANRL_INCIDENTAL.fullmatch(k)},
+        traits={k: v for k, v in values.items() if not _CLEANRL_INCIDENTAL.fullmatch(k)},
     )

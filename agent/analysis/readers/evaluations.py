@@ -23,6 +23,7 @@ class Evaluation:
     greedy: bool = False
     of_best: bool = False  # of the run's best checkpoint, not its latest
     helped: bool = False  # a person played some of the steps
+    capped: int = 0  # games that ran into the frame cap
 
 
 def read_evaluation(path: Path) -> Evaluation:
@@ -39,6 +40,7 @@ def read_evaluation(path: Path) -> Evaluation:
             greedy=bool(saved["protocol"].get("greedy")),
             of_best=bool(saved.get("best", str(saved.get("which")).startswith("best"))),
             helped=bool(saved.get("human_steps")),
+            capped=int(saved.get("capped", 0)),
         )
     except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError) as why:
         cause = f"it has no {why}" if isinstance(why, KeyError) else why

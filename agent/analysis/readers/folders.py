@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -23,11 +24,11 @@ def find_runs(path: Path, warn: Callable[[str], None]) -> dict[Path, list[str]]:
     found = dict(_walk(path, warn)) if os.path.isdir(path) else {}
     whole = {folder for folder, monitors in found.items() if monitors or is_ours(folder)}
     above = {parent for folder in whole for parent in folder.parents}
-    return {
-        folder: monitors
-        for folder, monitors in found.items()
-        if folder in whole or (folder not in above and whole.isdisjoint(folder.parents))
-    }
+    siblings = Counter(folder.parent for folder in found)
+    runs = {f for f in found if f in whole or (f not in above and whole.isdisjoint(f.parents))}
+    # Stable-Baselines3 puts a run's events one folder below its other logs.
+    runs -= {f for f in runs - whole if f.parent in runs and siblings[f.parent] == 1}
+    return {folder: monitors for folder, monitors in found.items() if folder in runs}
 
 
 def is_ours(folder: Path) -> bool:

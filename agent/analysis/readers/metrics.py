@@ -1,5 +1,6 @@
 """What a run logs against its steps, in CSV files, in evaluations.npz or for TensorBoard."""
 
+import contextlib
 import functools
 import os
 import zipfile
@@ -11,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agent.analysis.readers.events import Events, is_event_file, read_events
-from agent.analysis.readers.tables import column_name, read_table
+from agent.analysis.readers.tables import NoHeader, Table, column_name, read_table
 from agent.analysis.readers.text import MAX_LOG_BYTES, open_binary
 from agent.storage.logs import EVALUATIONS, PROGRESS
 from envs.errors import BadInput
@@ -75,7 +76,10 @@ class Metrics:
 
     def _from_table(self, file: str, names: Sequence[str]) -> Iterator[Series]:
         path, wanted = self._folder / file, (*_STEP_COLUMNS, *_TIME_COLUMNS, *names)
-        table = read_table(path, _STEP_COLUMNS, wanted, _STEP_COLUMNS) if path.exists() else None
+        table: Table | None = None
+        with contextlib.suppress(NoHeader):  # any program may write a progress.csv
+            if path.exists():
+                table = read_table(path, _STEP_COLUMNS, wanted, _STEP_COLUMNS)
         if table is None:
             return
         columns = table.columns

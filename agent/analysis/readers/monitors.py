@@ -20,6 +20,13 @@ class Games:
     lengths: np.ndarray  # in the log's own unit; empty if it has none
     seconds: np.ndarray | None
     steps: np.ndarray | None  # the run's agent steps at each end, where the log says
+    capped: np.ndarray | None = None  # whether it ran into the frame cap
+    files: int = 1  # each is of one of the games that were played at once
+    ends: np.ndarray | None = None  # the lengths played by all of those until then
+
+
+class ScoreNotFinite(BadInput):
+    """The log is sound, but its run has no score."""
 
 
 class Monitors(NamedTuple):
@@ -39,12 +46,16 @@ def read_monitors(paths: Sequence[Path]) -> Monitors:
         columns["t"] += offset
     merged = files[0]
     if len(files) > 1:  # a column at a time, here and below, to hold one spare copy at most
-        merged = {name: np.concatenate([file.pop(name) for file in files]) for name in "rlt"}
+        for file in files:
+            file["ends"] = len(files) * file["l"].cumsum()
+        names = ("r", "l", "t", "ends")
+        merged = {name: np.concatenate([file.pop(name) for file in files]) for name in names}
     if (merged["t"][1:] < merged["t"][:-1]).any():
         order = np.argsort(merged["t"], kind="stable")
         for name in merged:
             merged[name] = merged[name][order]
-    games = Games(merged["r"], merged["l"], merged["t"], merged.get("total_timesteps"))
+    steps, capped, ends = map(merged.get, ("total_timesteps", "capped", "ends"))
+    games = Games(merged["r"], merged["l"], merged["t"], steps, capped, len(files), ends)
     return Monitors(headings, games)
 
 
@@ -55,7 +66,8 @@ def heading_field(heading: str, key: str, pattern: str) -> str | None:
 
 
 def _read_monitor(path: Path) -> tuple[str, dict[str, np.ndarray]] | None:
-    table = read_table(path, ("r",), ("r", "l", "t", "total_timesteps"), ("l", "total_timesteps"))
+    whole = ("l", "total_timesteps", "capped")
+    table = read_table(path, ("r",), ("r", "t", *whole), whole)
     if table is None:
         return None
     columns = table.columns
@@ -68,8 +80,8 @@ def _read_monitor(path: Path) -> tuple[str, dict[str, np.ndarray]] | None:
         if name == "l":
             wrong |= (column < 0) | (column != column.round())
         if wrong.any():
-            game = wrong.argmax()
-            raise BadInput(f"{path}: {name} of game {game + 1} is {column[game]:g}, or is blank.")
+            game, kind = wrong.argmax(), ScoreNotFinite if name == "r" else BadInput
+            raise kind(f"{path}: {name} of game {game + 1} is {column[game]:g}, or is blank.")
     _join_clocks(columns["r"], columns["l"], columns["t"])
     return table.preamble, columns
 

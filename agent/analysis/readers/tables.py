@@ -28,6 +28,10 @@ class Table:
     open_ended: bool  # the last row has no line end, so its last cell may be cut short
 
 
+class NoHeader(BadInput):
+    """The file is of another kind."""
+
+
 class _Header(NamedTuple):
     preamble: str
     delimiter: str
@@ -50,6 +54,8 @@ def read_table(
         try:
             header = _find_header(file, marker)
             return header and _read_rows(file, header, wanted, whole)
+        except LookupError as column:
+            raise NoHeader(f"{path}: there is no header that names the column {column}.") from None
         except (ValueError, csv.Error) as error:
             raise BadInput(f"{path}: {error}.") from None
 
@@ -67,7 +73,7 @@ def _find_header(file: IO[str], marker: Collection[str]) -> _Header | None:
         preamble += line
     if all(line.startswith("#") for line in preamble.split("\n")[:-1] if line.strip()):
         return None
-    raise ValueError(f"there is no header that names the column {next(iter(marker))!r}")
+    raise KeyError(next(iter(marker)))
 
 
 def _read_rows(
