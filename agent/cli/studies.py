@@ -10,7 +10,7 @@ from agent.cli.flags import Parser, parse_flags
 from agent.config.learners import settings_for
 from agent.config.schema import Setting
 from agent.study.grid import SINGLE_RUN_ONLY, Study, commas_separate, parse_grid, parse_values
-from agent.study.study_file import OPTIONS, StudyFile, has_lists, read_study
+from agent.study.study_file import OPTIONS, StudyFile, read_study
 from envs.errors import BadInput
 
 FLAGS = {
@@ -33,20 +33,13 @@ def parse_study(
     file = StudyFile(Study(), {}, {})
     if path := _value("study", arguments):
         file = read_study(Path(own["study"].parse(path)), algs)
-    elif (path := _value("config", arguments)) and has_lists(Path(own["config"].parse(path))):
-        file = read_study(Path(own["config"].parse(path)), algs)
-    else:
-        path = None
     algs += [alg for method in file.study.methods() for alg in method.grid.get("alg", ())]
     settings = settings_for(algs)
     typed, options = _parse(Parser(command, description), settings, own, arguments)
-    config = options.get("config") if "study" in options or not path else None
+    config = options.get("config")
     study = dataclasses.replace(file.study, config_file=Path(config) if config else None)
     study = study.overridden(parse_grid(typed, settings))
-    options = file.options | options
-    if "ray_workers" in study.shared and "ray_address" in options:  # each run samples on Ray
-        study.shared["ray_address"] = [options.pop("ray_address")]
-    return StudyFile(study, options, file.ranges)
+    return StudyFile(study, file.options | options, file.ranges)
 
 
 def _parse(

@@ -15,17 +15,19 @@ from pathlib import Path
 from agent.cli.studies import FLAGS, parse_study
 from agent.config.schema import Setting
 from agent.display.summaries import count, protocol
-from agent.display.terminal import note, say
+from agent.display.terminal import note, say, warn
 from agent.storage.atomic import check_writable
+from agent.storage.locks import claim
 from agent.study.dry_run import describe
 from agent.study.folder import write_labels, write_plan
 from agent.study.grid import MAX_RUNS
 from agent.study.jobs import Job, output_path
 from agent.study.plan import plan_study
 from agent.study.runners import local_capacity, open_runner
+from agent.study.status import read_plan
 from agent.study.sweep import is_done, pauses, run_sweep
 from agent.training.signals import StopSignals
-from envs.errors import BadInput, RunFailure
+from envs.errors import RunFailure
 from envs.streams import forgive_closed_streams
 
 _INDEX = Setting(
@@ -40,12 +42,10 @@ def run(arguments: Sequence[str]) -> int:
     signals.install()
     folder, index = Path(options.get("log_path", "runs/sweep")), options.get("index")
     check_writable(folder)
-    plan = plan_study(study, folder)
-    if index is not None and index >= len(plan.jobs):
-        raise BadInput(f"index = {index}, but the runs are numbered 0 to {len(plan.jobs) - 1}.")
+    plan = plan_study(study, folder, index)
     for text in plan.notes + ["[ranges] is for `tune`; a sweep leaves it out."] * bool(ranges):
         note(text)
-    jobs = plan.jobs if index is None else [plan.jobs[index]]
+    jobs = plan.jobs
     unfinished = [job for job in jobs if not is_done(job)]
     if options.get("dry_run"):
         if options.get("ray_address"):
@@ -53,9 +53,11 @@ def run(arguments: Sequence[str]) -> int:
         describe(jobs, local_capacity(unfinished, options.get("jobs")), signals)
         return 0
     runner = open_runner(unfinished, options.get("jobs"), options.get("ray_address"))
-    with contextlib.closing(runner):
-        if not index:  # of an array's jobs, the first writes what all share
-            write_plan(folder, plan.jobs)
+    with contextlib.closing(runner), claim(folder, warn, shared=index is not None):
+        if index is None:
+            write_plan(folder, jobs)
+        elif index == 0 or jobs[0].directory not in read_plan(folder):
+            write_plan(folder, plan_study(study, folder).jobs)
         write_labels(plan.labels)
         done = f" ({len(jobs) - len(unfinished):,} done already)" * (len(unfinished) < len(jobs))
         at_once = max(1, min(runner.capacity, len(unfinished)))

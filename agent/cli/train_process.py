@@ -9,6 +9,7 @@ from multiprocessing.connection import Connection
 from agent.cli import train
 from agent.cli.main import guarded
 from agent.study.jobs import Outcome
+from envs.errors import NotFinite
 from envs.processes import enter_child, receive, send
 
 
@@ -23,13 +24,18 @@ def serve(channel: Connection) -> None:
 
 
 def _train(arguments: list[str], output: str) -> Outcome:
-    errors = [""]
+    errors, diverged = [""], False
 
     def command() -> int:
+        nonlocal diverged
         with open(output, "ab") as file:
             os.dup2(file.fileno(), 1)
             os.dup2(file.fileno(), 2)
-        return train.run(arguments)
+        try:
+            return train.run(arguments)
+        except NotFinite:
+            diverged = True
+            raise
 
     def fail(status: int, message: str) -> int:
         print(f"error: {message}", file=sys.stderr, flush=True)
@@ -42,7 +48,7 @@ def _train(arguments: list[str], output: str) -> Outcome:
         traceback.print_exc()
         status = 1
         errors.append(f"{type(error).__name__}: {error}")
-    return Outcome(status, errors[-1], _peak_memory())
+    return Outcome(status, errors[-1], _peak_memory(), diverged)
 
 
 def _peak_memory() -> int:
@@ -51,5 +57,7 @@ def _peak_memory() -> int:
 
 
 if __name__ == "__main__":
-    serve(Connection(enter_child()))
+    descriptor, card = enter_child()
+    os.environ |= {"CUDA_VISIBLE_DEVICES": card} if card else {}
+    serve(Connection(descriptor))
     os._exit(0)  # every file is closed, and TensorFlow takes a second to unload

@@ -14,10 +14,11 @@ from pathlib import Path
 from agent.cli.studies import FLAGS, parse_study
 from agent.config.files import read_toml
 from agent.display.summaries import count
-from agent.display.terminal import say
+from agent.display.terminal import note, say, warn
 from agent.storage.atomic import check_writable
+from agent.storage.locks import claim
 from agent.study.dry_run import describe_search
-from agent.study.folder import claimed, write_labels
+from agent.study.folder import write_labels
 from agent.study.jobs import Runner
 from agent.study.runners import local_capacity, open_runner
 from agent.study.study_file import OPTIONS
@@ -46,6 +47,9 @@ def run(arguments: Sequence[str]) -> int:
     trials, fresh = (options.get(name, OPTIONS[name].default) for name in ("trials", "fresh_seeds"))
     check_writable(folder)
     problem = Problem(study, ranges, folder)
+    if trials > problem.combinations:
+        trials = int(problem.combinations)
+        note(f"the ranges have only {trials} combinations, so there are as many trials.")
     problem.check_size(trials)
 
     from agent.study.tuning.search import Search
@@ -62,7 +66,7 @@ def run(arguments: Sequence[str]) -> int:
     runner = open_runner(
         like_all, options.get("jobs"), options.get("ray_address"), _RUNS_PER_PROCESS
     )
-    with contextlib.closing(runner), claimed(folder):
+    with contextlib.closing(runner), claim(folder, warn):
         runs = count(len(problem.starting_jobs), "run")
         say(f"{count(trials, 'trial')} of {runs} each, {runner.capacity} at a time, in {folder}")
         TrialLoop(problem, search, runner, trials).run(signals)

@@ -20,6 +20,13 @@ def usable_cores() -> int:
     return min([cpu_count(), *(math.ceil(quota / period) for quota, period in quotas)])
 
 
+def usable_gpus() -> list[str]:
+    """As CUDA_VISIBLE_DEVICES would list them."""
+    if (listed := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        return [card.strip() for card in listed.split(",") if card.strip() not in ("", "-1")]
+    return [str(number) for number, _ in enumerate(Path("/dev").glob("nvidia[0-9]*"))]
+
+
 def usable_memory() -> int:
     """In bytes."""
     physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")

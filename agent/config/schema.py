@@ -54,7 +54,9 @@ class Setting:
         if isinstance(value, int) and value.bit_length() > 1000:  # Python refuses to print it
             raise BadInput(f"{self.name} is far out of range.")
         if isinstance(value, list):
-            raise BadInput(f"{self.name} is a list, and one run takes one value: use `sweep`.")
+            raise BadInput(
+                f"{self.name} is a list, and one run takes one value: use `sweep --study FILE`."
+            )
         shown = f"{self.name} = {str(value)[:60]!r}"
         if not isinstance(value, str | int | float | Decimal) or len(str(value)) > _LONGEST_TEXT:
             raise BadInput(f"{shown}: expected a single short value.")

@@ -1,9 +1,6 @@
 """A run directory: owned by one process at a time, never overwritten, bounded in size."""
 
 import contextlib
-import errno
-import fcntl
-import time
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import IO
@@ -20,13 +17,12 @@ from agent.storage.checkpoint import (
 from agent.storage.config_file import CONFIG
 from agent.storage.container import UnreadableCheckpoint
 from agent.storage.identity import IDENTITY
+from agent.storage.locks import LOCK, claim
 from agent.storage.segments import stored_segments
 from envs.errors import BadInput
 
 KEPT_CHECKPOINTS = 3
-_LOCK = ".lock"
-_GLANCE_SECONDS = 0.05  # `status` takes the lock for an instant, to see whether a run is live
-OWN_NAMES = (CONFIG, IDENTITY, FOLDER, _LOCK, *logs.NAMES)
+OWN_NAMES = (CONFIG, IDENTITY, FOLDER, LOCK, *logs.NAMES)
 
 
 class RunDirectory:
@@ -38,7 +34,7 @@ class RunDirectory:
     def open(self) -> Checkpoint | None:
         """Claim an existing run and return its newest checkpoint; None if there is no run yet."""
         check_writable(self.path)
-        if (self.path / _LOCK).exists() or list_checkpoints(self._checkpoints):
+        if (self.path / LOCK).exists() or list_checkpoints(self._checkpoints):
             self._claim()
         checkpoint = self.newest()
         if checkpoint is None:
@@ -64,23 +60,7 @@ class RunDirectory:
             )
 
     def _claim(self) -> None:
-        """The kernel drops the lock when its holder ends, so a dead process leaves none."""
-        self._lock = self._lock or (self.path / _LOCK).open("ab")
-        try:
-            try:
-                fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                time.sleep(_GLANCE_SECONDS)
-                fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError as error:
-            if error.errno in (errno.EAGAIN, errno.EACCES):
-                raise BadInput(
-                    f"{self.path} is in use by another running process. "
-                    "Stop that one, or choose another --log_path."
-                ) from None
-            self._warn(
-                f"cannot lock {self.path} ({error.strerror}): run one process in it at a time."
-            )
+        self._lock = self._lock or claim(self.path, self._warn)
 
     def newest(self) -> Checkpoint | None:
         return newest_checkpoint(self._checkpoints, self._warn, to_resume=True)

@@ -32,9 +32,14 @@ class Cell(NamedTuple):
     named: bool  # by a study file
     varying: tuple[str, ...]  # the settings of which its method lists several values
     flags: dict[str, Any]
-    config: Config
-    spaces: Spaces
+    file: Path | None  # of train's settings, beneath the flags
     seeds: list[int]
+
+    def resolve(self) -> tuple[Config, Spaces]:
+        config, spaces = resolve(self.flags, self.file)
+        if single := [name for name in SINGLE_RUN_ONLY if getattr(config, name, None)]:
+            raise BadInput(f"{single[0]} is for single runs, not for a sweep.")
+        return config, spaces
 
 
 def expand(study: Study) -> list[Cell]:
@@ -56,11 +61,7 @@ def expand(study: Study) -> list[Cell]:
             if name not in (used_here if name in method.grid else used_at_all):
                 _refuse_unused(name, method, grid, study.config_file)
     parts.sort(key=lambda each: each[1]["env"].index(each[2]["env"][0]))
-    return [
-        _cell(method, grid, flags, study.config_file)
-        for method, grid, part in parts
-        for flags in _product({name: part[name] for name in part if name != "seed"})
-    ]
+    return [cell for each in parts for cell in _cells(*each, study.config_file)]
 
 
 def _whole_grid(study: Study, method: Method) -> Grid:
@@ -107,16 +108,10 @@ def _refuse_unused(name: str, method: Method, grid: Grid, file: Path | None) -> 
     raise BadInput(f"{place}{name} applies to none of these runs: leave it out.")
 
 
-def _cell(method: Method, grid: Grid, flags: dict[str, Any], file: Path | None) -> Cell:
-    config, spaces = resolve(flags, file)
-    if single := [name for name in SINGLE_RUN_ONLY if getattr(config, name, None)]:
-        raise BadInput(f"{single[0]} is for single runs, not for a sweep.")
-    return Cell(
-        method.name or config.preset or config.alg,
-        method.name is not None,
-        tuple(name for name in flags if name != "env" and len(grid[name]) > 1),
-        flags | ({"config": str(file)} if file else {}),
-        config,
-        spaces,
-        grid.get("seed", [config.seed]),
-    )
+def _cells(method: Method, grid: Grid, part: Grid, file: Path | None) -> list[Cell]:
+    """Only the first is resolved here: that takes long, and a job of an array needs just one."""
+    every = list(_product({name: part[name] for name in part if name != "seed"}))
+    config, _ = resolve(every[0], file)
+    name, seeds = method.name or config.preset or config.alg, grid.get("seed", [config.seed])
+    varying = tuple(key for key in every[0] if key != "env" and len(grid[key]) > 1)
+    return [Cell(name, method.name is not None, varying, flags, file, seeds) for flags in every]

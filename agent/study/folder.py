@@ -1,10 +1,9 @@
 """What a sweep itself writes in its folder, and what it clears away."""
 
 import contextlib
-import fcntl
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from agent.display.terminal import warn
@@ -37,20 +36,6 @@ def write_labels(labels: Mapping[Path, str]) -> None:
         if not path.is_file() or path.read_bytes() != content:
             directory.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
-
-
-@contextlib.contextmanager
-def claimed(folder: Path) -> Iterator[None]:
-    """For one process alone, until that ends."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with (folder / ".lock").open("ab") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise BadInput(f"{folder} is in use by another running process.") from None
-        except OSError as error:
-            warn(f"cannot lock {folder} ({error.strerror}): run one process in it at a time.")
-        yield
 
 
 def record_failure(directory: Path, reason: str) -> None:

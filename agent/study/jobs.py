@@ -31,12 +31,22 @@ class Job:
         """An estimate, in bytes."""
         return PROCESS_BYTES + memory_bytes(self.config, self.spaces)
 
-    def arguments(self, cores: int) -> list[str]:
-        """For `train`, but for --log_path. A run that exists keeps its own threads."""
-        defaults = {"workers": self.config.workers or cores}
+    @property
+    def gpus(self) -> int:
+        return int(self.config.unrolls and self.config.device == "gpu")
+
+    def arguments(self, cores: int, alone: bool = False) -> list[str]:
+        """For `train`, but for --log_path. A run that exists keeps its own threads.
+
+        Unless it trains `alone`, it takes no GPU that it was not given.
+        """
+        defaults: dict[str, object] = {"workers": self.config.workers or cores}
+        flags = dict(self.flags)
+        if self.config.unrolls and not (alone or self.gpus):
+            flags["device"] = "cpu"
         if not list_checkpoints(self.directory / FOLDER):
             defaults["threads"] = self.config.threads or cores
-        return [f"--{name}={value}" for name, value in {**defaults, **self.flags}.items()]
+        return [f"--{name}={value}" for name, value in (defaults | flags).items()]
 
 
 class Outcome(NamedTuple):
@@ -45,6 +55,7 @@ class Outcome(NamedTuple):
     status: int  # its exit status; 128 + N after signal N
     error: str = ""
     peak_memory: int = 0  # in bytes, if it is known
+    diverged: bool = False
 
 
 class Runner(Protocol):

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Sequence
 from multiprocessing.connection import wait
 
-from agent.config.machine import usable_cores, usable_memory
+from agent.config.machine import usable_cores, usable_gpus, usable_memory
 from agent.display.terminal import note
 from agent.study.jobs import Job, Outcome
 from agent.study.process import TrainProcess
@@ -49,8 +49,9 @@ class LocalRunner:
     def poll(self) -> list[tuple[Job, Outcome]]:
         while self._waiting and len(self._running) < self.capacity:
             job = self._waiting.popleft()
-            self._running[job] = self._idle.pop() if self._idle else TrainProcess()
-            self._running[job].train(job.directory, job.arguments(self.cores_each))
+            process = self._idle.pop() if self._idle else TrainProcess(self._card_for(job))
+            process.train(job.directory, job.arguments(self.cores_each, self.capacity == 1))
+            self._running[job] = process
         wait([process.channel for process in self._running.values()], _POLL_SECONDS)
         ended = []
         for job, process in list(self._running.items()):
@@ -62,6 +63,11 @@ class LocalRunner:
                 else:
                     process.close()
         return ended
+
+    def _card_for(self, job: Job) -> str | None:
+        """The GPU with the fewest runs."""
+        taken = [process.card for process in self._running.values()]
+        return min(usable_gpus(), key=taken.count, default=None) if job.gpus else None
 
     def stop(self) -> None:
         self._waiting.clear()

@@ -1,17 +1,18 @@
 """A study's jobs, all checked before any starts, and matched with the runs that exist already."""
 
-import contextlib
 import dataclasses
+import functools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from agent.config.feasibility import check_training
 from agent.config.resolve import saved_config
-from agent.config.schema import Scope
 from agent.config.settings import Config
 from agent.storage.checkpoint import Checkpoint
+from agent.storage.identity import Identity
+from agent.storage.migrations import given_settings, identity_in_checkpoint, migrate_saved
 from agent.study.cells import Cell, expand
 from agent.study.grid import Study
 from agent.study.jobs import Job, safe_name
@@ -31,18 +32,22 @@ class Plan(NamedTuple):
     notes: list[str]
 
 
-def plan_study(study: Study, folder: Path) -> Plan:
+def plan_study(study: Study, folder: Path, index: int | None = None) -> Plan:
+    """With `index`, of that job alone."""
+    cells, found, plan = expand(study), find_runs(folder), Plan([], {}, [])
     by_method = defaultdict(list)
-    for place, cell in enumerate(expand(study)):
-        by_method[safe_name(cell.method)].append((place, cell))
-    found, plan = find_runs(folder), Plan([], {}, [])
-    ordered = []
-    for name, cells in by_method.items():
-        method = _MethodPlan([cell for _, cell in cells], found.get(name, []), folder, plan)
-        for place, cell in cells:
-            ordered += [(turn, place, job) for turn, job in enumerate(method.jobs(cell))]
+    for cell in cells:
+        by_method[safe_name(cell.method)].append(cell)
+    methods = {
+        name: _MethodPlan(own, found.get(name, []), folder, plan) for name, own in by_method.items()
+    }
+    order = sorted((turn, n) for n, cell in enumerate(cells) for turn in range(len(cell.seeds)))
+    if index is not None and index >= len(order):
+        raise BadInput(f"index = {index}, but the runs are numbered 0 to {len(order) - 1}.")
+    jobs_of = functools.cache(lambda n: methods[safe_name(cells[n].method)].jobs(cells[n]))
     names = set()
-    for *_, job in sorted(ordered, key=lambda each: each[:2]):
+    for turn, place in order if index is None else [order[index]]:
+        job = jobs_of(place)[turn]
         if job.name in names:
             raise BadInput(f"the sweep has {job.name} twice: list each game, seed and value once.")
         if len(job.name.encode()) > _LONGEST_NAME:
@@ -74,54 +79,66 @@ class _MethodPlan:
             self._plan.labels[directory] = variant.label
 
     def jobs(self, cell: Cell) -> list[Job]:
-        game = cell.config.game_title
-        settings = cell.flags | cell.config.saved_settings(cell.spaces.pixels)
-        variant = Variant.of(self._name, self._varying, settings)
+        config, spaces = cell.resolve()
+        game, settings = config.game_title, cell.flags | config.saved_settings(spaces.pixels)
+        variant, others = Variant.of(self._name, self._varying, settings), self._one_of_each_game
         existing = self._existing[game, variant]
-        if not existing and game in self._one_of_each_game:
-            self._check_alike(cell, self._one_of_each_game[game])
-        cell = self._with_kept_settings(cell, list(existing.values()))
-        check_training(cell.config, cell.spaces)
+        flags = cell.flags | ({"config": str(cell.file)} if cell.file else {})
+        if existing:
+            kept, spaces = self._kept_settings(config, spaces, list(existing.values()))
+            config = dataclasses.replace(config, **kept, given=config.given | {*kept})
+            flags |= kept
+            for saved in existing.values():
+                _continue(config, spaces, saved)
+        elif other := others.get(game) or next(iter(others.values()), None):
+            check_alike(config, spaces, other, self._varying)
+        check_training(config, spaces)
         jobs = []
         for seed in cell.seeds:
             directory = self._folder / variant.directory_name(game, seed)
             directory = existing[seed].directory if seed in existing else directory
-            config = dataclasses.replace(cell.config, seed=seed)
-            flags = cell.flags | {"seed": seed}
-            jobs.append(Job(directory, flags, config, cell.spaces, variant.label))
+            own = dataclasses.replace(config, seed=seed)
+            jobs.append(Job(directory, flags | {"seed": seed}, own, spaces, variant.label))
             self._label(directory, variant)
         return jobs
 
-    def _with_kept_settings(self, cell: Cell, existing: Sequence[SavedRun]) -> Cell:
+    def _kept_settings(
+        self, config: Config, spaces: Spaces, existing: Sequence[SavedRun]
+    ) -> tuple[dict[str, Any], Spaces]:
         """Runs keep their settings when a preset or a default changes, and new seeds share them."""
         for saved in existing:
-            with contextlib.suppress(BadInput):  # a later seed was given them, and cannot tell
-                cell = self._keeping(cell, _continue(cell, saved))
-                break
-        for saved in existing:
-            _continue(cell, saved)
-        return cell
-
-    def _keeping(self, cell: Cell, going_on: Continuation) -> Cell:
-        kept = {
-            name: value
-            for name, value in going_on.config.saved_settings(going_on.spaces.pixels).items()
-            if name not in _OWN_TO_A_RUN and value != getattr(cell.config, name)
-        }
-        if kept:
-            listed = ", ".join(f"{name} = {value}" for name, value in kept.items())
-            self._plan.notes.append(f"{self._name} keeps the settings of its runs here: {listed}.")
-        config = dataclasses.replace(cell.config, **kept, given=cell.config.given | {*kept})
-        return cell._replace(flags=cell.flags | kept, config=config, spaces=going_on.spaces)
-
-    def _check_alike(self, cell: Cell, other: SavedRun) -> None:
-        """A new point of a grid must differ from the old ones only in what its name says."""
-        for name in sorted(cell.config.given - {*self._varying, *_OWN_TO_A_RUN, "num_timesteps"}):
-            ours, theirs = getattr(cell.config, name), other.settings.get(name)
-            if _decides_result(name, cell.config) and theirs not in (None, ours):
-                raise _another_study(
-                    f"{other.directory} holds a run whose {name} is {theirs}, not {ours}."
+            try:
+                theirs, spaces, *_ = _continue(config, spaces, saved)
+            except BadInput:  # a later seed was given them, and cannot tell
+                continue
+            kept = {
+                name: value
+                for name, value in theirs.saved_settings(spaces.pixels).items()
+                if name not in _OWN_TO_A_RUN and value != getattr(config, name)
+            }
+            if listed := ", ".join(f"{name} = {value}" for name, value in kept.items()):
+                self._plan.notes.append(
+                    f"{self._name} keeps the settings of its runs here: {listed}."
                 )
+            return kept, spaces
+        return {}, spaces
+
+
+def check_alike(config: Config, spaces: Spaces, other: SavedRun, varying: Collection[str]) -> None:
+    """A new run of a method may differ from an old one only in its game, its seed and `varying`.
+
+    Settings that were given to neither are not compared: they follow from the game or the others.
+    """
+    ours = Identity.of_new_run(config, spaces)
+    theirs = Identity.from_state(
+        migrate_saved(other.settings), identity_in_checkpoint(other.training)
+    )
+    given = config.given | given_settings(other.training)
+    compared = given & ours.settings.keys() & theirs.settings.keys()
+    free = {*varying, *config.declared().keys() - compared, "env", "seed", "num_timesteps"}
+    for name, (old, new) in theirs.differences(ours).items():
+        if name not in {*free, "extended_from"}:
+            raise _another_study(f"{other.directory} holds a run whose {name} is {old}, not {new}.")
 
 
 def continue_saved(config: Config, spaces: Spaces, saved: SavedRun) -> Continuation:
@@ -131,16 +148,12 @@ def continue_saved(config: Config, spaces: Spaces, saved: SavedRun) -> Continuat
     return continue_config(config, spaces, checkpoint)
 
 
-def _continue(cell: Cell, saved: SavedRun) -> Continuation:
+def _continue(config: Config, spaces: Spaces, saved: SavedRun) -> Continuation:
     try:
-        config = dataclasses.replace(cell.config, seed=saved.settings.get("seed", 0))
-        return continue_saved(config, cell.spaces, saved)
+        own = dataclasses.replace(config, seed=saved.settings.get("seed", 0))
+        return continue_saved(own, spaces, saved)
     except BadInput as error:
         raise _another_study(str(error).partition("\n")[0]) from None
-
-
-def _decides_result(name: str, config: Config) -> bool:
-    return config.declared()[name].scope is Scope.LEARNING
 
 
 def _another_study(reason: str) -> BadInput:

@@ -13,10 +13,12 @@ _MODULE = "agent.cli.train_process"
 
 
 class TrainProcess:
-    def __init__(self) -> None:
+    def __init__(self, card: str | None = None) -> None:
+        """With a `card`, it sees that GPU alone."""
+        self.card = card
         self.channel, theirs = Pipe()
         with theirs:
-            self._process = spawn(_MODULE, [theirs.fileno()], theirs.fileno())
+            self._process = spawn(_MODULE, [theirs.fileno()], [theirs.fileno(), card])
         self.runs, self._signalled = 0, False
 
     def train(self, directory: Path, arguments: Sequence[str]) -> None:

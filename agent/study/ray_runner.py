@@ -62,13 +62,13 @@ class RayRunner:
     def _room(self, jobs: Sequence[Job]) -> int:
         nodes = [node["Resources"] for node in self._ray.nodes() if node["Alive"]]
         cpus, memory = max(map(_cpus, jobs)), max(job.memory for job in jobs)
-        room = sum(
-            int(min(node.get("CPU", 0) // cpus, node.get("memory", 0) // memory)) for node in nodes
-        )
+        gpus = max(job.gpus for job in jobs)
+        needs = {"CPU": cpus, "memory": memory} | ({"GPU": gpus} if gpus else {})
+        room = sum(int(min(node.get(k, 0) // need for k, need in needs.items())) for node in nodes)
         if not room:
             raise BadInput(
-                f"the largest run needs {cpus} CPUs and {memory / 1e9:.1f} GB of memory, and no "
-                "node of the cluster has that. Add one, or lower the settings."
+                f"the largest run needs {cpus} CPUs{', a GPU' * gpus} and {memory / 1e9:.1f} GB "
+                "of memory, and no node of the cluster has that. Add one, or lower the settings."
             )
         return room
 
@@ -100,11 +100,13 @@ class RayRunner:
         unplaced = len(self._tasks) - len(self.running)
         while self._waiting and len(self._tasks) < (self._limit or 1 << 30):
             job = self._waiting[0]
-            if idle := next((each for each in self._idle if each.memory >= job.memory), None):
+            fitting = (t for t in self._idle if t.memory >= job.memory and t.job.gpus == job.gpus)
+            if idle := next(fitting, None):
                 self._idle.remove(idle)
                 actor, memory, runs = idle.actor, idle.memory, idle.runs + 1
             elif (unplaced := unplaced + 1) <= _MOST_UNPLACED:
-                actor = self._trainer.options(num_cpus=_cpus(job), memory=job.memory).remote()
+                needs = {"num_cpus": _cpus(job), "num_gpus": job.gpus, "memory": job.memory}
+                actor = self._trainer.options(**needs).remote()
                 memory, runs = job.memory, 1
             else:
                 break

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
-from agent.config.machine import usable_cores
+from agent.config.machine import usable_cores, usable_gpus
 from agent.study.jobs import Job, Runner
 from agent.study.local_runner import LocalRunner, fit_to_memory
 
 
 def local_capacity(jobs: Sequence[Job], limit: int | None) -> int:
-    return fit_to_memory(jobs, max(1, min(limit or usable_cores(), len(jobs))))
+    room = len(usable_gpus()) if any(job.gpus for job in jobs) else usable_cores()
+    return fit_to_memory(jobs, max(1, min(limit or room, len(jobs))))
 
 
 def open_runner(

@@ -1,7 +1,6 @@
 """How far runs have come, from their files alone, so that any process can tell."""
 
 import csv
-import fcntl
 import heapq
 import itertools
 import json
@@ -13,6 +12,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from agent.storage.locks import is_claimed
 from agent.storage.logs import PROGRESS
 from agent.study.folder import PLAN, failure_of
 from agent.study.saved import read_saved, run_directories
@@ -46,7 +46,7 @@ class RunStatus:
 def run_status(directory: Path, planned_steps: int = 0, running: bool | None = None) -> RunStatus:
     """Unless it is given, `running` is whether a process holds the directory's lock."""
     saved, rows = read_saved(directory), _last_rows(directory / PROGRESS)
-    running = _is_locked(directory) if running is None else running
+    running = is_claimed(directory) if running is None else running
     steps, score = (saved.steps, saved.score) if saved else (0, None)
     if running and rows and rows[-1][0] > steps:  # after a crash, such rows are done again
         steps, score = int(rows[-1][0]), None if math.isnan(rows[-1][2]) else rows[-1][2]
@@ -68,7 +68,7 @@ def folder_status(folder: Path) -> list[tuple[RunStatus, str]]:
         raise BadInput(f"there is no folder {folder}.")
     planned = dict.fromkeys(run_directories(folder), (0, ""))
     for place in {folder, *(run.parent for run in planned if run != folder)}:
-        planned |= _read_plan(place)
+        planned |= read_plan(place)
     if not planned:
         raise BadInput(f"there are no runs in {folder}: give a run directory or a folder of them.")
     return [(run_status(run, steps), label) for run, (steps, label) in sorted(planned.items())]
@@ -127,16 +127,7 @@ def _last_rows(path: Path) -> list[tuple[float, float, float]]:
         return []
 
 
-def _is_locked(directory: Path) -> bool:
-    try:
-        with (directory / ".lock").open("rb") as lock:
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
-    return False
-
-
-def _read_plan(folder: Path) -> dict[Path, tuple[int, str]]:
+def read_plan(folder: Path) -> dict[Path, tuple[int, str]]:
     try:
         runs = json.loads((folder / PLAN).read_bytes())["runs"]
         return {folder / run["name"]: (int(run["steps"]), str(run["method"])) for run in runs}

@@ -6,11 +6,13 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from agent.config.files import preset_names, read_toml
-from agent.config.learners import settings_for
+from agent.config.files import preset_names, read_preset, read_toml
+from agent.config.learners import ALGORITHM_ALIASES, find_learner, learner_name, settings_for
 from agent.config.schema import Setting, keyword
+from agent.display.terminal import note
 from agent.study.grid import LEARNER_KEYS, Grid, Method, Study, parse_grid, parse_values
 from envs.errors import BadInput, suggestion
+from envs.plugins import is_plugin
 
 # These belong to the command, not to a run. They stand at the top of the file, or are flags.
 OPTIONS = {
@@ -34,15 +36,6 @@ class StudyFile(NamedTuple):
     study: Study
     options: dict[str, Any]
     ranges: dict[str, Any]  # by setting, as they were written
-
-
-def has_lists(path: Path) -> bool:
-    """Whether a file that was given as train's is in fact a study."""
-    values = read_toml(path)
-    listed = _METHODS in values or any(isinstance(value, list) for value in values.values())
-    if listed and re.search(r"\w:\w", str(values)):  # train's files import no code unasked
-        raise BadInput(f"{path} has lists, and may name modules to import: give it as --study.")
-    return listed
 
 
 def read_study(path: Path, algs: Collection[str] = ()) -> StudyFile:
@@ -75,16 +68,29 @@ def read_study(path: Path, algs: Collection[str] = ()) -> StudyFile:
 def _method(name: str, grid: Grid, shared: Grid) -> Method:
     if not _METHOD_NAME.fullmatch(name):
         raise BadInput("a method's name is up to 60 letters, digits, spaces and _ . + -")
-    if grid.keys() & LEARNER_KEYS:
+    if not grid.keys() & LEARNER_KEYS and keyword(name) in (*preset_names(), *ALGORITHM_ALIASES):
+        key = "alg" if keyword(name) in settings_for()["alg"].choices else "preset"
+        grid = {key: [keyword(name)]} | grid
+    inherited = {key: shared[key] for key in LEARNER_KEYS if key in shared and key not in grid}
+    if not grid.keys() & LEARNER_KEYS and not inherited:
+        hint = suggestion(name, preset_names())
+        raise BadInput(f'say what it trains, such as alg = "a2c" or preset = "fast".{hint}')
+    if inherited and grid.keys() & LEARNER_KEYS and not _fit_together(inherited | grid):
+        ((key, values),) = inherited.items()
+        note(f"{name} goes without the {key} {', '.join(values)}, which is for another learner.")
         return Method(name, grid)
-    if keyword(name) in settings_for()["alg"].choices:
-        return Method(name, {"alg": [keyword(name)]} | grid)
-    if keyword(name) in preset_names():
-        return Method(name, {"preset": [keyword(name)]} | grid)
-    if inherited := {key: shared[key] for key in LEARNER_KEYS if key in shared}:
-        return Method(name, inherited | grid)
-    hint = suggestion(name, preset_names())
-    raise BadInput(f'say what it trains, such as alg = "a2c" or preset = "fast".{hint}')
+    return Method(name, inherited | grid)
+
+
+def _fit_together(grid: Grid) -> bool:
+    """Whether each learner is that of each preset, or is built on it."""
+    bases = [find_learner(learner_name(read_preset(preset))) for preset in grid["preset"]]
+    learners = {alg: find_learner(alg) for alg in grid["alg"]}
+    return all(
+        learner is base or (is_plugin(alg) and issubclass(learner, base))
+        for alg, learner in learners.items()
+        for base in bases
+    )
 
 
 def _grid(values: Mapping[str, object], settings: Mapping[str, Setting]) -> Grid:

@@ -151,7 +151,7 @@ class Assembly:
                     ends.callback(callback.on_end, run)
                 return loop.train()
         except NotFinite as error:
-            raise RunFailure(
+            raise NotFinite(
                 f"training diverged at step {sampler.steps:,}: {error}. Try a lower --lr."
             ) from None
 

@@ -3,7 +3,9 @@ import signal
 
 import pytest
 
+from agent import api
 from agent.storage.checkpoint import Checkpoint, choose_checkpoint, list_checkpoints
+from agent.storage.locks import claim
 from agent.storage.logs import steps_logged
 from agent.study.folder import trim_checkpoints
 from tests.helpers import (
@@ -51,6 +53,57 @@ def test_a_job_of_an_array_trains_one_run_and_saves_on_slurms_signal(tmp_path):
     assert finish(process).returncode == 128 + signal.SIGUSR1
     assert latest(run).agent_steps == steps_logged(run)
     assert [path for path in tmp_path.iterdir() if path.is_dir()] == [run]
+    assert "3 runs: 1 stopped, 2 waiting" in command_here("status", tmp_path).stdout
+
+
+def test_one_sweep_at_a_time_in_a_folder_but_for_job_arrays(tmp_path):
+    line = ["sweep", *TINY_LINE.split(), "--log_path", tmp_path]
+    with claim(tmp_path, print, shared=True):
+        refused = command_here(*line)
+        assert (refused.returncode, "in use by another" in refused.stderr) == (2, True)
+        assert command_here(*line, "--index=0").returncode == 0
+
+
+def test_an_extended_run_whose_schedule_jumped_is_no_seed_of_a_fresh_one(tmp_path):
+    for seed, budgets in enumerate([(300, 900), (900,)]):
+        for budget in budgets:
+            tiny_run(tmp_path / str(seed), seed=seed, num_timesteps=budget, lrschedule="linear")
+    assert api.report(tmp_path).figures["methods"] == ["ars", "ars extended_from=300"]
+
+
+PARTS = """
+import gymnasium
+from agent.api import A2C
+
+def normalized(env):
+    return gymnasium.wrappers.NormalizeObservation(env)
+
+class Mine(A2C):
+    def loss(self, output, batch, **weights):
+        terms = super().loss(output, batch, **weights)
+        return terms | {"loss": 2 * terms["loss"]}
+"""
+
+
+@pytest.mark.slow
+def test_a_killed_study_with_plug_ins_gives_the_same_table_and_edited_code_is_no_seed(tmp_path):
+    (tmp_path / "own.py").write_text(PARTS)
+    own = ["--env=CartPole-v1", "--alg=own:Mine", "--wrapper=own:normalized", "--num_env=4"]
+    own += ["--num_timesteps=6000", "--save_interval=20", "--log_interval=20"]
+    line = ["sweep", *own, "--seed=0,1", "--jobs=2"]
+    process = start(*line, "--log_path=killed", cwd=tmp_path)
+    wait_for(lambda: steps_logged(tmp_path / "killed/CartPole-v1-own_Mine-0") > 500)
+    process.kill()
+    finish(process)
+    for folder in ("killed", "calm"):
+        assert command(*line, f"--log_path={folder}", cwd=tmp_path).returncode == 0
+    assert api.report(tmp_path / "killed").table == api.report(tmp_path / "calm").table
+
+    (tmp_path / "own.py").write_text(PARTS.replace("2 *", "-2 *"))
+    refused = command(*line, "--seed=2", "--log_path=killed", cwd=tmp_path)
+    assert (refused.returncode, "other code for own:Mine" in refused.stderr) == (2, True)
+    command("train", *own, "--seed=2", "--log_path=killed/by_hand", cwd=tmp_path)
+    assert sorted(cell["runs"] for cell in api.report(tmp_path / "killed").table) == [1, 2]
 
 
 def test_a_trimmed_run_keeps_its_best_agent_and_can_be_extended(tmp_path):

@@ -3,9 +3,12 @@ import shutil
 
 import pytest
 
+from agent.cli.studies import FLAGS, parse_study
 from agent.config import resolve
 from agent.study import local_runner
 from agent.study.game_sets import game_sets
+from agent.study.plan import plan_study
+from agent.study.runners import open_runner
 from envs.errors import BadInput
 from envs.scores import reference_scores
 from tests.study.studies import TINY_LINE, names, plan, tiny_run
@@ -114,6 +117,51 @@ def test_a_folder_whose_runs_have_another_setting_is_refused(seeds, earlier_swee
 def test_a_new_point_of_a_grid_may_not_differ_in_what_its_name_does_not_say(earlier_sweep):
     with pytest.raises(BadInput, match=r"lr is 0.05, not 0.1"):
         plan(f"{TINY_LINE} --lr 0.1 --noise_std 0.1,0.2", earlier_sweep)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--noise_std 0.1,0.2", "lr is 0.05, not 0.02"),
+        ("--env Acrobot-v1 --lr 0.1", "lr is 0.05, not 0.1"),
+        ("--env Acrobot-v1 --lr 0.05 --load_path {}", "fine_tuned is False, not True"),
+    ],
+)
+def test_nor_in_what_was_given_only_then_or_on_another_game(flags, message, earlier_sweep):
+    with pytest.raises(BadInput, match=message):
+        plan(f"{TINY_LINE} {flags.format(earlier_sweep / 'CartPole-v1-ars-0')}", earlier_sweep)
+    assert names(f"{TINY_LINE} --env Acrobot-v1 --lr 0.05", earlier_sweep) == ["Acrobot-v1-ars-0"]
+
+
+def test_a_job_of_an_array_plans_its_own_run_alone(tmp_path):
+    study = parse_study("sweep", "", FLAGS, [*TINY_LINE.split(), "--lr=1,2,3", "--seed=4,5"]).study
+    alone = [job.name for index in range(6) for job in plan_study(study, tmp_path, index).jobs]
+    assert alone == [job.name for job in plan_study(study, tmp_path).jobs]
+
+
+def test_runs_side_by_side_take_a_gpu_only_if_given_and_then_one_each(tmp_path, monkeypatch):
+    started = []
+
+    class Process(local_runner.TrainProcess):
+        def __init__(self, card):
+            self.card, self.channel = card, None
+
+        def train(self, directory, arguments):
+            started.append((self.card, [word for word in arguments if "device" in word]))
+
+        def outcome(self):
+            return None
+
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5,6")
+    monkeypatch.setattr(local_runner, "TrainProcess", Process)
+    monkeypatch.setattr(local_runner, "wait", lambda *_: None)
+    for flags in ("--seed 0,1", "--seed 0-7 --device gpu"):
+        jobs = plan(f"--env CartPole-v1 {flags}", tmp_path).jobs
+        runner = open_runner(jobs, None if "gpu" in flags else 2, None)
+        for job in jobs:
+            runner.submit(job)
+        runner.poll()
+    assert started == [(None, ["--device=cpu"])] * 2 + [(c, ["--device=gpu"]) for c in "356"]
 
 
 def test_a_value_that_becomes_a_list_keeps_its_run(earlier_sweep):

@@ -57,13 +57,13 @@ def test_a_file_as_windows_saves_it_reads_like_a_clean_one(encoding, tmp_path):
     assert names(write(tmp_path, typed, encoding), tmp_path) == clean
 
 
-def test_a_file_of_trains_settings_may_hold_lists(tmp_path):
-    text = 'env = "CartPole-v1"\nalg = "ppo"\npreset = "fast"\nlr = [0.1, 0.2]'
-    line = write(tmp_path, text).replace("--study", "--config")
-    assert names(line, tmp_path) == ["CartPole-v1-fast-lr=0.1-0", "CartPole-v1-fast-lr=0.2-0"]
-    write(tmp_path, f'{text}\nwrapper = "mine:wrap"')
-    with pytest.raises(BadInput, match="give it as --study"):
-        plan(line, tmp_path)
+def test_a_method_keeps_the_preset_at_the_top_or_is_said_to_go_without(tmp_path, capsys):
+    text = 'env = "CartPole-v1"\npreset = "fast_a2c"\n[methods.base]\n[methods.acktr]\n'
+    text += '[methods.mine]\nalg = "tests.plugins:Stray"'
+    base, acktr, mine = (job.config for job in plan(write(tmp_path, text), tmp_path).jobs)
+    assert mine.saved_settings(False) == base.saved_settings(False) | {"alg": mine.alg}
+    assert (base.preset, acktr.preset) == ("fast_a2c", None)
+    assert "acktr goes without the preset fast_a2c" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

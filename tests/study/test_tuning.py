@@ -3,6 +3,7 @@ import signal
 
 import pytest
 
+from agent.api import Callback
 from agent.config.learners import settings_for
 from agent.config.resolve import resolve
 from agent.study.tuning.ranges import Range, parse_ranges
@@ -10,6 +11,7 @@ from agent.study.tuning.scoring import compare, scale_for
 from agent.study.tuning.search import Search
 from envs.errors import BadInput
 from tests.helpers import command_here, finish, start, wait_for
+from tests.study.studies import TINY_LINE, tiny_run
 
 LIMITS = {"lr": Range([1e-5, 1.0], "log"), "nsteps": Range([5, 20], "choice")}
 SOLVED = 475  # Gymnasium's threshold for CartPole-v1
@@ -102,6 +104,39 @@ def test_a_search_goes_on_from_its_file_and_prunes_by_what_it_knew(tmp_path):
     assert resumed.propose().settings not in [trial.settings for trial in search.trials]
     with pytest.raises(BadInput, match=r"other settings: seed is \[0\] there"):
         Search(tmp_path, LIMITS, {"seed": [1]})
+
+
+def test_no_combination_is_tried_twice_and_a_pause_changes_no_proposal(tmp_path):
+    ranges = {"a": Range([1, 2, 3], "choice"), "b": Range([1, 4], "linear")}
+
+    def proposals(folder, ranges, pausing):
+        search = Search(folder, ranges, {})
+        for _ in range(12):
+            search = Search(folder, ranges, {}) if pausing else search
+            trial = search.propose()
+            search.score(trial, sum(trial.settings.values()), last=True)
+        return [tuple(trial.settings.values()) for trial in search.trials]
+
+    assert len(set(proposals(tmp_path / "all", ranges, False))) == 12
+    assert proposals(tmp_path / "a", LIMITS, False) == proposals(tmp_path / "b", LIMITS, True)
+
+
+class Impatient(Callback):
+    def on_update(self, run):
+        if run.config.lr > 0.05:
+            run.stop()
+
+
+def test_a_search_ends_with_its_choices_and_counts_no_trial_that_was_cut_short(tmp_path):
+    (tmp_path / "study.toml").write_text("fresh_seeds = 2\n[ranges]\nlr = [0.01, 0.1]")
+    line = ["tune", "--study", tmp_path / "study.toml", *TINY_LINE.split(), "--jobs=1"]
+    line += ["--num_timesteps=2000", "--eval_episodes=1", "--log_path", tmp_path / "runs"]
+    result = command_here(*line, f"--callback={__name__}:Impatient")
+    assert (result.returncode, "only 2 combinations" in result.stderr) == (0, True)
+    trials = json.loads((tmp_path / "runs/trials.json").read_text())["trials"]
+    assert {t["settings"]["lr"]: t["state"] for t in trials} == {0.01: "complete", 0.1: "failed"}
+    refused = command_here(*line, "--load_path", tiny_run(tmp_path / "trained"))
+    assert (refused.returncode, "fine_tuned is False, not True" in refused.stderr) == (2, True)
 
 
 @pytest.mark.slow

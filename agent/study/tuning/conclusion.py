@@ -25,6 +25,8 @@ def write_best(problem: Problem, number: int, tuned: Mapping[str, Any]) -> Path:
     """With the game, if there was only one."""
     given = problem.fixed_settings()
     fixed = {name: each[0] for name, each in given.items() if len(each) == 1 and name != "seed"}
+    if load_path := problem.starting_jobs[0].config.load_path:
+        fixed["load_path"] = load_path
     heading = f"# The settings of trial {number}, which tuned {', '.join(tuned)}.\n"
     path = problem.folder / BEST
     write_atomically(path, (heading + tomli_w.dumps({**fixed, **tuned})).encode())

@@ -1,7 +1,9 @@
 """What is tuned: one method on some games and seeds, and the jobs that try settings on it."""
 
 import dataclasses
+import math
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,8 @@ from agent.config.schema import Scope
 from agent.study.cells import expand
 from agent.study.grid import MAX_RUNS, Method, Study
 from agent.study.jobs import Job
-from agent.study.plan import plan_study
+from agent.study.plan import check_alike, plan_study
+from agent.study.saved import read_saved, run_directories
 from agent.study.tuning.ranges import parse_ranges
 from agent.study.tuning.scoring import scale_for
 from envs.errors import BadInput
@@ -38,7 +41,12 @@ class Problem:
         self.scale = scale_for([job.config.env for job in self.starting_jobs])
         for name, each in self.ranges.items():  # a setting that no run uses is refused here
             for value in each.values:
-                expand(self._changed(method.name, {name: [value]}))
+                for cell in expand(self._changed(method.name, {name: [value]})):
+                    cell.resolve()
+        self.combinations = math.prod(each.size for each in self.ranges.values())
+        first = self.starting_jobs[0]
+        for earlier in filter(None, map(read_saved, islice(run_directories(folder / "trials"), 1))):
+            check_alike(first.config, first.spaces, earlier, self.ranges)
 
     def check_size(self, trials: int) -> None:
         if trials * len(self.starting_jobs) > MAX_RUNS:
@@ -66,7 +74,8 @@ class Problem:
         grid = {key: [value] for key, value in settings.items()}
         grid["eval_interval"] = [self.starting_jobs[0].config.num_timesteps]
         grid["seed"] = list(range(self.seeds[-1] + 1, self.seeds[-1] + 1 + count))
-        return self._jobs(name, grid, self.folder / "check")
+        jobs = self._jobs(name, grid, self.folder / "check")
+        return [_without_callbacks(job) for job in jobs]
 
     def _changed(self, name: str | None, grid: Mapping[str, list[Any]]) -> Study:
         method = Method(name, self._method.grid | dict(grid))
@@ -80,6 +89,11 @@ def _until(job: Job, share: float) -> Job:
     steps = max(1, round(share * job.config.num_timesteps))
     config = dataclasses.replace(job.config, stop_after=steps)
     return dataclasses.replace(job, flags={**job.flags, "stop_after": steps}, config=config)
+
+
+def _without_callbacks(job: Job) -> Job:
+    """One that stops runs early would leave nothing to compare."""
+    return dataclasses.replace(job, flags={k: v for k, v in job.flags.items() if k != "callback"})
 
 
 def labels_of(jobs: Sequence[Job]) -> dict[Path, str]:

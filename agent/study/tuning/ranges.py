@@ -1,5 +1,6 @@
 """The [ranges] of a study file: for each setting, a list of choices or two limits."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -15,6 +16,13 @@ _FIXED = ("env", "seed", "num_timesteps", "threads", "device", *LEARNER_KEYS)
 class Range(NamedTuple):
     values: list[Any]  # the choices, or the low and the high limit
     scale: str  # "choice", "linear" or "log"
+
+    @property
+    def size(self) -> float:
+        if self.scale == "choice":
+            return len(self.values)
+        low, high = self.values
+        return high - low + 1 if isinstance(low, int) else math.inf
 
 
 def parse_ranges(tables: Mapping[str, object], settings: Mapping[str, Setting]) -> dict[str, Range]:

@@ -50,20 +50,18 @@ class Search:
         self.trials = self._read()
         self._asked: dict[int, optuna.Trial] = {}
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        with warnings.catch_warnings(action="ignore"):  # some releases call options experimental
-            # A resumed search must not draw its first random trials again.
-            sampler = optuna.samplers.TPESampler(
-                n_startup_trials=RANDOM_TRIALS, seed=len(self.trials), constant_liar=True
-            )
         pruner = optuna.pruners.MedianPruner(n_startup_trials=_UNPRUNED_TRIALS)
-        self._study = optuna.create_study(direction="maximize", sampler=sampler, pruner=pruner)
+        self._study = optuna.create_study(direction="maximize", pruner=pruner)
         for trial in self.trials:
-            self._study.enqueue_trial(trial.settings)
-            self._asked[trial.number] = self._study.ask(self._distributions)
+            self._begin(trial)
             for stage, score in enumerate(trial.scores):
                 self._report(trial, stage, score)
             if trial.state != "running":
                 self._tell(trial)
+
+    def _begin(self, trial: Trial) -> None:
+        self._study.enqueue_trial(trial.settings)
+        self._asked[trial.number] = self._study.ask(self._distributions)
 
     @property
     def best(self) -> Trial | None:
@@ -71,18 +69,34 @@ class Search:
         return max(complete, key=lambda trial: trial.scores[-1] or 0.0, default=None)
 
     def propose(self) -> Trial:
-        asked = self._asked[len(self.trials)] = self._study.ask(self._distributions)
-        settings = {name: self._rounded(name, value) for name, value in asked.params.items()}
-        self.trials.append(Trial(len(self.trials), settings))
+        """Untried settings, of which there must be some. Only the trials so far decide them."""
+        number, tried = len(self.trials), [trial.settings for trial in self.trials]
+        with warnings.catch_warnings(action="ignore"):  # some releases call options experimental
+            self._study.sampler = optuna.samplers.TPESampler(
+                n_startup_trials=RANDOM_TRIALS, seed=number, constant_liar=True
+            )
+        settings = self._draw()
+        self._study.sampler = optuna.samplers.RandomSampler(seed=number)
+        while settings in tried:
+            settings = self._draw()
+        self.trials.append(Trial(number, settings))
+        self._begin(self.trials[-1])
         self._write()
         return self.trials[-1]
 
+    def _draw(self) -> dict[str, Any]:
+        asked = self._study.ask(self._distributions)
+        self._study.tell(asked, state=TrialState.FAIL)  # which the sampler and the pruner ignore
+        return {name: self._rounded(name, value) for name, value in asked.params.items()}
+
     def _rounded(self, name: str, value: Any) -> Any:
-        """To the digits that a person would write, provided that it stays in its range."""
+        """To the digits that a person would write, provided that it stays new and in its range."""
         limits = self._distributions[name]
         if not isinstance(limits, FloatDistribution):
             return value
-        return min(max(float(f"{value:.4g}"), limits.low), limits.high)
+        rounded = float(f"{value:.4g}")
+        taken = any(trial.settings[name] == rounded for trial in self.trials)
+        return rounded if limits.low <= rounded <= limits.high and not taken else value
 
     def score(self, trial: Trial, score: float | None, last: bool) -> None:
         """Record a stage's score. That may end the trial."""

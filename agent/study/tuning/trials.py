@@ -13,8 +13,6 @@ from agent.study.tuning.search import Search, Trial
 from agent.training.signals import StopSignals
 from envs.errors import BadInput, RunFailure
 
-_DIVERGED = "training diverged"  # how `train` begins that message
-
 
 class TrialLoop:
     def __init__(self, problem: Problem, search: Search, runner: Runner, total: int) -> None:
@@ -67,10 +65,12 @@ class TrialLoop:
         trial = self._unfinished.pop(job)
         if outcome.status:
             reason = report_failure(job, outcome)
-            if not reason.startswith(_DIVERGED):  # a full disk says nothing about the settings
+            if not outcome.diverged:  # a full disk says nothing about the settings
                 raise RunFailure(f"{job.directory} failed. The same command resumes the search.")
             if trial.state == "running":
                 self._search.fail(trial, reason)
+        elif not is_done(job) and trial.state == "running":
+            self._search.fail(trial, "a callback stopped one of its runs early.")
         if trial not in self._unfinished.values():
             if trial.state == "running":
                 self._judge(trial)
