@@ -37,6 +37,14 @@ def _select_variant(ale: ALEInterface, spec: GameSpec) -> None:
         select(wanted)
 
 
+def unwrapped_reward(reward: int, score: float) -> int:
+    """A counter of 4 to 7 digits that runs over looks like the loss of nearly all that it holds."""
+    for capacity in (10**4, 10**5, 10**6, 10**7):
+        if 0.9 * capacity <= -reward < capacity and score >= -reward:
+            return reward + capacity
+    return reward
+
+
 class AtariGame:
     def __init__(self, spec: GameSpec, drawable: bool = False) -> None:
         self._spec, self.wrappers = spec, StatefulWrappers()
@@ -105,7 +113,8 @@ class AtariGame:
         for remaining in range(frames, 0, -1):
             if not sticky or self._random.random() >= sticky:
                 self._held = action
-            reward += ale.act(self._held)  # once the game is over this does nothing
+            gain = ale.act(self._held)  # once the game is over this does nothing
+            reward += gain if gain >= 0 else unwrapped_reward(gain, self.score + reward)
             if remaining == min(2, frames):
                 self._keep_screen(0)
                 if self._earlier_picture is not None:

@@ -95,7 +95,10 @@ class GymnasiumGame:
     def render(self) -> np.ndarray | None:
         if self._env.render_mode == "rgb_array":
             with contextlib.suppress(gymnasium.error.DependencyNotInstalled):
-                return np.asarray(self._env.render(), np.uint8)
+                picture = np.asarray(self._env.render())
+                if picture.dtype.kind in "bf" and picture.max() <= 1:
+                    picture = np.rint(255 * picture)
+                return picture.clip(0, 255).astype(np.uint8)
         return None
 
     def close(self) -> None:

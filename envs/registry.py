@@ -66,8 +66,16 @@ def make_environment(name: str, drawable: bool = False) -> Env:
 
 def apply_wrapper(name: str, env: Env) -> Env:
     wrapper = _load_function(name)
-    with plugins.blaming(name):
-        return _checked(name, wrapper(env))
+    try:
+        with plugins.blaming(name):
+            return _checked(name, wrapper(env))
+    except BadInput as error:
+        if env.render_mode is None and re.search("render.mode", str(error.__cause__), re.I):
+            raise BadInput(
+                f"{name} needs the game's pictures, which wrappers do not get. For videos, use "
+                "train --save_video_interval or evaluate --video."
+            ) from None
+        raise
 
 
 def check_factory(name: str) -> None:

@@ -24,7 +24,7 @@ class _Toy(gymnasium.Env[np.ndarray, Any]):
         return self._observe(), reward, over, False, {}
 
     def _begin(self) -> None:
-        raise NotImplementedError
+        """Set up whatever it has beside the time."""
 
     def _advance(self, action: int) -> tuple[float, bool]:
         raise NotImplementedError
@@ -63,9 +63,6 @@ class Corridor(_Toy):
     action_space = spaces.Discrete(2)
     observation_space = spaces.Box(0.0, 1.0, (LENGTH + 1,), np.float32)
 
-    def _begin(self) -> None:
-        """The position is the time."""
-
     def _advance(self, action: int) -> tuple[float, bool]:
         if action == 0:
             return 0.1, True
@@ -74,6 +71,21 @@ class Corridor(_Toy):
 
     def _observe(self) -> np.ndarray:
         return np.eye(self.LENGTH + 1, dtype=np.float32)[self._time]
+
+
+class Lock(_Toy):
+    """Only 20 right choices in a row earn 1, and a wrong one ends it. Random play: 1e-6."""
+
+    CODE = (1, 0, 0, 1, 1, 0, 1, 0, 0, 0, 1, 1, 1, 0, 1, 0, 0, 1, 0, 1)
+    action_space = spaces.Discrete(2)
+    observation_space = spaces.Box(0.0, 1.0, (len(CODE) + 1,), np.float32)
+
+    def _advance(self, action: int) -> tuple[float, bool]:
+        right, last = action == self.CODE[self._time - 1], self._time == len(self.CODE)
+        return float(right and last), last or not right
+
+    def _observe(self) -> np.ndarray:
+        return np.eye(len(self.CODE) + 1, dtype=np.float32)[self._time]
 
 
 class Recall(_Toy):
@@ -101,9 +113,6 @@ class Endless(_Toy):
 
     action_space = spaces.Discrete(2)
     observation_space = spaces.Box(0.0, 1.0, (1,), np.float32)
-
-    def _begin(self) -> None:
-        """There is one state."""
 
     def _advance(self, action: int) -> tuple[float, bool]:
         return 1.0, False
@@ -163,5 +172,5 @@ class Trek(Field):
 
 TOY_TASKS: dict[str, type[_Toy]] = {
     f"Toy/{task.__name__}-v0": task
-    for task in (Catch, Corridor, Recall, Endless, Field, Corners, Crossroads, Trek)
+    for task in (Catch, Corridor, Lock, Recall, Endless, Field, Corners, Crossroads, Trek)
 }

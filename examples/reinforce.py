@@ -42,7 +42,9 @@ class Reinforce(RolloutLearner):
 
     def learn(self, rollout: Rollout, progress: float) -> dict[str, float]:
         config = self.config
-        returns = discount_with_dones(rollout.rewards, rollout.first[1:], config.gamma).numpy()
+        rewards, ended = rollout.rewards.copy(), rollout.first[1:]
+        rewards[-1] += config.gamma * self.baseline * ~ended[-1]  # stands for what is yet to come
+        returns = discount_with_dones(rewards, ended, config.gamma).numpy()
         batch = Batch.of(rollout, config.gamma)._replace(advantages=returns - self.baseline)
         self.baseline += (1 - config.baseline_decay) * (float(returns.mean()) - self.baseline)
         metrics = self.updater.step(batch, config.learning_rate(progress))

@@ -42,6 +42,20 @@ class LateNan(Plain):
         return np.nan if self.lifetime > 50 else 0.0
 
 
+class LateHuge(Plain):
+    def reward(self, action):
+        return 1e30 if self.lifetime > 50 else 0.0
+
+
+class Pale(Plain):
+    """It draws in floats from 0 to 1."""
+
+    render_mode = "rgb_array"
+
+    def render(self):
+        return np.full((4, 4, 3), 0.95)
+
+
 class Raising(Plain):
     """Late enough to pass for sound when it is tried out."""
 

@@ -133,6 +133,38 @@ def test_reinforce_learns(round_trip, tmp_path):
 
 
 @pytest.mark.slow
+def test_curiosity_opens_the_lock_and_its_networks_resume(round_trip, tmp_path):
+    part, settings = {"alg": "curiosity:Curious"}, {"env": "Toy/Lock-v0", **ONE_THREAD}
+    export = ["export", "--checkpoint=paused", "--out=curious.onnx", *flags(**part)]
+    round_trip(part, settings | {"num_timesteps": 60_000, "stop_score": 1}, 1000, [export])
+    assert [game["r"] for game in rows(tmp_path / "whole/0.monitor.csv")[-20:]] == ["1.0"] * 20
+    assert set(latest(tmp_path / "paused").policy["networks"]) == {"target", "predictor"}
+    outputs = onnxruntime.InferenceSession(tmp_path / "curious.onnx").get_outputs()
+    assert "curious_value" in [output.name for output in outputs]
+
+
+@pytest.mark.slow
+def test_an_auxiliary_head_learns_under_kfac_and_can_be_read(round_trip, tmp_path, monkeypatch):
+    part = {"alg": "auxiliary:RewardPrediction"}
+    settings = CARTPOLE | {"optimizer": "kfac", "lr": 0.25, "nsteps": 16, "num_timesteps": 2560}
+    round_trip(part, settings, pause=500)
+    monkeypatch.syspath_prepend(EXAMPLES)
+    choice = api.load_policy(tmp_path / "paused", **part).act(np.zeros((1, 4)))
+    assert choice.heads["rewards"] == pytest.approx(1, abs=0.2)  # CartPole pays 1 a step
+    assert choice.features.shape == (1, 64)
+
+
+@pytest.mark.slow
+def test_shifts_change_what_is_learned_and_resume(round_trip, tmp_path):
+    part = {"alg": "shifts:Shifted"}
+    settings = ATARI | {"preset": "fast_dqn", "nsteps": 8, "observation_warmup": 16}
+    settings |= {"num_timesteps": 96, "batch_size": 32}
+    unshifted = ["train", *flags(**part, **settings, shift=0), "--log_path=plain"]
+    round_trip(part, settings, pause=48, then=[unshifted])
+    assert outcome(tmp_path / "plain")["weights"] != outcome(tmp_path / "whole")["weights"]
+
+
+@pytest.mark.slow
 def test_a_shaped_reward_leaves_the_scores_raw(round_trip, tmp_path):
     (tmp_path / "tenth.py").write_text(TENTH)
     cartpole = ["train", *flags(num_timesteps=800, **CARTPOLE)]

@@ -3,6 +3,7 @@
 
 import functools
 import statistics
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from agent.algorithms.learner import RolloutLearner
 from agent.algorithms.optimizers import OptimizerSettings, build_optimizer
 from agent.algorithms.updater import Terms, Updater
 from agent.config.schema import setting
-from agent.config.settings import Config
+from agent.config.settings import FINE_TUNING, Config
 from agent.experience.rollout import Rollout
 from agent.interfaces import Metrics, Tensor
 from agent.networks.heads import Heads, actor_critic
@@ -54,6 +55,10 @@ class ActorCriticSettings(OptimizerSettings, AdvantageSettings):
 
     def entropy_weight(self, progress: float) -> float:
         return InverseLinearTimeDecay(self.ent_coef)(progress * self.anneal_entropy)
+
+    def for_fine_tuning(self, annealed: bool) -> dict[str, Any]:
+        entropy = {"ent_coef": float(f"{self.ent_coef * FINE_TUNING:.3g}")}
+        return super().for_fine_tuning(annealed) | (entropy if self.anneal_entropy else {})
 
     def schedules(self, progress: float) -> Metrics:
         annealed = {"ent_coef": self.entropy_weight(progress)} if self.anneal_entropy else {}

@@ -20,8 +20,9 @@ from agent.networks.heads import further_graph, main_graph
 from agent.networks.network import Network
 from agent.networks.policy import NetworkPolicy
 from agent.ops.statistics import Moments
+from envs.errors import BadInput
 from envs.plugins import blaming_if_plugin
-from envs.protocol import Spaces
+from envs.protocol import Spaces, split_list
 from envs.seeds import Stream, generator
 from envs.vector import split_evenly
 
@@ -70,6 +71,7 @@ class Learner:
     ) -> TrainedPolicy:
         """What acts, untrained."""
         network, groups = cls.build_network(config, spaces), config.groups
+        network.frozen = split_list(config.freeze)
         network.pool, network.shard_count = pool or network.pool, len(groups)
         return NetworkPolicy(network, config.greedy_epsilon, {g.stop - g.start for g in groups})
 
@@ -77,7 +79,15 @@ class Learner:
     def check_settings(cls, config: Any, spaces: Spaces) -> None:
         """Raise `BadInput` if it cannot train this network with these settings."""
         config.check(spaces)
-        check_optimizer(config, cls.build_graph(config, spaces))
+        graph, frozen = cls.build_graph(config, spaces), set(split_list(config.freeze))
+        check_optimizer(config, graph)
+        layers = dict.fromkeys(name.partition("/")[0] for name in graph.weights)
+        if not frozen < layers.keys():
+            fault = f"has no layer {min(frozen - layers.keys())}" if frozen - layers.keys() else ""
+            raise BadInput(
+                f"freeze: {config.network} {fault or 'needs one layer that learns'}. "
+                f"It has {', '.join(layers)}."
+            )
 
     @classmethod
     def working_memory(cls, config: Any, spaces: Spaces) -> int:

@@ -7,7 +7,7 @@ from typing import Any
 
 from agent.algorithms.updater import Optimizer
 from agent.config.schema import setting
-from agent.config.settings import Config
+from agent.config.settings import FINE_TUNING, Config
 from agent.networks.graph import Graph
 from agent.networks.network import Network
 from agent.optimizers.first_order import FirstOrder
@@ -16,6 +16,7 @@ from agent.optimizers.kfac.steps import KFACSettings
 from agent.optimizers.links import Adam, Chain, LayerRate, Link, RMSProp, WeightDecay
 from agent.optimizers.soap import Soap
 from envs.errors import BadInput
+from envs.protocol import split_list
 
 MAX_FACTOR_WIDTH = 8192
 
@@ -57,6 +58,11 @@ class OptimizerSettings(Config):
         """Whether the critic's errors are measured in units of each rollout's own."""
         return False
 
+    def for_fine_tuning(self, annealed: bool) -> dict[str, Any]:
+        """K-FAC's step is as long as the root of its trust region, whatever the learning rate."""
+        clip = {"kfac_clip": float(f"{self.kfac_clip * FINE_TUNING**2:.3g}")}
+        return super().for_fine_tuning(annealed) | (clip if annealed else {})
+
 
 def build_optimizer(
     config: OptimizerSettings, network: Network, modules: Sequence[str] = ()
@@ -92,7 +98,7 @@ def build_rule(config: OptimizerSettings) -> Chain:
         links.append(LayerRate("policy", config.policy_lr_factor))
     if config.decoupled_weight_decay:
         links.append(WeightDecay(config.decoupled_weight_decay))
-    return Chain(*links)
+    return Chain(*links, *(LayerRate(layer, 0) for layer in split_list(config.freeze)))
 
 
 def check_optimizer(config: Config, graph: Graph) -> None:

@@ -52,18 +52,18 @@ class QLambda(ReplayLearner):
         drawn: int = (1 + config.replay_ratio) * config.num_env * (config.nsteps + 1)
         return super().working_memory(config, spaces) + drawn * observation
 
-    def batch_of(self, sequences: Rollout) -> Rollout:
+    def batch_of(self, rollout: Rollout) -> Rollout:
         """G[t] = r[t] + gamma ((1 - lam) V[t+1] + lam G[t+1]), by the network as it is now."""
 
         def evaluate(observations: np.ndarray) -> np.ndarray:
-            return self.policy.act(observations, sequences.memory, sequences.first[0], None).values
+            return self.policy.act(observations, rollout.memory, rollout.first[0], None).values
 
-        values = np.stack(self.network.pool.map(evaluate, list(sequences.observations)))
+        values = np.stack(self.network.pool.map(evaluate, list(rollout.observations)))
         # A step that was cut off is paid its own value, so the steps before it bootstrap from that.
-        paid = np.where(sequences.truncated, values[:-1], sequences.rewards)
-        valued = sequences._replace(rewards=paid, values=values, final_values=np.zeros_like(paid))
+        paid = np.where(rollout.truncated, values[:-1], rollout.rewards)
+        valued = rollout._replace(rewards=paid, values=values, final_values=np.zeros_like(paid))
         batch = Rollout.of(valued, self.config.gamma, self.config.lam)
-        return batch._replace(rewards=sequences.rewards)
+        return batch._replace(rewards=rollout.rewards)
 
     def loss(self, output: Output, batch: Rollout) -> Terms:
         best = output.critic

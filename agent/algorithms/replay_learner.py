@@ -36,7 +36,7 @@ class ReplaySettings(OptimizerSettings):
     buffer_size: int = setting(10_000, "steps that replay holds", 1, 10**9)
     learning_starts: int = setting(10_000, "steps before the first update", 0, 10**12)
     batch_size: int = setting(32, "transitions in an update", 1, 65_536)
-    exploration_fraction: float = setting(0.1, "share of the budget over which epsilon falls from 1", 1e-12, 1)
+    exploration_fraction: float = setting(0.1, "share of the budget over which epsilon falls from 1", 0, 1)
     exploration_final_eps: float = setting(0.01, "epsilon after that, and in evaluation", 0, 1)
     # fmt: on
 
@@ -55,7 +55,11 @@ class ReplaySettings(OptimizerSettings):
 
     def extra_epsilon(self, progress: float) -> float:
         """On top of the policy's own `exploration_final_eps`."""
-        return InverseLinearTimeDecay(1.0, self.exploration_fraction)(progress)
+        fraction = self.exploration_fraction
+        return InverseLinearTimeDecay(1.0, fraction)(progress) if fraction else 0.0
+
+    def for_fine_tuning(self, annealed: bool) -> dict[str, Any]:
+        return super().for_fine_tuning(annealed) | {"exploration_fraction": 0.0}
 
     def schedules(self, progress: float) -> Metrics:
         extra = self.extra_epsilon(progress)

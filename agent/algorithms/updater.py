@@ -124,7 +124,9 @@ class Updater:
         _warn_of_pitfalls(strays)
         if all(gradient is None for gradient in gradients.values()):
             raise ValueError("the loss does not depend on the network: compute it from `output`")
-        gradients = {n: tf.zeros_like(weights[n]) if g is None else g for n, g in gradients.items()}
+        for name, gradient in gradients.items():
+            if gradient is None or name.partition("/")[0] in network.frozen:
+                gradients[name] = tf.zeros_like(weights[name])
         return gradients, means, {n: term for n, term in terms.items() if term.shape.rank == 2}
 
     def get_state(self) -> State:

@@ -1,5 +1,6 @@
 """A trained agent, to act with."""
 
+import contextlib
 import os
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agent.api.parts import NamedParts, part_names
+from agent.backend.lazy import import_tensorflow, tf
 from agent.display.terminal import warn
 from agent.storage.checkpoint import Checkpoint, choose_checkpoint
 from agent.training import backend
@@ -37,7 +39,8 @@ class Agent:
         self.game, self.agent_steps = checkpoint.config.game_title, checkpoint.agent_steps
         self.action_names, self.observation_shape = spaces.action_names, spaces.observation_shape
         self._random = np.random.default_rng(seed)
-        self._policy = backend.load_policy(checkpoint, "auto")  # a GPU stays visible to the caller
+        with self._on_the_cpu():
+            self._policy = backend.load_policy(checkpoint)
         self._policy.shows_heads = True
 
     def act(
@@ -45,17 +48,22 @@ class Agent:
     ) -> Choice:
         """For a batch [N, *observation_shape]. Leave `memory` out at an episode's start."""
         batch = self._checked_observations(np.asarray(observations))
-        decision = self._policy.act(
-            batch,
-            self._checked_memory(memory, len(batch)),
-            np.zeros(len(batch), bool),
-            None if greedy else self._random.random(len(batch)),
-        )
+        memory, first = self._checked_memory(memory, len(batch)), np.zeros(len(batch), bool)
+        draws = None if greedy else self._random.random(len(batch))
+        with self._on_the_cpu():
+            decision = self._policy.act(batch, memory, first, draws)
         actions = decision.actions + self._checkpoint.spaces.first_action
         choice = Choice(actions, np.exp(decision.log_policy), decision.values, decision.memory)
         choice.heads = dict(decision.heads)
         choice.features = choice.heads.pop("features")
         return choice
+
+    def _on_the_cpu(self) -> contextlib.AbstractContextManager[object]:
+        """The caller's TensorFlow is not set up in any way, and any GPU stays the caller's."""
+        if not self._checkpoint.config.unrolls:
+            return contextlib.nullcontext()
+        import_tensorflow()
+        return tf.device("/CPU:0")
 
     def _checked_observations(self, batch: np.ndarray) -> np.ndarray:
         dtype = self._checkpoint.spaces.observation_dtype

@@ -4,32 +4,34 @@ It takes seconds and half a gigabyte to load. With this `tf`, a learner's settin
 `--help` or to refuse a bad flag, without paying for that.
 """
 
+import contextlib
 import gc
 import importlib
 import os
 import sys
 
 from agent.interfaces import Tensor
+from envs.processes import with_variables
 
 _KERAS = "keras.src.optimizers"
 
 
-def set_tensorflow_defaults() -> None:
-    """TensorFlow reads these as it is imported."""
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # off by default on many processors
+def tensorflow_defaults() -> contextlib.AbstractContextManager[None]:
+    """Around anything that may import TensorFlow, which reads these then."""
+    defaults = {"TF_CPP_MIN_LOG_LEVEL": "3", "TF_ENABLE_ONEDNN_OPTS": "1"}  # off on many processors
+    return with_variables({name: os.environ.get(name, value) for name, value in defaults.items()})
 
 
 def import_tensorflow() -> None:
     """Without Keras, which is nearly half of the time. `tf.keras` still loads it on first use."""
-    set_tensorflow_defaults()
     if "tensorflow" in sys.modules:
         return
     sys.modules[_KERAS] = None  # type: ignore[assignment]  # TensorFlow forgives its ImportError
     collecting = gc.isenabled()
     gc.disable()  # it would search a million new objects, again and again, and find no garbage
     try:
-        importlib.import_module("tensorflow")
+        with tensorflow_defaults():
+            importlib.import_module("tensorflow")
     finally:
         del sys.modules[_KERAS]
         gc.freeze()

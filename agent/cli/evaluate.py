@@ -29,9 +29,10 @@ from agent.interfaces import FinishedGame, Policy
 from agent.storage.atomic import check_output, replacing
 from agent.storage.checkpoint import WHICH, Checkpoint, choose_checkpoint, find_checkpoint
 from agent.study.evaluation import evaluate_folder, is_folder_of_runs, keep_with_run
-from agent.training.backend import load_policy
+from agent.training.backend import load_policy, start_tensorflow
 from agent.training.continuation import check_spaces, named_plugins
 from agent.training.evaluation import distinct_games, play_episodes, summarize
+from agent.training.fine_tuning import on_another_game
 from agent.training.signals import StopSignals
 from envs.errors import BadInput
 from envs.games import describe
@@ -59,7 +60,7 @@ class Options:
     which: str = setting("latest", "the checkpoint to take from a run directory", choices=WHICH)
     member: int | None = setting(None, "of a population, this member instead of its leader", 0, 1000)
     random: bool = setting(False, "score the random policy on --env instead")
-    env: str | None = setting(None, "the game for --random; with --checkpoint, an id of the agent's own game")
+    env: str | None = setting(None, "the game for --random; with --checkpoint, another Atari game whose actions the agent has")
     wrapper: str | None = setting(None, "the wrappers that the agent was trained under, or others, as module:name")
     network: str | None = setting(None, "the agent's network again, if it is a module:name")
     alg: str | None = setting(None, "its learner again, if it is a module:name")
@@ -141,6 +142,11 @@ def evaluate(options: Options, signals: StopSignals) -> tuple[Report, GameSpec] 
             network=options.network,
         )
     config, spaces = _resolve(options, checkpoint)
+    own_game = checkpoint.config.game_title if checkpoint else None
+    if checkpoint and config.env != checkpoint.config.env:
+        checkpoint = on_another_game(checkpoint, config, spaces)
+    elif checkpoint:
+        check_spaces(checkpoint, spaces)
     spec = config.game_spec()
     greedy = options.greedy or config.greedy_epsilon == 0
     if (distinct := distinct_games(spec, greedy, options.episodes)) < options.episodes:
@@ -157,6 +163,7 @@ def evaluate(options: Options, signals: StopSignals) -> tuple[Report, GameSpec] 
     protocol = config.protocol_settings(spaces.pixels) | {"greedy": greedy}
     report = {
         "game": config.game_title,
+        "trained_on": own_game,
         "protocol": {name: value for name, value in protocol.items() if value is not None},
         "checkpoint": str(checkpoint.path) if checkpoint else None,
         "which": which,
@@ -181,9 +188,7 @@ def _resolve(options: Options, checkpoint: Checkpoint | None) -> tuple[Config, S
     if not checkpoint:
         raise BadInput("give --checkpoint RUN_OR_FILE, or --env GAME --random.")
     config = evaluation_settings(checkpoint.config, given, warn)
-    spaces = describe(config.game_spec())
-    check_spaces(checkpoint, spaces)
-    return config, spaces
+    return config, describe(config.game_spec())
 
 
 def _play(
@@ -207,6 +212,8 @@ def _play(
             drawable=watched,
         )
         resources.callback(games.close)
+        if checkpoint and config.unrolls:  # one observation at a time is work for one CPU thread
+            start_tensorflow("cpu", threads=1, groups=1)
         policy = load_policy(checkpoint) if checkpoint else RandomPolicy(spaces.num_actions)
         games.wait_until_ready()
         if options.video:  # then a signal ends the video properly

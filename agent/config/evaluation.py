@@ -7,6 +7,7 @@ from typing import Any
 from agent.config.game import GameSettings, Settings, named_settings
 from agent.config.schema import settings_of
 from envs.errors import BadInput
+from envs.names import atari_games
 
 _DECLARED = settings_of(GameSettings)
 
@@ -24,7 +25,9 @@ def evaluation_settings(
             )
     changes = {**given, **named_settings({"env": saved.env, **given}, {})[1]}
     if changes["env"] != saved.env:
-        raise BadInput(f"this agent plays {saved.game_title}, not {given['env']}.")
+        if not saved.atari or changes["env"] not in atari_games():
+            raise BadInput(f"this agent plays {saved.game_title}, not {given['env']}.")
+        changes = {"mode": None, "difficulty": None} | changes  # each game numbers its own
     if changes.get("ram", saved.ram) != saved.ram:
         raise BadInput(f"this agent plays {saved.game_title} from its screen, not from RAM.")
     if changes.pop("observation_layout", "auto") not in ("auto", saved.observation_layout):
@@ -33,7 +36,7 @@ def evaluation_settings(
         if "atari" in _DECLARED[key].only and not saved.atari:
             raise BadInput(f"{key} applies to Atari games, not to {saved.game_title}.")
     if changes.pop("full_action_space", saved.full_action_space) != saved.full_action_space:
-        own = "all 18 actions" if saved.full_action_space else "the game's own actions"
+        own = "the full action set" if saved.full_action_space else "the game's own actions"
         warn(f"this agent keeps {own}, unlike the {given['protocol']} protocol.")
     own_settings = {key: value for key, value in changes.items() if key in _DECLARED}
     return dataclasses.replace(saved, log_info=None, **own_settings)

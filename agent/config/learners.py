@@ -47,6 +47,12 @@ def find_learner(alg: str) -> Any:
     return found
 
 
+def builds_on(alg: str, base: str) -> bool:
+    """Whether it is that learner, or a user's subclass of it."""
+    learner, other = find_learner(alg), find_learner(base)
+    return learner is other or (plugins.is_plugin(alg) and issubclass(learner, other))
+
+
 def learner_of(config: Config) -> Any:
     """Saved settings alone never have a user's code imported."""
     plugins.require_named("this agent", alg=config.alg)

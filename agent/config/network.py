@@ -60,7 +60,8 @@ class NetworkSettings:
                 yield
         except NeedsFrames:
             raise BadInput(
-                "this network needs frames, but the game gives a vector: use --network mlp."
+                "this network needs frames, but the game gives a vector: use --network mlp. A small "
+                "board can be read as frames with --observation_layout stack_last --frame_size N."
             ) from None
         except FramesTooSmall:
             raise BadInput(

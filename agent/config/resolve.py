@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from agent.backend.lazy import set_tensorflow_defaults
+from agent.backend.lazy import tensorflow_defaults
 from agent.config.files import parse_settings, read_preset, read_settings
 from agent.config.game import describe_game, named_settings
 from agent.config.learners import (
@@ -84,8 +84,8 @@ def load_plugins(flags: Mapping[str, Any]) -> None:
     for key, declared in settings_for().items():
         names = (flags.get(key) or "").split(",") if declared.plugins else []
         for name in filter(plugins.is_plugin, names):
-            set_tensorflow_defaults()  # the user's module may be the first to import it
-            plugins.load(name.strip())
+            with tensorflow_defaults():  # the user's module may be the first to import it
+                plugins.load(name.strip())
 
 
 def _why_unused(key: str, config: Config) -> str:

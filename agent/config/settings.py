@@ -21,6 +21,7 @@ from envs.protocol import GameSpec, Spaces
 from envs.vector import split_evenly
 
 MAX_SEED = 2**63 - 1024  # TOML's integers have 64 bits
+FINE_TUNING = 0.1  # of the learning rate
 DEVICES = ("auto", "cpu", "gpu")
 GAME_TRAITS = {"atari": "Atari games", "pixels": "games with frames"}
 
@@ -70,6 +71,7 @@ class Config(NetworkSettings, GameSettings, _SubclassesAreDataclasses):
     lr: float = setting(7e-4, "learning rate", 0, 1e38)
     lrschedule: str = setting("linear", "linear falls to 0 at the end of the budget", choices=("linear", "constant"))
     observation_warmup: int = setting(2400, "random steps that start the statistics of standardize_observations; they count", 1, 100_000, only=_ROLLOUTS)
+    freeze: str | None = setting(None, "layers that do not learn, such as conv1,conv2", only=_ROLLOUTS)
 
     threads: int | None = setting(None, "threads for the network; chosen from the cores, then saved", 1, 256)
     device: str = setting("auto", "where the network runs; saved once chosen", choices=DEVICES, only=_ROLLOUTS)
@@ -110,6 +112,10 @@ class Config(NetworkSettings, GameSettings, _SubclassesAreDataclasses):
     def schedules(self, progress: float) -> Metrics:
         """By name, all that is a function of the share of the budget that is spent."""
         return {"learning_rate": self.learning_rate(progress)}
+
+    def for_fine_tuning(self, annealed: bool) -> dict[str, Any]:
+        """Gentler values, for an agent that goes on with its own game after its rates fell to 0."""
+        return {"lr": float(f"{self.lr * FINE_TUNING:.3g}")} if annealed else {}
 
     @property
     def heads(self) -> Heads:

@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import os
 import signal
 import subprocess
 from collections.abc import Iterator
@@ -12,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from envs.errors import RunFailure
-from envs.processes import STOP_SIGNALS
+from envs.processes import STOP_SIGNALS, with_variables
 
 
 class VideoFormat(NamedTuple):
@@ -93,9 +92,9 @@ def _count_frames(path: str) -> int:
 def _children_ignore_stop_signals() -> Iterator[None]:
     """An FFmpeg started in this block runs to the end of its input, whoever signals it."""
     # imageio's own guard misses Slurm's signals, and runs Python in a fork of a threaded process.
-    os.environ["IMAGEIO_FFMPEG_NO_PREVENT_SIGINT"] = "1"
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     try:
-        yield
+        with with_variables({"IMAGEIO_FFMPEG_NO_PREVENT_SIGINT": "1"}):
+            yield
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)

@@ -21,7 +21,7 @@ def protocol(spec: GameSpec) -> str:
         f"1-{spec.noop_max} no-ops" if spec.noop_max else "no no-ops",
         f"skip {spec.frame_skip}",
         "FIRE to serve" if spec.fire_reset else "no FIRE to serve",
-        "all 18 actions" if spec.full_action_space else "minimal actions",
+        "the full action set" if spec.full_action_space else "minimal actions",
         f"cap {spec.max_frames:,} frames",
     ]
     return ", ".join(parts + changes)

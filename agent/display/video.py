@@ -7,6 +7,7 @@ from agent.display.encoder import FORMATS, VideoEncoder
 from agent.display.scene import SceneMaker
 from agent.interfaces import StepView
 from envs.errors import BadInput
+from envs.processes import with_variables
 
 _GAME_WIDTH = 320  # smaller games are enlarged by a whole factor to about this
 
@@ -15,9 +16,9 @@ def check_recordable(path: Path) -> None:
     """Refuse, before any game is played, a video that could not be recorded."""
     if path.suffix.lower() not in FORMATS:
         raise BadInput(f"cannot record {path}: the name must end in {', '.join(FORMATS)}.")
-    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
     try:
-        import cv2  # noqa: F401
+        with with_variables({"OPENCV_LOG_LEVEL": os.environ.get("OPENCV_LOG_LEVEL", "SILENT")}):
+            import cv2  # noqa: F401
     except ImportError as error:
         raise BadInput(
             f"a video needs OpenCV, which does not load ({error}).\n"

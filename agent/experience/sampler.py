@@ -9,17 +9,25 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from agent.backend.threads import ThreadPool
 from agent.experience.rollout import Activations, Rollout
 from agent.experience.unrolling import GroupResult, RandomDraws, empty_rollout, unroll_group
 from agent.interfaces import FinishedGame, Metrics, Plan, Sampler, Spectator, State, TrainedPolicy
+from envs.errors import RunFailure
 from envs.info import InfoTotals, info_totals
 from envs.inline import InlineGames
 from envs.protocol import Spaces
 from envs.recordings import OnReplay, unpack_games, with_wrapper_state
 from envs.seeds import Stream, generator
 from envs.vector import VectorGames
+
+
+def check_rewards(rewards: ArrayLike) -> None:
+    """Or sums of them. No lower learning rate would mend it, so it is not called a divergence."""
+    if odd := np.asarray(rewards)[~np.isfinite(rewards)].tolist():
+        raise RunFailure(f"the game gave a reward of {odd[0]}: mend it, or its wrappers.")
 
 
 class StepCounter(Sampler):
@@ -34,6 +42,7 @@ class StepCounter(Sampler):
     def take_finished(self) -> list[FinishedGame]:
         """The games that ended since the last call, in an order that no worker decides."""
         finished, self._finished = self._finished, []
+        check_rewards([game.score for game in finished])
         return finished
 
     def info_means(self) -> Metrics:
@@ -73,6 +82,7 @@ class RolloutSampler(StepCounter, abc.ABC):
         random = generator(self._seed, Stream.TRAINING_ACTIONS, self.steps)
         randomness = RandomDraws(random.random(rollout.actions.shape), plan.exploration)
         results = self._fill(rollout, policy, randomness, bool(plan.keep_activations))
+        check_rewards(rollout.rewards)
         self._memory = np.concatenate([result.memory for result in results])
         game_ends = sorted(end for result in results for end in result.game_ends)
         self._finished += [game for *_, game in game_ends]

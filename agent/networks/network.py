@@ -2,7 +2,7 @@
 
 import copy
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -61,6 +61,7 @@ class Network:
 
     def _build(self, name: str, graph: Graph, random: np.random.Generator) -> None:
         self.name, self.graph, self.updates = name, graph, 0
+        self.frozen: Collection[str] = ()  # layers that get no gradient
         self.memory_size, self.kept_layers = sum(graph.memory_sizes), graph.find("relu")
         self.weights = variables_of(initial_weights(graph.weights, random))
         self.family[name] = self

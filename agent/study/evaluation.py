@@ -84,7 +84,8 @@ def _request(run: Path, options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _write(run: Path, report: Report) -> None:
-    write_atomically(run / EVALUATION, f"{json.dumps(report)}\n".encode())
+    if report["game"] == report["trained_on"]:  # a table would take it for the run's own game
+        write_atomically(run / EVALUATION, f"{json.dumps(report)}\n".encode())
 
 
 def _kept(run: Path) -> Report | None:

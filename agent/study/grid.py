@@ -14,7 +14,7 @@ from envs.errors import BadInput
 MAX_RUNS = 10_000
 LEARNER_KEYS = ("alg", "preset")  # a method has one of the two, or both
 SINGLE_RUN_ONLY = ("view", "play", "save_path", "save_objective")
-_WITH_OWN_COMMAS = ("wrapper", "callback", "meta_tasks", "log_info", "hiddens", "track")
+_WITH_OWN_COMMAS = ("wrapper", "callback", "meta_tasks", "log_info", "hiddens", "track", "freeze")
 
 Grid = dict[str, list[Any]]  # the values of each setting; the runs are their product
 

@@ -11,7 +11,7 @@ from typing import Any
 from agent.config.machine import usable_cores
 from agent.display.terminal import note, warn
 from agent.experience.ray.cluster import START_SECONDS, check_cluster, check_identity
-from agent.experience.ray.pool import connection, import_ray
+from agent.experience.ray.pool import connection
 from agent.storage.checkpoint import FOLDER, list_checkpoints
 from agent.storage.directory import RunDirectory
 from agent.study.jobs import Job, Outcome, output_path
@@ -43,8 +43,8 @@ class RayRunner:
     ) -> None:
         """`jobs` are like those that will come, and `limit` is the most at a time."""
         check_cluster(address)
-        self._ray, self._resources = import_ray(address), contextlib.ExitStack()
-        self._resources.enter_context(connection(self._ray, address, usable_cores()))
+        self._resources = contextlib.ExitStack()
+        self._ray = self._resources.enter_context(connection(address, usable_cores()))
         self._trainer = self._ray.remote(enable_task_events=False)(RemoteTrainer)
         self._waiting: deque[Job] = deque()
         self._tasks: dict[Any, _Task] = {}  # by the call that each waits for

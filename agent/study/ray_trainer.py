@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from agent.experience.ray.cluster import build_identity
+from agent.experience.ray.cluster import build_identity, restore_proxies
 from agent.study.jobs import Outcome, output_path
 from agent.study.mirror import Change, Mirror, apply_changes
 from agent.study.process import TrainProcess
@@ -23,6 +23,7 @@ class RemoteTrainer:
     """For each run: `begin`, `receive` what exists of it, `train`, then `report` to the end."""
 
     def __init__(self) -> None:
+        restore_proxies()
         self._process: TrainProcess | None = None
 
     def begin(self, name: str) -> dict[str, str]:

@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from agent.config.files import preset_names, read_preset, read_toml
-from agent.config.learners import ALGORITHM_ALIASES, find_learner, learner_name, settings_for
+from agent.config.learners import ALGORITHM_ALIASES, builds_on, learner_name, settings_for
 from agent.config.schema import Setting, keyword
 from agent.display.terminal import note
 from agent.study.grid import LEARNER_KEYS, Grid, Method, Study, parse_grid, parse_values
 from envs.errors import BadInput, suggestion
-from envs.plugins import is_plugin
 
 # These belong to the command, not to a run. They stand at the top of the file, or are flags.
 OPTIONS = {
@@ -83,14 +82,8 @@ def _method(name: str, grid: Grid, shared: Grid) -> Method:
 
 
 def _fit_together(grid: Grid) -> bool:
-    """Whether each learner is that of each preset, or is built on it."""
-    bases = [find_learner(learner_name(read_preset(preset))) for preset in grid["preset"]]
-    learners = {alg: find_learner(alg) for alg in grid["alg"]}
-    return all(
-        learner is base or (is_plugin(alg) and issubclass(learner, base))
-        for alg, learner in learners.items()
-        for base in bases
-    )
+    bases = [learner_name(read_preset(preset)) for preset in grid["preset"]]
+    return all(builds_on(alg, base) for alg in grid["alg"] for base in bases)
 
 
 def _grid(values: Mapping[str, object], settings: Mapping[str, Setting]) -> Grid:

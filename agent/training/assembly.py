@@ -2,12 +2,13 @@
 
 import contextlib
 import dataclasses
-from pathlib import Path
 
 from agent.algorithms.learner import Learner
+from agent.backend.arithmetic import repeatable_arithmetic
 from agent.backend.threads import ThreadPool
 from agent.config.learners import learner_of
 from agent.config.machine import usable_cores
+from agent.config.settings import Config
 from agent.display import summaries
 from agent.display.scene import SceneMaker
 from agent.display.spectators import SpectatorGroup
@@ -15,7 +16,7 @@ from agent.display.terminal import note, say, warn
 from agent.display.viewer import Viewer
 from agent.experience.ray.cluster import check_cluster
 from agent.interfaces import Sampler, Stateful
-from agent.storage.checkpoint import Checkpoint, expecting_valid, find_checkpoint
+from agent.storage.checkpoint import Checkpoint, expecting_valid
 from agent.storage.directory import RunDirectory
 from agent.training.backend import start_tensorflow
 from agent.training.blame import blaming_learner
@@ -26,7 +27,7 @@ from agent.training.callbacks.progress import ProgressDisplay, replay_progress
 from agent.training.callbacks.videos import Videos
 from agent.training.continuation import rounding_warning
 from agent.training.demonstration import Demonstration
-from agent.training.fine_tuning import check_loadable, with_network_of
+from agent.training.fine_tuning import transfer
 from agent.training.layout import laid_out
 from agent.training.loop import TrainingLoop
 from agent.training.records import Records
@@ -55,12 +56,9 @@ class Assembly:
         self._playing = resources.enter_context(contextlib.ExitStack())
         self._viewer: Viewer | None = None
 
-    def train(self, checkpoint: Checkpoint | None) -> StopReason:
-        config, spaces, donor = self._run.config, self._run.spaces, None
-        if config.load_path and not checkpoint:
-            donor = find_checkpoint(Path(config.load_path), warn)
-            config = self._run.config = with_network_of(donor, config, note)
-            check_loadable(config, spaces, donor)
+    def train(self, checkpoint: Checkpoint | None, donor: Checkpoint | None) -> StopReason:
+        """From the run's own `checkpoint`, from the agent of `donor`, or from nothing."""
+        config, spaces = self._run.config, self._run.spaces
         if config.ray_address:
             check_cluster(config.ray_address)
         games = start_games(config, spaces, self._playing)
@@ -88,6 +86,7 @@ class Assembly:
         config, device = self._run.config, "cpu"
         if config.unrolls:
             device = start_tensorflow(config.device, config.threads or 1, config.group_count)
+            self._resources.enter_context(repeatable_arithmetic(device))
             if checkpoint and config.device == "auto" and device != checkpoint.config.device:
                 warn(rounding_warning("device", checkpoint.config.device, device))
         self._run.config = dataclasses.replace(config, device=device)
@@ -100,7 +99,8 @@ class Assembly:
             learner: Learner = learner_of(config)(config, self._run.spaces, self._threads)
         if donor:
             with expecting_valid(donor.path):
-                learner.policy.set_state(donor.policy)
+                fresh = learner.policy.get_state()
+                learner.policy.set_state(transfer(donor, config, self._run.spaces, fresh, note))
         if new:
             with blaming_learner(config, "begin"):
                 learner.begin()
@@ -136,7 +136,7 @@ class Assembly:
         if checkpoint:
             self._resume(checkpoint, records, sampler)
         else:
-            if donor and donor.wrapper_state:
+            if donor and donor.wrapper_state and _same_wrappers(donor.config, run.config):
                 sampler.set_wrapper_state(donor.wrapper_state)
             records.begin()
         callbacks = [self._trackers, *own, user]
@@ -166,3 +166,7 @@ class Assembly:
                 f"{config.game_title} cannot be restored: {sampler.games_not_restored} games "
                 "did not repeat themselves and start fresh episodes, so the resume is not exact."
             )
+
+
+def _same_wrappers(one: Config, other: Config) -> bool:
+    return (one.env, one.wrapper) == (other.env, other.wrapper)

@@ -10,6 +10,7 @@ import numpy as np
 
 from agent.backend.threads import ThreadPool
 from agent.display.viewer import Quit
+from agent.experience.sampler import check_rewards
 from agent.experience.unrolling import show_step
 from agent.interfaces import FinishedGame, Policy, Spectator
 from envs.protocol import GameSpec
@@ -51,6 +52,7 @@ def play_episodes(
             group.step(decision.actions if override is None else np.array([override]))
             memory = decision.memory
             if now.game_ended.item():
+                check_rewards(now.scores)
                 with lock:
                     results[episode] = FinishedGame(
                         now.scores.item(), now.lengths.item(), now.capped.item()

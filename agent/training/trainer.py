@@ -8,16 +8,18 @@ from pathlib import Path
 
 from agent.config.feasibility import check_training
 from agent.config.files import read_preset
+from agent.config.learners import builds_on, learner_name
 from agent.config.settings import Config
 from agent.display.terminal import note, warn
 from agent.display.video import check_recordable
-from agent.storage.checkpoint import Checkpoint, expecting_valid
+from agent.storage.checkpoint import Checkpoint, expecting_valid, find_checkpoint
 from agent.storage.directory import RunDirectory
 from agent.storage.logs import saved_marks, verify_logs
 from agent.training.assembly import Assembly
 from agent.training.callbacks.trackers import Trackers
 from agent.training.callbacks.user import UserCallbacks
 from agent.training.continuation import continue_config, named_plugins
+from agent.training.fine_tuning import starting_from
 from agent.training.outputs import check_outputs, save_outputs
 from agent.training.run import Run, StopReason
 from agent.training.signals import StopSignals
@@ -44,10 +46,13 @@ def train(
     trackers = Trackers(config.track)
     with contextlib.ExitStack() as ends:
         directory = ends.enter_context(contextlib.closing(RunDirectory(run_path(config), warn)))
-        checkpoint = directory.open()
+        checkpoint, donor = directory.open(), None
         if checkpoint:
             run = _resumed_run(config, spaces, checkpoint, directory.path)
         else:
+            if config.load_path:
+                donor = find_checkpoint(Path(config.load_path), warn)
+                config, spaces = starting_from(donor, config, note)
             run = Run(config, spaces, directory.path)
         _check(run)
         user_callbacks = UserCallbacks([*split_list(config.callback), *callbacks])
@@ -61,7 +66,7 @@ def train(
             with contextlib.ExitStack() as resources:
                 resources.callback(user_callbacks.on_end, run)
                 assembly = Assembly(run, directory, user_callbacks, trackers, signals, resources)
-                run.stop_reason = assembly.train(checkpoint)
+                run.stop_reason = assembly.train(checkpoint, donor)
         else:
             trackers.on_start(run)  # they may lack some of a run that has ended
         if run.stop_reason is not StopReason.SIGNALLED:
@@ -84,7 +89,8 @@ def _resumed_run(config: Config, spaces: Spaces, checkpoint: Checkpoint, directo
 def _check(run: Run) -> None:
     config = run.config
     check_training(config, run.spaces)
-    if config.preset and (tuned_for := read_preset(config.preset)["alg"]) != config.alg:
+    tuned_for = learner_name(read_preset(config.preset)) if config.preset else config.alg
+    if not builds_on(config.alg, tuned_for):
         warn(f"preset {config.preset} is tuned for {tuned_for}; check its --lr for {config.alg}.")
     check_outputs(config, run.directory)
     if config.save_video_interval:

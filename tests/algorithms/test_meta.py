@@ -32,6 +32,7 @@ def test_meta_gradients_match_finite_differences(kind):
         played = map_batch(sampler.collect(policy, Plan(20)), doubled, doubled)
     assert np.any(played.terminated)
     assert np.any(played.truncated)
+    policy.network._scale = lambda observations: tf.reshape(observations, [-1, 4])  # in float64
     weights = doubled(policy.network.weights)
     before = weights, {name: 1e-3 * slot for name, slot in RMSProp().initial_slots(weights).items()}
     meta = doubled({k: v + random.normal(0, 0.1, v.shape) for k, v in objective.initial().items()})

@@ -2,7 +2,7 @@ import pytest
 
 from agent.config.feasibility import check_training
 from agent.config.files import preset_names
-from agent.config.learners import settings_for
+from agent.config.learners import graph_of, settings_for
 from agent.config.resolve import resolve
 from envs.errors import BadInput
 from tests.helpers import ROOT, configure
@@ -44,7 +44,7 @@ def test_an_algorithm_alone_gives_its_published_settings(alg, published):
 def test_every_preset_is_possible(preset, env):
     config, spaces = configure(preset=preset, env=env)
     check_training(config, spaces)
-    assert bool(config.graph(spaces).find("conv")) == spaces.pixels
+    assert bool(graph_of(config, spaces).find("conv")) == spaces.pixels
 
 
 def test_order_is_preset_then_file_then_flags(tmp_path):
@@ -81,7 +81,10 @@ def test_outside_atari_rewards_are_not_clipped():
         ({"soap": True}, "soap goes with --optimizer adam"),
         ({"alg": "ppo", "kfac_clip": 0.1}, "kfac_clip goes with --optimizer kfac"),
         ({"alg": "acktr", "optimizer": "adam"}, "expected one of kfac"),
-        ({"alg": "acktr", "alpha": 0.9}, "alpha is a setting of a2c, ppo, feudal, meta, not of"),
+        (
+            {"alg": "acktr", "alpha": 0.9},
+            "alpha is a setting of a2c, ppo, dqn, q_lambda, feudal, meta, not of",
+        ),
         ({"value_bins": 11}, "goes with --value_head categorical"),
         ({"alg": "dqn", "prioritized_replay_alpha": 1}, "goes with --prioritized_replay true"),
         ({"alg": "dqn", "hiddens": "256;64"}, "expected widths such as"),

@@ -3,8 +3,9 @@ import gymnasium
 import numpy as np
 import pytest
 
-from envs.atari import AtariGame
+from envs.atari import AtariGame, unwrapped_reward
 from envs.errors import BadInput
+from envs.games import make_game
 from envs.protocol import GameSpec
 from tests.envs.playing import one_game, play, random_actions
 
@@ -178,3 +179,21 @@ def test_a_mode_and_a_difficulty_are_gymnasiums_in_every_game_of_a_run():
 def test_a_wrong_difficulty_lists_those_of_the_game():
     with pytest.raises(BadInput, match=r"Breakout has no difficulty 2; it has 0, 1\."):
         AtariGame(GameSpec("breakout", difficulty=2))
+
+
+def test_a_counter_that_runs_over_keeps_counting():
+    game = make_game(GameSpec("asterix"))
+    game.reset(0)
+    for address, digits in ((0x5E, 0x99), (0x5F, 0x99), (0x60, 0x50)):
+        game.ale.setRAM(address, digits)
+    rewards = [game.step(action).reward for action in random_actions(300, 9)]
+    assert game.score > 1_000_000
+    assert set(rewards) == {0, 1}
+
+
+@pytest.mark.parametrize(
+    ("reward", "score", "expected"),
+    [(-9990, 9995, 10), (-999_950, 1_999_950, 50), (-9500, -3000, -9500), (-1000, 1000, -1000)],
+)
+def test_a_real_loss_is_not_taken_for_a_counter_running_over(reward, score, expected):
+    assert unwrapped_reward(reward, score) == expected

@@ -1,10 +1,11 @@
 import ctypes
 
+import gymnasium
 import numpy as np
 import pytest
 
 from envs.errors import BadInput
-from envs.games import describe
+from envs.games import describe, make_game
 from envs.inline import InlineGames
 from envs.protocol import GameSpec
 from tests.envs.playing import one_game, play, random_actions
@@ -78,3 +79,16 @@ def test_only_numbers_can_be_logged():
         describe(spec("tests.odd_envs:Informative-v0", log_info="time,name"))
     with pytest.raises(BadInput, match="has lives, life_lost, not live"):
         describe(GameSpec("pong", log_info="live"))
+
+
+def test_a_picture_of_floats_is_scaled():
+    assert make_game(spec("tests.odd_envs:Pale-v0")).render().min() == 242
+
+
+def recorded(env):
+    return gymnasium.wrappers.RecordVideo(env, "videos")
+
+
+def test_a_wrapper_that_records_is_told_what_to_use_instead():
+    with pytest.raises(BadInput, match="--save_video_interval"):
+        describe(spec("CartPole-v1", wrapper=f"{__name__}:recorded"))

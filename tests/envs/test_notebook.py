@@ -9,7 +9,7 @@ import pytest
 from agent.algorithms.ars.noise_table import make_noise
 from agent.algorithms.ars.trials import Candidates, Trial
 from agent.algorithms.ars.workers import LocalTrials
-from agent.networks.heads import policy_only
+from agent.networks.heads import main_graph, policy_only
 from agent.networks.torsos import linear
 from envs.errors import BadInput
 from envs.games import describe
@@ -64,11 +64,11 @@ def test_games_take_the_same_course_here_as_in_workers():
 
 def test_trials_do_too_and_their_fitness_is_shaped():
     noise, outcomes = make_noise(0), []
-    graph = policy_only(linear, Spaces((2,), ("0", "1")))
+    graph = main_graph(linear, policy_only, lambda *_: None, Spaces((2,), ("0", "1")))
     trials = [Trial(0, 10 * seed, 1.0, seed) for seed in range(4)]
     for spec in (IMPORTABLE, in_a_cell()):
         with contextlib.closing(LocalTrials(spec, graph, noise, 1, 60)) as sampler:
-            results = sampler.episodes(Candidates(np.zeros((1, 6), np.float32), None), trials)
+            results = sampler.collect(Candidates(np.zeros((1, 6), np.float32), None), trials)
             outcomes.append(([result[:2] for result in results], sampler.info_means()))
     assert outcomes[0] == outcomes[1]
     assert [fitness - game.score for fitness, game in outcomes[0][0]] == pytest.approx([0.7] * 4)

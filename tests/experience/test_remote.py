@@ -1,6 +1,7 @@
 """Other people's games on Ray. A policy without a network keeps TensorFlow out of the actors."""
 
 import contextlib
+import os
 import subprocess
 import sys
 
@@ -9,6 +10,7 @@ import pytest
 
 from agent.backend.threads import ThreadPool
 from agent.experience.random_policy import RandomPolicy
+from agent.experience.ray.cluster import private_cluster_variables
 from agent.experience.ray.pool import RayPool
 from agent.experience.ray.sampler import GroupPlayer, RemoteSampler
 from agent.experience.sampler import LocalSampler
@@ -28,6 +30,7 @@ MEMORY = np.zeros((3, 0), np.float32)
 class Coin(RandomPolicy):
     def __init__(self):
         super().__init__(2)
+        assert os.environ.get("http_proxy") != "off://"  # in an actor too
 
     def get_state(self):
         return {}
@@ -38,7 +41,9 @@ class Coin(RandomPolicy):
 
 @contextlib.contextmanager
 def on_ray(spec):
+    before = {name: os.environ.get(name) for name in private_cluster_variables()}
     with contextlib.closing(RayPool("local", 1, 60)) as pool:
+        assert before == {name: os.environ.get(name) for name in before}
         spaces = describe(spec)
         pool.start(1, GroupPlayer, spec, spaces, 0, Coin)
         yield RemoteSampler(pool, ThreadPool(), spaces, split_evenly(3, 2), 0, MEMORY)

@@ -162,7 +162,7 @@ def test_under_our_presets_a_loaded_agent_brings_its_network(tmp_path, capsys):
     settings |= {"num_timesteps": 100}
     for _ in range(2):  # the same command finds its run again
         train_here(tmp_path / "new", **settings)
-    assert "keeps its network: --network cnn_fast --value_head scalar" in capsys.readouterr().err
+    assert "the run has --network cnn_fast --value_head scalar" in capsys.readouterr().err
     loaded, original = (latest(run).policy["weights"] for run in (tmp_path / "new", donor))
     assert {n: w.tolist() for n, w in loaded.items()} == {
         n: w.tolist() for n, w in original.items()

@@ -205,10 +205,17 @@ def test_recoveries_are_bounded(tmp_path):
 
 @pytest.mark.parametrize("alg", ["a2c", "acktr", "ppo"])
 def test_a_loss_that_is_not_finite_stops_the_run_and_names_the_step(alg, tmp_path):
-    settings = {"env": "tests.odd_envs:LateNan-v0", "num_env": 4, "nsteps": 5, "save_interval": 1}
+    settings = {"env": "tests.odd_envs:LateHuge-v0", "num_env": 4, "nsteps": 5, "save_interval": 1}
     with pytest.raises(RunFailure, match="training diverged at step 220: the loss is not finite"):
         train_here(tmp_path, alg=alg, **settings)
     assert latest(tmp_path).agent_steps == 200
+
+
+@pytest.mark.parametrize("learner", [{"alg": "ars", "workers": 1}, {"num_env": 2}], ids=str)
+def test_a_reward_that_is_not_finite_is_named_at_once(learner, tmp_path):
+    with pytest.raises(RunFailure, match=r"^the game gave a reward of nan"):
+        train_here(tmp_path, env="tests.odd_envs:LateNan-v0", **learner)
+    assert "nan" not in (tmp_path / "0.monitor.csv").read_text()
 
 
 def test_a_game_that_prints_to_a_closed_pipe_does_not_cost_the_run(tmp_path):

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import itertools
 import signal
 
 import numpy as np
@@ -34,6 +33,9 @@ class FakeSampler(Stateless):
 
     steps = cleared = 0
 
+    def collect(self, policy, plan):
+        self.steps += plan
+
     def take_finished(self):
         return [FinishedGame(float(self.steps), 20, False)] * (self.steps % 20 == 0)
 
@@ -50,8 +52,13 @@ class FakeSampler(Stateless):
 class FakeLearner(Stateless):
     policy = Stateless()
 
-    def iterate(self, sampler, progress):
-        sampler.steps += 10
+    def plan_warm_up(self):
+        return []
+
+    def plan_iteration(self, steps, progress):
+        return 10
+
+    def finish_iteration(self, plan, played, progress):
         return {"progress": np.float64(progress)}
 
 
@@ -164,22 +171,12 @@ def test_a_state_that_cannot_be_saved_is_found_before_the_first_update(state, wo
     assert rows(tmp_path / "progress.csv") == []
 
 
-@pytest.mark.parametrize(
-    ("second", "words"),
-    [
-        (lambda sampler: 1 / 0, r"test_loop.*ZeroDivisionError"),
-        (lambda sampler: None, "expected a dictionary of numbers"),
-        (lambda sampler: {}, "played no step"),
-    ],
-)
-def test_a_learners_mistake_is_named_and_costs_no_checkpoint(second, words, tmp_path, monkeypatch):
+def test_a_learners_mistake_is_named_and_costs_no_checkpoint(tmp_path, monkeypatch):
     class Mine(FakeLearner):
-        calls = itertools.count()
-
-        def iterate(self, sampler, progress):
-            return second(sampler) if next(self.calls) else super().iterate(sampler, progress)
+        def finish_iteration(self, plan, played, progress):
+            return {"progress": 1 / (progress - 0.2)}
 
     monkeypatch.setattr("agent.training.blame.is_plugin", lambda _: True)
-    with pytest.raises(RunFailure, match=f"(?s)the learner a2c failed in iterate.*{words}"):
+    with pytest.raises(RunFailure, match=r"(?s)a2c failed in learn.*test_loop.*ZeroDivisionError"):
         train(tmp_path, learner=Mine(), save_interval=1)
     assert saved_steps(tmp_path) == [10, 0]

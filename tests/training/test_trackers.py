@@ -1,12 +1,15 @@
 """With the real clients: MLflow on SQLite, W&B offline, and ports that the tests hold."""
 
 import json
+import os
+import shutil
 import socket
 import sqlite3
 import struct
 import sys
 from collections import Counter
 from contextlib import closing
+from unittest.mock import Mock
 
 import psutil
 import pytest
@@ -14,7 +17,9 @@ import pytest
 from agent import api
 from agent.config.trackers import tracker_names
 from agent.training.callbacks import trackers
+from agent.training.tracking import uploader
 from agent.training.tracking.tables import GrowingTable
+from agent.training.tracking.tracker import Subject
 from tests.helpers import command, command_here, flags, outcome, rows, train_here
 from tests.study.studies import TINY, TINY_LINE, tiny_run
 
@@ -100,6 +105,18 @@ def test_a_table_gives_each_step_once_though_it_is_torn_or_cut_back(tmp_path):
         assert list(table.new_rows()) == expected
 
 
+def test_a_copy_of_a_run_is_tracked_by_itself_and_a_moved_one_goes_on(tmp_path):
+    def id_of(name):
+        return Subject("mlflow", str(tmp_path / name), {}).lasting_id()
+
+    (tmp_path / "a/tracking").mkdir(parents=True)
+    first = id_of("a")
+    shutil.copytree(tmp_path / "a", tmp_path / "copy")
+    assert id_of("copy") == id_of("copy") != first
+    (tmp_path / "a").rename(tmp_path / "moved")
+    assert id_of("moved") == first
+
+
 @pytest.mark.slow
 def test_a_resumed_run_is_one_tracked_run_with_each_row_once(tmp_path, capsys):
     settings = {"env": "Pong", "network": "cnn_compact", "frame_size": 42, "num_env": 2}
@@ -133,6 +150,11 @@ def test_a_resumed_run_is_one_tracked_run_with_each_row_once(tmp_path, capsys):
     assert sorted(path.read_bytes() for path in tmp_path.glob("mlruns/**/*.mp4")) == videos
 
     records = list(wandb_records(run))
+    assert not any(record.environment.ByteSize() for record in records)
+    assert {(r.run.host, r.run.git.ByteSize()) for r in records if r.HasField("run")} == {
+        ("atari-agent", 0)
+    }
+    assert not list(run.glob("tracking/**/requirements.txt"))
     ids = Counter(record.run.run_id for record in records if record.HasField("run"))
     assert list(ids) == [(run / "tracking/wandb.id").read_text()]
     history = [as_dictionary(record.history.item) for record in records]
@@ -176,3 +198,11 @@ def test_the_runs_of_a_sweep_share_a_new_store(tmp_path):
     for name in names:
         expected = curve(tmp_path / "sweep" / name / "progress.csv", "return_mean")
         assert mlflow_curve(name, "return_mean") == expected
+
+
+def test_a_clients_telemetry_is_off_unless_the_user_turns_it_on(monkeypatch):
+    monkeypatch.setattr(os, "environ", {"WANDB_HOST": "mine"})
+    monkeypatch.setattr(uploader.importlib, "import_module", lambda _: Mock())
+    uploader._load("mlflow")
+    names = ("MLFLOW_DISABLE_TELEMETRY", "WANDB_ERROR_REPORTING", "WANDB_HOST")
+    assert [os.environ[name] for name in names] == ["true", "false", "mine"]

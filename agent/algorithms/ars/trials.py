@@ -11,7 +11,7 @@ from agent.algorithms.ars.noise_table import NoiseTable
 from agent.algorithms.ars.perceptron import Perceptron, Whitening
 from agent.algorithms.ars.population import Population
 from agent.backend.stopwatch import Phase, timed
-from agent.experience.sampler import StepCounter
+from agent.experience.sampler import StepCounter, check_rewards
 from agent.interfaces import FinishedGame, State
 from agent.networks.graph import Graph
 from agent.ops.statistics import Moments
@@ -100,6 +100,7 @@ class TrialSampler(StepCounter, abc.ABC):
     def collect(self, policy: Population, plan: Sequence[Trial]) -> list[TrialResult]:
         candidates = Candidates(policy.members, policy.whitening, self._wrapper_state)
         results = self._play(candidates, plan)
+        check_rewards([result.fitness for result in results])
         self._wrapper_state = results[0].wrapper_state
         self._finished += [result.game for result in results]
         for result in results:

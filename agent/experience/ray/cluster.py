@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import importlib.util
+import json
 import os
 import secrets
 import socket
@@ -13,9 +14,12 @@ from pathlib import Path
 from typing import Any
 
 from envs.errors import BadInput, NotFinite, WorkerFailure, error_report
+from envs.processes import set_variables
 
 LOCAL = "local"
 PROBE_SECONDS, CONNECT_SECONDS, START_SECONDS = 10, 60, 120
+_PROXIES = "ATARI_AGENT_PROXIES"
+_TOKEN = secrets.token_hex(32)  # Ray remembers a process's first
 _ROOT = Path(__file__).parents[3]
 _LIBRARIES = ("ale-py", "gymnasium", "numpy", "tensorflow")
 
@@ -32,8 +36,14 @@ def private_cluster_variables() -> dict[str, str]:
         "no_proxy": "127.0.0.1,localhost",
         "RAY_worker_niceness": "0",  # at Ray's 15, any other busy process starves the actors
         "RAY_AUTH_MODE": "token",
-        "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32),
+        "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or _TOKEN,
+        _PROXIES: json.dumps({name: os.environ.get(name) for name in ("http_proxy", "no_proxy")}),
     }
+
+
+def restore_proxies() -> None:
+    """In an actor: a user's code and a tracker get the user's own."""
+    set_variables(json.loads(os.environ.get(_PROXIES, "{}")))
 
 
 def check_cluster(address: str) -> None:
@@ -86,6 +96,7 @@ class PlayerActor:
     """Runs as a Ray actor."""
 
     def __init__(self) -> None:
+        restore_proxies()
         self._steps = 0
 
     def identity(self) -> dict[str, str]:

@@ -22,23 +22,28 @@ from agent.experience.ray.cluster import (
     private_cluster_variables,
 )
 from envs.errors import BadInput, NotFinite, WorkerFailure
-from envs.processes import STOP_SIGNALS
+from envs.processes import STOP_SIGNALS, with_variables
 
 MAX_LOSSES_A_JOB = 3
 _POLL_SECONDS = 0.25
 
 
-def import_ray(address: str) -> Any:
-    if address == LOCAL:
-        os.environ |= private_cluster_variables()  # some are read on import
-    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")  # its C++ reports every retry
-    import ray
+@contextlib.contextmanager
+def connection(address: str, cpus: int) -> Iterator[Any]:
+    """Gives the module `ray`. The variables that it reads as it starts are set only until then."""
+    variables = private_cluster_variables() if address == LOCAL else {}
+    # Its C++ reports every retry.
+    variables["RAY_BACKEND_LOG_LEVEL"] = os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal")
+    with contextlib.ExitStack() as connected:
+        with with_variables(variables):
+            import ray
 
-    return ray
+            connected.enter_context(_joined(ray, address, cpus))
+        yield ray
 
 
 @contextlib.contextmanager
-def connection(ray: Any, address: str, cpus: int) -> Iterator[None]:
+def _joined(ray: Any, address: str, cpus: int) -> Iterator[None]:
     """On a thread of its own: `ray.init` can retry for minutes."""
     options: dict[str, Any] = {"logging_level": logging.CRITICAL, "log_to_driver": False}
     if address == LOCAL:
@@ -91,9 +96,8 @@ class RayPool:
     """Each actor holds one `make_player(*arguments, on_step)`, and runs one job at a time."""
 
     def __init__(self, address: str, local_cpus: int, timeout: float) -> None:
-        self._ray, self._timeout = import_ray(address), timeout
-        self._resources = contextlib.ExitStack()
-        self._resources.enter_context(connection(self._ray, address, local_cpus))
+        self._resources, self._timeout = contextlib.ExitStack(), timeout
+        self._ray = self._resources.enter_context(connection(address, local_cpus))
         self.cpus = int(self._ray.cluster_resources().get("CPU", 0))
         self._actors: list[_Actor] = []
         self._owners: dict[int, _Actor] = {}

@@ -60,8 +60,9 @@ class Alarms(Callback):
         # Outside Atari, lasting until the time limit is often the aim.
         if not self._config.atari or capped < _GAMES / 2:
             return None
+        cap = f"the frame cap of {self._config.max_frames:,}"
         return (
-            f"{capped} recent games ran into the frame cap of {self._config.max_frames:,}. "
+            f"{capped} recent games ran into {'a time limit' if self._config.wrapper else cap}. "
             "The agent may be idling or stuck in a loop: look with --view."
         )
 

@@ -1,6 +1,7 @@
 """A run in MLflow, at MLFLOW_TRACKING_URI or else in mlflow.db of the working directory."""
 
 import contextlib
+import fcntl
 import importlib
 import os
 import posixpath
@@ -89,8 +90,11 @@ def _create_store(path: Path) -> None:
         with tempfile.TemporaryDirectory(prefix=".mlflow-", dir=path.parent) as folder:
             draft = Path(folder, path.name).absolute()
             MlflowClient(f"{_SQLITE}{draft}").search_experiments()
-            with contextlib.suppress(FileExistsError):
-                os.link(draft, path)
+            with path.with_name(f".{path.name}.lock").open("ab") as lock:
+                with contextlib.suppress(OSError):  # not every file system has locks
+                    fcntl.flock(lock, fcntl.LOCK_EX)
+                if not path.exists():
+                    draft.replace(path)
 
 
 def _metric_name(name: str) -> str:

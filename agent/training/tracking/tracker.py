@@ -1,6 +1,7 @@
 """What the uploader needs of a tracker: a module NAME_run with `prepare` and `TrackedRun`."""
 
 import enum
+import os
 import uuid
 from collections.abc import Sequence
 from pathlib import Path
@@ -37,10 +38,17 @@ class Subject(NamedTuple):
         return Path(self.directory, FOLDER, self.tracker + suffix)
 
     def lasting_id(self) -> str:
-        """Written down before the tracker hears of it, so that no crash can make a second run."""
+        """Written down before the tracker hears of it, so that no crash can make a second run.
+
+        A copy of a run gets its own for as long as the original is there.
+        """
         path = self.file(".id")
-        if not path.exists():
+        owner = path.with_name(f".{self.tracker}.owner")  # hidden, so Ray's copies leave it out
+        original = Path(os.fsdecode(owner.read_bytes())) if owner.exists() else path
+        if not path.exists() or (original.exists() and not original.samefile(path)):
+            self.file(".json").unlink(missing_ok=True)
             write_atomically(path, uuid.uuid4().hex.encode())
+        write_atomically(owner, os.fsencode(path))
         return path.read_text().strip()
 
 

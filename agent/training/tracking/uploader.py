@@ -25,6 +25,17 @@ from envs.processes import enter_child, receive, send
 
 _SECONDS, _RETRY_SECONDS = 2.0, 30.0
 _ROWS_AT_ONCE = 200
+# Unless the user's own environment says otherwise, a client sends the run and nothing else.
+_PRIVACY = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "WANDB_ERROR_REPORTING": "false",
+    "WANDB_DISABLE_GIT": "true",
+    "WANDB_DISABLE_CODE": "true",
+    "WANDB_HOST": "atari-agent",
+    "WANDB_X_DISABLE_META": "true",
+    "WANDB_X_DISABLE_MACHINE_INFO": "true",
+    "WANDB_X_SAVE_REQUIREMENTS": "false",
+}
 
 
 class Upload:
@@ -54,6 +65,7 @@ def _evaluation_row(row: Row) -> Row:
 
 def _load(name: str) -> ModuleType:
     """The slow part that needs no server."""
+    os.environ |= _PRIVACY | dict(os.environ)
     client = importlib.import_module(f"agent.training.tracking.{name}_run")
     client.prepare()
     return client

@@ -1,0 +1,30 @@
+"""Making the arithmetic of a run repeatable, for as long as it lasts."""
+
+import contextlib
+from collections.abc import Iterator
+
+from agent.backend.lazy import tf
+
+
+@contextlib.contextmanager
+def repeatable_arithmetic(device: str) -> Iterator[None]:
+    """Afterwards the process computes as it did before."""
+    import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be limited)
+    from tensorflow.python.framework import config
+    from threadpoolctl import threadpool_limits
+
+    with contextlib.ExitStack() as undo:
+        # BLAS would take its thread count, and so its rounding, from the machine.
+        undo.enter_context(threadpool_limits(1, user_api="blas"))
+        if device == "gpu":
+            if not config.is_op_determinism_enabled():
+                config.enable_op_determinism()
+                undo.callback(config.disable_op_determinism)
+            # TF32 keeps 10 bits of a product, too few for K-FAC's small eigenvalues.
+            allow_tf32 = config.enable_tensor_float_32_execution
+            undo.callback(allow_tf32, config.tensor_float_32_execution_enabled())
+            allow_tf32(False)
+        try:
+            yield
+        except tf.errors.ResourceExhaustedError:
+            raise MemoryError from None
