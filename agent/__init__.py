@@ -1,3 +1,3 @@
 """atari-agent: teaches an agent to play Atari games from pixels."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

@@ -12,7 +12,7 @@ from agent.api import Batch, QLambda, Rollout, setting
 def shift(frames: np.ndarray, reach: int, random: np.random.Generator) -> np.ndarray:
     """Frames are [T, B, rows, columns, stack]. The edge's pixels fill the gap."""
     padded = np.pad(frames, [(0, 0), (0, 0), (reach, reach), (reach, reach), (0, 0)], "edge")
-    windows = sliding_window_view(padded, frames.shape[2:], axis=(2, 3, 4))  # type: ignore[call-overload]
+    windows = sliding_window_view(padded, frames.shape[2:], axis=(2, 3, 4))
     down, across = random.integers(2 * reach + 1, size=(2, *frames.shape[:2]))
     steps, sequences = np.indices(frames.shape[:2])
     return np.asarray(windows[steps, sequences, down, across, 0])

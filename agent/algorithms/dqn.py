@@ -3,7 +3,7 @@
 
 import functools
 import re
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -80,7 +80,7 @@ def move_towards(target: Weights, source: Weights, tau: float) -> None:
 
 
 class DQN(ReplayLearner):
-    Settings = DQNSettings
+    Settings: TypeAlias = DQNSettings
     config: DQNSettings
 
     @classmethod

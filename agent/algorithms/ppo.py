@@ -1,6 +1,6 @@
 """Proximal policy optimisation (Schulman et al. 2017), as in baselines' ppo2."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 from agent.algorithms.actor_critic import SCALAR_HEAD, ActorCritic, ActorCriticSettings
 from agent.algorithms.updater import Terms
@@ -63,7 +63,7 @@ def ppo_loss(
 
 
 class PPO(ActorCritic):
-    Settings = PPOSettings
+    Settings: TypeAlias = PPOSettings
     config: PPOSettings
 
     @classmethod

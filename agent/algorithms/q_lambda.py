@@ -8,7 +8,7 @@ less the mean slope. A steeper slope means a higher Q, so acting needs only the 
 import functools
 import math
 import statistics
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -43,7 +43,7 @@ class QLambdaSettings(ReplaySettings):
 
 
 class QLambda(ReplayLearner):
-    Settings = QLambdaSettings
+    Settings: TypeAlias = QLambdaSettings
     config: QLambdaSettings
 
     @classmethod
