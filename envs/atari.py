@@ -12,6 +12,8 @@ from envs.names import title
 from envs.protocol import GameSpec, Outcome, Spaces
 from envs.wrapper_state import StatefulWrappers
 
+_COUNTER_CAPACITIES = (10**4, 10**5, 2 * 10**5, 10**6, 10**7, 10**8)  # ALE's games have these
+
 
 def load_emulator(rom: str) -> ALEInterface:
     ALEInterface.setLoggerMode(LoggerMode.Error)
@@ -38,9 +40,9 @@ def _select_variant(ale: ALEInterface, spec: GameSpec) -> None:
 
 
 def unwrapped_reward(reward: int, score: float) -> int:
-    """A counter of 4 to 7 digits that runs over looks like the loss of nearly all that it holds."""
-    for capacity in (10**4, 10**5, 10**6, 10**7):
-        if 0.9 * capacity <= -reward < capacity and score >= -reward:
+    """A counter that runs over looks like the loss of nearly all that it holds."""
+    for capacity in _COUNTER_CAPACITIES:
+        if 0.9 * capacity <= min(-reward, score) and -reward <= capacity:
             return reward + capacity
     return reward
 

@@ -48,9 +48,10 @@ def find_learner(alg: str) -> Any:
 
 
 def builds_on(alg: str, base: str) -> bool:
-    """Whether it is that learner, or a user's subclass of it."""
-    learner, other = find_learner(alg), find_learner(base)
-    return learner is other or (plugins.is_plugin(alg) and issubclass(learner, other))
+    """Whether it is that learner, or a user's subclass of it. `base` is not imported for this."""
+    alg, base = (ALGORITHM_ALIASES.get(name, name) for name in (alg, base))
+    related = plugins.is_plugin(alg) and plugins.is_named(base)
+    return alg == base or (related and issubclass(find_learner(alg), find_learner(base)))
 
 
 def learner_of(config: Config) -> Any:

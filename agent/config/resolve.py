@@ -12,6 +12,7 @@ from agent.config.game import describe_game, named_settings
 from agent.config.learners import (
     ALGORITHM_ALIASES,
     ALGORITHMS,
+    builds_on,
     find_learner,
     graph_of,
     learner_name,
@@ -52,7 +53,7 @@ def resolve(flags: Mapping[str, Any], config_file: Path | None = None) -> tuple[
     alg = learner_name(preset | typed)
     defaults, implied = named_settings(flags, file)
     declared = own_settings(alg)
-    if learner_name({"alg": alg} | preset | file) != alg:
+    if not builds_on(alg, learner_name({"alg": alg} | preset | file)):
         personal = {name for name, each in declared.items() if not each.portable} - set(flags)
         preset, typed = ({k: d[k] for k in d if k not in personal} for d in (preset, typed))
 

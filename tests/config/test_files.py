@@ -51,7 +51,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(saved, tmp_path):
         ("\n", "is empty"),
         ("lr = nan", "finite"),
         ("lr = true", "expected a number"),
-        ("lr = [1e-4, 7e-4]", "lr is a list, and one run takes one value: use `sweep`"),
+        ("lr = [1e-4, 7e-4]", "lr is a list, and one run takes one value: use `sweep --study"),
         ("seed = 1.5", "whole number"),
         ('num_timesteps = "1.000"', "ambiguous"),
         ("num_timesteps = 100.000", "ambiguous"),

@@ -193,7 +193,16 @@ def test_a_counter_that_runs_over_keeps_counting():
 
 @pytest.mark.parametrize(
     ("reward", "score", "expected"),
-    [(-9990, 9995, 10), (-999_950, 1_999_950, 50), (-9500, -3000, -9500), (-1000, 1000, -1000)],
+    [
+        (-9990, 9995, 10),
+        (-999_950, 1_999_950, 50),
+        (-999_950, 999_849, 50),
+        (-199_900, 199_900, 100),
+        (-99_999_800, 99_999_900, 200),
+        (-9500, -3000, -9500),
+        (-1000, 1000, -1000),
+        (-2000, 950_599, -2000),
+    ],
 )
 def test_a_real_loss_is_not_taken_for_a_counter_running_over(reward, score, expected):
     assert unwrapped_reward(reward, score) == expected

@@ -82,7 +82,9 @@ def test_only_numbers_can_be_logged():
 
 
 def test_a_picture_of_floats_is_scaled():
-    assert make_game(spec("tests.odd_envs:Pale-v0")).render().min() == 242
+    game = make_game(spec("tests.odd_envs:Pale-v0"))
+    game.reset(0)
+    assert game.render().min() == 242
 
 
 def recorded(env):

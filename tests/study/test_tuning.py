@@ -61,7 +61,7 @@ def test_ranges_are_limits_or_choices():
         ("[ranges]\ncliprange = [0.1, 0.2]", "cliprange is a setting of ppo"),
         ("nsteps = [5, 6]\n[ranges]\nlr = [1, 2]", "nsteps is a list"),
         ("alg = ['a2c', 'ppo']\n[ranges]\nlr = [1, 2]", "takes one method"),
-        ("seed = '0-99'\ntrials = 101\n[ranges]\nlr = [1, 2]", "limited to 10,000"),
+        ("seed = '0-99'\ntrials = 101\n[ranges]\nlr = { low = 1, high = 2 }", "limited to 10,000"),
     ],
 )
 def test_a_bad_search_is_refused_before_anything_is_written(text, message, tmp_path):
