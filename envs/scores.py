@@ -2,7 +2,8 @@
 
 The figures in reference_scores.csv are from Wang et al., "Dueling Network Architectures for Deep
 Reinforcement Learning" (ICML 2016), as tabulated in google-deepmind/dqn_zoo: 1 to 30 no-op
-starts, no sticky actions, a cap of 108,000 frames.
+starts, no sticky actions, a cap of 108,000 frames. The lengths are ours: the median of five random
+games, in steps of four frames.
 """
 
 import csv
@@ -42,6 +43,7 @@ LOWEST_FITTED_MEDIAN = 0.5  # of the agents to which those weights were fitted
 class Reference(NamedTuple):
     random: float
     human: float
+    random_length: int = 0
 
     def normalize(self, score: float) -> float:
         """0 is the random policy and 1 is the human."""
@@ -53,7 +55,7 @@ def reference_scores() -> dict[str, Reference]:
     """By ROM name."""
     lines = resources.files("envs").joinpath("reference_scores.csv").read_text().splitlines()
     return {
-        row["game"]: Reference(float(row["random"]), float(row["human"]))
+        row["game"]: Reference(float(row["random"]), float(row["human"]), int(row["random_length"]))
         for row in csv.DictReader(lines)
     }
 

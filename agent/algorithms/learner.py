@@ -24,7 +24,7 @@ from envs.errors import BadInput
 from envs.plugins import blaming_if_plugin
 from envs.protocol import Spaces, split_list
 from envs.seeds import Stream, generator
-from envs.vector import split_evenly
+from envs.workers.vector import split_evenly
 
 # What these classes hold themselves. The policy is saved beside a learner's state, not within it.
 _NOT_STATE = ("config", "spaces", "policy", "steps", "random")

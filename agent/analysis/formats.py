@@ -9,6 +9,7 @@ from typing import Any
 
 from agent.analysis.caveats import caveats
 from agent.analysis.layout import Section, sections
+from agent.display.terminal import table
 
 Report = dict[str, Any]
 
@@ -43,16 +44,8 @@ def as_text(report: Report) -> str:
     lines = [report["title"], ""] if report["title"] else []
     lines += [report["verdict"], ""]
     for section in sections(report):
-        rows = [section.header, *section.rows]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines.append(section.title)
-        for row in rows:
-            cells = (
-                cell.ljust(width) if index < section.names else cell.rjust(width)
-                for index, (cell, width) in enumerate(zip(row, widths, strict=True))
-            )
-            lines.append("  " + "   ".join(cells))
-        lines.append("")
+        rows = table([section.header, *section.rows], section.names)
+        lines += [section.title, *(f"  {row}" for row in rows), ""]
     return "\n".join([*lines, *caveats(report), ""])
 
 

@@ -1,14 +1,14 @@
 """Whether runs' protocols let their scores be compared."""
 
-import dataclasses
 from collections import defaultdict
 from collections.abc import Sequence
 
 from agent.analysis.logs import Run
-from agent.analysis.readers.configs import UNNAMED, VARIANT
+from agent.analysis.readers.configs import RULES, UNNAMED, VARIANT
 from agent.analysis.words import printable
 from agent.display import summaries
 from envs.errors import BadInput
+from envs.protocol import GameSpec
 
 
 def protocols_of(runs: Sequence[Run], mixing_allowed: bool) -> list[str]:
@@ -34,7 +34,8 @@ def in_words(run: Run) -> str:
     if run.config.env == UNNAMED:
         return "unknown"
     protocol = run.scored_protocol
-    parts = [summaries.protocol(dataclasses.replace(run.config, protocol=protocol).game_spec())]
+    spec = GameSpec(run.config.env, run.config.atari, **{name: protocol[name] for name in RULES})
+    parts = [summaries.protocol(spec)]
     parts += [f"{name} {protocol[name]}" for name in VARIANT if protocol[name]]
     if run.config.atari and not run.evaluation:  # an evaluation plays whole games in any case
         parts.append(f"episodes of {'a life' if protocol['terminal_on_life_loss'] else 'a game'}")

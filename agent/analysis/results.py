@@ -55,9 +55,7 @@ class Report:
         return self.text
 
     def _repr_html_(self) -> str:
-        # The classes keep Jupyter from reading dollar signs in names as mathematics.
-        body = page.as_fragment(self.figures, heading="h4")
-        return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
+        return page.as_html(self.figures, (), notebook=True)
 
 
 def plot(*folders: Folder | Iterable[Folder], **flags: Any) -> "Figure":

@@ -1,8 +1,5 @@
 """What another trainer's lengths count: agent steps or frames, and games or single lives."""
 
-import contextlib
-import functools
-import math
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,12 +10,10 @@ import numpy as np
 from agent.analysis.logs import Run
 from agent.analysis.words import listing
 from envs.errors import BadInput
-from envs.games import make_game
-from envs.protocol import GameSpec
 
 _RANDOM_GAMES = 5
 _FIRST_GAMES = 20
-_LONGEST_SUSPECT = 400  # lengths above this are not checked, since that means playing as long
+_LONGEST_SUSPECT = 400  # a longer life could as well be a whole game of a poor agent
 _UNTRAINED = 0.15  # the highest human-normalised score of an agent that has not yet learned
 
 
@@ -75,31 +70,14 @@ def _by_first_games(run: Run) -> str | None:
     reference = run.config.reference
     if not reference or reference.normalize(float(np.median(scores))) > _UNTRAINED:
         return None
-    return _by_ratio(float(np.median(lengths)) / _random_length(run.config.game_spec()))
+    return _by_ratio(float(np.median(lengths)) / reference.random_length)
 
 
 def logs_lives(run: Run) -> str | None:
     """The evidence, if a log's first episodes are under half as long as a random policy's games."""
-    if run.ours or not run.config.atari or not len(run.games.lengths):
+    if run.ours or not run.config.reference or not len(run.games.lengths):
         return None
     length = float(np.median(run.games.lengths[:_FIRST_GAMES]))
-    if length > _LONGEST_SUSPECT:
-        return None
-    if 2 * length >= _random_length(run.config.game_spec(), 2 * _LONGEST_SUSPECT + 1):
+    if length > _LONGEST_SUSPECT or 2 * length >= run.config.reference.random_length:
         return None
     return f"its first episodes last {length:g} steps, under half a random game"
-
-
-@functools.cache
-def _random_length(spec: GameSpec, most: float = math.inf) -> float:
-    random, lengths = np.random.default_rng(0), []
-    with contextlib.closing(make_game(spec)) as game:
-        for seed in range(_RANDOM_GAMES):
-            game.reset(seed)
-            lengths.append(0)
-            ended = False
-            while not ended and lengths[-1] < most:
-                outcome = game.step(int(random.integers(len(game.action_names))))
-                ended = outcome.game_over or outcome.capped
-                lengths[-1] += 1
-    return float(np.median(lengths))

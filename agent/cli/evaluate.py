@@ -38,7 +38,7 @@ from envs.errors import BadInput
 from envs.games import describe
 from envs.plugins import is_plugin
 from envs.protocol import LAYOUTS, GameSpec, Spaces, split_list
-from envs.vector import VectorGames
+from envs.workers.vector import VectorGames
 
 Report = dict[str, Any]
 _GAME_FLAGS = (

@@ -19,6 +19,7 @@ class Parser(argparse.ArgumentParser):
             f"atari-agent {command}",
             usage=f"%(prog)s {usage}",
             description=description,
+            epilog="Every command also takes absl's --flagfile FILE and --verbosity N.",
             allow_abbrev=False,
             argument_default=argparse.SUPPRESS,
         )

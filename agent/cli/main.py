@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Sequence
 
 from agent import __version__
+from agent.cli import common_flags
 from envs.errors import DISK_FULL, BadInput, RunFailure, suggestion
 
 COMMANDS = {
@@ -72,6 +73,7 @@ def guarded(
 
 
 def _dispatch(arguments: list[str]) -> int:
+    arguments = common_flags.apply_common_flags(arguments)
     command = arguments[0] if arguments else ""
     if "--version" in arguments:
         print(f"atari-agent {__version__}")
@@ -79,6 +81,7 @@ def _dispatch(arguments: list[str]) -> int:
     if command in ("-h", "--help", "help"):
         print("usage: atari-agent COMMAND [--help]\n")
         print("\n".join(f"  {name:<10}{purpose}" for name, purpose in COMMANDS.items()))
+        print(f"\nWith any of them:\n{common_flags.HELP}")
         return 0
     if command not in COMMANDS:
         raise BadInput(f"expected a command: {', '.join(COMMANDS)}.{suggestion(command, COMMANDS)}")

@@ -47,7 +47,7 @@ usage: atari-agent train [flags]      The same command resumes an unfinished run
   --log_path DIR      the run directory [runs/GAME-METHOD-SEED]
   --view              watch one of the games in a window
   --dry_run           check the settings, and estimate the time, memory and disk
-  --helpfull          every flag, with those of your own --alg
+  --helpfull          every flag, with those of your own --alg, --flagfile and --verbosity
 
 Presets (a learner's name gives its published settings; the others are ours):
 {presets}"""

@@ -1,6 +1,7 @@
 """Reading and writing TOML files of settings, presets among them."""
 
-import codecs
+import io
+import json
 import re
 import tomllib
 from collections.abc import Mapping
@@ -15,14 +16,9 @@ from envs.errors import BadInput, suggestion
 
 MAX_FILE_BYTES = 1 << 20
 _PRESETS = Path(__file__).parent.parent / "presets"
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),  # begins like UTF-16's, so it comes first
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 # What word processors and web pages put in place of plain quotes and spaces.
 _TYPOGRAPHY = str.maketrans("\u201c\u201d\u2018\u2019\u00a0\u2212", "\"\"'' -", "\u200b\ufeff\x1a")
+_STRING = r""""(?:\\.|[^"\\\n])*"|'[^'\n]*'|#.*"""  # or a comment
 
 
 def parse_settings(
@@ -65,35 +61,25 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise BadInput(f"cannot read {path}: {error.strerror}.") from None
     if len(data) > MAX_FILE_BYTES:
         raise BadInput(f"{path} is larger than 1 MB, the limit for a file of settings.")
-    text = decode_text(data)
+    text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), "replace").read()
     # An accent in a comment is harmless in any encoding; in a value it would be a guess.
     if re.search("\0|^[^#\n]*\ufffd", text, re.MULTILINE):
         raise BadInput(f"{path} is not UTF-8 text: save it as UTF-8.")
     if not text.strip():
         raise BadInput(f"{path} is empty.")
-    return _parse_toml(text, path)
+    return _parse_toml(_as_meant(text), path)
 
 
-def decode_text(data: bytes) -> str:
-    """With Unix line ends, by its byte-order mark or else as UTF-8. Other bytes become U+FFFD."""
-    marked = (encoding for mark, encoding in _BYTE_ORDER_MARKS if data.startswith(mark))
-    text = data.decode(next(marked, "utf-8-sig"), errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+def _as_meant(text: str) -> str:
+    """Without what Markdown, a word processor or Python's True and False bring. Strings stay."""
+    text = re.sub(r"^```\w*[ \t]*$", "", text, flags=re.MULTILINE)
+    text = re.sub(rf"({_STRING})|.", lambda m: m[1] or m[0].translate(_TYPOGRAPHY), text)
+    return re.sub(rf"({_STRING})|\b(?i:true|false)\b", lambda m: m[1] or m[0].lower(), text)
 
 
 def _parse_toml(text: str, path: Path) -> dict[str, Any]:
-    """Floats stay as they were written, so that 100.000 can be told from 100."""
     try:
-        try:
-            return tomllib.loads(text, parse_float=Decimal)
-        except tomllib.TOMLDecodeError:
-            text = re.sub(r"^```\w*[ \t]*$", "", text, flags=re.MULTILINE)  # pasted from Markdown
-            text = re.sub(
-                r"\"[^\"\n]*\"|'[^'\n]*'|\b(True|TRUE|False|FALSE)\b",
-                lambda match: match[0].lower() if match[1] else match[0],  # but not within quotes
-                text.translate(_TYPOGRAPHY),
-            )
-            return tomllib.loads(text, parse_float=Decimal)
+        return tomllib.loads(text, parse_float=Decimal)  # so that 100.000 can be told from 100
     except (ValueError, ArithmeticError, RecursionError) as error:
         place = re.search(r"at line (\d+)", str(error))
         line = text.split("\n")[int(place[1]) - 1 if place else -1].strip()[:80]

@@ -18,7 +18,7 @@ from agent.networks.heads import Heads, actor_critic
 from agent.ops.schedules import schedule
 from envs.errors import suggestion
 from envs.protocol import GameSpec, Spaces
-from envs.vector import split_evenly
+from envs.workers.vector import split_evenly
 
 MAX_SEED = 2**63 - 1024  # TOML's integers have 64 bits
 FINE_TUNING = 0.1  # of the learning rate

@@ -21,7 +21,7 @@ from envs.inline import InlineGames
 from envs.protocol import Spaces
 from envs.recordings import OnReplay, unpack_games, with_wrapper_state
 from envs.seeds import Stream, generator
-from envs.vector import VectorGames
+from envs.workers.vector import VectorGames
 
 
 def check_rewards(rewards: ArrayLike) -> None:

@@ -1,12 +1,13 @@
 """A run's CSV files and TensorBoard events: appended to, and rolled back on resume."""
 
+import csv
 import json
 import os
 import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from agent.interfaces import FinishedGame, State
 from agent.storage.log_file import NUMBER, Heading, LogFile, Mark, read_events, table_reader, verify
@@ -145,11 +146,28 @@ def _cell(value: float | None) -> str:
     return str(value) if isinstance(value, int) else f"{value:.8g}"
 
 
-def steps_logged(directory: Path) -> int:
-    """The step of the last whole row of progress.csv, which may be growing or not there yet."""
+class Reading(NamedTuple):
+    steps: int
+    seconds: float
+    score: float
+
+
+def read_progress(directory: Path, tail_bytes: int = 8192) -> list[Reading]:
+    """The last whole rows of progress.csv, which may be growing or not there yet."""
     try:
         with (directory / PROGRESS).open("rb") as file:
-            file.seek(max(0, file.seek(0, os.SEEK_END) - 4096))
-            return int(file.read().split(b"\n")[-2].partition(b",")[0])
-    except (OSError, IndexError, ValueError):
-        return 0
+            heading = file.readline(tail_bytes)
+            start = file.seek(max(len(heading), file.seek(0, os.SEEK_END) - tail_bytes))
+            lines = file.read().split(b"\n")[start > len(heading) : -1]
+        return [
+            Reading(
+                int(row["total_timesteps"]), float(row["time_elapsed"]), float(row["eprewmean"])
+            )
+            for row in csv.DictReader(line.decode("utf-8-sig") for line in [heading, *lines])
+        ]
+    except (OSError, ValueError, KeyError, TypeError, csv.Error):
+        return []
+
+
+def steps_logged(directory: Path) -> int:
+    return max((row.steps for row in read_progress(directory)), default=0)

@@ -13,6 +13,7 @@ from rich.live import Live
 from rich.text import Text
 
 from agent.display.summaries import count
+from agent.display.terminal import table
 from agent.study.status import STATES, RunStatus
 
 _LIVE_SECONDS, _PLAIN_SECONDS = 1.0, 10.0
@@ -25,18 +26,6 @@ def duration(seconds: float | None) -> str:
 
 def size(amount: float) -> str:
     return f"{amount / 1e9:,.1f} GB" if amount >= 1e9 else f"{max(amount / 1e6, 0.1):,.1f} MB"
-
-
-def table(rows: Sequence[Sequence[str]], left: int = 1) -> list[str]:
-    """The first `left` columns are aligned on the left, and the others on the right."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [
-        "  ".join(
-            cell.ljust(width) if index < left else cell.rjust(width)
-            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
-        ).rstrip()
-        for row in rows
-    ]
 
 
 def status_table(runs: Iterable[tuple[str, RunStatus]]) -> list[str]:

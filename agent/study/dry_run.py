@@ -7,9 +7,9 @@ from agent.config.feasibility import check_training
 from agent.config.machine import usable_cores
 from agent.config.settings import Config
 from agent.display.summaries import count
-from agent.display.terminal import note, say
+from agent.display.terminal import note, say, table
 from agent.storage.directory import KEPT_CHECKPOINTS
-from agent.study.display import duration, size, table
+from agent.study.display import duration, size
 from agent.study.jobs import PROCESS_BYTES, Job
 from agent.study.measurement import Cost, measure, rate_with
 from agent.study.plan import continue_saved

@@ -1,7 +1,6 @@
 """What a run will cost, from training a few of a study's kinds of run for some seconds."""
 
 import contextlib
-import csv
 import dataclasses
 import statistics
 import tempfile
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from agent.storage.checkpoint import FOLDER, list_checkpoints
-from agent.storage.logs import MONITOR, PROGRESS
+from agent.storage.logs import MONITOR, PROGRESS, read_progress
 from agent.storage.segments import stored_segments
 from agent.study.grid import SINGLE_RUN_ONLY
 from agent.study.jobs import Job, Outcome
@@ -155,9 +154,7 @@ def _round(probes: Sequence[Job], runner: LocalRunner, signals: StopSignals) -> 
 
 def _rows(probe: Job) -> list[tuple[int, float]]:
     """The steps and the seconds after each update so far."""
-    path = probe.directory / PROGRESS
-    lines = path.read_text().split("\n")[:-1] if path.exists() else []
-    return [(int(r["total_timesteps"]), float(r["time_elapsed"])) for r in csv.DictReader(lines)]
+    return [(row.steps, row.seconds) for row in read_progress(probe.directory, 1 << 30)]
 
 
 def _enough(rows: Sequence[tuple[int, float]]) -> bool:

@@ -1,11 +1,9 @@
 """How far runs have come, from their files alone, so that any process can tell."""
 
-import csv
 import heapq
 import itertools
 import json
 import math
-import os
 import statistics
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,13 +11,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agent.storage.locks import is_claimed
-from agent.storage.logs import PROGRESS
+from agent.storage.logs import Reading, read_progress
 from agent.study.folder import PLAN, failure_of
 from agent.study.saved import read_saved, run_directories
 from envs.errors import BadInput
 
 STATES = ("running", "failed", "stopped", "waiting", "done")
-_TAIL_BYTES = 8192
 
 
 @dataclass(frozen=True)
@@ -45,11 +42,11 @@ class RunStatus:
 
 def run_status(directory: Path, planned_steps: int = 0, running: bool | None = None) -> RunStatus:
     """Unless it is given, `running` is whether a process holds the directory's lock."""
-    saved, rows = read_saved(directory), _last_rows(directory / PROGRESS)
+    saved, rows = read_saved(directory), read_progress(directory)
     running = is_claimed(directory) if running is None else running
     steps, score = (saved.steps, saved.score) if saved else (0, None)
-    if running and rows and rows[-1][0] > steps:  # after a crash, such rows are done again
-        steps, score = int(rows[-1][0]), None if math.isnan(rows[-1][2]) else rows[-1][2]
+    if running and rows and rows[-1].steps > steps:  # after a crash, such rows are done again
+        steps, score = rows[-1].steps, None if math.isnan(rows[-1].score) else rows[-1].score
     total, error = max(planned_steps, saved.budget if saved else 0), None
     if running:
         state = "running"
@@ -104,27 +101,11 @@ def finishing_time(durations: Sequence[float], at_once: int) -> float:
     return max(places)
 
 
-def _rate(rows: Sequence[tuple[float, float, float]]) -> float | None:
+def _rate(rows: Sequence[Reading]) -> float | None:
     """From differences, since the first update of every start includes compiling."""
-    pairs = itertools.pairwise(rows)
-    rates = [(b[0] - a[0]) / (b[1] - a[1]) for a, b in pairs if b[0] > a[0] and b[1] > a[1]]
+    gaps = ((b.steps - a.steps, b.seconds - a.seconds) for a, b in itertools.pairwise(rows))
+    rates = [steps / seconds for steps, seconds in gaps if steps > 0 and seconds > 0]
     return statistics.median(rates) if rates else None
-
-
-def _last_rows(path: Path) -> list[tuple[float, float, float]]:
-    """Steps, seconds and score. The file may be growing, or not there yet."""
-    try:
-        with path.open("rb") as file:
-            heading = file.readline(_TAIL_BYTES)
-            start = file.seek(max(len(heading), file.seek(0, os.SEEK_END) - _TAIL_BYTES))
-            lines = file.read().split(b"\n")[start > len(heading) : -1]
-        table = csv.DictReader(line.decode("utf-8-sig") for line in [heading, *lines])
-        return [
-            (int(row["total_timesteps"]), float(row["time_elapsed"]), float(row["eprewmean"]))
-            for row in table
-        ]
-    except (OSError, ValueError, KeyError, TypeError, csv.Error):
-        return []
 
 
 def read_plan(folder: Path) -> dict[Path, tuple[int, str]]:

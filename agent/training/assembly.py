@@ -12,7 +12,7 @@ from agent.config.settings import Config
 from agent.display import summaries
 from agent.display.scene import SceneMaker
 from agent.display.spectators import SpectatorGroup
-from agent.display.terminal import note, say, warn
+from agent.display.terminal import detail, note, say, warn
 from agent.display.viewer import Viewer
 from agent.experience.ray.cluster import check_cluster
 from agent.interfaces import Sampler, Stateful
@@ -65,6 +65,7 @@ class Assembly:
         self._choose_device(checkpoint)
         learner = self._build_learner(donor, new=not checkpoint)
         say(summaries.training_plan(self._run.config, spaces, self._directory.path))
+        detail(f"settings: {self._run.config.saved_settings(spaces.pixels)}")
         if config.view:
             self._open_window(learner)
         recoveries = 0

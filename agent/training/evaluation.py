@@ -16,7 +16,7 @@ from agent.interfaces import FinishedGame, Policy, Spectator
 from envs.protocol import GameSpec
 from envs.scores import Reference, reference_scores
 from envs.seeds import Stream, derive_seed, generator
-from envs.vector import GameGroup, VectorGames
+from envs.workers.vector import GameGroup, VectorGames
 
 
 def play_episodes(

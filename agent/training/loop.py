@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from agent.algorithms.learner import Learner
 from agent.backend.stopwatch import Phase, timed
+from agent.display.terminal import detail
 from agent.interfaces import Metrics, Sampler
 from agent.training.blame import blaming_learner
 from agent.training.callbacks import Callback
@@ -99,6 +100,7 @@ class TrainingLoop:
     def _save(self, closing_row: bool = False) -> None:
         path = self._records.save(self._run.progress_row() if closing_row else None)
         self._saved_at = time.monotonic()
+        detail(f"saved {path}.")
         for callback in self._callbacks:
             callback.on_checkpoint(self._run, path)
 

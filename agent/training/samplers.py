@@ -18,7 +18,7 @@ from agent.experience.sampler import LocalSampler
 from agent.interfaces import Policy, Sampler, Spectator
 from agent.training.backend import policy_for_acting
 from envs.protocol import Spaces
-from envs.vector import VectorGames
+from envs.workers.vector import VectorGames
 
 _ACTORS_A_CORE = 4  # the most, when Ray is started here
 

@@ -17,7 +17,7 @@ def test_dopamine_is_quoted_after_no_less_training_than_the_run_had(tmp_path):
     assert published(tmp_path, sticky=0.25, steps=1_000_400, num_timesteps=1_000_000) == expected
     assert published(tmp_path, sticky=0.25, steps=60_000_000)[0] == ("DQN", 50_000_000, 96.2)
     text = results.report(tmp_path).text
-    assert "Breakout   50,000,000   96.2     120.1   79.5" in text
+    assert "Breakout 50,000,000 96.2 120.1 79.5" in " ".join(text.split())
     assert "no FIRE to serve" in text
 
 

@@ -12,7 +12,7 @@ from envs.errors import WorkerFailure
 from envs.games import describe
 from envs.protocol import GameSpec
 from envs.seeds import Stream, derive_seed
-from envs.vector import VectorGames, split_evenly
+from envs.workers.vector import VectorGames, split_evenly
 
 CARTPOLE = GameSpec("CartPole-v1", atari=False)
 

@@ -18,7 +18,7 @@ from agent.interfaces import Plan
 from envs.errors import WorkerFailure
 from envs.games import describe
 from envs.protocol import GameSpec
-from envs.vector import split_evenly
+from envs.workers.vector import split_evenly
 from tests.envs.test_vector import vector
 from tests.helpers import ROOT
 

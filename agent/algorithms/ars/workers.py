@@ -20,10 +20,10 @@ from agent.interfaces import FinishedGame
 from agent.networks.graph import Graph
 from agent.ops.statistics import Moments
 from envs.errors import error_report
-from envs.links import Link, nameless_file, pulse
 from envs.processes import enter_child, reap, receive, send, spawn
 from envs.protocol import GameSpec
 from envs.streams import printing_to_stderr
+from envs.workers.links import Link, nameless_file, pulse
 
 _STARTUP_SECONDS = 10
 

@@ -69,9 +69,6 @@ class RunConfig:
     def stated(self, name: str) -> Any:
         return None if name in self.unsaved else self.traits.get(name)
 
-    def game_spec(self) -> GameSpec:
-        return GameSpec(self.env, self.atari, **{name: self.protocol[name] for name in RULES})
-
 
 def protocol_of(values: Mapping[str, Any], source: object) -> dict[str, Any]:
     protocol = {name: getattr(GameSpec, name) for name in RULES}

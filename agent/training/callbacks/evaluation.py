@@ -10,7 +10,7 @@ from agent.training.evaluation import play_episodes, summarize
 from agent.training.run import Run
 from agent.training.signals import StopSignals
 from envs.seeds import Stream, derive_seed
-from envs.vector import VectorGames
+from envs.workers.vector import VectorGames
 
 
 class PeriodicEvaluation(Callback):

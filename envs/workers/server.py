@@ -9,10 +9,10 @@ from typing import Any
 from envs.batch import GameBatch
 from envs.buffers import map_buffers
 from envs.errors import error_report
-from envs.links import Reply, pulse
 from envs.processes import enter_child, receive, send
 from envs.protocol import GameSpec, Spaces
 from envs.recordings import Recording
+from envs.workers.links import Reply, pulse
 
 
 def serve(setup: dict[str, Any]) -> None:

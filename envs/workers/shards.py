@@ -7,10 +7,10 @@ from typing import Any
 
 from envs.batch import GameBatch
 from envs.buffers import Buffers
-from envs.links import Link, Reply
 from envs.protocol import GameSpec
 from envs.streams import printing_to_stderr
-from envs.worker import respond
+from envs.workers.links import Link, Reply
+from envs.workers.server import respond
 
 
 class WorkerShard(Link):

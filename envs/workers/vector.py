@@ -16,7 +16,6 @@ from typing import Any
 import numpy as np
 
 from envs.buffers import Buffers, buffer_bytes, map_buffers
-from envs.links import nameless_file
 from envs.processes import reap, spawn
 from envs.protocol import GameSpec, Spaces
 from envs.recordings import (
@@ -27,7 +26,8 @@ from envs.recordings import (
     restore_buffers,
     unpack_games,
 )
-from envs.shards import InlineShard, WorkerShard
+from envs.workers.links import nameless_file
+from envs.workers.shards import InlineShard, WorkerShard
 
 _STARTUP_SECONDS_A_GAME = 5
 
@@ -117,7 +117,9 @@ class VectorGames:
             (fd, games.start, games.stop) for fd, games in zip(descriptors, pieces, strict=True)
         ]
         process = spawn(
-            "envs.worker", [memory, *descriptors], setup | {"memory": memory, "shards": shards}
+            "envs.workers.server",
+            [memory, *descriptors],
+            setup | {"memory": memory, "shards": shards},
         )
         self._processes.append(process)
         for games, our_end, their_end in zip(pieces, ours, theirs, strict=True):

@@ -1,0 +1,1 @@
+"""Games in processes of their own, which may die or hang."""
