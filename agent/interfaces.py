@@ -54,10 +54,12 @@ class Policy(Protocol):
         first: np.ndarray,
         draws: np.ndarray | None,
         noise: np.ndarray | None = None,
+        game_ids: np.ndarray | None = None,
     ) -> Decision:
         """Choose with uniform `draws` [N], or greedily if there are none. Thread-safe.
 
-        `noise` [N, K] is for a network that explores inside itself.
+        `noise` [N, K] is for a network that explores inside itself, `game_ids` [N] for one of
+        several games.
         """
 
 
@@ -71,6 +73,7 @@ class FinishedGame(NamedTuple):
     score: float  # raw, over all lives
     length: int  # in agent steps
     capped: bool
+    game_id: int = 0  # which of the run's games it was
 
 
 class Exploration(NamedTuple):

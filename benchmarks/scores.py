@@ -22,10 +22,10 @@ from agent.analysis.published import dopamine_curves, first_point_from
 from agent.config.machine import usable_cores
 from agent.storage.atomic import write_atomically
 from agent.storage.checkpoint import find_checkpoint
-from agent.study.game_sets import game_sets
 from agent.training.continuation import named_plugins
 from benchmarks.harness import RESULTS, evaluate, machine, read_rows, training
 from envs import names
+from envs.game_sets import game_sets
 from envs.scores import SUBSETS, estimated_median, reference_scores
 
 TUNING_GAMES = "pong,breakout,seaquest,space_invaders,qbert"

@@ -60,10 +60,12 @@ class AtariGame:
             fire = actions.index(Action.FIRE)
             self._serve = self._actions[fire : fire + 2]
         screen = tuple(ale.getScreenDims())
-        self.frame_shape: tuple[int, ...] = (ale.getRAMSize(),) if spec.ram else screen
+        frame = (*screen, 3) if spec.color else screen
+        self._read_screen = ale.getScreenRGB if spec.color else ale.getScreenGrayscale
+        self.frame_shape: tuple[int, ...] = (ale.getRAMSize(),) if spec.ram else frame
         self.action_names = tuple(action.name for action in actions)
         self.spaces = Spaces.of(spec, self.frame_shape, self.action_names)
-        self._screens = [] if spec.ram else [np.zeros(screen, np.uint8) for _ in range(2)]
+        self._screens = [] if spec.ram else [np.zeros(frame, np.uint8) for _ in range(2)]
         self._earlier_picture = np.zeros((*screen, 3), np.uint8) if drawable else None
         self.score = self.reward_sum = 0.0
         self._life_lost = False
@@ -127,7 +129,7 @@ class AtariGame:
 
     def _keep_screen(self, index: int) -> None:
         if self._screens:
-            self.ale.getScreenGrayscale(self._screens[index])
+            self._read_screen(self._screens[index])
 
     def observe(self, out: np.ndarray) -> None:
         if self._spec.ram:

@@ -2,17 +2,24 @@
 
 import zlib
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from envs.buffers import Buffers
-from envs.games import make_game
+from envs.games import describe, make_game
 from envs.info import info_numbers
 from envs.preprocess import advance_observations, clear_older_frames
 from envs.protocol import GameSpec
 from envs.recordings import Recording
 from envs.seeds import Stream, derive_seed
+
+
+def _own_numbers(names: Sequence[str], own: Sequence[str]) -> Sequence[int]:
+    """A game's number for each of the agent's actions. Only random play takes one that it lacks."""
+    if names == own:
+        return range(len(own))
+    return [own.index(name) if name in own else n % len(own) for n, name in enumerate(names)]
 
 
 class GameBatch:
@@ -22,11 +29,14 @@ class GameBatch:
         self, spec: GameSpec, seed: int, slots: range, buffers: Buffers, drawable: bool = False
     ) -> None:
         self._spec, self._seed, self._slots, self._buffers = spec, seed, slots, buffers
-        self._games = [make_game(spec, drawable) for _ in slots]
+        specs = spec.games
+        buffers.game_ids[:] = game_ids = [slot % len(specs) for slot in slots]
+        self._games = [make_game(specs[each], drawable) for each in game_ids]
         self._spaces = self._games[0].spaces
-        self._frames = np.zeros(
-            (len(slots), *self._games[0].frame_shape), buffers.observations.dtype
-        )
+        names = describe(spec).action_names if len(specs) > 1 else self._spaces.action_names
+        self._own_actions = [_own_numbers(names, game.action_names) for game in self._games]
+        frames = [np.zeros(game.frame_shape, buffers.observations.dtype) for game in self._games]
+        self._frames = np.stack(frames) if len({each.shape for each in frames}) == 1 else frames
         self._numbers = [0] * len(slots)
         self._histories = [array("H") for _ in slots]
         self._wrappers_at_start = [""] * len(slots)
@@ -54,12 +64,11 @@ class GameBatch:
     def step(self) -> None:
         """Play `buffers.actions`. A game that ends is followed by the next within the same step."""
         out, outcomes = self._buffers, []
-        for game, action, history, frame in zip(
-            self._games, out.actions.tolist(), self._histories, self._frames, strict=True
-        ):
+        for row, action in enumerate(out.actions.tolist()):
+            game, history = self._games[row], self._histories[row]
             history.append(action)
-            outcomes.append((*game.step(action), game.score, len(history)))
-            game.observe(frame)
+            outcomes.append((*game.step(self._own_actions[row][action]), game.score, len(history)))
+            game.observe(self._frames[row])
         self._push(slice(None))
         if out.info.size:
             out.info[:] = [info_numbers(game.info, self._spaces.info_keys) for game in self._games]
@@ -80,7 +89,12 @@ class GameBatch:
                 clear_older_frames(out.observations[row], self._spaces)
 
     def _push(self, rows: slice) -> None:
-        advance_observations(self._buffers.observations[rows], self._frames[rows], self._spaces)
+        observations, frames = self._buffers.observations[rows], self._frames[rows]
+        if isinstance(frames, np.ndarray):
+            advance_observations(observations, frames, self._spaces)
+        else:  # a few games have taller screens
+            for observation, frame in zip(observations, frames, strict=True):
+                advance_observations(observation[None], frame[None], self._spaces)
 
     def record(self, row: int) -> Recording:
         return Recording(
@@ -104,7 +118,7 @@ class GameBatch:
         self.start(row)
         for action in recording.actions:
             on_step()
-            outcome = game.step(action)
+            outcome = game.step(self._own_actions[row][action])
             if outcome.game_over or outcome.capped:
                 break
         else:

@@ -16,6 +16,7 @@ _ALIGNMENT = 64
 class Buffers:
     """One row a game. An *episode* is what the learner sees; it may be one life of a whole game."""
 
+    game_ids: np.ndarray  # which of the run's games the row plays
     actions: np.ndarray
     observations: np.ndarray  # after an episode's end, already the next episode's first
     final_observations: np.ndarray  # the episode's last; valid where `truncated`
@@ -63,7 +64,7 @@ def map_buffers(spaces: Spaces, count: int, descriptor: int = -1) -> Buffers:
 def _layout(spaces: Spaces, count: int) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
     observations = ((count, *spaces.observation_shape), spaces.observation_dtype)
     flags = ("terminated", "truncated", "first", "game_ended", "capped")
-    columns = {"actions": "i4", "rewards": "f4", "scores": "f8", "lengths": "i8"}
+    columns = {"game_ids": "i4", "actions": "i4", "rewards": "f4", "scores": "f8", "lengths": "i8"}
     columns |= dict.fromkeys(flags, "?")
     info = ((count, len(spaces.info_keys)), np.dtype("f8"))
     return {"info": info, "observations": observations, "final_observations": observations} | {

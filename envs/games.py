@@ -1,6 +1,7 @@
 """Making a game from its specification, and trying it out before a run depends on it."""
 
 import contextlib
+import dataclasses
 import functools
 from traceback import walk_tb
 
@@ -35,6 +36,8 @@ def _steady_game(spec: GameSpec, drawable: bool) -> Game:
 
 def describe(spec: GameSpec) -> Spaces:
     """Load the game once to learn what an agent sees and may do. Refuses one that cannot run."""
+    if len(spec.games) > 1:
+        return _describe_several(spec)
     if spec.plain_atari:
         return _describe_atari(spec)
     from envs.registry import check_factory
@@ -49,6 +52,22 @@ def describe(spec: GameSpec) -> Spaces:
         raise
     except Exception as error:
         raise BadInput(f"{spec.label} {_explain(error)}") from error
+
+
+def _describe_several(spec: GameSpec) -> Spaces:
+    """The agent has the actions of all, and in each game takes only that game's."""
+    if spec.mode is not None or spec.difficulty is not None:
+        raise BadInput("each game numbers its own modes and difficulties: give one game for those.")
+    each = [describe(game) for game in spec.games]
+    for game, spaces in zip(spec.games, each, strict=True):
+        if spaces.observation_shape != each[0].observation_shape:
+            raise BadInput(
+                f"{spec.games[0].label} and {game.label} cannot share a network: one shows "
+                f"{each[0].observation_shape} and the other {spaces.observation_shape}."
+            )
+    own = tuple(spaces.action_names for spaces in each)
+    names = tuple(dict.fromkeys(name for actions in own for name in actions))
+    return dataclasses.replace(each[0], action_names=names, own_actions=own)
 
 
 @functools.lru_cache(maxsize=1024)  # a user's code is not cached: a notebook may redefine it

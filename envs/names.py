@@ -6,7 +6,9 @@ import unicodedata
 from typing import NamedTuple
 
 from envs.errors import BadInput, suggestion
+from envs.game_sets import game_sets
 
+MAX_GAMES = 128
 # ALE ships these ROMs but has no single-player rules for them.
 _UNSUPPORTED = frozenset({"combat", "joust", "maze_craze", "warlords"})
 _STICKY_BY_VERSION = {None: None, "0": 0.25, "4": 0.0, "5": 0.25}
@@ -18,7 +20,7 @@ _ATARI_ID = re.compile(
 
 
 class GameName(NamedTuple):
-    game: str  # a ROM name, a Gymnasium id, or module:function
+    game: str  # a ROM name or several, a Gymnasium id, or module:function
     atari: bool
     sticky: float | None  # None if the id does not say
     ram: bool = False
@@ -37,9 +39,20 @@ def title(rom: str) -> str:
     return rom.title().replace("_", "")
 
 
+def is_atari(game: str) -> bool:
+    """Of a name that `resolve` gave."""
+    return all(rom in atari_games() for rom in game.split("+"))
+
+
+def title_of(game: str) -> str:
+    return title(game) if is_atari(game) else game
+
+
 def resolve(name: str) -> GameName:
     """Identify a game. The frame skip that an id implies is ignored: the protocol skips, once."""
     name = unicodedata.normalize("NFKC", name).strip()
+    if "+" in name or _set_named(name):
+        return _resolve_several(name)
     match = _ATARI_ID.fullmatch(name.lower())
     stem, version = (match["game"], match["version"]) if match else (name, None)
     roms = {rom.replace("_", ""): rom for rom in (*atari_games(), *_UNSUPPORTED)}
@@ -63,3 +76,25 @@ def resolve(name: str) -> GameName:
         raise BadInput(f"{name!r}: Atari ids end in -v0, -v4, -v5 or nothing.")
     hint = suggestion(stem, [*map(title, atari_games()), *others])
     raise BadInput(f"unknown game {name[:80]!r}.{hint} `atari-agent games` lists the Atari games.")
+
+
+def _set_named(name: str) -> tuple[str, ...]:
+    return game_sets().get(re.sub(r"[\s_-]", "", name.lower()), ())
+
+
+def _resolve_several(name: str) -> GameName:
+    """For one agent: Pong+Breakout, or a named set."""
+    parts = [part for part in map(str.strip, name.split("+", MAX_GAMES)) if part]
+    if not 0 < len(parts) <= MAX_GAMES:
+        raise BadInput(f"one agent plays 1 to {MAX_GAMES} games, with + between them.")
+    games = [resolve(game) for part in parts for game in _set_named(part) or [part]]
+    roms = [each.game for each in games]
+    if others := [each.game for each in games if not each.atari]:
+        raise BadInput(f"only Atari games can share a network, and {others[0]} is not one.")
+    if twice := [rom for rom in roms if roms.count(rom) > 1]:
+        raise BadInput(f"{title(twice[0])} is listed twice.")
+    if len({each.ram for each in games}) > 1:
+        raise BadInput("games cannot share a network if some show their RAM and some a screen.")
+    if len(sticky := {each.sticky for each in games} - {None}) > 1:
+        raise BadInput("these ids differ in sticky actions, and one agent has one protocol.")
+    return GameName("+".join(roms), True, next(iter(sticky), None), games[0].ram)

@@ -1,4 +1,4 @@
-"""From screens to the stack of small grey frames that the network sees."""
+"""From screens to the stack of small frames that the network sees."""
 
 import functools
 import math
@@ -8,27 +8,46 @@ import numpy as np
 from envs.protocol import Spaces
 
 _LUMA = np.array([299, 587, 114], np.int32)  # ITU-R BT.601, in thousandths
+_Y_CB_CR = np.array([_LUMA, [-169, -331, 500], [500, -419, -81]], np.float32)
 
 
 def obs_preprocess(frames: np.ndarray, size: int = 84) -> np.ndarray:
-    """uint8 grey [N, H, W] or RGB [N, H, W, 3] frames -> uint8 grey [N, size, size].
+    """uint8 grey [N, H, W] or RGB [N, H, W, 3] frames -> uint8 grey [N, size, size]."""
+    if frames.dtype != np.uint8 or frames.ndim < 3 or frames.shape[3:] not in ((), (3,)):
+        raise ValueError(f"expected uint8 [N, H, W] or [N, H, W, 3]: {frames.dtype} {frames.shape}")
+    return resize(grey(frames) if frames.ndim == 4 else frames, size)
+
+
+def grey(frames: np.ndarray) -> np.ndarray:
+    return ((frames @ _LUMA + 500) // 1000).astype(np.uint8)
+
+
+def color_preprocess(frames: np.ndarray, size: int) -> np.ndarray:
+    """RGB [N, H, W, 3] -> uint8 [N, size, size, 3]: the grey, and Cb and Cr around 128."""
+    planes = np.moveaxis(resize(frames, size), -1, 1).reshape(len(frames), 3, -1)
+    mixed = np.rint(_Y_CB_CR @ planes.astype(np.float32) / 1000)
+    mixed[:, 1:] += 128
+    return np.moveaxis(mixed.clip(0, 255).astype(np.uint8).reshape(-1, 3, size, size), 1, -1)
+
+
+def resize(frames: np.ndarray, size: int) -> np.ndarray:
+    """[N, H, W] or [N, H, W, C], to uint8 squares.
 
     An area resize: each output pixel is the rounded mean of the area that it covers, so a line
     one pixel wide cannot vanish. The sums are whole numbers that the float type holds exactly,
     so a frame's result cannot depend on the batch, the BLAS or the processor.
     """
-    if frames.dtype != np.uint8 or frames.ndim < 3 or frames.shape[3:] not in ((), (3,)):
-        raise ValueError(f"expected uint8 [N, H, W] or [N, H, W, 3]: {frames.dtype} {frames.shape}")
-    if frames.ndim == 4:
-        frames = (frames @ _LUMA + 500) // 1000
-    count, height, width = frames.shape
+    count, height, width, *channels = frames.shape
     if height == width == size:
         return frames.astype(np.uint8)
     down, across, area = _area_weights(height, width, size)
-    sums = down @ frames.astype(down.dtype).reshape(-1, down.shape[1], width)
+    sums = down @ frames.astype(down.dtype).reshape(-1, down.shape[1], frames[0, 0].size)
+    if channels:
+        sums = np.moveaxis(sums.reshape(count, size, width, -1), -1, 1)
     sums = sums.reshape(-1, across.shape[0]) @ across
     sums /= area
-    return np.rint(sums, out=sums).astype(np.uint8).reshape(count, size, size)
+    planes = np.rint(sums, out=sums).astype(np.uint8).reshape(count, *channels, size, size)
+    return np.moveaxis(planes, 1, -1) if channels else planes
 
 
 @functools.cache
@@ -50,16 +69,18 @@ def _overlaps(source: int, target: int) -> np.ndarray:
 
 
 def push_frames(stacks: np.ndarray, frames: np.ndarray) -> None:
-    """Drop the oldest frame of contiguous stacks [N, H, W, K] and append `frames` [N, H, W]."""
+    """Drop the oldest frame of contiguous stacks [N, H, W, K] and append `frames` [N, H, W, C]."""
     flat = stacks.reshape(-1)
     flat[:-1] = flat[1:]  # one move for all; what spills into a neighbouring pixel is overwritten
-    stacks[..., -1] = frames
+    stacks[..., -frames.shape[-1] :] = frames
 
 
 def advance_observations(observations: np.ndarray, frames: np.ndarray, spaces: Spaces) -> None:
     """Bring contiguous `observations` [N, ...] up to date with a `Game`'s next `frames`."""
-    if spaces.builds_stacks:
-        push_frames(observations, obs_preprocess(frames, observations.shape[1]))
+    if spaces.color:
+        push_frames(observations, color_preprocess(frames, observations.shape[1]))
+    elif spaces.builds_stacks:
+        push_frames(observations, obs_preprocess(frames, observations.shape[1])[..., None])
     elif spaces.pixels:
         for index in range(observations.shape[-1]):
             observations[..., index] = obs_preprocess(frames[:, index], observations.shape[1])
@@ -70,4 +91,4 @@ def advance_observations(observations: np.ndarray, frames: np.ndarray, spaces: S
 def clear_older_frames(observation: np.ndarray, spaces: Spaces) -> None:
     """After a lost life, the stack begins anew."""
     if spaces.builds_stacks:
-        observation[..., :-1] = 0
+        observation[..., : spaces.depth - 1] = 0

@@ -1,6 +1,7 @@
 """What is played, under which rules, and what an agent sees of it."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -23,7 +24,7 @@ def split_list(text: str | None) -> tuple[str, ...]:
 class GameSpec:
     """A game and its protocol. The defaults are those behind the published Atari scores."""
 
-    game: str  # a ROM name such as space_invaders, a Gymnasium id, or module:function
+    game: str  # a ROM name, several with + between, a Gymnasium id, or module:function
     atari: bool = True
     sticky: float = 0.0
     noop_max: int = 30
@@ -36,12 +37,18 @@ class GameSpec:
     flicker: float = 0.0
     frame_size: int = 84
     frame_stack: int = 4
+    color: bool = False
     clip_rewards: bool = True
     mode: int | None = None
     difficulty: int | None = None
     wrapper: str | None = None  # module:name, with commas between; the first is innermost
     observation_layout: str | None = None  # one of LAYOUTS, or chosen from the observation space
     log_info: str | None = None  # keys, with commas between
+
+    @property
+    def games(self) -> list["GameSpec"]:
+        """One agent may play several. A run's slots take turns through them."""
+        return [replace(self, game=rom) for rom in self.game.split("+")] if self.atari else [self]
 
     @property
     def wrappers(self) -> tuple[str, ...]:
@@ -86,6 +93,8 @@ class Spaces:
 
     observation_shape: tuple[int, ...]
     action_names: tuple[str, ...]
+    color: bool = False  # the grey frames are followed by the newest one's Cb and Cr
+    own_actions: tuple[tuple[str, ...], ...] = ()  # of each game, if there are several
     # The rest is for playing the game. A network needs neither.
     layout: str | None = field(default=None, compare=False)  # of a Gymnasium observation
     info_keys: tuple[str, ...] = field(default=(), compare=False)  # the numbers that are logged
@@ -100,20 +109,41 @@ class Spaces:
     ) -> "Spaces":
         """For a `Game` with this `frame_shape`."""
         depth = frame_shape[0] if layout in STACK_LAYOUTS else spec.frame_stack
-        shape = frame_shape if len(frame_shape) == 1 else (spec.frame_size, spec.frame_size, depth)
-        return cls(shape, action_names, layout, spec.info_keys)
+        color = spec.color and len(frame_shape) == 3 and layout not in STACK_LAYOUTS
+        frames = (spec.frame_size, spec.frame_size, depth + 2 * color)
+        shape = frame_shape if len(frame_shape) == 1 else frames
+        return cls(shape, action_names, color, (), layout, spec.info_keys)
+
+    @classmethod
+    def from_saved(cls, saved: Mapping[str, Any]) -> "Spaces":
+        return cls(
+            tuple(map(int, saved["observation_shape"])),
+            tuple(map(str, saved["action_names"])),
+            bool(saved.get("color")),
+            tuple(tuple(map(str, each)) for each in saved.get("own_actions", ())),
+        )
 
     @property
     def pixels(self) -> bool:
         return len(self.observation_shape) == 3
 
     @property
+    def depth(self) -> int:
+        """The frames in a stack."""
+        return self.observation_shape[-1] - 2 * self.color
+
+    @property
     def frame_shape(self) -> tuple[int, ...]:
         """Of what is new in each observation."""
-        return (*self.observation_shape[:2], 1) if self.pixels else self.observation_shape
+        frame = (*self.observation_shape[:2], 3 if self.color else 1)
+        return frame if self.pixels else self.observation_shape
+
+    @property
+    def statistics_shape(self) -> tuple[int, ...]:
+        return (len(self.own_actions), *self.frame_shape) if self.own_actions else self.frame_shape
 
     def newest_frames(self, observations: np.ndarray) -> np.ndarray:
-        return observations[..., -1:] if self.pixels else observations
+        return observations[..., self.depth - 1 :] if self.pixels else observations
 
     @property
     def builds_stacks(self) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from envs.atari import AtariGame
-from envs.preprocess import obs_preprocess
+from envs.preprocess import resize
 from envs.protocol import GameSpec
 
 Step = tuple[Any, float, bool, bool, dict[str, Any]]
@@ -44,7 +44,7 @@ class AtariEnv(gymnasium.Env[np.ndarray, Any]):
         self.observation_space = (
             spaces.Box(0, 1, self._game.frame_shape, np.float32)
             if spec.ram
-            else spaces.Box(0, 255, (spec.frame_size, spec.frame_size), np.uint8)
+            else spaces.Box(0, 255, (*[spec.frame_size] * 2, *self._game.frame_shape[2:]), np.uint8)
         )
         self.ale = self._game.ale  # where wrappers written for ale-py's environment look for it
         self.lives_lost = self.resets = 0
@@ -74,7 +74,7 @@ class AtariEnv(gymnasium.Env[np.ndarray, Any]):
     def _observe(self) -> np.ndarray:
         frame = np.empty(self._game.frame_shape, self.observation_space.dtype)
         self._game.observe(frame)
-        return frame if self._spec.ram else obs_preprocess(frame[None], self._spec.frame_size)[0]
+        return frame if self._spec.ram else resize(frame[None], self._spec.frame_size)[0]
 
     def render(self) -> Any:
         return self._game.render()

@@ -41,15 +41,17 @@ class Curious(api.PPO):
         self.usual_error = 0.0
 
     def prediction_error(self, output: Output, batch: Batch) -> dict[str, Tensor]:
-        target = self.target(batch.observations).heads["embedding"]
-        return {"loss": tf.reduce_mean(tf.square(output.heads["embedding"] - target), axis=-1)}
+        target = self.target(batch.observations, game_ids=batch.game_ids)
+        errors = output.heads["embedding"] - target.heads["embedding"]
+        return {"loss": tf.reduce_mean(tf.square(errors), axis=-1)}
 
     def batch_of(self, rollout: Rollout) -> Batch:
         config, batch = self.config, super().batch_of(rollout)
         self.distiller.step(rollout, 10 * config.lr)
         errors = self.distiller.per_step["loss"][1:]  # of where each action led
         self.usual_error = 0.9 * (self.usual_error or errors.max()) + 0.1 * errors.max()
-        output = self.network(rollout.observations, rollout.memory, rollout.first)
+        inputs = rollout.observations, rollout.memory, rollout.first
+        output = self.network(*inputs, game_ids=rollout.game_ids)
         never = np.zeros_like(rollout.terminated)  # curiosity outlasts an episode
         curious = rollout._replace(
             rewards=errors / self.usual_error,

@@ -34,6 +34,8 @@ class AdvantageSettings(Config):
 
 
 class ActorCriticSettings(OptimizerSettings, AdvantageSettings):
+    several_games = True
+
     # fmt: off
     standardize_advantages: bool = setting(False, "to mean 0 and deviation 1 in each batch")
     anneal_entropy: bool = setting(False, "ent_coef falls to 0 at the end of the budget")

@@ -63,7 +63,9 @@ class Learner:
     def build_network(cls, config: Any, spaces: Spaces) -> Network:
         graph = cls.build_graph(config, spaces)
         with config.explaining_mistakes(spaces):
-            return Network(graph, spaces, config.seed, config.standardize_observations)
+            return Network(
+                graph, spaces, config.seed, config.standardize_observations, config.keep_background
+            )
 
     @classmethod
     def build_policy(
@@ -171,8 +173,9 @@ class RolloutLearner(Learner):
     @timed(Phase.STATISTICS)
     def absorb_observations(self, rollout: Rollout) -> None:
         if standardizer := self.network.standardizer:
-            groups = split_evenly(self.config.num_env, self.network.shard_count)
-            parts = [rollout.observations[:-1, games] for games in groups]
+            size = len(self.spaces.own_actions) or 1  # each part must hold every game alike
+            cuts = split_evenly(self.config.num_env // size, self.network.shard_count)
+            parts = [rollout.observations[:-1, size * c.start : size * c.stop] for c in cuts]
             moments = self.network.pool.map(standardizer.measure, parts)
             standardizer.absorb(functools.reduce(Moments.merge, moments))
 

@@ -111,8 +111,11 @@ class Updater:
         network, weights = self._network, self._network.weights
         memory, first = getattr(batch, "memory", None), getattr(batch, "first", None)
         noise = getattr(batch, "extras", {}).get("noise")
+        game_ids = getattr(batch, "game_ids", None)
         with tf.GradientTape() as tape:
-            output = network(batch.observations, memory, first, noise, activations=activations)
+            output = network(
+                batch.observations, memory, first, noise, game_ids=game_ids, activations=activations
+            )
             terms = self._loss(output, batch, **scalars)
             if not isinstance(terms, dict) or "loss" not in terms:
                 raise TypeError('a loss must return a dictionary of tensors, one of them "loss"')

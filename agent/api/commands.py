@@ -43,7 +43,7 @@ def evaluate_here(options: Mapping[str, object]) -> dict[str, Any]:
         result = command.evaluate(command.read_options(_words(options)), signals)
     if signals.received:
         raise KeyboardInterrupt
-    return result[0] if result else {}
+    return result or {}
 
 
 def _words(flags: Mapping[str, object]) -> list[str]:

@@ -12,6 +12,7 @@ from agent.config.evaluation import evaluation_settings
 from agent.config.files import parse_settings
 from agent.display.terminal import warn
 from agent.storage.checkpoint import find_checkpoint
+from agent.training.fine_tuning import check_one_game
 from envs.errors import BadInput
 
 if TYPE_CHECKING:
@@ -44,4 +45,5 @@ def make_env(
     given |= part_names(wrappers, env=env)
     given |= {name: str(value) for name, value in changes.items() if value is not None}
     settings = evaluation_settings(saved, parse_settings(given, "make_env()"), warn)
+    check_one_game(settings)
     return gymnasium_view(settings.game_spec(), render_mode, checkpoint.wrapper_state)

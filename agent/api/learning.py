@@ -23,6 +23,7 @@ from agent.display.terminal import say, warn
 from agent.storage.checkpoint import find_checkpoint
 from agent.storage.logs import PROGRESS
 from agent.training.continuation import named_plugins
+from agent.training.fine_tuning import of_one_game
 from agent.training.run import Run
 from agent.training.signals import KeyboardSignals
 from agent.training.trainer import train
@@ -42,7 +43,7 @@ class Result:
 
     @functools.cached_property
     def policy(self) -> Agent:
-        return Agent(self._checkpoint, seed=0, trusted=self._parts.names())
+        return Agent(of_one_game(self._checkpoint, None), seed=0, trusted=self._parts.names())
 
     def evaluate(self, **options: Any) -> dict[str, Any]:
         """As `api.evaluate`, but in this process and with the run's own parts."""

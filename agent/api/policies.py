@@ -12,6 +12,7 @@ from agent.backend.lazy import import_tensorflow, tf
 from agent.display.terminal import warn
 from agent.storage.checkpoint import Checkpoint, choose_checkpoint
 from agent.training import backend
+from agent.training.fine_tuning import of_one_game
 from envs.errors import BadInput
 
 
@@ -97,11 +98,13 @@ def load_policy(
     member: int | None = None,
     network: object = None,
     alg: object = None,
+    env: str | None = None,
 ) -> Agent:
     """From a run directory, a file or "pretrained:GAME". `seed` seeds the sampling of actions.
 
     A network or a learner of your own must be named again, since a file alone imports no code.
+    `env` chooses among the games of an agent that plays several.
     """
     trusted = part_names(network=network, alg=alg)
     found, _ = choose_checkpoint(os.path.expanduser(checkpoint), which, warn, member, **trusted)
-    return Agent(found, seed, trusted)
+    return Agent(of_one_game(found, env), seed, trusted)

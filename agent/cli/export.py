@@ -11,6 +11,7 @@ from agent.export.metadata import wrappers_left_out
 from agent.storage.atomic import check_output, replacing
 from agent.storage.checkpoint import WHICH, choose_checkpoint, expecting_valid
 from agent.training.backend import start_tensorflow
+from agent.training.fine_tuning import of_one_game
 from envs.errors import BadInput
 
 
@@ -25,6 +26,7 @@ class Options:
     )
     network: str | None = setting(None, "the agent's network again, if it is a module:name")
     alg: str | None = setting(None, "its learner again, if it is a module:name")
+    env: str | None = setting(None, "of an agent that plays several games, the one to export")
     out: str | None = setting(None, "NAME.onnx, or a new directory for a SavedModel", path=True)
 
 
@@ -45,6 +47,7 @@ def run(arguments: Sequence[str]) -> int:
         alg=options.alg,
         network=options.network,
     )
+    checkpoint = of_one_game(checkpoint, options.env)
     if onnx:
         try:
             from agent.export.onnx_model import write_onnx

@@ -17,6 +17,8 @@ COMMANDS = {
     "status": "show how far the runs in a folder have come",
     "plot": "draw learning curves",
     "report": "tabulate scores, with aggregates and intervals",
+    "play": "play a game yourself",
+    "record": "write an agent's games, or yours, as a Minari data set",
     "export": "write a policy as ONNX or a TensorFlow SavedModel",
     "inspect": "describe a checkpoint as JSON",
     "games": "list the Atari games",

@@ -110,7 +110,10 @@ def outcome(done: Run) -> str:
     }[done.stop_reason]
     text = f"The run {'has' if done.trained else 'had already'} {verb} at step {done.steps:,}, "
     text += f"after {done.seconds:,.0f} s of training."
-    if done.scores:
+    if by_game := done.stats.by_game.means():
+        scores = ", ".join(f"{game} {mean:,.2f}" for game, mean in by_game.items())
+        text += f" Mean scores of up to 100 last games: {scores}."
+    elif done.scores:
         plain, fair = f"{done.mean_score:,.2f}", f"{done.stats.score:,.2f}"
         text += f" Mean score of the last {count(len(done.scores), 'game')}: {plain}"
         text += f" ({fair}, allowing for short games ending first)" * (fair != plain) + "."

@@ -9,6 +9,7 @@ from envs.errors import BadInput
 from envs.protocol import Spaces
 
 MAX_ROLLOUT_STEPS = 1 << 20
+MAX_KEPT = 10_000
 _GIGABYTE = 1e9
 _SIZES = ("buffer_size", "batch_size", "num_env", "nsteps", "frame_size", "directions")
 
@@ -39,6 +40,13 @@ def check_training(config: Config, spaces: Spaces) -> None:
             f"{config.alg} cannot train the recurrent network {config.network}: "
             f"use --alg {able} with it, or a feed-forward network."
         )
+    if games := len(spaces.own_actions):
+        if not config.several_games:
+            raise BadInput(f"{config.alg} trains on one game: use a2c, acktr or ppo for several.")
+        if config.num_env % games:
+            raise BadInput(f"num_env ({config.num_env}) must be a multiple of the {games} games.")
+    if config.keep_every and config.num_timesteps > MAX_KEPT * config.keep_every:
+        raise BadInput(f"a run keeps at most {MAX_KEPT:,} agents: raise keep_every.")
     with plugins.blaming_if_plugin(config.alg):
         learner_of(config).check_settings(config, spaces)
     check_network(config, spaces)

@@ -12,7 +12,6 @@ from agent.config.schema import setting
 from envs import names, plugins
 from envs.errors import BadInput
 from envs.games import describe
-from envs.names import atari_games, title
 from envs.protocol import LAYOUTS, MAX_STACK, GameSpec, Spaces, split_list
 
 MAX_FRAMES = 10_000_000
@@ -23,7 +22,7 @@ _ATARI, _PIXELS, _ROLLOUTS = ("atari",), ("pixels",), ("rollouts",)
 @dataclass(frozen=True)
 class GameSettings:
     # fmt: off
-    env: str = setting("pong", "an Atari game in any usual spelling, a Gymnasium id, or module:function")
+    env: str = setting("pong", "an Atari game in any usual spelling, several as A+B for one agent, a Gymnasium id, or module:function")
     protocol: str | None = setting(None, "a published protocol; single settings override it", choices=tuple(PROTOCOLS), only=_ATARI)
     mode: int | None = setting(None, "one of the game's modes, as ALE numbers them", 0, 1000, only=_ATARI)
     difficulty: int | None = setting(None, "one of the game's difficulties, as ALE numbers them", 0, 1000, only=_ATARI)
@@ -38,6 +37,7 @@ class GameSettings:
     flicker: float = setting(GameSpec.flicker, "chance that a frame is blanked before the agent sees it", 0, 1, only=_PIXELS)
     frame_size: int = setting(GameSpec.frame_size, "side of the square that frames are resized to", 8, 256, only=_PIXELS, shapes=True)
     frame_stack: int = setting(GameSpec.frame_stack, "frames in an observation", 1, MAX_STACK, only=_PIXELS, shapes=True)
+    color: bool = setting(GameSpec.color, "the agent also sees the colour of the newest frame", only=_PIXELS, shapes=True)
     clip_rewards: bool = setting(GameSpec.clip_rewards, "learn from the reward's sign (off outside Atari); scores stay raw")
     wrapper: str | None = setting(None, "Gymnasium wrappers, as module:name, with commas between; scores stay raw", plugins=True)
     observation_layout: str | None = setting(None, "how a Gymnasium observation is read; default auto, saved once chosen", choices=("auto", *LAYOUTS))
@@ -46,11 +46,11 @@ class GameSettings:
 
     @property
     def atari(self) -> bool:
-        return self.env in atari_games()
+        return names.is_atari(self.env)
 
     @property
     def game_title(self) -> str:
-        return title(self.env) if self.atari else self.env
+        return names.title_of(self.env)
 
     @property
     def frames_per_step(self) -> int:
@@ -130,8 +130,10 @@ def describe_game(
     if not (takes_images or spec.plain_atari or spec.observation_layout):
         spec = dataclasses.replace(spec, observation_layout="vector")
     spaces = describe(spec)
-    depth = spaces.observation_shape[-1] if spaces.pixels else settings.frame_stack
+    depth = spaces.depth if spaces.pixels else settings.frame_stack
     if depth != settings.frame_stack and "frame_stack" in given:
         raise BadInput(f"{spec.label} stacks {depth} frames itself: leave frame_stack out.")
-    settings = dataclasses.replace(settings, observation_layout=spaces.layout, frame_stack=depth)
-    return settings, spaces
+    if spec.color and spaces.pixels and not spaces.color and "color" in given:
+        raise BadInput(f"{spec.label} gives grey or stacked frames: leave color out.")
+    shown: dict[str, Any] = {"frame_stack": depth, "color": spaces.color}
+    return dataclasses.replace(settings, observation_layout=spaces.layout, **shown), spaces

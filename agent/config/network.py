@@ -27,6 +27,7 @@ class NetworkSettings:
     nlstm: int | None = setting(None, "units of an LSTM; default 128, and 256 in impala_cnn_lstm", 1, 65_536, shapes=True)
     value_network: str | None = setting(None, "whether the value shares the policy's torso; default copy for mlp, else shared", choices=("shared", "copy"), only=("critic",), shapes=True)
     standardize_observations: bool = setting(False, "standardise each pixel or feature by running statistics", shapes=True)
+    keep_background: bool = setting(False, "standardise the stack's oldest frame as a whole, so that walls stay in it", only=("pixels",), when={"standardize_observations": (True,)}, shapes=True)
     # fmt: on
 
     @property

@@ -1,6 +1,7 @@
 """From what the user gave to one checked `Config`: defaults, then preset, then file, then flags."""
 
 import dataclasses
+import math
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -69,6 +70,8 @@ def resolve(flags: Mapping[str, Any], config_file: Path | None = None) -> tuple[
     config, spaces = describe_game(config, typed, takes_images=config.unrolls)
     config = config if "network" in typed else fit_network(config, spaces)
     config = _fit_critic(config, typed)
+    if (games := len(spaces.own_actions)) and "num_env" not in typed:
+        config = dataclasses.replace(config, num_env=games * math.ceil(config.num_env / games))
 
     # A setting that does nothing is a mistake, unless flags have moved a file to another use.
     repurposed = any(key in flags and key in file for key in ("alg", "env", "network", "optimizer"))

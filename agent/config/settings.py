@@ -50,6 +50,7 @@ class Config(NetworkSettings, GameSettings, _SubclassesAreDataclasses):
     # What the learner can do.
     unrolls: ClassVar[bool] = True  # it learns from rollouts, not from the returns of whole games
     recurrent: ClassVar[bool] = True  # it can train a network with memory
+    several_games: ClassVar[bool] = False  # it can train one network on several
     critic: ClassVar[bool] = True  # its network has a value head on the torso
     model: ClassVar[str] = "actor_critic"  # learners of one model can load each other's agents
     max_weights: ClassVar[int] = 100_000_000
@@ -80,6 +81,7 @@ class Config(NetworkSettings, GameSettings, _SubclassesAreDataclasses):
     log_interval: int = setting(100, "updates between rows of progress.csv", 1, 10**9, scope=_RUN)
     save_interval: int = setting(0, "also checkpoint every this many updates; 0 for never", 0, 10**9, scope=_RUN)
     save_seconds: float = setting(60.0, "seconds between timed checkpoints", 0.1, 86_400, scope=_RUN)
+    keep_every: int = setting(0, "keep the agent every this many agent steps, for evaluate --which all; 0 for never", 0, 10**12, scope=_RUN)
     eval_interval: int = setting(0, "agent steps between evaluations on separate games; 0 for never", 0, 10**12, scope=_RUN)
     eval_episodes: int = setting(10, "games in each of those evaluations", 1, 10_000, scope=_RUN)
 

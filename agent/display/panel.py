@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from agent.display.scene import Scene
+from agent.display.scene import Scene, frames_of
 
 Color = tuple[int, int, int]
 
@@ -28,8 +28,13 @@ def draw_panel(scene: Scene) -> np.ndarray:
         _draw_text(canvas, "this environment draws no picture", 120, _HEIGHT // 2)
     _draw_text(canvas, f"score {caption.score:,.10g}", _LEFT, 36, _TEXT, 0.8)
     _draw_text(canvas, ", ".join(filter(None, [caption.title, caption.status])), _LEFT, 60)
+    if not scene.values.size:  # a person plays
+        for line, text in enumerate(caption.keys):
+            _draw_text(canvas, text, _LEFT, 170 + 28 * line, _TEXT, 0.5)
+        _draw_text(canvas, caption.action_names[caption.action], _LEFT, 115, _CHOSEN, 0.7)
+        return canvas
     _draw_text(canvas, "what the agent sees", _LEFT, 90)
-    _draw_observation(canvas, scene.observation, top=98)
+    _draw_observation(canvas, scene.observation, caption.color, top=98)
     _draw_text(canvas, f"value {scene.values[-1]:.2f}", _LEFT, 210)
     _draw_curve(canvas, scene.values, top=218, height=48)
     _draw_text(canvas, "action probabilities", _LEFT, 290)
@@ -61,17 +66,17 @@ def draw_game(scene: Scene, scale: float) -> np.ndarray:
     return cv2.blendLinear(np.full_like(picture, _SALIENCY), picture, opacity, 1 - opacity)
 
 
-def _draw_observation(canvas: np.ndarray, observation: np.ndarray, top: int) -> None:
+def _draw_observation(canvas: np.ndarray, observation: np.ndarray, color: bool, top: int) -> None:
     if observation.ndim == 1:
         for index, feature in enumerate(observation[:_MAX_FEATURES]):
             row, column = divmod(index, 4)
             _draw_text(canvas, f"{feature:+.3g}", _LEFT + 92 * column, top + 20 + 24 * row, _TEXT)
         return
-    side, frames = 84, np.moveaxis(observation, -1, 0)[-_MAX_FRAMES:]
+    side, frames = 84, frames_of(observation, color)[-_MAX_FRAMES:]
     for index, frame in enumerate(frames):
         left = _LEFT + index * (side + 8)
-        resized = cv2.resize(frame.copy(), (side, side), interpolation=cv2.INTER_NEAREST)
-        canvas[top : top + side, left : left + side] = resized[..., None]
+        resized = cv2.resize(frame, (side, side), interpolation=cv2.INTER_NEAREST)
+        canvas[top : top + side, left : left + side] = resized
 
 
 def _draw_curve(canvas: np.ndarray, values: np.ndarray, top: int, height: int) -> None:

@@ -19,6 +19,7 @@ class Caption(NamedTuple):
     score: float
     status: str = ""
     keys: Sequence[str] = ()  # lines of help
+    color: bool = False  # the observation ends in Cb and Cr
 
 
 class Scene(NamedTuple):
@@ -31,13 +32,28 @@ class Scene(NamedTuple):
     goal: np.ndarray = np.empty(0)  # a grey frame; empty if the policy draws none
 
 
+def frames_of(observation: np.ndarray, color: bool) -> list[np.ndarray]:
+    """A stack as RGB pictures, oldest first."""
+    greys = np.moveaxis(observation[..., :-2] if color else observation, -1, 0)
+    frames = [grey[..., None].repeat(3, axis=-1) for grey in greys]
+    if color:
+        tint = (observation[..., -2:] - 128.0) @ [[0, -0.344, 1.772], [1.402, -0.714, 0]]
+        frames[-1] = (frames[-1] + tint).round().clip(0, 255).astype(np.uint8)
+    return frames
+
+
 class SceneMaker:
     """Builds scenes, and keeps the recent value estimates. Saliency needs the `policy`."""
 
     def __init__(
-        self, title: str, action_names: Sequence[str], policy: Policy | None = None
+        self,
+        title: str,
+        action_names: Sequence[str],
+        policy: Policy | None = None,
+        color: bool = False,
     ) -> None:
         self.title, self.action_names, self._policy = title, action_names, policy
+        self._color = color
         self._values: deque[float] = deque(maxlen=_VALUE_HISTORY)
 
     def note(self, view: StepView) -> None:
@@ -48,10 +64,12 @@ class SceneMaker:
     ) -> Scene:
         picture, heat, pixels = view.picture, np.empty(0), view.observation.ndim == 3
         if picture is None:
-            picture = view.observation[..., -1:].repeat(3, axis=-1) if pixels else np.empty(0)
+            picture = frames_of(view.observation, self._color)[-1] if pixels else np.empty(0)
         if overlay and pixels and self._policy:
             heat = saliency(self._policy, view.observation, view.memory)
-        caption = Caption(self.title, self.action_names, view.action, view.score, status, keys)
+        caption = Caption(
+            self.title, self.action_names, view.action, view.score, status, keys, self._color
+        )
         probabilities, values = np.exp(view.log_policy), np.array(self._values)
         goal = np.empty(0) if view.goal is None else view.goal
         return Scene(caption, picture, view.observation, probabilities, values, heat, goal)

@@ -77,7 +77,7 @@ def resuming(agent_steps: int, saved: Config, config: Config) -> str:
     return text
 
 
-def evaluation(report: dict[str, Any], spec: GameSpec) -> str:
+def evaluation(report: dict[str, Any]) -> str:
     scores, normalized = report["scores"], report["human_normalized"]
     agent = "the random policy"
     if report["checkpoint"]:
@@ -98,7 +98,7 @@ def evaluation(report: dict[str, Any], spec: GameSpec) -> str:
         **{
             "game": report["game"],
             "agent": agent,
-            "protocol": protocol(spec),
+            "protocol": report["protocol_in_words"],
             "games": f"{len(scores)} from seed {report['seed']}, {report['capped']} capped",
             "mean score": f"{report['mean']:,.2f}",
             "spread": spread,

@@ -11,10 +11,13 @@ import threading
 import time
 from multiprocessing import Pipe
 
+import numpy as np
+
 from agent.display.joystick import Joystick
 from agent.display.scene import Scene, SceneMaker
 from agent.display.terminal import warn
 from agent.interfaces import StepView
+from envs.errors import BadInput
 from envs.processes import receive, send, spawn
 
 _TRAINING_FRAME_SECONDS = 1 / 15
@@ -23,6 +26,15 @@ _OPENING_SECONDS = 30
 _PLAYBACK_HELP = "space: pause   n: step   +/-: speed   q: quit"
 _TOOLS_HELP = "o: where it looks   h: take the joystick"
 _JOYSTICK_HELP = "arrows: move   x: centre   f: fire   h: hand back"
+_PLAYER_HELP = (
+    "arrows or wasd: move, until told otherwise",
+    "x: let go of the stick",
+    "f: fire",
+    "0 to 9: hold the action of that number",
+    "space: pause",
+    "+ and -: speed",
+    "q: quit",
+)
 
 
 class Quit(Exception):
@@ -79,10 +91,13 @@ class Viewer:
             pass  # it was closed, or it died
         finally:
             if problem and not self._closing:
-                warn(f"going on without the window: {problem}.")
+                self._failed_to_open(problem)
             self._open = False
             self._keys.put("quit")
             self._startup_over.set()
+
+    def _failed_to_open(self, problem: str) -> None:
+        warn(f"going on without the window: {problem}.")
 
     def close(self) -> None:
         self._startup_over.wait(_OPENING_SECONDS / 10)  # a very short run still hears of a problem
@@ -158,3 +173,28 @@ class PacedViewer(Viewer):
             )
         else:
             self._joystick.press(key)
+
+
+class PlayerViewer(PacedViewer):
+    """A person has the joystick throughout, and the game waits for their first key."""
+
+    def __init__(self, scenes: SceneMaker, step_seconds: float) -> None:
+        self._problem = "it did not open in time"
+        super().__init__(scenes, step_seconds)
+        self._toggles |= {"pause": True, "human": True}
+        if not self.wait_until_open():
+            self.close()
+            raise BadInput(f"playing needs a window: {self._problem}.")
+
+    def _failed_to_open(self, problem: str) -> None:
+        self._problem = problem
+
+    def _scene(self, view: StepView) -> Scene:
+        status = "press a key to play" if self._toggles["pause"] else "you play"
+        view = view._replace(action=self._joystick.action)
+        return self._scenes.scene(view, status, _PLAYER_HELP)._replace(values=np.empty(0))
+
+    def _handle_key(self, key: str) -> None:
+        if key not in ("human", "overlay"):
+            super()._handle_key(key)
+            self._toggles["pause"] &= key in ("pause", "step", "faster", "slower")

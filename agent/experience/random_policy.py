@@ -20,6 +20,7 @@ class RandomPolicy:
         first: np.ndarray,
         draws: np.ndarray | None,
         noise: np.ndarray | None = None,
+        game_ids: np.ndarray | None = None,
     ) -> Decision:
         count = len(observations)
         log_policy = np.full((count, self._num_actions), -np.log(self._num_actions), np.float32)

@@ -35,7 +35,7 @@ class Replay:
 
     def __init__(self, spaces: Spaces, games: int, capacity: int, steps: int, gamma: float) -> None:
         self._spaces, self._games, self._steps, self._gamma = spaces, games, steps, gamma
-        self._depth = spaces.observation_shape[-1] if spaces.builds_stacks else 1
+        self._depth = spaces.depth if spaces.builds_stacks else 1
         self._capacity, self._added = capacity // games, 0
         row_bytes = games * math.prod(spaces.stored_shape) * spaces.observation_dtype.itemsize
         self._segment = max(1, min(_SEGMENT_BYTES // row_bytes, self._capacity // _LEAST_SEGMENTS))
@@ -123,7 +123,9 @@ class Replay:
             where = (rows - age) % self._size, games
             layer = frames[where]
             layer[began] = 0
-            stacks[..., -1 - age] = layer[..., 0]
+            stacks[..., self._depth - 1 - age] = layer[..., 0]
+            if self._spaces.color and not age:
+                stacks[..., self._depth :] = layer[..., 1:]
             began |= self._ring["first"][where]
         return stacks
 

@@ -38,6 +38,7 @@ class _Fields(NamedTuple):
     advantages: Tensor = None  # [T, B]
     extras: dict[str, Tensor] = {}  # noqa: RUF012  [T, B, ...] each; for a loss of one's own
     activations: Activations | None = None
+    game_ids: Tensor = None  # [T+1, B], if the run has several games
 
 
 class Rollout(_Fields):
@@ -62,6 +63,7 @@ class Rollout(_Fields):
         return self._replace(
             observations=self.observations[:-1],
             first=self.first[:-1],
+            game_ids=None if self.game_ids is None else self.game_ids[:-1],
             values=self.values[:-1],
             returns=advantages + self.values[:-1],
             advantages=advantages,
@@ -96,7 +98,7 @@ class Rollout(_Fields):
 
 
 Batch = Rollout  # its name in a loss
-_NETWORK_INPUTS = {"observations", "first", "memory"}
+_NETWORK_INPUTS = {"observations", "first", "memory", "game_ids"}
 
 
 def _advantages(gamma: Tensor, lam: Tensor, *outcomes: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """One group of games through one rollout, wherever that runs."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -45,7 +46,7 @@ class GroupResult(NamedTuple):
 
 
 def empty_rollout(spaces: Spaces, steps: int, memory: np.ndarray) -> Rollout:
-    count = len(memory)
+    count, games = len(memory), len(spaces.own_actions)
     return Rollout(
         observations=np.empty(
             (steps + 1, count, *spaces.observation_shape), spaces.observation_dtype
@@ -60,6 +61,7 @@ def empty_rollout(spaces: Spaces, steps: int, memory: np.ndarray) -> Rollout:
         final_values=np.zeros((steps, count), np.float32),
         memory=memory.copy(),
         extras={},
+        game_ids=np.tile(np.arange(count, dtype="i4") % games, (steps + 1, 1)) if games else None,
     )
 
 
@@ -76,9 +78,10 @@ def unroll_group(
     now, game_ends, activations = group.buffers, [], []
     memory, (epsilon, noise) = rollout.memory[games], randomness.exploration
     info = np.empty((len(randomness.uniform), *now.info.shape))
+    act = policy.act if rollout.game_ids is None else partial(policy.act, game_ids=now.game_ids)
     for t, draws in enumerate(randomness.uniform):
         rollout.observations[t, games], rollout.first[t, games] = now.observations, now.first
-        decision = policy.act(
+        decision = act(
             now.observations, memory, now.first, draws, None if noise is None else noise[t]
         )
         if epsilon:
@@ -98,13 +101,13 @@ def unroll_group(
         if keep_activations:
             activations.append(decision.activations)
         if now.truncated.any():
-            final = policy.act(now.final_observations, memory, np.zeros_like(now.first), None)
+            final = act(now.final_observations, memory, np.zeros_like(now.first), None)
             rollout.final_values[t, games] = np.where(now.truncated, final.values, 0)
         for row in np.flatnonzero(now.game_ended).tolist():
-            result = (now.scores[row].item(), now.lengths[row].item(), now.capped[row].item())
+            result = [c[row].item() for c in (now.scores, now.lengths, now.capped, now.game_ids)]
             game_ends.append((t, games.start + row, FinishedGame(*result)))
     rollout.observations[-1, games], rollout.first[-1, games] = now.observations, now.first
-    rollout.values[-1, games] = policy.act(now.observations, memory, now.first, None).values
+    rollout.values[-1, games] = act(now.observations, memory, now.first, None).values
     return GroupResult(memory, game_ends, info, activations)
 
 

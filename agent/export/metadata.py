@@ -16,7 +16,8 @@ def describe_policy(checkpoint: Checkpoint) -> dict[str, str]:
         "first_action": spaces.first_action,
         "observation_shape": spaces.observation_shape,
         "preprocessing": config.protocol_settings(spaces.pixels)
-        | (_PIXELS if spaces.pixels else _RAM if config.game_spec().ram else {}),
+        | (_PIXELS if spaces.pixels else _RAM if config.game_spec().ram else {})
+        | (_COLOR if spaces.color else {}),
     }
     if lacking := wrappers_left_out(checkpoint):
         facts["wrappers_left_out"] = lacking
@@ -30,6 +31,7 @@ def wrappers_left_out(checkpoint: Checkpoint) -> dict[str, Any]:
 
 
 _RAM = {"scale": "each byte divided by 255"}
+_COLOR = {"color": "grey frames, then the newest one's Cb and Cr (BT.601, around 128)"}
 _PIXELS = {
     "color": "grey",
     "resize": "area",

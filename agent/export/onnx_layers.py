@@ -14,7 +14,7 @@ from agent.networks.graph import (
     coordinate_grid,
     same_padding,
 )
-from agent.ops.statistics import STANDARD_CLIP, Moments, standard_scale
+from agent.ops.statistics import STANDARD_CLIP, Moments, standardization
 from agent.storage.checkpoint import Checkpoint
 from envs.errors import BadInput
 
@@ -77,8 +77,8 @@ class OnnxGraph:
         if not self.config.standardize_observations:
             return self.add("Mul", values, 1 / 255) if pixels else values
         moments = Moments(**self._state["statistics"])
-        values = self.add("Sub", values, moments.mean)
-        values = self.add("Mul", values, standard_scale(moments, pixels))
+        mean, scale = standardization(moments, self.spaces, self.config.keep_background)
+        values = self.add("Mul", self.add("Sub", values, mean), scale)
         return self.add("Clip", values, -STANDARD_CLIP, STANDARD_CLIP)
 
     def _layer(self, node: Node, inputs: list[str]) -> str:

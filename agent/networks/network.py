@@ -19,6 +19,8 @@ from agent.ops.critics import CategoricalCritic, Critic, ScalarCritic
 from envs.protocol import Spaces
 from envs.seeds import Stream, generator
 
+_BARRED = -1e4  # added to the logit of an action that a game lacks
+
 
 class Output(NamedTuple):
     heads: dict[str, Tensor]  # [T, B, ...] each
@@ -52,9 +54,16 @@ class Network:
     # From an observation and the memory after it, what the network is after, as a grey frame.
     draw_goal: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
 
-    def __init__(self, graph: Graph, spaces: Spaces, seed: int, standardize: bool) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        spaces: Spaces,
+        seed: int,
+        standardize: bool,
+        keep_background: bool = False,
+    ) -> None:
         self.spaces, self._seed = spaces, seed
-        self.standardizer = Standardizer(spaces) if standardize else None
+        self.standardizer = Standardizer(spaces, keep_background) if standardize else None
         self.pool, self.shard_count = ThreadPool(), 1  # a batch goes through it in shards
         self.family: dict[str, Network] = {}  # all of a learner's; the one that acts is ""
         self._build("", graph, generator(seed, Stream.WEIGHTS))
@@ -68,7 +77,8 @@ class Network:
         if graph.find("tensorflow"):  # a user's own code, whose mistakes should show at once
             blank = tf.zeros([1, 2, *self.spaces.observation_shape], self.spaces.observation_dtype)
             memory, first = tf.zeros([2, self.memory_size]), tf.zeros([1, 2], tf.bool)
-            forward(graph, self._scale(blank), self.weights, memory, first)
+            inputs = self._scale(blank, [0, 0] if self.spaces.own_actions else None)
+            forward(graph, inputs, self.weights, memory, first)
 
     def add_to_family(self, name: str, graph: Graph) -> "Network":
         """Another network, which shares this one's observation statistics and threads."""
@@ -89,6 +99,7 @@ class Network:
         first: Tensor = None,
         noise: Tensor = None,
         *,
+        game_ids: Tensor = None,
         weights: Weights | None = None,
         activations: Sequence[Tensor] = (),
     ) -> Output:
@@ -97,22 +108,28 @@ class Network:
             raise ValueError(
                 f"expected observations {('T', 'B', *shape)}, not {observations.shape}"
             )
+        if self.spaces.own_actions and game_ids is None:
+            raise ValueError("with several games, call a network with game_ids=batch.game_ids")
         steps, batch = tf.shape(observations)[0], tf.shape(observations)[1]
-        inputs = self._scale(observations)
+        inputs = self._scale(observations, game_ids)
         result = forward(self.graph, inputs, weights or self.weights, memory, first, activations)
         heads = {
             name: tf.reshape(head, [steps, batch, *head.shape[1:]])
             for name, head in result.outputs.items()
         }
+        if game_ids is not None and "logits" in heads:
+            names, own = self.spaces.action_names, self.spaces.own_actions
+            barred = [[0.0 if name in each else _BARRED for name in names] for each in own]
+            heads["logits"] += tf.gather(barred, game_ids)
         features = heads.pop("features", None)
         bins = next((node.options["bins"] for node in self.graph.find("expectation")), ())
         return Output(heads, features, result.memory, result.activations, result.traces, bins)
 
-    def _scale(self, observations: Tensor) -> Tensor:
+    def _scale(self, observations: Tensor, game_ids: Tensor = None) -> Tensor:
         """[T, B, ...] as the torso's input, [T B, ...]."""
         observations = tf.reshape(observations, [-1, *self.spaces.observation_shape])
         if self.standardizer:
-            return self.standardizer(observations)
+            return self.standardizer(observations, game_ids)
         floats = tf.cast(observations, tf.float32)
         return floats * (1 / 255) if self.spaces.pixels else floats
 

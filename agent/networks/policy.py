@@ -27,6 +27,8 @@ class NetworkPolicy:
             self._signature += [floats(None, network.memory_size), tf.TensorSpec([None], tf.bool)]
         if network.noise_size:
             self._signature.append(floats(None, network.noise_size))
+        if network.spaces.own_actions:
+            self._signature.append(tf.TensorSpec([None], tf.int32))
         # With AVX-512, XLA runs a small batch of frames faster; without, oneDNN does. XLA is slow
         # to compile for each new size, and may not know every operation of a user's own.
         fusable = network.graph.find("conv") and not network.graph.find("tensorflow")
@@ -45,11 +47,10 @@ class NetworkPolicy:
 
     def _step(self, inputs: list[Tensor]) -> list[Tensor]:
         """Acting is an unroll of length one."""
-        if self.network.memory_size:
-            observations, memory, *others = inputs
-            output = self.network(observations[None], memory, *(each[None] for each in others))
-        else:
-            output = self.network(inputs[0][None])
+        observations, *others = inputs
+        game_ids = others.pop()[None] if self.network.spaces.own_actions else None
+        recurrent = [*others[:1], *(each[None] for each in others[1:])]  # memory has no time axis
+        output = self.network(observations[None], *recurrent, game_ids=game_ids)
         columns = [output.logits[0], output.values[0, :, None]]
         if self.network.memory_size:
             columns.append(output.memory)
@@ -72,11 +73,14 @@ class NetworkPolicy:
         first: np.ndarray,
         draws: np.ndarray | None,
         noise: np.ndarray | None = None,
+        game_ids: np.ndarray | None = None,
     ) -> Decision:
         network, count = self.network, len(observations)
         inputs = [observations, memory, first] if network.memory_size else [observations]
         if network.noise_size:
             inputs.append(np.zeros((count, network.noise_size), "f4") if noise is None else noise)
+        if game_ids is not None:
+            inputs.append(game_ids)
         if count == 1:  # oneDNN convolves a batch of one 100 times slower than of two
             inputs = [np.repeat(each, 2, axis=0) for each in inputs]
         packed, *others = self._step_for(count)(inputs)

@@ -4,29 +4,32 @@ import numpy as np
 
 from agent.backend.lazy import tf
 from agent.interfaces import State, Tensor
-from agent.ops.statistics import STANDARD_CLIP, Moments, standard_scale
+from agent.ops.statistics import STANDARD_CLIP, Moments, standardization
 from envs.protocol import Spaces
 
 
 class Standardizer:
     """(x - mean) / sqrt(variance + floor²), clipped. A stack's frames share the statistics."""
 
-    def __init__(self, spaces: Spaces) -> None:
-        self._shape, self._spaces = spaces.observation_shape, spaces
-        self._mean = tf.Variable(tf.zeros(self._shape), trainable=False)
-        self._scale = tf.Variable(tf.ones(self._shape), trainable=False)
-        self._adopt(Moments.empty(spaces.frame_shape))
+    def __init__(self, spaces: Spaces, keep_background: bool = False) -> None:
+        self._spaces, self._keep_background = spaces, keep_background
+        self.moments = Moments.empty(spaces.statistics_shape)
+        self._mean, self._scale = (tf.Variable(each, trainable=False) for each in self._arrays())
 
-    def __call__(self, observations: Tensor) -> Tensor:
-        scaled = (tf.cast(observations, tf.float32) - self._mean) * self._scale
+    def __call__(self, observations: Tensor, game_ids: Tensor = None) -> Tensor:
+        mean, scale = self._mean, self._scale
+        if game_ids is not None:
+            mean, scale = (tf.gather(each, tf.reshape(game_ids, [-1])) for each in (mean, scale))
+        scaled = (tf.cast(observations, tf.float32) - mean) * scale
         return tf.clip_by_value(scaled, -STANDARD_CLIP, STANDARD_CLIP)
 
     def undo(self, frame: Tensor) -> Tensor:
-        """The pixels of one standardised frame [H, W, 1]."""
-        return frame / self._scale[..., -1:] + self._mean[..., -1:]
+        """The pixels of one standardised grey frame [H, W, 1]."""
+        newest = self._spaces.depth - 1
+        return frame / self._scale[..., newest, None] + self._mean[..., newest, None]
 
     def measure(self, observations: np.ndarray) -> Moments:
-        """The moments of [T, N, ...]. Of a stack only the newest frame is new."""
+        """The moments of [T, N, ...], in which any several games take turns along N."""
         newest = self._spaces.newest_frames(observations)
         return Moments.of(newest.reshape(-1, *self.moments.mean.shape))
 
@@ -35,9 +38,12 @@ class Standardizer:
 
     def _adopt(self, moments: Moments) -> None:
         self.moments = moments
-        scale = standard_scale(moments, self._spaces.pixels)
-        self._mean.assign(np.broadcast_to(moments.mean, self._shape).astype(np.float32))
-        self._scale.assign(np.broadcast_to(scale, self._shape).astype(np.float32))
+        for variable, array in zip((self._mean, self._scale), self._arrays(), strict=True):
+            variable.assign(array)
+
+    def _arrays(self) -> list[np.ndarray]:
+        arrays = standardization(self.moments, self._spaces, self._keep_background)
+        return [np.ascontiguousarray(each, np.float32) for each in arrays]
 
     def get_state(self) -> State:
         return dict(vars(self.moments))

@@ -5,8 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from envs.protocol import Spaces
+
 STANDARD_CLIP = 10.0
 _DEVIATION_FLOOR = 0.02  # of the pixel range; keeps a constant feature finite
+_CHROMA_RANGE = 0.5  # of the grey's
+_BACKGROUND = 0.7  # its deviation, once standardised
 
 
 def standardize(values: np.ndarray) -> np.ndarray:
@@ -59,6 +63,24 @@ class Moments:
         return Moments(count, self.mean + share * gap, within + share * (1 - share) * gap**2)
 
 
-def standard_scale(moments: Moments, pixels: bool) -> np.ndarray:
+def standard_scale(variance: np.ndarray, pixels: bool) -> np.ndarray:
     """What standardises an observation once its mean is taken off."""
-    return 1 / np.sqrt(moments.variance + (_DEVIATION_FLOOR * (255 if pixels else 1)) ** 2)
+    return 1 / np.sqrt(variance + (_DEVIATION_FLOOR * (255 if pixels else 1)) ** 2)
+
+
+def standardization(
+    moments: Moments, spaces: Spaces, keep_background: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the scale of a whole observation, from the moments of its newest frame."""
+    mean, variance = moments.mean, moments.variance
+    if not spaces.pixels:
+        return mean, standard_scale(variance, False)
+    channels = [0] * spaces.depth + [1, 2] * spaces.color
+    mean, variance = mean[..., channels], variance[..., channels]
+    ranges = np.array([1.0] * spaces.depth + [_CHROMA_RANGE] * 2 * spaces.color)
+    scale = standard_scale(variance / ranges**2, True) / ranges
+    if keep_background:  # pixel by pixel, whatever never moves would be erased
+        spread = mean[..., 0].var(axis=(-2, -1), keepdims=True)
+        scale[..., 0] = _BACKGROUND * standard_scale(spread, True)
+        mean[..., 0] = mean[..., 0].mean(axis=(-2, -1), keepdims=True)
+    return mean, scale

@@ -21,7 +21,7 @@ from envs.errors import BadInput
 from envs.protocol import Spaces
 from envs.wrapper_state import states_as_array, states_from_array
 
-FOLDER = "checkpoints"
+FOLDER, KEPT = "checkpoints", "kept"
 WHICH = ("latest", "best")
 _PRETRAINED, _PRETRAINED_PREFIX = Path(__file__).parent.parent / "pretrained", "pretrained:"
 _NAME = re.compile(r"step-(\d+)\.safetensors")
@@ -55,8 +55,7 @@ class Checkpoint:
         tree, version = read_tree(path)
         with expecting_valid(path):
             config = saved_config(tree["config"], str(path))
-            shape, names = tree["spaces"]["observation_shape"], tree["spaces"]["action_names"]
-            spaces = Spaces(tuple(map(int, shape)), tuple(map(str, names)))
+            spaces = Spaces.from_saved(tree["spaces"])
             steps, policy = int(tree["agent_steps"]), tree["policy"]
             check_agent(config, spaces, policy)
             wrappers = states_from_array(tree["wrappers"])[0] if "wrappers" in tree else ""
@@ -161,6 +160,16 @@ def _find_best(latest: Checkpoint) -> tuple[Checkpoint, Candidate]:
             raise BadInput(f"{latest.path} knows of no best checkpoint: no game had been scored.")
         best = Candidate(bool(noted[0]), float(noted[1]), int(noted[2]))
     return Checkpoint.read(latest.path.with_name(checkpoint_name(best.steps))), best
+
+
+def kept_agents(run: Path, warn: Callable[[str], None]) -> list[Path]:
+    """Those of `keep_every`, oldest first, and then the run's latest."""
+    if not list_checkpoints(run / KEPT):
+        raise BadInput(
+            f"--which all needs a run that was trained with --keep_every: {run} is none."
+        )
+    latest = find_checkpoint(run, warn).path
+    return [*(p for p in list_checkpoints(run / KEPT)[::-1] if p.name < latest.name), latest]
 
 
 def pretrained_agents() -> dict[str, Path]:

@@ -19,6 +19,10 @@ def check_agent(config: Config, spaces: Spaces, policy: State) -> None:
     shape = spaces.observation_shape
     if len(shape) not in (1, 3) or min(shape) < 1 or math.prod(shape) > MAX_OBSERVATION_SIZE:
         raise ValueError(f"no game has observations of shape {shape}")
+    if spaces.color and (len(shape) != 3 or spaces.depth < 1):
+        raise ValueError(f"observations of shape {shape} hold no colour")
+    if len(spaces.own_actions or [()]) != len(config.game_spec().games):
+        raise ValueError("it does not have the actions of each of its games")
     if not spaces.action_names:
         raise ValueError("it has no actions")
     members = [policy["members"][str(number)] for number in range(len(policy.get("members", ())))]
@@ -42,7 +46,7 @@ def check_agent(config: Config, spaces: Spaces, policy: State) -> None:
         statistics = policy["statistics"]
         for name in ("mean", "variance"):
             _check_array(
-                f"the observations' {name}", statistics[name], spaces.frame_shape, "float64"
+                f"the observations' {name}", statistics[name], spaces.statistics_shape, "float64"
             )
         if len(statistics) != 3 or statistics["count"] < 0 or statistics["variance"].min() < 0:
             raise ValueError("its observation statistics are not possible")

@@ -1,6 +1,8 @@
 """A run directory: owned by one process at a time, never overwritten, bounded in size."""
 
 import contextlib
+import re
+import zlib
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import IO
@@ -9,6 +11,7 @@ from agent.storage import logs
 from agent.storage.atomic import PARTIAL_SUFFIX, check_writable, sync_directory
 from agent.storage.checkpoint import (
     FOLDER,
+    KEPT,
     Checkpoint,
     checkpoint_name,
     list_checkpoints,
@@ -22,7 +25,15 @@ from agent.storage.segments import stored_segments
 from envs.errors import BadInput
 
 KEPT_CHECKPOINTS = 3
-OWN_NAMES = (CONFIG, IDENTITY, FOLDER, LOCK, *logs.NAMES)
+_NAMED_GAMES = 5
+OWN_NAMES = (CONFIG, IDENTITY, FOLDER, KEPT, LOCK, *logs.NAMES)
+
+
+def safe_name(text: str) -> str:
+    """As part of a folder's name. A long list of games stands as its first ones and a checksum."""
+    if len(games := text.split("+")) > _NAMED_GAMES + 1:
+        text = "+".join([*games[:_NAMED_GAMES], f"{zlib.crc32(text.encode()):08x}"])
+    return re.sub(r"[^\w.+-]|\+(?![A-Z])", "_", text)
 
 
 class RunDirectory:
@@ -69,13 +80,16 @@ class RunDirectory:
         return self._checkpoints / checkpoint_name(agent_steps)
 
     def continue_from(self, checkpoint: Checkpoint) -> None:
-        """Clear away what came after: half-written files, damaged checkpoints, later segments."""
-        for folder in (self.path, self._checkpoints):
+        """Clear away what came after: half-written files, damaged checkpoints, agents, segments."""
+        for folder in (self.path, self._checkpoints, self.path / KEPT):
             for partial in folder.glob(f".*{PARTIAL_SUFFIX}"):
                 partial.unlink()
         newest_first = list_checkpoints(self._checkpoints)
         for damaged in reversed(newest_first[: newest_first.index(checkpoint.path)]):
             damaged.replace(self._checkpoints / "last.damaged")
+        for agent in list_checkpoints(self.path / KEPT):
+            if agent.name > checkpoint.path.name:
+                agent.unlink()
         for number, path in stored_segments(self._checkpoints).items():
             if number >= checkpoint.segments.stop:
                 path.unlink()

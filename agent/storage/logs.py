@@ -23,8 +23,8 @@ _KINDS = {
         MONITOR,
         table_reader(
             Heading(b'# {"t_start": ', rb"[ -~]*"),
-            Heading(_MONITOR_HEADER.encode()),
-            cells=rb"%s(?:\.0)?,\d+,\d+\.\d{3},\d+,[01]" % NUMBER,
+            Heading(_MONITOR_HEADER.encode(), rb"(?:,game)?"),
+            cells=rb"%s(?:\.0)?,\d+,\d+\.\d{3},\d+,[01](?:,\d+)?" % NUMBER,
         ),
     ),
     "evaluations": (EVALUATIONS, table_reader(Heading(",".join(_EVALUATION_COLUMNS).encode()))),
@@ -73,6 +73,7 @@ class RunLogs:
         self.restarted = [k for k in _KINDS if found[k].records < marks.get(k, Mark()).records]
         for kind in self.restarted:
             warn(f"{self._logs[kind].path} is missing or empty, so it starts again from here.")
+        self._several = len(str(settings.get("env")).split("+")) > 1
         self._columns: list[str] = []
         self._late_columns: set[str] = set()
         if found["progress"].records:  # an older release may have begun it, so its columns rule
@@ -81,7 +82,7 @@ class RunLogs:
         if not found["monitor"].records:
             heading = {"t_start": time.time(), "env_id": env_id, "l_unit": "agent_steps"}
             self._logs["monitor"].write_row(f"# {json.dumps(heading)}")
-            self._logs["monitor"].write_row(_MONITOR_HEADER)
+            self._logs["monitor"].write_row(_MONITOR_HEADER + ",game" * self._several)
         if not found["evaluations"].records:
             self._logs["evaluations"].write_row(*_EVALUATION_COLUMNS)
         if not found["events"].records:
@@ -92,9 +93,8 @@ class RunLogs:
 
     def write_games(self, games: Sequence[FinishedGame], agent_steps: int, seconds: float) -> None:
         for game in games:
-            self._logs["monitor"].write_row(
-                round(game.score, 6), game.length, f"{seconds:.3f}", agent_steps, int(game.capped)
-            )
+            row = round(game.score, 6), game.length, f"{seconds:.3f}", agent_steps, int(game.capped)
+            self._logs["monitor"].write_row(*row, *[game.game_id] * self._several)
 
     def write_progress(self, row: Mapping[str, float]) -> None:
         """The first row fixes the columns. A later name goes to TensorBoard alone."""

@@ -3,10 +3,11 @@
 import math
 import statistics
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from agent.interfaces import FinishedGame, Metrics, State
 from agent.storage.best import NEAR_GAMES, Candidate, after_games, with_candidate
+from agent.storage.game_scores import GameScores
 from agent.storage.running_score import Opening
 
 RECENT_GAMES = 100
@@ -14,8 +15,10 @@ STOP_SCORE_GAMES = 20
 
 
 class RunStats:
-    def __init__(self, games_at_once: int = 1) -> None:
-        self.opening = Opening(games_at_once, RECENT_GAMES)
+    def __init__(self, games_at_once: int = 1, several: Sequence[str] = ()) -> None:
+        """With `several` games, named here, every score but those `by_game` is a joint one."""
+        self.opening = Opening(1 if several else games_at_once, RECENT_GAMES)
+        self.by_game = GameScores(several, RECENT_GAMES)
         self.steps = self.updates = self.games = 0
         self.seconds = 0.0
         self.metrics: Metrics = {}  # of the latest update
@@ -26,6 +29,7 @@ class RunStats:
     def count_update(
         self, steps: int, seconds: float, games: list[FinishedGame], metrics: Metrics
     ) -> None:
+        games = [*map(self.by_game.add, games)] if self.by_game.recent else games
         self.steps, self.metrics = steps, metrics
         self.updates += 1
         self.seconds += seconds
@@ -67,12 +71,16 @@ class RunStats:
         metrics = {name: str(value) for name, value in self.metrics.items()}  # JSON has no NaN
         recent, best = [list(game) for game in self.recent], next(iter(self.candidates), None)
         own = {"recent": recent, "metrics": metrics, "best": best}
+        own |= {"by_game": [list(scores) for scores in self.by_game.recent]}
         return vars(self) | own | {"opening": self.opening.get_state()}
 
     def set_state(self, state: State) -> None:
         self.steps, self.updates, self.games = state["steps"], state["updates"], state["games"]
         self.seconds = state["seconds"]
         self.opening.set_state(state.get("opening", {}))
+        for scores, kept in zip(self.by_game.recent, state.get("by_game", ()), strict=True):
+            scores.clear()
+            scores.extend(kept)
         self.metrics = {name: float(text) for name, text in state["metrics"].items()}
         self.evaluated_steps = state["evaluated_steps"]
         saved = state.get("candidates", [state["best"]] if state["best"] else [])

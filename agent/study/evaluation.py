@@ -5,14 +5,15 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from agent.analysis.readers.evaluations import evaluation_file
 from agent.display.terminal import say, warn
 from agent.storage.atomic import check_writable, write_atomically
 from agent.storage.checkpoint import FOLDER, list_checkpoints
 from agent.study.display import printable
 from agent.study.saved import read_saved, run_directories
 from envs.errors import BadInput, RunFailure
+from envs.names import title
 
-EVALUATION = "evaluation.json"
 _NO_EFFECT = ("checkpoint", "num_env", "json")
 _FOR_ONE_AGENT = ("view", "video", "saliency", "random")
 
@@ -28,7 +29,7 @@ def is_folder_of_runs(path: str | None) -> bool:
 
 
 def evaluate_folder(
-    options: Mapping[str, Any], evaluate: Callable[[Path], Report | None]
+    options: Mapping[str, Any], evaluate: Callable[[Path, str], Report | None]
 ) -> list[Report] | None:
     """`options` are `evaluate`'s. A run whose kept result answers them is not played again.
 
@@ -39,13 +40,21 @@ def evaluate_folder(
     folder = Path(options["checkpoint"])
     runs = list(run_directories(folder))
     check_writable(runs[0])
-    names = {run: printable(str(run.relative_to(folder))) for run in runs}
+    names = {
+        (run, game): printable(" ".join(filter(None, [str(run.relative_to(folder)), game])))
+        for run in runs
+        for game in ([] if options["env"] else _several_games(run)) or [""]
+    }
     width, reports, failures = max(map(len, names.values())), [], []
-    for run, name in names.items():
-        request = _request(run, options)
+    for (run, game), name in names.items():
+        request = _request(run, {**options, "env": game or options["env"]})
+        path = run / evaluation_file(game, options["which"] == "all")
         try:
-            if not (report := _kept(run)) or report["request"] != request:
-                if not (report := evaluate(run)) or len(report["scores"]) < options["episodes"]:
+            if not (report := _kept(path)) or report["request"] != request:
+                if (
+                    not (report := evaluate(run, game))
+                    or len(report["scores"]) < options["episodes"]
+                ):
                     return None
                 report["request"] = request
                 _write(run, report)
@@ -58,7 +67,7 @@ def evaluate_folder(
             say(f"{name:<{width}}  {_summary(report)}" + "  (unfinished)" * _unfinished(run))
     if failures:
         kind = RunFailure if reports else type(failures[0])
-        raise kind(f"{len(failures)} of {len(runs)} runs could not be evaluated.")
+        raise kind(f"{len(failures)} of {len(names)} runs could not be evaluated.")
     return reports
 
 
@@ -67,7 +76,7 @@ def keep_with_run(options: Mapping[str, Any], report: Report) -> None:
     run = Path(options["checkpoint"] or "")
     if any(map(options.get, _FOR_ONE_AGENT)) or not (run / FOLDER).is_dir():
         return
-    request, kept = _request(run, options), _kept(run)
+    request, kept = _request(run, options), _kept(_place(run, report))
     current = kept and kept["request"].get("run_steps") == request["run_steps"]
     if kept and current and len(kept["scores"]) > len(report["scores"]):
         return
@@ -83,14 +92,25 @@ def _request(run: Path, options: Mapping[str, Any]) -> dict[str, Any]:
     return request | {"run_steps": saved.steps if saved else None}
 
 
+def _several_games(run: Path) -> list[str]:
+    saved = read_saved(run)
+    several = saved and saved.spaces.own_actions
+    return title(saved.settings["env"]).split("+") if saved and several else []
+
+
+def _place(run: Path, report: Report) -> Path:
+    game = None if report["game"] == report["trained_on"] else report["game"]
+    return run / evaluation_file(game, "curve" in report)
+
+
 def _write(run: Path, report: Report) -> None:
-    if report["game"] == report["trained_on"]:  # a table would take it for the run's own game
-        write_atomically(run / EVALUATION, f"{json.dumps(report)}\n".encode())
+    """Under its game's name, unless that is the run's one game."""
+    write_atomically(_place(run, report), f"{json.dumps(report)}\n".encode())
 
 
-def _kept(run: Path) -> Report | None:
+def _kept(path: Path) -> Report | None:
     try:
-        report: Report = json.loads((run / EVALUATION).read_bytes())
+        report: Report = json.loads(path.read_bytes())
         return report if {**report["request"]} and report["scores"] and _summary(report) else None
     except (OSError, ValueError, LookupError, TypeError):
         return None

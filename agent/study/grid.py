@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from agent.config.schema import Scope, Setting, keyword
-from agent.study.game_sets import game_sets
 from envs.errors import BadInput
+from envs.game_sets import game_sets
 
 MAX_RUNS = 10_000
 LEARNER_KEYS = ("alg", "preset")  # a method has one of the two, or both

@@ -1,6 +1,5 @@
 """One run of a study, as something to be trained; and what trains many of them."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -86,8 +85,3 @@ class Runner(Protocol):
 def output_path(directory: Path) -> Path:
     """Of the file that holds what a run printed."""
     return directory.with_name(f"{directory.name}.log")
-
-
-def safe_name(text: str) -> str:
-    """As part of a folder's name."""
-    return re.sub(r"[^\w.-]", "_", text)

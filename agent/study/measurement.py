@@ -9,7 +9,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from agent.storage.checkpoint import FOLDER, list_checkpoints
+from agent.display.terminal import warn
+from agent.storage.checkpoint import FOLDER, find_checkpoint, list_checkpoints
 from agent.storage.logs import MONITOR, PROGRESS, read_progress
 from agent.storage.segments import stored_segments
 from agent.study.grid import SINGLE_RUN_ONLY
@@ -22,12 +23,12 @@ MOST_KINDS = 4  # that are measured, unless more than that train at once anyway
 # A run's first updates are not typical: it is measured until it has made this many, within limits.
 _UPDATES, _LEAST_SECONDS, _MOST_SECONDS = 40, 3.0, 12.0
 _WORKER_BYTES = 100_000_000
-_NO_COST = ("env", "seed", "num_timesteps", "threads", "device", "log_interval")
+_NO_COST = ("env", "seed", "num_timesteps", "threads", "device", "log_interval", "keep_every")
 _LEFT_OUT = (
     *SINGLE_RUN_ONLY,
     *("track", "callback", "stop_after", "stop_score", "save_video_interval", "dry_run"),
 )
-_OVERRIDDEN = {"log_interval": 1, "eval_interval": 0, "learning_starts": 0}
+_OVERRIDDEN = {"log_interval": 1, "eval_interval": 0, "keep_every": 0, "learning_starts": 0}
 
 Kind = frozenset[tuple[str, Any]]
 
@@ -39,6 +40,7 @@ class Cost(NamedTuple):
     rate: float  # steps a second, after them
     memory: int  # in bytes, as are the following
     checkpoint: int
+    agent: int
     replay_a_step: float
     log_a_step: float  # of the games' scores
     log_a_row: float  # of progress
@@ -57,7 +59,8 @@ class Cost(NamedTuple):
         rows = steps / self.steps_an_update / job.config.log_interval
         replay = min(steps, getattr(job.config, "buffer_size", 0)) * self.replay_a_step
         logs = steps * self.log_a_step + rows * self.log_a_row
-        return checkpoints * self.checkpoint + replay + logs
+        kept = steps // max(every, self.steps_an_update) if (every := job.config.keep_every) else 0
+        return checkpoints * self.checkpoint + kept * self.agent + replay + logs
 
 
 def kind_of(job: Job) -> Kind:
@@ -173,8 +176,15 @@ def _cost(probe: Job, start_up: float, outcome: Outcome, workers: int) -> Cost:
         (steps - earlier_steps) / (seconds - earlier),
         outcome.peak_memory + workers * _WORKER_BYTES,
         list_checkpoints(run / FOLDER)[0].stat().st_size,
+        _agent_bytes(run),
         sum(path.stat().st_size for path in stored_segments(run / FOLDER).values()) / steps,
         (run / MONITOR).stat().st_size / steps,
         ((run / PROGRESS).stat().st_size + events) / updates,
         steps / updates,
     )
+
+
+def _agent_bytes(run: Path) -> int:
+    path = run / "agent.safetensors"
+    dataclasses.replace(find_checkpoint(run, warn), path=path, training=None).write()
+    return path.stat().st_size

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from agent.study.jobs import safe_name
+from agent.storage.directory import safe_name
 from agent.study.saved import SavedRun, read_saved
-from envs.names import atari_games, title
+from envs.names import title_of
 
 _NAME = re.compile(r"(?P<stem>.+?)(?P<settings>(-\w+=.*)?)-(?P<seed>\d+)")
 
@@ -45,8 +45,7 @@ def find_runs(folder: Path) -> dict[str, list[FoundRun]]:
     found = defaultdict(list)
     for directory in sorted(folder.iterdir()) if folder.is_dir() else ():
         if (match := _NAME.fullmatch(directory.name)) and (saved := read_saved(directory)):
-            env = str(saved.settings.get("env"))
-            game = title(env) if env in atari_games() else env
+            game = title_of(str(saved.settings.get("env")))
             if match["stem"].startswith(prefix := f"{safe_name(game)}-"):
                 varying = tuple(re.findall(r"-(\w+)=", match["settings"]))
                 run = FoundRun(game, int(match["seed"]), varying, saved)

@@ -11,11 +11,12 @@ from agent.config.feasibility import check_training
 from agent.config.resolve import saved_config
 from agent.config.settings import Config
 from agent.storage.checkpoint import Checkpoint
+from agent.storage.directory import safe_name
 from agent.storage.identity import Identity
 from agent.storage.migrations import given_settings, identity_in_checkpoint, migrate_saved
 from agent.study.cells import Cell, expand
 from agent.study.grid import Study
-from agent.study.jobs import Job, safe_name
+from agent.study.jobs import Job
 from agent.study.naming import FoundRun, Variant, find_runs
 from agent.study.saved import SavedRun
 from agent.training.continuation import Continuation, continue_config

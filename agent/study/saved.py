@@ -64,7 +64,7 @@ def read_saved(directory: Path) -> SavedRun | None:
             return SavedRun(
                 path,
                 values["config"],
-                Spaces(tuple(spaces["observation_shape"]), tuple(spaces["action_names"])),
+                Spaces.from_saved(spaces),
                 int(values["agent_steps"]),
                 int(values["config"]["num_timesteps"]),
                 [float(game[0]) for game in stats["recent"]],

@@ -108,7 +108,8 @@ class Assembly:
         return learner
 
     def _scenes(self) -> SceneMaker:
-        return SceneMaker(self._run.config.game_title, self._run.spaces.action_names)
+        spaces = self._run.spaces
+        return SceneMaker(self._run.config.game_title, spaces.action_names, color=spaces.color)
 
     def _open_window(self, learner: Learner) -> None:
         config, spaces = self._run.config, self._run.spaces

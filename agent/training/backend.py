@@ -8,7 +8,8 @@ from agent.config.learners import learner_of
 from agent.config.resolve import load_plugins
 from agent.config.settings import Config
 from agent.display.terminal import hold_back_standard_error
-from agent.interfaces import TrainedPolicy
+from agent.experience.random_policy import RandomPolicy
+from agent.interfaces import Policy, TrainedPolicy
 from agent.storage.checkpoint import Checkpoint, expecting_valid
 from envs.errors import BadInput
 from envs.protocol import Spaces
@@ -51,3 +52,10 @@ def load_policy(checkpoint: Checkpoint) -> TrainedPolicy:
     with expecting_valid(checkpoint.path):
         policy.set_state(checkpoint.policy)
     return policy
+
+
+def policy_to_play(agent: Checkpoint | None, spaces: Spaces) -> Policy:
+    """The agent's, or else the random one."""
+    if agent and agent.config.unrolls:  # one observation at a time is work for one CPU thread
+        start_tensorflow("cpu", threads=1, groups=1)
+    return load_policy(agent) if agent else RandomPolicy(spaces.num_actions)

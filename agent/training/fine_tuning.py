@@ -1,6 +1,7 @@
 """Starting a new run from a saved agent: the settings that it brings, and the weights that fit."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -10,9 +11,11 @@ from agent.config.learners import graph_of
 from agent.config.protocols import PROTOCOLS
 from agent.config.settings import Config
 from agent.interfaces import State
+from agent.ops.statistics import Moments
 from agent.storage.checkpoint import Checkpoint
 from envs.errors import BadInput
 from envs.games import describe
+from envs.names import resolve
 from envs.plugins import is_named
 from envs.protocol import Spaces
 
@@ -120,9 +123,38 @@ def on_another_game(agent: Checkpoint, config: Config, spaces: Spaces) -> Checkp
     if len(weights := fitting_weights(agent, config, spaces, blank)) < len(blank):
         raise BadInput(f"{config.alg}'s network fits only the actions that it was trained with.")
     policy = {key: part for key, part in agent.policy.items() if key != "members"}
+    if agent.spaces.own_actions and (saved := policy.get("statistics")):
+        pairs = zip(saved["mean"], saved["variance"], strict=True)
+        moments = [Moments(saved["count"], *pair) for pair in pairs]
+        own = dict(zip(agent.config.env.split("+"), moments, strict=True)).get(config.env)
+        policy["statistics"] = vars(own or functools.reduce(Moments.merge, moments))
     return dataclasses.replace(
         agent, config=config, spaces=spaces, policy=policy | {"weights": weights}
     )
+
+
+def for_own_game(agent: Checkpoint, rom: str) -> Checkpoint:
+    """If that is one of its several games, an agent of that game alone. Else the agent."""
+    if not agent.spaces.own_actions or rom not in (roms := agent.config.env.split("+")):
+        return agent
+    names = agent.spaces.own_actions[roms.index(rom)]
+    spaces = dataclasses.replace(agent.spaces, action_names=names, own_actions=())
+    return on_another_game(agent, dataclasses.replace(agent.config, env=rom), spaces)
+
+
+def of_one_game(agent: Checkpoint, env: str | None) -> Checkpoint:
+    """For a use that needs one. `env` is the user's choice among an agent's several."""
+    rom = resolve(env).game if env else agent.config.env
+    agent = for_own_game(agent, rom)
+    if rom != agent.config.env:
+        raise BadInput(f"this agent plays {agent.config.game_title}, not {env}.")
+    check_one_game(agent.config)
+    return agent
+
+
+def check_one_game(config: Config) -> None:
+    if len(config.game_spec().games) > 1:
+        raise BadInput(f"this takes one game at a time: choose env from {config.game_title}.")
 
 
 def _same_shapes(theirs: State, ours: State) -> State:

@@ -59,11 +59,13 @@ class TrainingLoop:
         run, sampler, logs = self._run, self._sampler, self._records.logs
         with timed(Phase.LEARNER), blaming_learner(run.config, "learn"):
             metrics = iterate(self._learner, sampler, sampler.steps / run.config.num_timesteps)
-        timed.count_iteration(sampler.steps - run.steps)
+        timed.count_iteration(played := sampler.steps - run.steps)
         games, previous, self._clock = sampler.take_finished(), self._clock, time.monotonic()
         metrics = self._info() | metrics
         run.stats.count_update(sampler.steps, self._clock - previous, games, metrics)
         logs.write_games(games, run.steps, run.seconds)
+        if (interval := run.config.keep_every) and run.steps % interval < played:
+            self._records.keep_agent()
         for game in games:
             for callback in self._callbacks:
                 callback.on_game(run, game)

@@ -7,7 +7,7 @@ from agent.algorithms.learner import Learner
 from agent.config.settings import Config
 from agent.display.terminal import warn
 from agent.interfaces import Metrics, Sampler, State, Stateful
-from agent.storage.checkpoint import Checkpoint, expecting_valid
+from agent.storage.checkpoint import KEPT, Checkpoint, checkpoint_name, expecting_valid
 from agent.storage.config_file import write_config
 from agent.storage.directory import RunDirectory
 from agent.storage.logs import Marks, RunLogs, marks_as_state, saved_marks
@@ -77,6 +77,13 @@ class Records:
         path = self._write_checkpoint(marks)
         self._directory.prune(keep=[each.steps for each in stats.candidates])
         return path
+
+    def keep_agent(self) -> None:
+        run, policy = self._run, self._learner.policy.get_state()
+        path = self._directory.path / KEPT / checkpoint_name(run.steps)
+        path.parent.mkdir(exist_ok=True)
+        wrappers = self._sampler.get_wrapper_state()
+        Checkpoint(path, run.config, run.spaces, run.steps, policy, wrapper_state=wrappers).write()
 
     def _write_checkpoint(self, marks: Marks) -> Path:
         run, path = self._run, self._directory.checkpoint_path(self._run.steps)

@@ -29,7 +29,7 @@ class Run:
     ) -> None:
         self.config, self.spaces, self.directory = config, spaces, directory
         self.identity = identity or Identity.of_new_run(config, spaces)
-        self.stats = RunStats(config.num_env)
+        self.stats = RunStats(config.num_env, config.env.split("+") if spaces.own_actions else ())
         self.stop_reason: StopReason | None = None  # None while it trains, and if it fails
         self.trained = False  # stays False if the run had already ended
         self.logged: Metrics = {}
@@ -94,6 +94,7 @@ class Run:
             "nupdates": stats.updates,
             "games_played": stats.games,
             "eprewmean": stats.mean_score,
+            **{f"eprewmean/{game}": score for game, score in stats.by_game.means().items()},
             "eplenmean": stats.mean_length,
             "fps": stats.steps / stats.seconds if stats.seconds else 0.0,
             "time_elapsed": stats.seconds,

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -13,13 +12,13 @@ from agent.config.settings import Config
 from agent.display.terminal import note, warn
 from agent.display.video import check_recordable
 from agent.storage.checkpoint import Checkpoint, expecting_valid, find_checkpoint
-from agent.storage.directory import RunDirectory
+from agent.storage.directory import RunDirectory, safe_name
 from agent.storage.logs import saved_marks, verify_logs
 from agent.training.assembly import Assembly
 from agent.training.callbacks.trackers import Trackers
 from agent.training.callbacks.user import UserCallbacks
 from agent.training.continuation import continue_config, named_plugins
-from agent.training.fine_tuning import starting_from
+from agent.training.fine_tuning import for_own_game, starting_from
 from agent.training.outputs import check_outputs, save_outputs
 from agent.training.run import Run, StopReason
 from agent.training.signals import StopSignals
@@ -29,8 +28,8 @@ from envs.protocol import Spaces, split_list
 
 
 def run_name(config: Config) -> str:
-    return re.sub(
-        r"[^\w.-]", "_", f"{config.game_title}-{config.preset or config.alg}-{config.seed}"
+    return "-".join(
+        map(safe_name, [config.game_title, config.preset or config.alg, str(config.seed)])
     )
 
 
@@ -52,6 +51,7 @@ def train(
         else:
             if config.load_path:
                 donor = find_checkpoint(Path(config.load_path), warn)
+                donor = for_own_game(donor, config.env)
                 config, spaces = starting_from(donor, config, note)
             run = Run(config, spaces, directory.path)
         _check(run)

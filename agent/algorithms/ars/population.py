@@ -38,7 +38,8 @@ class Population:
     def whitening(self) -> Whitening | None:
         if not (moments := self.moments):
             return None
-        return Whitening(moments.mean.astype("f4"), standard_scale(moments, False).astype("f4"))
+        scale = standard_scale(moments.variance, pixels=False)
+        return Whitening(moments.mean.astype("f4"), scale.astype("f4"))
 
     def initial_memory(self, count: int) -> np.ndarray:
         return np.zeros((count, 0), np.float32)
@@ -50,6 +51,7 @@ class Population:
         first: np.ndarray,
         draws: np.ndarray | None,
         noise: np.ndarray | None = None,
+        game_ids: np.ndarray | None = None,
     ) -> Decision:
         """It always takes its best action, and has no critic."""
         leader = Perceptron(self.members[self.leader], self.graph, self.whitening)

@@ -171,7 +171,8 @@ class Feudal(RolloutLearner):
                 for each in (output.states, played.extras["decoder_noise"])
             )
             shape = (*self.spaces.observation_shape[:2], 1)
-            frames = tf.reshape(output.inputs[..., -1:], [tf.shape(output.states)[0], -1, *shape])
+            newest = output.inputs[..., self.spaces.depth - 1]
+            frames = tf.reshape(newest, [tf.shape(output.states)[0], -1, *shape])
             frames = tf.reshape(frames[::_DECODED_EVERY], [-1, *shape])
             bound = decoder_loss(states, frames, self.network.weights, self.spaces, normal)
             terms |= {"decoder_loss": bound, "loss": terms["loss"] + DECODER_WEIGHT * bound}

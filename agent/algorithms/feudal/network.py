@@ -101,7 +101,9 @@ class FeudalNetwork(Network):
     """Weights belong to a module by name: manager/..., worker/..., decoder/..., or the torso."""
 
     def __init__(self, graph: Graph, spaces: Spaces, config: FeudalNetworkSettings) -> None:
-        super().__init__(graph, spaces, config.seed, config.standardize_observations)
+        super().__init__(
+            graph, spaces, config.seed, config.standardize_observations, config.keep_background
+        )
         self._config, self._parts = config, config.memory_parts(spaces)
         self.memory_size, self.noise_size = sum(self._parts), config.latent_size
         self.kept_layers = []
@@ -115,7 +117,7 @@ class FeudalNetwork(Network):
         memory: Tensor,
         first: Tensor,
         noise: Tensor = None,
-        activations: object = (),
+        **unused: object,
     ) -> FeudalOutput:
         """Where `noise` [T, B, D] is not zero, it is the goal in place of the manager's."""
         config, weights, shape = self._config, self.weights, tf.shape(first)

@@ -14,6 +14,11 @@ from envs.errors import BadInput
 EVALUATION = "evaluation.json"
 
 
+def evaluation_file(game: str | None, curve: bool) -> str:
+    """`game` is the title of one of a run's several. A `curve` is of all its kept agents."""
+    return ".".join(filter(None, ["evaluation", game, "curve" * curve, "json"]))
+
+
 @dataclass(frozen=True)
 class Evaluation:
     mean: float
@@ -24,6 +29,7 @@ class Evaluation:
     of_best: bool = False  # of the run's best checkpoint, not its latest
     helped: bool = False  # a person played some of the steps
     capped: int = 0  # games that ran into the frame cap
+    curve: tuple[tuple[int, float], ...] = ()  # the steps and the mean of each kept agent
 
 
 def read_evaluation(path: Path) -> Evaluation:
@@ -41,6 +47,7 @@ def read_evaluation(path: Path) -> Evaluation:
             of_best=bool(saved.get("best", str(saved.get("which")).startswith("best"))),
             helped=bool(saved.get("human_steps")),
             capped=int(saved.get("capped", 0)),
+            curve=tuple((int(c["agent_steps"]), float(c["mean"])) for c in saved.get("curve", ())),
         )
     except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError) as why:
         cause = f"it has no {why}" if isinstance(why, KeyError) else why

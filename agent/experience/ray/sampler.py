@@ -135,8 +135,10 @@ class RemoteSampler(RolloutSampler):
             self._copy_in(rollout, self._groups[index], reports[index])
             if keep:  # in the batches in which they were played, for the same bits
                 games = self._groups[index]
+                ids = None if rollout.game_ids is None else rollout.game_ids[0, games]
                 for frames, first in zip(rollout.observations[:-1], rollout.first, strict=False):
-                    decision = policy.act(frames[games], self._memory[games], first[games], None)
+                    inputs = frames[games], self._memory[games], first[games]
+                    decision = policy.act(*inputs, None, game_ids=ids)
                     reports[index].result.activations.append(decision.activations)
 
         self._threads.map(take_in, range(len(reports)))
@@ -149,7 +151,7 @@ class RemoteSampler(RolloutSampler):
         for t, frames in enumerate(report.frames, start=1):
             if self._spaces.builds_stacks:
                 stacks[rollout.first[t, games]] = 0
-                push_frames(stacks, frames[..., 0])
+                push_frames(stacks, frames)
             else:
                 stacks[:] = frames
             rollout.observations[t, games] = stacks

@@ -23,17 +23,23 @@ from envs.seeds import Stream, generator
 _KL_SAMPLES = 32
 
 
+def _integers(*shape: int | None) -> Tensor:
+    return tf.TensorSpec(shape, tf.int32)
+
+
 class NaturalGradient:
     """Feeds K-FAC the network's curvature, and measures how far each step moved the policy."""
 
     def __init__(self, network: Network, settings: KFACSettings, seed: int) -> None:
         self._network, self._settings, self._seed = network, settings, seed
         self._kfac = KFAC(network.weights, settings)
-        observations, seeds = network.observation_spec(None, None), tf.TensorSpec([3, 2], tf.int32)
-        self._factors = compiled(self._measure_factors, observations, seeds, floats())
+        inputs, seeds = {"observations": network.observation_spec(None, None)}, _integers(3, 2)
+        inputs |= {"game_ids": _integers(None, None)} if network.spaces.own_actions else {}
+        self._input_names = list(inputs)
+        self._factors = compiled(self._measure_factors, inputs, seeds, floats())
         if "logits" in network.graph.outputs:
             log_policy = floats(None, None, network.spaces.num_actions)
-            self._divergence = compiled(self._measure_divergence, observations, log_policy)
+            self._divergence = compiled(self._measure_divergence, inputs, log_policy)
 
     @timed(Phase.CURVATURE)
     def step(self, gradients: list[Weights], learning_rate: float, batch: Rollout) -> Metrics:
@@ -45,16 +51,17 @@ class NaturalGradient:
             seeds = random.integers(2**31, size=(len(shards), 3, 2), dtype=np.int32)
             scaled = settings.standard_value_errors and steps.returns is not None
             unit = np.float32(error_scale(steps.returns - steps.values) if scaled else 1)
-            jobs = [(steps.observations[:, s], seeds[i], unit) for i, s in enumerate(shards)]
+            jobs = [(self._inputs(steps, s), seeds[i], unit) for i, s in enumerate(shards)]
             self._kfac.absorb(self._each(self._factors, jobs))
         metrics = self._kfac.step(gradients, learning_rate)
         metrics["kfac_seconds"] = time.perf_counter() - started
         if "logits" in self._network.graph.outputs:
-            pairs = [
-                (steps.observations[:, s], steps.log_policy[:, s]) for s in sample(_KL_SAMPLES)
-            ]
+            pairs = [(self._inputs(steps, s), steps.log_policy[:, s]) for s in sample(_KL_SAMPLES)]
             metrics["kl"] = float(np.mean(self._each(self._divergence, pairs)))
         return metrics
+
+    def _inputs(self, steps: Rollout, chosen: np.ndarray) -> dict[str, np.ndarray]:
+        return {name: getattr(steps, name)[:, chosen] for name in self._input_names}
 
     def _each(self, function: Callable[..., Tensor], jobs: list[Tensor]) -> list[Tensor]:
         return self._network.pool.map(lambda arguments: function(*arguments), jobs)
@@ -65,9 +72,9 @@ class NaturalGradient:
         size = min(math.ceil(count / shards), steps // shards)
         return [order[i * size : (i + 1) * size] for i in range(shards)]
 
-    def _measure_factors(self, observations: Tensor, seeds: Tensor, unit: Tensor) -> Weights:
+    def _measure_factors(self, inputs: Tensor, seeds: Tensor, unit: Tensor) -> Weights:
         with tf.GradientTape() as tape:
-            output = self._network(observations)
+            output = self._network(**inputs)
             loss = self._sampled_loss(output, seeds, unit)
         derivatives = tape.gradient(
             loss,
@@ -95,8 +102,8 @@ class NaturalGradient:
                 loss += sampled_gaussian_loss(head, seed) / math.sqrt(math.prod(head.shape[2:]))
         return loss
 
-    def _measure_divergence(self, observations: Tensor, old_log_policy: Tensor) -> Tensor:
-        logits = self._network(observations).logits
+    def _measure_divergence(self, inputs: Tensor, old_log_policy: Tensor) -> Tensor:
+        logits = self._network(**inputs).logits
         # In float32 the rounding of a log-probability is as large as a small step's divergence.
         old, new = (
             tf.nn.log_softmax(tf.cast(each, tf.float64)) for each in (old_log_policy, logits)

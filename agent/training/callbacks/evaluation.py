@@ -1,14 +1,21 @@
 """Evaluation during training, on games of its own, so that the training is not touched."""
 
 import contextlib
+from typing import Any
+
+import numpy as np
 
 from agent.backend.stopwatch import Phase, timed
 from agent.display.terminal import say
-from agent.interfaces import FinishedGame, Policy, Sampler
+from agent.interfaces import Decision, FinishedGame, Policy, Sampler
+from agent.storage.game_scores import joint_score
 from agent.training.callbacks.base import Callback
 from agent.training.evaluation import play_episodes, summarize
 from agent.training.run import Run
 from agent.training.signals import StopSignals
+from envs.games import describe
+from envs.names import title
+from envs.protocol import GameSpec, Spaces
 from envs.seeds import Stream, derive_seed
 from envs.workers.vector import VectorGames
 
@@ -23,17 +30,35 @@ class PeriodicEvaluation(Callback):
         self.on_update(run)
 
     def on_update(self, run: Run) -> None:
-        if run.evaluation_due and len(played := self._play(run)) == run.config.eval_episodes:
-            run.new_evaluation = summarize(played, run.config.game_spec(), greedy=False)
-            say(f"Evaluation at step {run.steps:,}: mean score {run.new_evaluation['mean']:,.2f}.")
+        if not run.evaluation_due:
+            return
+        specs, results = run.config.game_spec().games, []
+        for game_id, spec in enumerate(specs):
+            if len(played := self._play(run, spec, game_id)) < run.config.eval_episodes:
+                return
+            results.append(summarize(played, spec, greedy=False))
+        run.new_evaluation, scores = results[0], f"{results[0]['mean']:,.2f}"
+        if len(specs) > 1:
+            roms = [spec.game for spec in specs]
+            by_game = dict(zip(map(title, roms), results, strict=True))
+            run.new_evaluation = {
+                "mean": joint_score(roms, [each["mean"] for each in results]),
+                "std": None,
+                "capped": sum(each["capped"] for each in results),
+                "games": by_game,
+            }
+            scores = ", ".join(f"{game} {each['mean']:,.2f}" for game, each in by_game.items())
+        say(f"Evaluation at step {run.steps:,}: mean score {scores}.")
 
     @timed(Phase.EVALUATION)
-    def _play(self, run: Run) -> list[FinishedGame]:
-        config = run.config
+    def _play(self, run: Run, spec: GameSpec, game_id: int) -> list[FinishedGame]:
+        config, policy, spaces = run.config, self._policy, run.spaces
+        if spaces.own_actions:
+            policy, spaces = _OneOfSeveral(policy, spaces, game_id), describe(spec)
         count = min(config.workers or 1, config.eval_episodes)
         games = VectorGames(
-            config.game_spec(),
-            run.spaces,
+            spec,
+            spaces,
             count=count,
             groups=count,
             workers=count,
@@ -43,7 +68,7 @@ class PeriodicEvaluation(Callback):
         with contextlib.closing(games):
             games.wait_until_ready()
             return play_episodes(
-                self._policy,
+                policy,
                 games,
                 config.eval_episodes,
                 # Not `evaluate`'s games: the best is chosen on these, which flatters it on them.
@@ -51,3 +76,16 @@ class PeriodicEvaluation(Callback):
                 interrupted=lambda: self._signals.received,
                 wrapper_state=self._sampler.get_wrapper_state(),
             )
+
+
+class _OneOfSeveral:
+    """A policy of several games, as that of one, with that game's numbers for the actions."""
+
+    def __init__(self, policy: Policy, spaces: Spaces, game_id: int) -> None:
+        self._policy, self._ids = policy, np.array([game_id], np.int32)
+        self._columns = [spaces.action_names.index(name) for name in spaces.own_actions[game_id]]
+        self.initial_memory = policy.initial_memory
+
+    def act(self, *inputs: Any, **_: Any) -> Decision:
+        decision = self._policy.act(*inputs, game_ids=self._ids)  # type: ignore[misc]
+        return decision._replace(actions=np.array([self._columns.index(decision.actions[0])]))

@@ -1,6 +1,7 @@
 """What a run shows as it goes: a bar, the score and its trend, the entropy and the losses."""
 
 import contextlib
+import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
 
@@ -31,7 +32,13 @@ class ProgressDisplay(Callback):
         ]
         if len(self._trend) > 1:
             details.insert(0, f"trend {self._trend[0]:,.1f} {sparkline(self._trend)}")
-        self._bar.update(run.steps, score, "  ".join(details))
+        if by_game := run.stats.by_game.means():
+            own = [f"{game} {mean:,.1f}" for game, mean in by_game.items() if not math.isnan(mean)]
+            self._bar.update(
+                run.steps, f"joint score {score:.3f}" if own else score, "  ".join(own)
+            )
+        else:
+            self._bar.update(run.steps, score, "  ".join(details))
 
     def on_end(self, run: Run) -> None:
         self._open.close()
