@@ -165,6 +165,19 @@ def test_shifts_change_what_is_learned_and_resume(round_trip, tmp_path):
 
 
 @pytest.mark.slow
+def test_a_clone_takes_its_teachers_actions(commands, tmp_path, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "sets"))
+    teacher = flags(checkpoint="pretrained:Qbert", max_frames=1200, frame_size=42, greedy=True)
+    clone = flags(env="Qbert", preset="fast", alg="cloning:Cloning", num_timesteps=12_000)
+    commands(
+        ["record", *teacher, "--dataset=qbert-v0"],
+        ["train", *clone, "--dataset=qbert-v0", "--log_path=clone", "--log_interval=1"],
+    )
+    surprise = [float(row["policy_loss"]) for row in rows(tmp_path / "clone/progress.csv")]
+    assert surprise[-1] < 0.5 < 1.2 < surprise[0]
+
+
+@pytest.mark.slow
 def test_a_shaped_reward_leaves_the_scores_raw(round_trip, tmp_path):
     (tmp_path / "tenth.py").write_text(TENTH)
     cartpole = ["train", *flags(num_timesteps=800, **CARTPOLE)]

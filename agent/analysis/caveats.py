@@ -40,14 +40,14 @@ def _of_training(runs: list[dict[str, Any]]) -> Iterator[str]:
     played = [run["games_played"] for run in runs if run["games_played"] is not None]
     if fewer := [games for games in played if games < FINAL_GAMES]:
         yield (
-            f"{len(fewer)} of {count(len(runs), 'run')} had fewer games ({_span(fewer)}); "
+            f"{len(fewer)} of {count(len(runs), 'run')} had fewer games ({span(fewer)}); "
             "all of theirs count."
         )
 
 
 def _of_evaluations(runs: list[dict[str, Any]]) -> Iterator[str]:
     games = [run["evaluation"]["games"] for run in runs]
-    played = f", over {_span(games)} games" if all(games) else ""
+    played = f", over {span(games)} games" if all(games) else ""
     yield f"A run's score is the mean raw score of its last evaluation{played}."
     for key, words in (
         ("greedy", "Evaluated with greedy actions"),
@@ -60,7 +60,9 @@ def _of_evaluations(runs: list[dict[str, Any]]) -> Iterator[str]:
 def _of_steps(runs: list[dict[str, Any]]) -> Iterator[str]:
     if known := [run["agent_steps"] for run in runs if run["agent_steps"]]:
         which = "" if len(known) == len(runs) else " that log their steps"
-        yield f"The runs{which} end at {_span(known)} agent steps."
+        yield f"The runs{which} end at {span(known)} agent steps."
+    if joint := sorted({run["method"] for run in runs if run["games_in_run"] > 1}):
+        yield f"One agent played several games, and the steps are each game's: {listing(joint)}."
     if tuned := sorted({run["method"] for run in runs if run["fine_tuned"]}):
         yield f"Begun from another agent's weights, whose steps are not counted: {listing(tuned)}."
 
@@ -101,5 +103,5 @@ def _of_published(report: dict[str, Any]) -> Iterator[str]:
         )
 
 
-def _span(numbers: list[int]) -> str:
+def span(numbers: list[int]) -> str:
     return " to ".join(f"{number:,}" for number in sorted({min(numbers), max(numbers)}))

@@ -12,7 +12,7 @@ from agent.analysis.units import agent_steps, detect_unit
 from agent.storage.running_score import opening_games
 from envs.errors import BadInput
 
-SCORE = "score"
+SCORE, EVALUATION = "score", "evaluation"
 POINTS = 500
 
 
@@ -28,15 +28,21 @@ class Curve(NamedTuple):
 @dataclass(frozen=True)
 class Axes:
     x: str = "steps"  # or "frames" or "time"
-    y: str = SCORE  # or a column of progress.csv, or a TensorBoard tag
+    y: str = SCORE  # or EVALUATION, a column of progress.csv, or a TensorBoard tag
     window: int = FINAL_GAMES
     length_unit: str | None = None
 
 
 def run_curve(run: Run, axes: Axes) -> Curve | None:
     """None if the run has not logged that column."""
-    if axes.y != SCORE:
-        names = EVALUATION_MEANS if axes.y.lower() in EVALUATION_MEANS else (axes.y,)
+    if axes.y == EVALUATION:
+        if not run.evaluation or not run.evaluation.curve:
+            return None
+        (steps, values), seconds = np.array(run.evaluation.curve).T, None
+    elif axes.y != SCORE:
+        names: Sequence[str] = EVALUATION_MEANS if axes.y.lower() in EVALUATION_MEANS else [axes.y]
+        if run.config.game_count > 1:  # the game's own column, where it has one
+            names = [f"{name}/{run.config.game_title}" for name in names] + [*names]
         if (series := run.metrics.series(*names)) is None:
             return None
         steps, seconds, values, _ = series

@@ -60,16 +60,18 @@ def tidy(panel: Any) -> None:
     panel.spines[["top", "right"]].set_visible(False)
 
 
-def add_legend(figure: Figure, entries: Sequence[tuple[str, Look]]) -> None:
-    """Below the panels. The figure grows to hold it, so that they keep their size."""
+def add_legend(figure: Figure, entries: Sequence[tuple[str, Look]], grow: bool = True) -> None:
+    """Below the panels. If the figure may `grow` to hold it, they keep their size."""
     labels = [label for label, _ in entries]
     every_point: Look = {"markevery": None}
     handles = [Line2D([], [], **look | every_point) for _, look in entries]
     entry_inches = 0.075 * max(map(len, labels)) + 0.75
     width, height = figure.get_size_inches()
-    width = max(width, entry_inches, min(entry_inches * math.ceil(len(labels) / 20), 16))
+    if grow:
+        width = max(width, entry_inches, min(entry_inches * math.ceil(len(labels) / 20), 16))
     across = max(1, int(width / entry_inches))
-    figure.set_size_inches(width, height + 0.19 * math.ceil(len(labels) / across) + 0.15)
+    if grow:
+        figure.set_size_inches(width, height + 0.19 * math.ceil(len(labels) / across) + 0.15)
     figure.legend(
         handles, labels, loc="outside lower center", ncols=across, frameon=False, handlelength=3
     )

@@ -8,7 +8,7 @@ import re
 from typing import Any
 
 from agent.analysis.caveats import caveats
-from agent.analysis.layout import Section, sections
+from agent.analysis.layout import sections
 from agent.display.terminal import table
 
 Report = dict[str, Any]
@@ -22,18 +22,6 @@ _MEASURES = (
     "human_normalized",
     "capped_share",
 )
-_LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",  # after \\ or a rule, these two would be read as options
-    "*": "{*}",
-    "±": r"$\pm$",
-    "\ufffd": "?",
-}
 
 
 def as_json(report: Report) -> str:
@@ -94,28 +82,7 @@ def as_markdown(report: Report) -> str:
     lines = [f"## {escape(report['title'])}", ""] if report["title"] else []
     lines += [f"Result: {escape(report['verdict'])}", ""]  # a name alone might begin a list
     for section in sections(report):
-        alignment = [{"l": "---", "r": "--:"}[side] for side in _sides(section)]
+        alignment = [{"l": "---", "r": "--:"}[side] for side in section.sides]
         header, *rows = (list(map(escape, row)) for row in (section.header, *section.rows))
         lines += [f"### {section.title}", "", *map(line, [header, alignment, *rows]), ""]
     return "\n".join([*lines, *(f"- {escape(note)}" for note in caveats(report)), ""])
-
-
-def as_latex(report: Report) -> str:
-    def escape(text: str) -> str:
-        return re.sub(r"(?<![\w-])-(?=\d)", "$-$", "".join(_LATEX.get(c, c) for c in text))
-
-    lines = [r"% Needs \usepackage{booktabs}."]
-    for number, section in enumerate(sections(report)):
-        header, *rows = (
-            " & ".join(map(escape, r)) + r" \\" for r in (section.header, *section.rows)
-        )
-        remarks = [report["verdict"], *caveats(report)] if number == 0 else []
-        caption = " ".join([f"{section.title}.", *remarks])
-        lines += [r"\begin{table}", r"\centering", rf"\caption{{{escape(caption)}}}"]
-        lines += [rf"\begin{{tabular}}{{{_sides(section)}}}", r"\toprule", header, r"\midrule"]
-        lines += [*rows, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""]
-    return "\n".join(lines)
-
-
-def _sides(section: Section) -> str:
-    return "l" * section.names + "r" * (len(section.header) - section.names)

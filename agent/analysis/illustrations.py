@@ -31,7 +31,7 @@ def illustrate(
     note: Callable[[str], None],
 ) -> list[Picture]:
     try:
-        caption, curves = _CURVES, render(draw_curves(groups, axes, note), "svg")
+        caption, curves = _CURVES, render(draw_curves(groups, [axes], note), "svg")
     except BadInput as error:  # the tables need neither a training score nor the unit of l
         caption, curves = f"Not drawn: {error}", b""
         note(f"the page has no curves: {error}")

@@ -20,11 +20,16 @@ class Section(NamedTuple):
     rows: list[list[str]]
     names: int = 1  # leading columns that hold names; the rest hold figures
 
+    @property
+    def sides(self) -> str:
+        """How each column is aligned."""
+        return "l" * self.names + "r" * (len(self.header) - self.names)
+
 
 def sections(report: dict[str, Any]) -> list[Section]:
     def by_game(title: str, show: Callable[[dict[str, Any]], str]) -> Section:
         cells = {(cell["game"], cell["method"]): show(cell) for cell in report["table"]}
-        return _by_method(title, "Game", cells, report["methods"])
+        return by_method(title, "Game", cells, report["methods"])
 
     settings = {(k, m): value for k, row in report["settings"].items() for m, value in row.items()}
     every = [
@@ -35,12 +40,12 @@ def sections(report: dict[str, Any]) -> list[Section]:
         _ranking(report),
         _estimated_medians(report),
         _comparisons(report),
-        _by_method("Settings that differ", "Setting", settings, report["methods"]),
+        by_method("Settings that differ", "Setting", settings, report["methods"]),
     ]
     return [s for s in every if {cell for row in s.rows for cell in row[1:]} - {MISSING, "0%"}]
 
 
-def _by_method(
+def by_method(
     title: str, kind: str, cells: Mapping[tuple[str, str], str], methods: Sequence[str]
 ) -> Section:
     names = list(dict.fromkeys(name for name, _ in cells))
@@ -58,7 +63,7 @@ def _ranking(report: dict[str, Any]) -> Section:
     rows = []
     for place in report["ranking"]:
         estimates = report["aggregates"].get(place["method"], {"iqm": place}).values()
-        shown = (_interval(each, 2 if scale == RAW else 3) for each in estimates)
+        shown = (with_interval(each, 2 if scale == RAW else 3) for each in estimates)
         rows.append([place["method"], str(place["rank"]), *shown])
     return Section(f"{title}, ranked by interquartile mean", ["Method", "Rank", *figures], rows)
 
@@ -74,7 +79,9 @@ def _dopamine(report: dict[str, Any]) -> Section:
 
 def _estimated_medians(report: dict[str, Any]) -> Section:
     def shown(estimate: dict[str, Any]) -> str:
-        return _interval(estimate) + " extrapolated" * (estimate["value"] < LOWEST_FITTED_MEDIAN)
+        return with_interval(estimate) + " extrapolated" * (
+            estimate["value"] < LOWEST_FITTED_MEDIAN
+        )
 
     rows = [
         [method, *(shown(found[name]) if name in found else MISSING for name in SUBSETS)]
@@ -89,7 +96,9 @@ def _comparisons(report: dict[str, Any]) -> Section:
     if len(report["methods"]) > MOST_PAIRED:
         leaders = {place["method"] for place in report["ranking"][:1]}
         pairs = [pair for pair in pairs if leaders & {pair["method"], pair["over"]}]
-    rows = [[pair["method"], pair["over"], str(pair["games"]), _interval(pair)] for pair in pairs]
+    rows = [
+        [pair["method"], pair["over"], str(pair["games"]), with_interval(pair)] for pair in pairs
+    ]
     header = ["Method", "Over", "Games", "Probability"]
     return Section("Probability of improvement", header, rows, 2)
 
@@ -108,6 +117,6 @@ def _capped(cell: dict[str, Any]) -> str:
     return MISSING if cell["capped_share"] is None else f"{cell['capped_share']:.0%}"
 
 
-def _interval(estimate: dict[str, Any], decimals: int = 3) -> str:
+def with_interval(estimate: dict[str, Any], decimals: int = 3) -> str:
     bounds = ", ".join(fixed(bound, decimals) for bound in estimate["ci95"] or ())
     return fixed(estimate["value"], decimals) + (f" [{bounds}]" if bounds else "")

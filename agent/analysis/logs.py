@@ -6,7 +6,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ from agent.analysis.words import listing
 from agent.storage.directory import CONFIG
 from agent.storage.running_score import opening_games, opening_score
 from envs.errors import BadInput
+from envs.names import atari_games
 
 FINAL_GAMES = 100
 MONITORS, METHOD_FILE = "monitor files", "method.txt"
@@ -73,7 +74,8 @@ class Run:
         if games.steps is None:
             return games.files
         stated = str(self.config.stated("num_env" if self.ours else "num_envs"))
-        return int(stated) if re.fullmatch(r"[1-9][0-9]{0,3}", stated) else 1
+        at_once = int(stated) if re.fullmatch(r"[1-9][0-9]{0,3}", stated) else 1
+        return max(at_once // self.config.game_count, 1)
 
     def score_after(self, count: int, window: int) -> float:
         """The mean of the last `window` of its first `count` games, fair to those still in play."""
@@ -140,7 +142,8 @@ def load_runs(
                 raise
             problems.append(str(error))  # any program may write a progress.csv or events
             continue
-        (unscored if scored and not len(run.games.scores) else runs).append(run)
+        for each in _by_game(run):
+            (unscored if scored and not len(each.games.scores) else runs).append(each)
     if not runs:
         raise BadInput(problems[0] if problems else _why_unscored(unscored))
     for problem in problems:
@@ -219,6 +222,21 @@ def _read_run(folder: Path, monitors: list[str], label: str | None, env: str | N
     return Run(
         folder, label, name or None, config, games, kind, source, "".join(headings[:1]), metrics
     )
+
+
+def _by_game(run: Run) -> list[Run]:
+    """An agent of several games counts as a run on each."""
+    if not run.ours or not {*run.config.env.split("+")} <= {*atari_games()} - {run.config.env}:
+        return [run]
+    return [
+        replace(
+            run,
+            config=config,
+            games=run.games.of_one_game(game_id, config.game_count),
+            metrics=Metrics(run.path, config.game_count),
+        )
+        for game_id, config in enumerate(run.config.for_each_game())
+    ]
 
 
 def _other_scores(metrics: Metrics) -> tuple[Games, str, str] | None:

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
-from agent.analysis.curves import SCORE, Axes
+from agent.analysis.curves import EVALUATION, SCORE, Axes
 from agent.config.schema import setting
 from agent.storage.atomic import check_output
 from agent.storage.logs import NAMES
 from envs.errors import BadInput
+from envs.protocol import split_list
 
-_INPUTS = (*NAMES, "evaluation.json", "method.txt")
+_INPUTS = (*NAMES, "method.txt")
+_MORE_INPUTS = r"evaluation(\..+)?\.json|(?i:.*monitor\.csv)"
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class ReadingOptions:
         out = Path(self.out)
         if out.suffix.lower() not in self.suffixes:
             raise BadInput(f"--out must end in one of {', '.join(self.suffixes)}.")
-        if out.name in _INPUTS or out.name.lower().endswith("monitor.csv"):
+        if out.name in _INPUTS or re.fullmatch(_MORE_INPUTS, out.name):
             raise BadInput(f"{out.name} is the name of a log: choose another --out.")
         check_output(out)
 
@@ -64,13 +66,33 @@ class PlotOptions(ReadingOptions):
 
     x: str = setting(Axes.x, "the horizontal axis", choices=("steps", "frames", "time"))
     y: str = setting(
-        Axes.y, "the score, a column of progress.csv or evaluations.csv, or a TensorBoard tag"
+        Axes.y,
+        "score, evaluation (of `evaluate --which all`), a logged column or a TensorBoard tag; "
+        "several with commas between",
     )
     window: int = setting(Axes.window, "games over which the score is averaged", 1, 10**9)
+    size: str | None = setting(None, "of the whole picture, in inches, such as 6.5x2.5")
+
+    @property
+    def ys(self) -> list[str]:
+        return list(dict.fromkeys(split_list(self.y))) or [SCORE]
+
+    @property
+    def inches(self) -> tuple[float, float] | None:
+        if self.size is None:
+            return None
+        sides = re.fullmatch(r"(\d+\.?\d*)\s*[x, ]\s*(\d+\.?\d*)", self.size.strip().lower())
+        if not sides or not all(1 <= float(side) <= 50 for side in sides.groups()):
+            raise BadInput("--size is a width and a height of 1 to 50 inches, such as 6.5x2.5.")
+        return float(sides[1]), float(sides[2])
+
+    @property
+    def by_evaluation(self) -> bool:
+        return EVALUATION in self.ys
 
     @property
     def needs_training_score(self) -> bool:
-        return self.y == SCORE
+        return self.ys == [SCORE]
 
 
 @dataclass(frozen=True)
@@ -83,7 +105,16 @@ class ReportOptions(ReadingOptions):
         "score a run by its last 100 training games, or by its kept evaluation",
         choices=("training", "evaluation"),
     )
+    label: str = setting("tab:scores", "in a .tex file, the label of the table")
+    tables: str = setting(
+        "main", "in a .tex file, the one that a paper prints, or all", choices=("main", "all")
+    )
 
     @property
     def by_evaluation(self) -> bool:
         return self.score == "evaluation"
+
+    def check_out(self) -> None:
+        if not re.fullmatch(r"[A-Za-z0-9:._-]{1,100}", self.label):
+            raise BadInput("--label takes letters, digits and : . _ -, as in tab:scores.")
+        super().check_out()

@@ -3,7 +3,8 @@
 import math
 import re
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from matplotlib.figure import Figure
@@ -32,56 +33,87 @@ _PANEL_INCHES = (4.6, 3.1)
 
 @drawing.style()
 def draw_curves(
-    groups: Groups, axes: Axes, note: Callable[[str], None], title: str | None = None
+    groups: Groups,
+    views: Sequence[Axes],
+    note: Callable[[str], None],
+    title: str | None = None,
+    inches: tuple[float, float] | None = None,
 ) -> Figure:
-    if axes.y == SCORE and axes.x != "time":
-        for sentence in detected_units(runs_of(groups), axes.length_unit):
+    """A panel for each game in each of the `views`, which differ in their y."""
+    if any(axes.y == SCORE and axes.x != "time" for axes in views):
+        for sentence in detected_units(runs_of(groups), views[0].length_unit):
             note(sentence)
-    columns = len(groups) if len(groups) <= 3 else math.ceil(math.sqrt(len(groups)))
-    rows = math.ceil(len(groups) / columns)
+    panels = len(groups) * len(views)
+    if inches:  # whichever grid leaves the panels nearest to their usual shape
+        columns = min(range(1, panels + 1), key=lambda n: _distortion(inches, n, panels))
+    else:
+        columns = panels if panels <= 3 else math.ceil(math.sqrt(panels))
+    if len(groups) > 1 and len(views) > 1:
+        columns = len(groups)
+    rows = math.ceil(panels / columns)
     looks = drawing.looks_of(methods_of(groups))
-    zoom = 1.4 if len(groups) == 1 or len(looks) > MOST_BANDS else 1
+    zoom = 1.4 if panels == 1 or len(looks) > MOST_BANDS else 1
     size = (_PANEL_INCHES[0] * columns * zoom, _PANEL_INCHES[1] * rows * zoom + 0.3 * bool(title))
-    figure = drawing.ShownFigure(figsize=size, layout="constrained")
+    figure = drawing.ShownFigure(figsize=inches or size, layout="constrained")
     if title:
-        figure.suptitle(textwrap.fill(printable(title), int(size[0] * 9)), fontsize=13)
-    drawn: set[str] = set()
-    extras: dict[str, Look] = {}
-    for number, (game, methods) in enumerate(groups.items(), start=1):
-        panel = figure.add_subplot(rows, columns, number)
-        every_run = [run for runs in methods.values() for run in runs]
-        _dress(panel, game, axes, every_run)
-        banded, end = len(methods) <= MOST_BANDS, 0.0
-        for method, runs in methods.items():
-            curves = [curve for run in runs if (curve := run_curve(run, axes))]
-            if axes.x == "time":
-                curves = [Curve(curve.x / 60, curve.y) for curve in curves]
-            if curves:
-                _draw_seeds(panel, curves, looks[method], banded)
-                drawn.add(method)
-                extras |= {"range of the seeds": _BAND} if banded and len(curves) > 1 else {}
-                end = max(end, *(curve.x[-1] for curve in curves))
-        # One curve for each algorithm, in the colour of its first method.
-        published = {_published_key(m, methods[m][0]): m for m in reversed(looks) if m in methods}
-        for key, method in published.items():
-            if key and (reference := _within(baselines_curves().get(key), axes, end)):
-                panel.plot(*reference, color=looks[method]["color"], **_REFERENCE)
-                extras["baselines, published"] = {"color": "grey", **_REFERENCE}
-        for agent, published_curve in dopamine_curves_for(every_run).items():
-            if reference := _within(published_curve, axes, end):
-                panel.plot(*reference, **_DOPAMINE[agent])
-                extras[f"Dopamine's {agent}, published"] = _DOPAMINE[agent]
-        panel.set_xlim(left=0)
-    if not drawn:
-        raise BadInput(f"none of these runs has values in a column {axes.y!r} of its logs.")
-    if missing := [method for method in looks if method not in drawn]:
-        note(f"not drawn, since they log no {printable(axes.y)}: {listing(missing, 20)}.")
-    drawing.add_legend(figure, [*((m, looks[m]) for m in looks if m in drawn), *extras.items()])
+        width = int(figure.get_figwidth() * 9)
+        figure.suptitle(textwrap.fill(printable(title), width), fontsize=13)
+    legend: dict[str, Look] = {}
+    for row, axes in enumerate(views):
+        drawn: dict[str, Look] = {}
+        for number, (game, methods) in enumerate(groups.items(), start=row * len(groups) + 1):
+            panel = figure.add_subplot(rows, columns, number)
+            _dress(panel, game, axes, runs_of({game: methods}), brief=bool(inches))
+            drawn |= _draw_methods(panel, methods, axes, looks)
+        if not drawn:
+            raise BadInput(f"none of these runs has values in a column {axes.y!r} of its logs.")
+        if missing := [method for method in looks if method not in drawn]:
+            note(f"not drawn, since they log no {printable(axes.y)}: {listing(missing, 20)}.")
+        legend |= drawn
+    methods_first = {method: looks[method] for method in looks if method in legend} | legend
+    drawing.add_legend(figure, list(methods_first.items()), grow=not inches)
     return figure
 
 
-def _dress(panel: Any, game: str, axes: Axes, runs: Sequence[Run]) -> None:
-    y_label = _score_label(runs, axes.window) if axes.y == SCORE else printable(axes.y)
+def _distortion(inches: tuple[float, float], columns: int, panels: int) -> float:
+    rows = math.ceil(panels / columns)
+    shape = (inches[0] / columns) / (inches[1] / rows) * _PANEL_INCHES[1] / _PANEL_INCHES[0]
+    return max(shape, 1 / shape) * (rows * columns / panels) ** 3  # empty places count against it
+
+
+def _draw_methods(
+    panel: Any, methods: Mapping[str, list[Run]], axes: Axes, looks: Mapping[str, Look]
+) -> dict[str, Look]:
+    """Returns what the legend must explain."""
+    drawn: dict[str, Look] = {}
+    banded, end = len(methods) <= MOST_BANDS, 0.0
+    for method, runs in methods.items():
+        curves = [curve for run in runs if (curve := run_curve(run, axes))]
+        if axes.x == "time":
+            curves = [Curve(curve.x / 60, curve.y) for curve in curves]
+        if curves:
+            _draw_seeds(panel, curves, looks[method], banded)
+            drawn[method] = looks[method]
+            drawn |= {"range of the seeds": _BAND} if banded and len(curves) > 1 else {}
+            end = max(end, *(curve.x[-1] for curve in curves))
+    # One curve for each algorithm, in the colour of its first method.
+    published = {_published_key(m, methods[m][0]): m for m in [*looks][::-1] if m in methods}
+    for key, method in published.items():
+        if key and (reference := _within(baselines_curves().get(key), axes, end)):
+            panel.plot(*reference, color=looks[method]["color"], **_REFERENCE)
+            drawn["baselines, published"] = {"color": "grey", **_REFERENCE}
+    as_trained = [replace(run, evaluation=None) for runs in methods.values() for run in runs]
+    for agent, published_curve in dopamine_curves_for(as_trained).items():
+        if reference := _within(published_curve, axes, end):
+            panel.plot(*reference, **_DOPAMINE[agent])
+            drawn[f"Dopamine's {agent}, published"] = _DOPAMINE[agent]
+    panel.set_xlim(left=0)
+    return drawn
+
+
+def _dress(panel: Any, game: str, axes: Axes, runs: Sequence[Run], brief: bool) -> None:
+    in_full = axes.y == SCORE and not brief
+    y_label = _score_label(runs, axes.window) if in_full else printable(axes.y)
     panel.set(title=game, xlabel=_X_LABELS[axes.x], ylabel=y_label)
     if axes.x != "time":
         panel.xaxis.set_major_formatter(EngFormatter(sep=""))

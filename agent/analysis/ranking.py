@@ -110,6 +110,17 @@ def verdict(ranking: Ranking, groups: Groups, doubted: Collection[str]) -> tuple
     )
 
 
+def winners_by_game(groups: Groups, doubted: Collection[str]) -> dict[str, str]:
+    """The method with the highest mean, where it would also win a report on that game alone."""
+    winners = {}
+    for game, row in groups.items():
+        best = max(row, key=lambda method: final_scores(row[method]).mean())
+        alone = {game: row}
+        if len(row[best]) >= FEWEST_IN_ALL and verdict(rank(alone), alone, doubted)[1] == best:
+            winners[game] = best
+    return winners
+
+
 def _objection(ranking: Ranking, groups: Groups, doubted: Collection[str]) -> str | None:
     first, *rest = ranking.iqm
     low = (ranking.iqm[first]["ci95"] or [-np.inf])[0]

@@ -12,7 +12,15 @@ from agent.analysis import aggregates
 from agent.analysis.grouping import Groups, cells_of, methods_of, runs_of
 from agent.analysis.logs import GAMES, Run
 from agent.analysis.published import dopamine_curves_for, first_point_from
-from agent.analysis.ranking import HUMAN, Ranking, final_scores, human_normalized, stalls, verdict
+from agent.analysis.ranking import (
+    HUMAN,
+    Ranking,
+    final_scores,
+    human_normalized,
+    stalls,
+    verdict,
+    winners_by_game,
+)
 from agent.analysis.readers.evaluations import EVALUATION
 from agent.analysis.selection import Selection
 from agent.analysis.words import listing, printable
@@ -29,6 +37,7 @@ def build_report(selection: Selection, ranking: Ranking, title: str | None) -> d
         "title": title and printable(title),
         "verdict": sentence,
         "winner": winner,
+        "winners_by_game": winners_by_game(groups, selection.doubted),
         "ranking": [{"rank": ranking.place(m), "method": m, **e} for m, e in ranking.iqm.items()],
         "ranked_by": ranking.scale,
         "ranked_games": ranking.games,
@@ -69,6 +78,7 @@ def _describe_run(game: str, method: str, run: Run) -> dict[str, Any]:
         "source": run.source,
         "scored_on": run.kind,
         "fine_tuned": run.config.origin is not None,
+        "games_in_run": run.config.game_count,
     }
     if evaluation := run.evaluation:
         described |= {

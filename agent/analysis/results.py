@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from agent.analysis import formats, page
 from agent.analysis.curves import Axes
+from agent.analysis.latex import as_latex
 from agent.analysis.options import PlotOptions, ReadingOptions, ReportOptions
 from agent.analysis.ranking import rank
 from agent.analysis.report import build_report
@@ -28,7 +29,6 @@ _WRITERS = {
     ".json": formats.as_json,
     ".csv": formats.as_csv,
     ".md": formats.as_markdown,
-    ".tex": formats.as_latex,
 }
 
 
@@ -64,12 +64,12 @@ def plot(*folders: Folder | Iterable[Folder], **flags: Any) -> "Figure":
     The keywords are the flags of `atari-agent plot`. With `out`, the picture is also written.
     """
     options = _options(PlotOptions, flags)
-    groups = _select(folders, options).groups
+    inches, groups = options.inches, _select(folders, options).groups
     from agent.analysis.drawing import render
     from agent.analysis.plots import draw_curves
 
-    axes = Axes(options.x, options.y, options.window, options.length_unit)
-    figure = draw_curves(groups, axes, note, options.title)
+    axes = [Axes(options.x, y, options.window, options.length_unit) for y in options.ys]
+    figure = draw_curves(groups, axes, note, options.title, inches)
     if options.out:
         _write(Path(options.out), render(figure, Path(options.out).suffix[1:].lower()))
     return figure
@@ -85,8 +85,10 @@ def report(*folders: Folder | Iterable[Folder], **flags: Any) -> Report:
     ranking = rank(selection.groups)
     figures = build_report(selection, ranking, options.title)
     if options.out:
-        if write := _WRITERS.get(Path(options.out).suffix.lower()):
-            text = write(figures)
+        if (suffix := Path(options.out).suffix.lower()) in _WRITERS:
+            text = _WRITERS[suffix](figures)
+        elif suffix == ".tex":
+            text = as_latex(figures, options.label, options.tables == "all")
         else:
             from agent.analysis.illustrations import illustrate
 

@@ -9,7 +9,7 @@ from agent.analysis.grouping import Groups, group_runs, keep_methods, runs_of
 from agent.analysis.logs import Run, load_runs
 from agent.analysis.options import ReadingOptions
 from agent.analysis.protocols import protocols_of
-from agent.analysis.readers.evaluations import EVALUATION, Evaluation, read_evaluation
+from agent.analysis.readers.evaluations import Evaluation, evaluation_file, read_evaluation
 from agent.analysis.readers.metrics import EVALUATION_MEANS
 from agent.analysis.words import listing, printable
 from envs.errors import BadInput
@@ -27,7 +27,7 @@ def select_runs(folders: Sequence[str], options: ReadingOptions) -> Selection:
     warnings: list[str] = []
     runs = load_runs(folders, options.env, warnings.append, options.needs_training_score)
     if options.by_evaluation:
-        runs = _evaluated(runs, warnings.append)
+        runs = _evaluated(runs, not options.tabulated, warnings.append)
     groups = group_runs(runs)
     if patterns := options.method_patterns:
         groups = keep_methods(groups, patterns)
@@ -41,12 +41,13 @@ def select_runs(folders: Sequence[str], options: ReadingOptions) -> Selection:
     return Selection(groups, protocols, list(map(printable, warnings)), doubted)
 
 
-def _evaluated(runs: Sequence[Run], warn: Callable[[str], None]) -> list[Run]:
-    """The runs that have an evaluation, to be scored by it."""
-    found = [(run, _evaluation(run)) for run in runs]
-    cure = "Run `atari-agent evaluate --checkpoint FOLDER`"
+def _evaluated(runs: Sequence[Run], curve: bool, warn: Callable[[str], None]) -> list[Run]:
+    """The runs that have an evaluation, to be scored by it. A `curve` is of all kept agents."""
+    found = [(run, _evaluation(run, curve)) for run in runs]
+    cure = f"Run `atari-agent evaluate --checkpoint FOLDER{' --which all' * curve}`"
     if not any(evaluation for _, evaluation in found):
-        raise BadInput(f"none of these runs has an {EVALUATION} or evaluations.npz. {cure} first.")
+        name = evaluation_file(None, curve)
+        raise BadInput(f"none of these runs has an {name} or evaluations.npz. {cure} first.")
     if missing := [run.path for run, evaluation in found if not evaluation]:
         warn(f"left out, since their evaluation is missing: {listing(missing)}. {cure}.")
     if stale := [
@@ -62,12 +63,15 @@ def _evaluated(runs: Sequence[Run], warn: Callable[[str], None]) -> list[Run]:
     return [dataclasses.replace(run, evaluation=each) for run, each in found if each]
 
 
-def _evaluation(run: Run) -> Evaluation | None:
+def _evaluation(run: Run, curve: bool) -> Evaluation | None:
     """Ours is the one that `evaluate` kept; another trainer's is the last that it logged."""
     if run.ours:
-        return read_evaluation(run.path / EVALUATION) if (run.path / EVALUATION).exists() else None
+        count = run.config.game_count
+        path = run.path / evaluation_file(run.config.game_title if count > 1 else None, curve)
+        return read_evaluation(path, count) if path.exists() else None
     if series := run.metrics.series(*EVALUATION_MEANS):
-        return Evaluation(float(series.values[-1]), int(series.steps[-1]), run.config.protocol)
+        points = tuple(zip(map(int, series.steps), map(float, series.values), strict=True))
+        return Evaluation(points[-1][1], points[-1][0], run.config.protocol, curve=points)
     if games := run.metrics.series("eval/episodic_return"):  # CleanRL's last; its steps count games
         mean, count = float(games.values.mean()), len(games.values)
         return Evaluation(mean, run.logged_steps or 0, run.config.protocol, count)

@@ -143,3 +143,14 @@ def test_one_note_explains_the_unit_of_many_runs(tmp_path, capsys):
     plot(tmp_path)
     (note,) = capsys.readouterr().err.splitlines()
     assert note.endswith("m_2 and 2 more: taking l as steps, since baselines wrote it.")
+
+
+def test_a_picture_has_the_size_asked_for_and_a_row_for_each_y(tmp_path):
+    for game in ("pong", "boxing", "qbert"):
+        write_seeds(tmp_path, "a2c", game, [1, 2])
+    figure = plot(tmp_path, y=["score", "value_loss"], size="6.5 X 3")
+    assert figure.get_size_inches().tolist() == [6.5, 3]
+    assert [panel.get_ylabel() for panel in figure.axes] == ["score"] * 3 + ["value_loss"] * 3
+    assert figure.axes[0].get_subplotspec().get_geometry()[:2] == (2, 3)
+    with pytest.raises(BadInput, match="inches"):
+        plot(tmp_path, size="800x600")

@@ -11,6 +11,7 @@ from markdown_it import MarkdownIt
 
 from agent.analysis import formats, results
 from agent.analysis.grouping import group_runs, methods_of
+from agent.analysis.latex import as_latex
 from agent.analysis.page import as_html
 from agent.cli.main import main
 from envs.errors import BadInput
@@ -102,7 +103,7 @@ def test_names_stay_text_in_every_format(tmp_path):
         f"'{SHOWN}",
         "b",
     }
-    assert r"\$\textbackslash{}input\{z\}\$ 50\% \& " in formats.as_latex(report)
+    assert r"\$\textbackslash{}input\{z\}\$ 50\% \& " in as_latex(report, "x", everything=True)
 
 
 def test_control_characters_in_a_folders_name_do_not_reach_the_terminal(tmp_path):

@@ -237,3 +237,20 @@ def test_random_search_is_watched_on_a_game_of_its_own(screen, tmp_path):
     assert (
         latest(tmp_path / "watched").weights_sha256() == latest(tmp_path / "alone").weights_sha256()
     )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("line", [["play"], ["record", "--dataset=freeway/mine-v0"]])
+def test_a_person_plays_a_game(line, screen, tmp_path, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "sets"))
+    process = start(*line, "--env=Freeway", "--max_frames=1500", environment=screen.environment)
+    try:
+        wait_for(lambda: (screen.pixels()[..., :3] > 0).mean() > 0.5)
+        assert screen.still()  # it waits for a key
+        screen.press_for_change("Up")
+        result = finish(process)
+    finally:
+        process.kill()
+    assert result.returncode == 0
+    assert float(re.search(r"(?:you|mean score) +([\d.]+)", result.stdout)[1]) >= 1
+    assert ("the human reference" in result.stdout) == (line == ["play"])

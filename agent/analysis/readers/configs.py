@@ -47,6 +47,17 @@ class RunConfig:
     unsaved: Collection[str] = ()  # those of them that are defaults, and may not apply
     origin: str | None = None  # the agent that it began from
     stops_at_score: bool = False
+    game_count: int = 1  # that its agent played at once; `env` is one of them
+
+    def for_each_game(self) -> list["RunConfig"]:
+        """Each with its share of the budget."""
+        roms = self.env.split("+")
+        traits = {**self.traits, "trained_on": names.title(self.env)}
+        if isinstance(budget := traits.get("num_timesteps"), int):
+            traits["num_timesteps"] = budget // len(roms)
+        return [
+            dataclasses.replace(self, env=rom, traits=traits, game_count=len(roms)) for rom in roms
+        ]
 
     @property
     def atari(self) -> bool:
@@ -97,7 +108,8 @@ def read_config(path: Path) -> RunConfig:
         ours=True,
         method=str(values.get("preset") or identity.settings["alg"]),
         seed=values.get("seed", 0),
-        traits={name: value for name, value in identity.traits.items() if name not in _OF_A_SEED},
+        traits={"trained_on": None}
+        | {name: value for name, value in identity.traits.items() if name not in _OF_A_SEED},
         unsaved=settings_for().keys() - values.keys(),
         origin=identity.origin or identity.load_path,
         stops_at_score="stop_score" in values,

@@ -32,7 +32,8 @@ class Evaluation:
     curve: tuple[tuple[int, float], ...] = ()  # the steps and the mean of each kept agent
 
 
-def read_evaluation(path: Path) -> Evaluation:
+def read_evaluation(path: Path, game_count: int = 1) -> Evaluation:
+    """If the agent played several games, the steps are those of each."""
     text = read_text(path, 1 << 26)
     try:
         saved = json.loads(text)
@@ -40,14 +41,17 @@ def read_evaluation(path: Path) -> Evaluation:
             raise ValueError(f"its mean is {mean}")
         return Evaluation(
             mean=mean,
-            agent_steps=int(saved["agent_steps"]),
+            agent_steps=int(saved["agent_steps"]) // game_count,
             protocol=protocol_of(saved["protocol"], path),
             games=len(saved.get("scores", ())) or None,
             greedy=bool(saved["protocol"].get("greedy")),
             of_best=bool(saved.get("best", str(saved.get("which")).startswith("best"))),
             helped=bool(saved.get("human_steps")),
             capped=int(saved.get("capped", 0)),
-            curve=tuple((int(c["agent_steps"]), float(c["mean"])) for c in saved.get("curve", ())),
+            curve=tuple(
+                (int(point["agent_steps"]) // game_count, float(point["mean"]))
+                for point in saved.get("curve", ())
+            ),
         )
     except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError) as why:
         cause = f"it has no {why}" if isinstance(why, KeyError) else why

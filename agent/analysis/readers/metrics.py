@@ -39,20 +39,21 @@ class Series(NamedTuple):
 class Metrics:
     """The logs in one run's folder. Each is read when it is first asked for."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, game_count: int = 1) -> None:
+        """If an agent played several games, the steps are those of each."""
+        self._folder, self._game_count = folder, game_count
 
     def series(self, *names: str) -> Series | None:
         """The finite values, in the order of their steps, of the first name that has any."""
         for found in self._candidates([column_name(name) for name in names]):
             if series := _tidy(found):
-                return series
+                return series._replace(steps=series.steps / self._game_count)
         return None
 
     def last_step(self) -> int | None:
         """The highest step count in progress.csv."""
         found = map(_tidy, self._from_table(PROGRESS, _STEP_COLUMNS))
-        return next((int(series.steps[-1]) for series in found if series), None)
+        return next((int(series.steps[-1]) // self._game_count for series in found if series), None)
 
     @functools.cached_property
     def events(self) -> Events:

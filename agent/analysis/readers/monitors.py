@@ -23,6 +23,15 @@ class Games:
     capped: np.ndarray | None = None  # whether it ran into the frame cap
     files: int = 1  # each is of one of the games that were played at once
     ends: np.ndarray | None = None  # the lengths played by all of those until then
+    game_ids: np.ndarray | None = None  # if the agent played several
+
+    def of_one_game(self, game_id: int, count: int) -> "Games":
+        """Of the `count` that shared an agent, with the steps that this one got."""
+        if self.game_ids is None or self.steps is None:
+            return Games(np.empty(0), np.empty(0), None, None)
+        own = self.game_ids == game_id
+        seconds, capped = (None if x is None else x[own] for x in (self.seconds, self.capped))
+        return Games(self.scores[own], self.lengths[own], seconds, self.steps[own] / count, capped)
 
 
 class ScoreNotFinite(BadInput):
@@ -55,8 +64,8 @@ def read_monitors(paths: Sequence[Path]) -> Monitors:
         for name in merged:
             merged[name] = merged[name][order]
     steps, capped, ends = map(merged.get, ("total_timesteps", "capped", "ends"))
-    games = Games(merged["r"], merged["l"], merged["t"], steps, capped, len(files), ends)
-    return Monitors(headings, games)
+    by_game = merged["r"], merged["l"], merged["t"], steps, capped
+    return Monitors(headings, Games(*by_game, len(files), ends, merged.get("game")))
 
 
 def heading_field(heading: str, key: str, pattern: str) -> str | None:
@@ -66,7 +75,7 @@ def heading_field(heading: str, key: str, pattern: str) -> str | None:
 
 
 def _read_monitor(path: Path) -> tuple[str, dict[str, np.ndarray]] | None:
-    whole = ("l", "total_timesteps", "capped")
+    whole = ("l", "total_timesteps", "capped", "game")
     table = read_table(path, ("r",), ("r", "t", *whole), whole)
     if table is None:
         return None
