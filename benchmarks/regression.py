@@ -20,7 +20,7 @@ from pathlib import Path
 from agent.storage.logs import steps_logged
 from benchmarks.harness import ROOT, megabytes, save_entry
 
-RELEASED = "557ac2a"
+RELEASED = "e696e5a"
 TURN_SECONDS, POLL_SECONDS = 1.0, 0.02
 # Flags, steps of warm-up, and steps timed.
 WORK = {

@@ -96,11 +96,11 @@ def test_the_python_of_the_guide_works_as_plug_ins(tmp_path, monkeypatch):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.DOTALL)
     (tmp_path / "from_the_guide.py").write_text("\n".join(blocks))
     monkeypatch.syspath_prepend(tmp_path)
-    parts = {"network": "from_the_guide:small", "alg": "from_the_guide:Barrier"}
+    parts = {"network": "from_the_guide:small", "alg": "from_the_guide:RewardPrediction"}
     sizes = {"nsteps": 4, "nminibatches": 1, "noptepochs": 1, "num_timesteps": 8}
-    train_here(tmp_path / "run", barrier_coef=0.02, **parts, **sizes, **ATARI)
+    train_here(tmp_path / "run", reward_coef=0.5, **parts, **sizes, **ATARI)
     (row,) = rows(tmp_path / "run/progress.csv")
-    assert float(row["barrier"]) == pytest.approx(np.log(4), abs=0.01)  # of a uniform policy
+    assert 0 < float(row["reward_error"]) < 0.01  # the head starts near 0, as the rewards do
 
 
 @pytest.mark.slow

@@ -6,6 +6,7 @@ in the network another is in the emulator, and all act on the same weights.
 
 import abc
 import math
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -28,6 +29,15 @@ def check_rewards(rewards: ArrayLike) -> None:
     """Or sums of them. No lower learning rate would mend it, so it is not called a divergence."""
     if odd := np.asarray(rewards)[~np.isfinite(rewards)].tolist():
         raise RunFailure(f"the game gave a reward of {odd[0]}: mend it, or its wrappers.")
+
+
+def warn_of_fresh_starts(count: int) -> None:
+    if count:
+        warnings.warn(
+            f"{count} games did not repeat themselves and start fresh episodes, so the run is no "
+            "longer exact.",
+            stacklevel=1,
+        )
 
 
 class StepCounter(Sampler):

@@ -108,7 +108,7 @@ def test_a_trial_is_the_game_that_a_plain_loop_plays():
             seen.append(now.observations[0].copy())
             now.actions[0] = (seen[-1] @ kernel + bias).argmax()
             batch.step()
-        assert result.game == (now.scores[0], len(seen), now.capped[0])
+        assert result.game == (now.scores[0], len(seen), now.capped[0], 0)
         np.testing.assert_allclose(result.moments.variance, np.var(seen, 0, np.float64), atol=1e-9)
         assert any(np.array_equal(result.sample_observation, each) for each in seen)
 

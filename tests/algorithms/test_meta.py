@@ -32,7 +32,7 @@ def test_meta_gradients_match_finite_differences(kind):
         played = map_batch(sampler.collect(policy, Plan(20)), doubled, doubled)
     assert np.any(played.terminated)
     assert np.any(played.truncated)
-    policy.network._scale = lambda observations: tf.reshape(observations, [-1, 4])  # in float64
+    policy.network._scale = lambda inputs, _: tf.reshape(inputs, [-1, 4])  # in float64
     weights = doubled(policy.network.weights)
     before = weights, {name: 1e-3 * slot for name, slot in RMSProp().initial_slots(weights).items()}
     meta = doubled({k: v + random.normal(0, 0.1, v.shape) for k, v in objective.initial().items()})
@@ -119,3 +119,10 @@ def test_an_objective_is_learned_saved_and_used_frozen(tmp_path):
             **common,
         )
     assert not (tmp_path / "bad").exists()
+
+
+def test_a_task_that_cannot_be_restored_is_warned_of():
+    settings = {"env": "CartPole-v1", "alg": "meta", "num_env": 2, "nsteps": 2}
+    learner = learner_for(**settings, meta_tasks="tests.odd_envs:Unrepeatable-v0")
+    with pytest.warns(UserWarning, match="2 games did not repeat themselves"):
+        learner.set_state(learner.get_state())

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from agent.display import terminal
+from agent.storage.stats import RunStats
 from agent.training.callbacks.progress import ProgressDisplay, replay_progress
 
 
@@ -29,6 +30,7 @@ def ten_seconds_a_call(monkeypatch):
 def test_a_run_shows_its_trend_and_losses_and_never_more_than_all(ten_seconds_a_call, capsys):
     metrics = {"policy_entropy": 1.7918, "value_loss": 0.012345, "grad_norm": 3.0}
     run = SimpleNamespace(steps=0, games=1, metrics=metrics, config=SimpleNamespace(last_step=3950))
+    run.stats = RunStats()
     display = ProgressDisplay()
     display.on_start(run)
     for update in range(40):

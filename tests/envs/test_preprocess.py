@@ -57,7 +57,7 @@ def test_resize_differs_from_opencv_only_by_the_rounding_of_halves(height):
 def test_push_frames_equals_concatenation(count, depth):
     random = np.random.default_rng(0)
     stacks = random.integers(256, size=(count, 3, 3, depth), dtype=np.uint8)
-    frames = random.integers(256, size=(count, 3, 3), dtype=np.uint8)
-    expected = np.concatenate([stacks[..., 1:], frames[..., None]], axis=-1)
+    frames = random.integers(256, size=(count, 3, 3, 1), dtype=np.uint8)
+    expected = np.concatenate([stacks[..., 1:], frames], axis=-1)
     push_frames(stacks, frames)
     np.testing.assert_array_equal(stacks, expected)

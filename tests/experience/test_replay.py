@@ -73,7 +73,7 @@ def test_samples_reach_every_usable_transition_and_no_other():
 def test_frames_that_come_stacked_are_kept_whole():
     played = history(12, 3, 0)
     played.observations = np.random.default_rng(0).integers(256, size=(13, GAMES, 2, 2, 3))
-    replay = Replay(Spaces((2, 2, 3), (), "stack_first"), GAMES, 40, 1, GAMMA)
+    replay = Replay(Spaces((2, 2, 3), (), layout="stack_first"), GAMES, 40, 1, GAMMA)
     replay.add(played)
     assert replay.usable_rows == range(11)
     found = replay.gather(np.arange(11), np.ones(11, int))

@@ -37,7 +37,7 @@ def test_a_rollout_across_a_time_limit():
     assert not rollout.terminated.any()
     assert rollout.final_values[:, 2].tolist() == [0, 0, 13, 0]
     assert later.memory.tolist() == [[4]] * 3  # looking at values leaves no trace
-    assert (sampler.steps, sampler.take_finished()) == (15, [(0, 3, True)] * 3)
+    assert (sampler.steps, sampler.take_finished()) == (15, [(0, 3, True, 0)] * 3)
     assert sampler.take_finished() == []
 
 

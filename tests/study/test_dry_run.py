@@ -5,7 +5,7 @@ from agent.study.measurement import Cost, kind_of, measure
 from tests.helpers import command_here
 from tests.study.studies import TINY_LINE, plan, tiny_run
 
-COST = Cost(10, 1000, 5, 500, 10**9, 1000, 7, 0.5, 100, 80)
+COST = Cost(10, 1000, 5, 500, 10**9, 1000, 300, 7, 0.5, 100, 80)
 
 
 @pytest.fixture(autouse=True)

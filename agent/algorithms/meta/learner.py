@@ -17,7 +17,7 @@ from agent.backend.lazy import tf
 from agent.backend.threads import ThreadPool
 from agent.backend.variables import arrays_of, assign, variables_of
 from agent.experience.rollout import Rollout, signature_of
-from agent.experience.sampler import LocalSampler
+from agent.experience.sampler import LocalSampler, warn_of_fresh_starts
 from agent.interfaces import Metrics, Plan, State, Tensor, Weights
 from agent.networks.network import Network
 from agent.ops.losses import kl_divergence
@@ -171,3 +171,4 @@ class Meta(InnerAgent):
             agent.policy.set_state(saved["policy"])
             assign(agent.slots, saved["optimizer"])
             sampler.set_state(saved["sampler"])
+            warn_of_fresh_starts(sampler.games_not_restored)

@@ -10,7 +10,7 @@ from agent.backend.stopwatch import Phase, timed
 from agent.backend.threads import ThreadPool
 from agent.experience.ray.pool import RayPool
 from agent.experience.rollout import Rollout
-from agent.experience.sampler import RolloutSampler
+from agent.experience.sampler import RolloutSampler, warn_of_fresh_starts
 from agent.experience.unrolling import GroupResult, RandomDraws, empty_rollout, unroll_group
 from agent.interfaces import State, TrainedPolicy
 from envs.inline import InlineGames
@@ -37,6 +37,7 @@ class GroupReport(NamedTuple):
     columns: dict[str, np.ndarray]
     result: GroupResult
     positions: list[tuple[int, Recording]]  # each game's length so far, and all but its actions
+    not_restored: int  # games that started afresh when this actor took them over
 
 
 class GroupPlayer:
@@ -68,8 +69,7 @@ class GroupPlayer:
         memory: np.ndarray,
         randomness: RandomDraws,
     ) -> GroupReport:
-        if state:
-            self.load(slots, state)
+        not_restored = self.load(slots, state)[1] if state else 0
         games = self._groups[slots]
         self._policy.set_state(weights)
         rollout = empty_rollout(self._spaces, len(randomness.uniform), memory)
@@ -80,6 +80,7 @@ class GroupPlayer:
             {name: getattr(rollout, name) for name in _SENT},
             result._replace(game_ends=game_ends),
             [(len(each.actions), each._replace(actions=())) for each in games.recordings()],
+            not_restored,
         )
 
 
@@ -130,6 +131,7 @@ class RemoteSampler(RolloutSampler):
         reports: list[GroupReport] = self._pool.map(
             "unroll", len(self._groups), arguments, owned=True
         )
+        warn_of_fresh_starts(sum(report.not_restored for report in reports))
 
         def take_in(index: int) -> None:
             self._copy_in(rollout, self._groups[index], reports[index])
