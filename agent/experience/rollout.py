@@ -71,9 +71,16 @@ class Rollout(_Fields):
         )
 
     def with_standard_advantages(self, sequences: np.ndarray | slice = slice(None)) -> "Rollout":
-        """To mean 0 and deviation 1: in all of it, or within some of its sequences."""
+        """To mean 0 and deviation 1: in all of it, or within some of its sequences.
+
+        Each of several games is taken apart, or the one with the most rewards would drown the rest.
+        """
         advantages = np.array(self.advantages)
-        advantages[:, sequences] = standardize(advantages[:, sequences])
+        part = advantages[:, sequences]
+        games = np.zeros(part.shape, int) if self.game_ids is None else self.game_ids[:, sequences]
+        for game in np.unique(games):
+            part[games == game] = standardize(part[games == game])
+        advantages[:, sequences] = part
         return self._replace(advantages=advantages)
 
     def as_single_steps(self) -> "Rollout":

@@ -49,6 +49,12 @@ def test_the_joint_score_is_the_mean_share_of_human():
     assert joint_score(["pong", "breakout"], [np.nan, 30.5]) == pytest.approx(0.5)
 
 
+def test_each_games_advantages_are_standardised_apart():
+    batch = api.Batch(*[None] * 10, advantages=np.array([[1.0, 100, 3, 500]]))
+    batch = batch._replace(game_ids=np.array([[0, 1, 0, 1]]))
+    assert batch.with_standard_advantages().advantages[0] == pytest.approx([-1, -1, 1, 1])
+
+
 def test_each_game_has_its_own_actions_statistics_and_scores(two_games):
     freeway, breakout = (api.load_policy(two_games, env=game) for game in ("Freeway", "Breakout"))
     frames = np.zeros((1, 42, 42, 4), np.uint8)
