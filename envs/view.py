@@ -73,4 +73,6 @@ class _GameView(gymnasium.Env[np.ndarray, Any]):
         return self._game.render() if self.render_mode else None
 
     def close(self) -> None:
-        self._game.close()
+        """Lets go of the emulator, which complains if it is still held when Python exits."""
+        if game := vars(self).pop("_game", None):
+            game.close()

@@ -15,6 +15,7 @@ Look = dict[str, Any]  # keywords of a line
 
 MOST_BANDS = 10  # in a panel; more hide the lines
 _SETTINGS: Any = {"text.parse_math": False, "text.usetex": False, "font.size": 9}  # names stay text
+_SETTINGS |= {"pdf.fonttype": 42}  # publishers refuse Type 3 fonts
 _COLORS: Any = matplotlib.color_sequences["tab10"]
 _DASHES = ("-", (0, (4, 1.5)), (0, (5, 1.2, 1, 1.2)))  # dots are for published curves
 _MARKERS = ("", *"s^DvPX*<>ph")
@@ -65,13 +66,13 @@ def add_legend(figure: Figure, entries: Sequence[tuple[str, Look]], grow: bool =
     labels = [label for label, _ in entries]
     every_point: Look = {"markevery": None}
     handles = [Line2D([], [], **look | every_point) for _, look in entries]
-    entry_inches = 0.075 * max(map(len, labels)) + 0.75
+    points = 9 if grow else 6.5
+    entry_inches = points / 9 * (0.075 * max(map(len, labels)) + 0.75)
     width, height = figure.get_size_inches()
     if grow:
         width = max(width, entry_inches, min(entry_inches * math.ceil(len(labels) / 20), 16))
     across = max(1, int(width / entry_inches))
     if grow:
         figure.set_size_inches(width, height + 0.19 * math.ceil(len(labels) / across) + 0.15)
-    figure.legend(
-        handles, labels, loc="outside lower center", ncols=across, frameon=False, handlelength=3
-    )
+    look: Look = {"frameon": False, "handlelength": 3, "fontsize": points}
+    figure.legend(handles, labels, loc="outside lower center", ncols=across, **look)

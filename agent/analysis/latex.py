@@ -90,6 +90,7 @@ def _table(section: Section, label: str, bold: Collection[tuple[str, str]] = ())
         r"\centering",
         rf"\caption{{{_escape(section.title)}}}",
         rf"\label{{{label}}}",
+        r"\smallskip",
         rf"\begin{{tabular}}{{{section.sides}}}",
         r"\toprule",
         line(section.header),

@@ -88,7 +88,7 @@ def evaluation(report: dict[str, Any]) -> str:
         agent += f", member {report['member']}"
     if report["human_steps"]:
         agent += f"; A PERSON PLAYED {report['human_steps']:,} STEPS"
-    spread = f"{min(scores):,g} to {max(scores):,g}"
+    spread = f"{min(scores):,.10g} to {max(scores):,.10g}"
     if report["std"] is not None:
         spread = f"standard deviation {report['std']:,.2f}, range {spread}"
     interval = "needs two or more different scores"

@@ -66,3 +66,10 @@ def test_a_person_without_a_display_is_told(line, tmp_path):
     result = command(*line, "--env=Pong", environment={"DISPLAY": "", "WAYLAND_DISPLAY": ""})
     assert (result.returncode, "playing needs a window" in result.stderr) == (2, True)
     assert not snapshot(tmp_path)
+
+
+@pytest.mark.slow
+def test_it_ends_with_nothing_but_its_result():
+    result = command("record", "--dataset=quiet-v0", AGENT[0], "--max_frames=100")
+    assert (result.returncode, "leaked" in result.stderr) == (0, False)
+    assert result.stdout.startswith("Wrote 1 game, ")
