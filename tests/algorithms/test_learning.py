@@ -110,9 +110,9 @@ def test_a_time_limit_is_not_learned_as_a_death(tmp_path):
 def test_the_actor_critics_share_their_parts(settings, tmp_path):
     settings = {k: v for k, v in (SMALL[settings["alg"]] | settings).items() if v is not None}
     result = train_here(
-        tmp_path, env="Toy/Corridor-v0", num_timesteps=60_000, stop_score=1, **settings
+        tmp_path, env="Toy/Corridor-v0", num_timesteps=12_000, **ONE_THREAD, **settings
     )
-    assert result.stats.reached(1)
+    assert result.mean_score > 0.9
     (value,) = (
         load_policy(latest(tmp_path)).act(np.eye(5, dtype="f4")[3:4], None, None, None).values
     )

@@ -99,7 +99,7 @@ def test_an_objective_is_learned_saved_and_used_frozen(tmp_path):
         train_here(
             tmp_path / "use", env="Acrobot-v1", objective=str(file), stop_after=stop_after, **common
         )
-    kept = latest(tmp_path / "use").training["learner"]["objective"]
+    kept = latest(tmp_path / "use").training["algorithm"]["objective"]
     assert all(
         np.array_equal(kept[name], value) for name, value in read_part(file, "objective").items()
     )

@@ -21,7 +21,7 @@ from tests.helpers import ROOT, command, command_here, latest, rows, train_here
 def test_from_train_py_to_the_command_that_it_prints(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     for name in ("TF_CPP_MIN_LOG_LEVEL", "TF_ENABLE_ONEDNN_OPTS"):
-        monkeypatch.delenv(name)
+        monkeypatch.delenv(name, raising=False)
 
     def run(*words):
         result = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, timeout=300)

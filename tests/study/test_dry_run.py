@@ -51,7 +51,7 @@ def test_a_dry_run_lists_what_is_left_and_writes_nothing(tmp_path):
 def test_train_and_tune_have_dry_runs(command, tmp_path):
     (study := tmp_path / "study.toml").write_text("[ranges]\nlr = [0.1, 0.2]")
     line = [command, *TINY_LINE.split(), "--num_timesteps=1e9", "--log_path", tmp_path / "runs"]
-    line += ["--study", study, "--jobs=1"] * (command == "tune")
+    line += ["--study", study, "--jobs=1", "--trials=2"] * (command == "tune")
     result = command_here(*line, "--dry_run")
     note = "note: the times leave out the runs' evaluations.\n" * (command == "tune")
     assert (result.returncode, result.stderr, list(tmp_path.iterdir())) == (0, note, [study])

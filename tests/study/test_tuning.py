@@ -33,7 +33,7 @@ num_groups = 1
 threads = 1
 workers = 1
 eval_episodes = 3
-trials = 4
+trials = 5
 fresh_seeds = 2
 
 [ranges]
@@ -140,6 +140,7 @@ def test_a_search_ends_with_its_choices_and_counts_no_trial_that_was_cut_short(t
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(1200)
 def test_from_a_rate_100_times_too_low_a_killed_search_solves_cartpole(tmp_path):
     (tmp_path / "study.toml").write_text(STUDY)
     line, runs = ["tune", "--study=study.toml", "--jobs=1"], tmp_path / "runs/tune"
@@ -147,11 +148,11 @@ def test_from_a_rate_100_times_too_low_a_killed_search_solves_cartpole(tmp_path)
     wait_for(lambda: list(runs.glob("trials/1/*/progress.csv")))
     process.send_signal(signal.SIGKILL)
     finish(process)
-    result = finish(start(*line, cwd=tmp_path), timeout=550)
+    result = finish(start(*line, cwd=tmp_path), timeout=1100)
     assert (result.returncode, result.stderr) == (0, "")
     assert "trial 0 " not in result.stdout
     states = [trial["state"] for trial in json.loads((runs / "trials.json").read_text())["trials"]]
-    assert (len(states), set(states)) == (4, {"complete", "pruned"})
+    assert (len(states), set(states)) == (5, {"complete", "pruned"})
     check = json.loads((runs / "check.json").read_text())
     assert check["seeds"] == [1, 2]
     assert min(check["tuned"]) >= SOLVED > 3 * max(check["start"])

@@ -2,7 +2,7 @@ import pytest
 
 from agent.experience.random_policy import RandomPolicy
 from agent.interfaces import FinishedGame
-from agent.networks.policy import NetworkPolicy
+from agent.training.backend import load_policy
 from agent.training.evaluation import play_episodes, summarize
 from envs.protocol import GameSpec
 from tests.envs.test_vector import vector
@@ -37,9 +37,7 @@ def test_repeats_of_a_greedy_policy_do_not_narrow_the_interval():
 
 @pytest.mark.slow
 def test_results_on_assault_do_not_depend_on_how_many_play_at_once(assault_run):
-    checkpoint = latest(assault_run)
-    policy = NetworkPolicy(checkpoint.config, checkpoint.spaces)
-    policy.set_state(checkpoint.policy)
+    policy = load_policy(latest(assault_run))
     results = []
     for count in (1, 3):
         with vector(GameSpec("assault", frame_size=42), count=count, groups=count, workers=2) as v:
