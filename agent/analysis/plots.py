@@ -115,6 +115,8 @@ def _dress(panel: Any, game: str, axes: Axes, runs: Sequence[Run], brief: bool) 
     in_full = axes.y == SCORE and not brief
     y_label = _score_label(runs, axes.window) if in_full else printable(axes.y)
     panel.set(title=game, xlabel=_X_LABELS[axes.x], ylabel=y_label)
+    if axes.y == "kl":  # it spans several powers of ten
+        panel.set_yscale("log")
     if axes.x != "time":
         panel.xaxis.set_major_formatter(EngFormatter(sep=""))
     drawing.tidy(panel)

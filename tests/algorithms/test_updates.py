@@ -5,6 +5,7 @@ import contextlib
 import numpy as np
 import pytest
 import tensorflow as tf
+from scipy.special import rel_entr, softmax
 
 from agent.algorithms.a2c import a2c_loss
 from agent.algorithms.ppo import PPOSettings, ppo_loss
@@ -126,6 +127,37 @@ def test_the_value_is_judged_in_the_unit_of_its_errors(advantages, unit):
 def ppo_moves(progress=0.0, **settings):
     """Of one gradient step."""
     return moves(progress, alg="ppo", noptepochs=1, nminibatches=1, **settings)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"alg": "a2c"},
+        {"alg": "a2c", "network": "lstm"},
+        {"alg": "acktr", "kfac_passes": 2},
+        {"alg": "ppo"},
+        {"alg": "meta"},
+        {"alg": "feudal", "latent_size": 8, "goal_noise": 0.5},
+    ],
+    ids=str,
+)
+def test_the_logged_divergence_is_that_from_the_policy_that_played(settings):
+    shape = {"env": "CartPole-v1", "num_env": 4, "nsteps": 20, "lr": 0.02}
+    learner = learner_for(standardize_observations=True, observation_warmup=80, **shape | settings)
+    with sampler_for(learner.config, learner.policy) as sampler:
+        iterate(learner, sampler, 0)
+        plan = learner.plan_iteration(sampler.steps, 0)
+        played = sampler.collect(learner.policy, plan)
+    statistics = learner.policy.get_state()["statistics"]
+    logged = learner.finish_iteration(plan, played, 0)["kl"]
+    learner.policy.set_state(learner.policy.get_state() | {"statistics": statistics})
+    noise = played.extras["noise"][0] if "noise" in played.extras else None
+    after = learner.policy.act(
+        played.observations[0], played.memory, played.first[0], np.zeros((4, 2)), noise
+    )
+    old, new = (softmax(np.float64(each), -1) for each in (played.log_policy[0], after.logits))
+    assert logged == pytest.approx(rel_entr(old, new).sum(-1).mean(), rel=1e-2)
+    assert logged > 1e-9
 
 
 def moves(progress=0.0, **settings):

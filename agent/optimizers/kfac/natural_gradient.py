@@ -1,9 +1,7 @@
 """K-FAC on a network with heads: the optimiser of ACKTR (Wu et al. 2017)."""
 
-import functools
 import math
 import time
-from collections.abc import Callable
 
 import numpy as np
 
@@ -14,13 +12,10 @@ from agent.experience.rollout import Rollout
 from agent.interfaces import Metrics, State, Tensor, Weights
 from agent.networks.network import Network, Output
 from agent.ops.critics import sampled_categorical_loss, sampled_gaussian_loss
-from agent.ops.losses import kl_divergence
 from agent.ops.statistics import error_scale
 from agent.optimizers.kfac.factors import measure_factors
 from agent.optimizers.kfac.steps import KFAC, KFACSettings
 from envs.seeds import Stream, generator
-
-_KL_SAMPLES = 32
 
 
 def _integers(*shape: int | None) -> Tensor:
@@ -28,7 +23,7 @@ def _integers(*shape: int | None) -> Tensor:
 
 
 class NaturalGradient:
-    """Feeds K-FAC the network's curvature, and measures how far each step moved the policy."""
+    """Feeds K-FAC the network's curvature."""
 
     def __init__(self, network: Network, settings: KFACSettings, seed: int) -> None:
         self._network, self._settings, self._seed = network, settings, seed
@@ -37,34 +32,24 @@ class NaturalGradient:
         inputs |= {"game_ids": _integers(None, None)} if network.spaces.own_actions else {}
         self._input_names = list(inputs)
         self._factors = compiled(self._measure_factors, inputs, seeds, floats())
-        if "logits" in network.graph.outputs:
-            log_policy = floats(None, None, network.spaces.num_actions)
-            self._divergence = compiled(self._measure_divergence, inputs, log_policy)
 
     @timed(Phase.CURVATURE)
     def step(self, gradients: list[Weights], learning_rate: float, batch: Rollout) -> Metrics:
         started, steps, settings = time.perf_counter(), batch.as_single_steps(), self._settings
         random = generator(self._seed, Stream.CURVATURE, self._kfac.updates)
-        sample = functools.partial(self._sample, steps.actions.size, random)
         if self._kfac.wants_factors:
-            shards = sample(settings.samples)
+            shards = self._sample(steps.actions.size, random, settings.samples)
             seeds = random.integers(2**31, size=(len(shards), 3, 2), dtype=np.int32)
             scaled = settings.standard_value_errors and steps.returns is not None
             unit = np.float32(error_scale(steps.returns - steps.values) if scaled else 1)
             jobs = [(self._inputs(steps, s), seeds[i], unit) for i, s in enumerate(shards)]
-            self._kfac.absorb(self._each(self._factors, jobs))
+            self._kfac.absorb(self._network.pool.map(lambda job: self._factors(*job), jobs))
         metrics = self._kfac.step(gradients, learning_rate)
         metrics["kfac_seconds"] = time.perf_counter() - started
-        if "logits" in self._network.graph.outputs:
-            pairs = [(self._inputs(steps, s), steps.log_policy[:, s]) for s in sample(_KL_SAMPLES)]
-            metrics["kl"] = float(np.mean(self._each(self._divergence, pairs)))
         return metrics
 
     def _inputs(self, steps: Rollout, chosen: np.ndarray) -> dict[str, np.ndarray]:
         return {name: getattr(steps, name)[:, chosen] for name in self._input_names}
-
-    def _each(self, function: Callable[..., Tensor], jobs: list[Tensor]) -> list[Tensor]:
-        return self._network.pool.map(lambda arguments: function(*arguments), jobs)
 
     def _sample(self, steps: int, random: np.random.Generator, count: int) -> list[np.ndarray]:
         """Equal shards of `count` steps, or of all there are."""
@@ -101,14 +86,6 @@ class NaturalGradient:
                 seed = tf.random.experimental.stateless_fold_in(seeds[1], index)
                 loss += sampled_gaussian_loss(head, seed) / math.sqrt(math.prod(head.shape[2:]))
         return loss
-
-    def _measure_divergence(self, inputs: Tensor, old_log_policy: Tensor) -> Tensor:
-        logits = self._network(**inputs).logits
-        # In float32 the rounding of a log-probability is as large as a small step's divergence.
-        old, new = (
-            tf.nn.log_softmax(tf.cast(each, tf.float64)) for each in (old_log_policy, logits)
-        )
-        return tf.reduce_mean(kl_divergence(old, new))
 
     def get_state(self) -> State:
         return self._kfac.get_state()
