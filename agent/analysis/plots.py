@@ -116,7 +116,8 @@ def _dress(panel: Any, game: str, axes: Axes, runs: Sequence[Run], brief: bool) 
     y_label = _score_label(runs, axes.window) if in_full else printable(axes.y)
     panel.set(title=game, xlabel=_X_LABELS[axes.x], ylabel=y_label)
     if axes.y == "kl":  # it spans several powers of ten
-        panel.set_yscale("log")
+        panel.set_yscale("symlog", linthresh=1e-10)
+        panel.yaxis.set_major_formatter("{x:.0e}")  # the default is mathematics, which is off
     if axes.x != "time":
         panel.xaxis.set_major_formatter(EngFormatter(sep=""))
     drawing.tidy(panel)

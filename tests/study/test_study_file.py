@@ -1,5 +1,8 @@
+import tomllib
+
 import pytest
 
+from agent import api
 from envs.errors import BadInput
 from tests.helpers import ROOT
 from tests.study.studies import names, plan
@@ -38,10 +41,17 @@ def test_each_method_has_its_own_settings_and_lists(tmp_path):
     ]
 
 
-def test_the_tutorials_file_is_the_one_that_it_prints(tmp_path):
-    text = (ROOT / "docs/assignment.toml").read_text()
-    assert f"```toml\n{text}```" in (ROOT / "docs/studies.md").read_text()
-    assert len(names(write(tmp_path, text), tmp_path)) == 72
+def test_the_labs_logs_are_those_of_its_study_file(tmp_path):
+    jobs = plan(f"--study {ROOT / 'examples/lab.toml'}", tmp_path).jobs
+    shipped = ROOT / "examples/lab"
+    assert sorted(job.name for job in jobs) == sorted(run.name for run in shipped.iterdir())
+    for job in jobs:
+        saved = tomllib.loads((shipped / job.name / "config.toml").read_text())
+        del saved["threads"], saved["device"]  # the machine's
+        assert {name: getattr(job.config, name) for name in saved} == saved
+    assert api.report(shipped).figures["ranking"][0] == "acktr lr=0.25"
+    _, divergence = api.plot(shipped, y="score,kl").axes
+    assert divergence.yaxis.get_major_formatter()(0.001) == "1e-03"
 
 
 def test_flags_win_over_the_file(tmp_path):
