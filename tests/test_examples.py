@@ -72,7 +72,7 @@ def round_trip(commands, tmp_path):
     return run
 
 
-@pytest.mark.parametrize("name", sorted(path.name for path in EXAMPLES.glob("[!._]*.*")))
+@pytest.mark.parametrize("name", [*sorted(py.name for py in EXAMPLES.glob("*.py")), "tour.ipynb"])
 def test_an_example_uses_only_public_names(name):
     source = tour_script() if name == "tour.ipynb" else (EXAMPLES / name).read_text()
     used = set()
