@@ -9,7 +9,7 @@ from agent.interfaces import Tensor
 from agent.networks.network import Network
 from agent.ops.losses import kl_divergence
 
-_STEPS_A_SAMPLE = 20  # so that it costs about a hundredth of an iteration
+_STEPS_A_SAMPLE = 20  # so that it costs at most a fortieth of an iteration
 
 
 class Divergence:
@@ -25,9 +25,9 @@ class Divergence:
         steps |= {"noise": played.extras.get("noise"), "log_policy": played.log_policy}
         inputs = {name: each[:1, self._games] for name, each in steps.items() if each is not None}
         inputs["memory"] = played.memory[self._games]
-        self._compiled = self._compiled or compiled(
-            self._trace, {name: tf.TensorSpec(x.shape, x.dtype) for name, x in inputs.items()}
-        )
+        if not self._compiled:
+            signature = {name: tf.TensorSpec(x.shape, x.dtype) for name, x in inputs.items()}
+            self._compiled = compiled(self._trace, signature, fuse=self._network.gains_from_xla)
         return float(np.mean(self._compiled(inputs)))
 
     def _trace(self, inputs: dict[str, Tensor]) -> Tensor:

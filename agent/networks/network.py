@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from agent.backend.compilation import has_avx512
 from agent.backend.lazy import tf
 from agent.backend.threads import ThreadPool
 from agent.backend.variables import variables_of
@@ -91,6 +92,14 @@ class Network:
     @property
     def version(self) -> Version:
         return self.name, self.updates
+
+    @property
+    def gains_from_xla(self) -> bool:
+        """With AVX-512, XLA runs a small batch of frames faster; without, oneDNN does.
+
+        XLA may not know every operation of a user's own.
+        """
+        return bool(self.graph.find("conv")) and not self.graph.find("tensorflow") and has_avx512()
 
     def __call__(
         self,

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 
 import numpy as np
 
-from agent.backend.compilation import compiled, floats, has_avx512
+from agent.backend.compilation import compiled, floats
 from agent.backend.lazy import tf
 from agent.backend.stopwatch import Phase, timed
 from agent.backend.variables import arrays_of, assign
@@ -29,10 +29,8 @@ class NetworkPolicy:
             self._signature.append(floats(None, network.noise_size))
         if network.spaces.own_actions:
             self._signature.append(tf.TensorSpec([None], tf.int32))
-        # With AVX-512, XLA runs a small batch of frames faster; without, oneDNN does. XLA is slow
-        # to compile for each new size, and may not know every operation of a user's own.
-        fusable = network.graph.find("conv") and not network.graph.find("tensorflow")
-        self._fused_sizes = set(usual_sizes) - {1} if fusable and has_avx512() else set()
+        # XLA is slow to compile for each new size.
+        self._fused_sizes = set(usual_sizes) - {1} if network.gains_from_xla else set()
         self._compiled: dict[tuple[bool, bool], Callable[[list[np.ndarray]], list[Tensor]]] = {}
         self._compiling = threading.Lock()
 

@@ -69,7 +69,7 @@ def test_one_observation_gets_the_answer_that_it_gets_in_a_batch():
 
 @pytest.mark.parametrize("network", ["cnn_fast", "cnn_compact_lstm"])
 def test_a_group_under_xla_gets_the_answers_of_any_other_batch(network, monkeypatch):
-    monkeypatch.setattr("agent.networks.policy.has_avx512", lambda: True)
+    monkeypatch.setattr("agent.networks.network.has_avx512", lambda: True)
     policy = A2C.build_policy(A2C.Settings(network=network, num_env=4), Spaces((42, 42, 4), SIX))
     frames = np.random.default_rng(0).integers(256, size=(3, 42, 42, 4), dtype=np.uint8)
     group, plain = (
