@@ -49,6 +49,7 @@ def test_double_q_lets_one_network_choose_and_the_other_judge():
     assert td_errors(q, target, target, batch).numpy().item() == 2 - 5.5
 
 
+@pytest.mark.slow
 def test_prioritised_replay_follows_the_errors_and_resumes_exactly(tmp_path):
     settings = SAVING | ONE_THREAD | {"prioritized_replay": True, "num_timesteps": 960}
     settings |= {"prioritized_replay_beta_iters": 640, "log_interval": 5}
@@ -102,6 +103,7 @@ def test_a_replay_that_cannot_fit_is_refused():
         check_training(*configure(alg="dqn", buffer_size=10**9))
 
 
+@pytest.mark.slow
 def test_segments_are_written_once_and_kept_only_while_needed(tmp_path):
     folder = tmp_path / "checkpoints"
     train_here(tmp_path, stop_after=2200, **SAVING)

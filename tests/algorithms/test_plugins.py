@@ -47,6 +47,7 @@ def test_a_loss_term_of_its_own_is_descended(tmp_path):
     "own",
     [{"alg": "tests.plugins:Hoarder"}, {"alg": "tests.plugins:CountingDQN", "learning_starts": 20}],
 )
+@pytest.mark.slow
 def test_its_attributes_resume_exactly(own, tmp_path):
     settings = BRIEF | own
     train_here(tmp_path / "calm", **settings)

@@ -254,6 +254,7 @@ def test_statistics_start_from_counted_random_steps_and_are_frozen_within_an_ite
 @pytest.mark.parametrize(
     "fault", ["dead units", "constant inputs", "collapsed policy", "no gradient"]
 )
+@pytest.mark.slow
 def test_acktr_steps_stay_finite(fault):
     constant = {"env": "Toy/Endless-v0", "num_env": 4}
     settings = constant if fault == "constant inputs" else CATCH

@@ -21,6 +21,7 @@ def no_rewards(env):
 @pytest.mark.parametrize(
     ("wrapper", "expected"), [({}, 5), ({"wrapper": f"{__name__}:no_rewards"}, 0)], ids=["1", "0"]
 )
+@pytest.mark.slow
 def test_a_categorical_critic_learns_the_discounted_sum(alg, wrapper, expected, tmp_path):
     """Coarse bins, where a target that leans outwards would show most."""
     common = {"env": "Toy/Endless-v0", "gamma": 0.8, "num_env": 4, "lr": 0.03, "value_bins": 21}

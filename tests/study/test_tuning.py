@@ -127,6 +127,7 @@ class Impatient(Callback):
             run.stop()
 
 
+@pytest.mark.slow
 def test_a_search_ends_with_its_choices_and_counts_no_trial_that_was_cut_short(tmp_path):
     (tmp_path / "study.toml").write_text("fresh_seeds = 2\n[ranges]\nlr = [0.01, 0.1]")
     line = ["tune", "--study", tmp_path / "study.toml", *TINY_LINE.split(), "--jobs=1"]

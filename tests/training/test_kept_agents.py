@@ -15,6 +15,7 @@ def kept(run):
     return {agent.agent_steps: agent.weights_sha256() for agent in agents}
 
 
+@pytest.mark.slow
 def test_kept_agents_are_those_of_their_steps_and_give_a_curve(tmp_path):
     whole, paused = tmp_path / "whole", tmp_path / "paused"
     train_here(whole, **RUN)

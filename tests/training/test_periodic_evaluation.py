@@ -35,6 +35,7 @@ def test_evaluating_changes_nothing_and_the_best_is_kept_and_used(tmp_path):
 
 
 @pytest.mark.parametrize("steps", [100, 200])
+@pytest.mark.slow
 def test_an_evaluation_that_a_signal_cut_short_is_made_up_on_resume(steps, tmp_path, monkeypatch):
     settings, signals, real = (
         EXAMINED | {"num_timesteps": steps},
