@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from agent.backend.compilation import Call, compiled
+from agent.backend.compilation import Call, compiled, like
 from agent.backend.lazy import tf
 from agent.experience.rollout import Rollout
 from agent.interfaces import Tensor
@@ -26,8 +26,7 @@ class Divergence:
         inputs = {name: each[:1, self._games] for name, each in steps.items() if each is not None}
         inputs["memory"] = played.memory[self._games]
         if not self._compiled:
-            signature = {name: tf.TensorSpec(x.shape, x.dtype) for name, x in inputs.items()}
-            self._compiled = compiled(self._trace, signature, fuse=self._network.gains_from_xla)
+            self._compiled = compiled(self._trace, like(inputs), fuse=self._network.gains_from_xla)
         return float(np.mean(self._compiled(inputs)))
 
     def _trace(self, inputs: dict[str, Tensor]) -> Tensor:

@@ -35,9 +35,10 @@ class NaturalGradient:
 
     @timed(Phase.CURVATURE)
     def step(self, gradients: list[Weights], learning_rate: float, batch: Rollout) -> Metrics:
-        started, steps, settings = time.perf_counter(), batch.as_single_steps(), self._settings
-        random = generator(self._seed, Stream.CURVATURE, self._kfac.updates)
+        started, settings = time.perf_counter(), self._settings
         if self._kfac.wants_factors:
+            steps = batch.as_single_steps()
+            random = generator(self._seed, Stream.CURVATURE, self._kfac.updates)
             shards = self._sample(steps.actions.size, random, settings.samples)
             seeds = random.integers(2**31, size=(len(shards), 3, 2), dtype=np.int32)
             scaled = settings.standard_value_errors and steps.returns is not None
