@@ -72,7 +72,8 @@ def push_frames(stacks: np.ndarray, frames: np.ndarray) -> None:
     """Drop the oldest frame of contiguous stacks [N, H, W, K] and append `frames` [N, H, W, C]."""
     flat = stacks.reshape(-1)
     flat[:-1] = flat[1:]  # one move for all; what spills into a neighbouring pixel is overwritten
-    stacks[..., -frames.shape[-1] :] = frames
+    for channel in range(-frames.shape[-1], 0):  # NumPy is slow to copy along a short last axis
+        stacks[..., channel] = frames[..., channel]
 
 
 def advance_observations(observations: np.ndarray, frames: np.ndarray, spaces: Spaces) -> None:

@@ -87,7 +87,7 @@ class Replay:
             for name in ("actions", "rewards", "terminated", "truncated")
         }
         return Rollout(
-            observations=np.stack([self._observations(row, games) for row in rows]),
+            observations=self._observations(rows, games),
             first=self._ring["first"][rows % self._size, games],
             memory=np.zeros((len(games), 0), np.float32),
             values=None,  # the network has changed since
@@ -104,29 +104,30 @@ class Replay:
         lengths, ended = counted.sum(axis=1), (terminated & counted).any(axis=1)
         weights = counted * self._gamma ** np.arange(self._steps)
         fields = (
-            self._observations(rows, games),
+            self._observations(rows[None], games)[0],
             self._ring["actions"][rows % self._size, games],
             (weights * self._ring["rewards"][window]).sum(axis=1).astype(np.float32),
             (~ended * self._gamma**lengths).astype(np.float32),
-            self._observations(rows + lengths, games),
+            self._observations((rows + lengths)[None], games)[0],
             (lengths > 0).astype(np.float32),
         )
         return Transitions._make(field[np.newaxis] for field in fields)
 
     def _observations(self, rows: np.ndarray, games: np.ndarray) -> np.ndarray:
-        frames = self._ring["frames"]
+        """[T, B, ...], for `rows` that follow one another along T."""
+        steps, depth = len(rows), self._depth
+        where = (rows[0] + np.arange(1 - depth, steps)[:, None]) % self._size, games
+        frames, first = self._ring["frames"][where], self._ring["first"][where]
         if not self._spaces.builds_stacks:
-            return frames[rows % self._size, games]
-        stacks = np.empty((len(rows), *self._spaces.observation_shape), frames.dtype)
-        began = np.zeros(len(rows), bool)  # frames from before an episode's first are blank
-        for age in range(self._depth):
-            where = (rows - age) % self._size, games
-            layer = frames[where]
-            layer[began] = 0
-            stacks[..., self._depth - 1 - age] = layer[..., 0]
-            if self._spaces.color and not age:
-                stacks[..., self._depth :] = layer[..., 1:]
-            began |= self._ring["first"][where]
+            return frames
+        stacks = np.empty((*rows.shape, *self._spaces.observation_shape), frames.dtype)
+        began = np.zeros(rows.shape, bool)  # frames from before an episode's first are blank
+        for place in reversed(range(depth)):
+            stacks[..., place] = frames[place : place + steps, ..., 0]
+            stacks[began, ..., place] = 0
+            began |= first[place : place + steps]
+        for channel in range(1, frames.shape[-1]):
+            stacks[..., depth - 1 + channel] = frames[depth - 1 :, ..., channel]
         return stacks
 
     def _rows_of(self, segment: int, count: int) -> State:
