@@ -7,17 +7,10 @@ from typing import Any
 
 from benchmarks.harness import evaluate, read_rows, save_entry, train
 
-_COMPACT = "--env Seaquest --num_timesteps 150000"
 RUNS = {
     "a2c-seaquest": "--alg a2c --env Seaquest --num_timesteps 1e7 --stop_after 500000",
     "acktr-breakout": "--alg acktr --env Breakout --num_timesteps 1e7 --stop_after 1000000",
     "ppo-breakout": "--alg ppo --env Breakout --num_timesteps 1e7 --stop_after 500000",
-    **{
-        f"{name}_compact-seaquest": f"--preset {name}_compact {_COMPACT}"
-        for name in ("a2c", "lstm", "feudal", "meta")
-    },
-    "a2c_compact-pong": "--preset a2c_compact --env Pong --num_timesteps 300000",
-    "dqn_compact-pong": "--preset dqn_compact --env Pong --num_timesteps 300000",
     "ars-seaquest": "--alg ars --env Seaquest --num_timesteps 500000",
     "ars-spaceinvaders": "--alg ars --env SpaceInvaders --num_timesteps 500000",
 }

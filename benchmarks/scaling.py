@@ -23,7 +23,9 @@ from benchmarks.harness import save_results
 ACTORS, SECONDS = 2, 6
 METHODS: dict[str, dict[str, Any]] = {
     **{alg: {"alg": alg} for alg in ("a2c", "acktr", "ppo", "feudal", "meta", "ars")},
-    "dqn": {"preset": "dqn_compact", "learning_starts": 0},  # the published one has one game
+    # The published DQN has one game, which cannot be spread.
+    "dqn": {"alg": "dqn", "network": "cnn_compact", "frame_size": 42, "learning_starts": 0}
+    | {"standardize_observations": True, "num_env": 16, "train_freq": 16, "batch_size": 64},
 }
 
 

@@ -1,5 +1,8 @@
 """Tiny tasks with known optima, for seeing in seconds that a learner learns."""
 
+import functools
+import math
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium
@@ -170,7 +173,65 @@ class Trek(Field):
         return float(self._place[0] >= self.REACH - 1)
 
 
-TOY_TASKS: dict[str, type[_Toy]] = {
-    f"Toy/{task.__name__}-v0": task
-    for task in (Catch, Corridor, Lock, Recall, Endless, Field, Corners, Crossroads, Trek)
-}
+class Wall(Field):
+    """Paid for ending near a goal in the north, up to 1. Straight on lies a cup, at 0.25."""
+
+    STEPS, REACH = 20, 12
+    CUP = frozenset({(x, 4) for x in range(-3, 4)} | {(x, y) for x in (-3, 3) for y in (2, 3)})
+
+    def _advance(self, action: int) -> tuple[float, bool]:
+        if tuple(self._place + self.MOVES[action]) in self.CUP:
+            self._place -= self.MOVES[action]  # so that the move leaves it where it was
+        return super()._advance(action)
+
+    def _prize(self) -> float:
+        return 1 - math.dist(self._place, (0, self.REACH)) / self.REACH
+
+
+class Errand(_Toy):
+    """See a cue, wait 30 steps, and then walk to its side. Best score 1; without memory 0."""
+
+    CUE, WAIT, WALK = 5, 30, 5
+    action_space = spaces.Discrete(2)
+    observation_space = spaces.Box(-1.0, 1.0, (3,), np.float32)
+
+    def _begin(self) -> None:
+        self._cue, self._place = 2 * int(self.np_random.integers(2)) - 1, 0
+
+    def _advance(self, action: int) -> tuple[float, bool]:
+        walked = self._time - self.CUE - self.WAIT
+        if 0 < walked <= self.WALK:
+            self._place += 2 * action - 1
+        # The prize comes a step after the walk, so that where it ended is seen.
+        return (self._cue * self._place / self.WALK, True) if walked > self.WALK else (0.0, False)
+
+    def _observe(self) -> np.ndarray:
+        shown, free = self._time < self.CUE, self._time >= self.CUE + self.WAIT
+        return np.array([self._cue * shown, free, self._place / self.WALK], np.float32)
+
+
+class Echo(_Toy):
+    """Answer 20 signs, each with its own action. A right answer earns 1, but two steps late."""
+
+    SIGNS, DELAY = 20, 2
+
+    def __init__(self, actions: int) -> None:
+        self._actions, self._signs = actions, np.eye(4 * actions, dtype=np.float32)
+        self.action_space = spaces.Discrete(actions)
+        self.observation_space = spaces.Box(0.0, 1.0, (len(self._signs),), np.float32)
+
+    def _begin(self) -> None:
+        self._shown = self.np_random.integers(len(self._signs), size=self.SIGNS + self.DELAY + 1)
+        self._owed = [0.0] * self.DELAY
+
+    def _advance(self, action: int) -> tuple[float, bool]:
+        self._owed.append(float(action == self._shown[self._time - 1] % self._actions))
+        return self._owed.pop(0), self._time == self.SIGNS + self.DELAY
+
+    def _observe(self) -> np.ndarray:
+        return self._signs[self._shown[self._time]].copy()
+
+
+_PLAIN = (Catch, Corridor, Lock, Recall, Endless, Errand, Field, Corners, Crossroads, Trek, Wall)
+TOY_TASKS: dict[str, Callable[[], _Toy]] = {f"Toy/{task.__name__}-v0": task for task in _PLAIN}
+TOY_TASKS |= {f"Toy/Echo{n}-v0": functools.partial(Echo, n) for n in (2, 3, 4, 6, 8)}

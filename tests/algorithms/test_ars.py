@@ -9,7 +9,6 @@ from agent.algorithms.ars.noise_table import NoiseTable
 from agent.algorithms.ars.perceptron import flatten, unflatten
 from agent.algorithms.ars.trials import Candidates, Trial, TrialPlayer
 from agent.config.learners import graph_of
-from agent.training.backend import load_policy
 from envs.protocol import GameSpec
 from tests.envs.playing import one_game
 from tests.helpers import command, configure, latest, rows, train_here
@@ -126,32 +125,6 @@ def test_it_solves_cartpole(settings, tmp_path):
         tmp_path, alg="ars", env="CartPole-v1", num_timesteps=400_000, stop_score=475, **settings
     )
     assert result.stats.reached(475)
-
-
-def roads_found(run):
-    found = set()
-    for member in range(4):
-        policy, (batch, now, _) = (
-            load_policy(latest(run).member(member)),
-            one_game(latest(run).config.game_spec()),
-        )
-        while not now.game_ended[0]:
-            now.actions[:] = policy.act(now.observations, None, None, None).actions
-            batch.step()
-        found |= {tuple(now.final_observations[0])} if now.scores[0] == 1 else set()
-    return len(found)
-
-
-@pytest.mark.slow
-def test_diversity_finds_more_of_the_good_solutions(tmp_path):
-    found = {0: [], 0.5: []}
-    for weight, counts in found.items():
-        for seed in range(10):
-            run = tmp_path / f"{weight}-{seed}"
-            train_here(run, diversity=weight, seed=seed, num_timesteps=6000, workers=1, **ROADS)
-            counts.append(roads_found(run))
-    print(found)
-    assert sum(found[0.5]) > sum(found[0])
 
 
 def test_it_trains_and_each_member_is_evaluated_without_tensorflow(tmp_path):

@@ -83,16 +83,18 @@ def test_intrinsic_rewards_leave_out_windows_that_cross_a_reset():
 def test_the_decoder_learns_and_draws_the_goal():
     learner = learner_for(
         **BRIEF,
-        lr=0.002,
-        alpha=0.7,
+        lr=0.01,
+        optimizer="adam",
+        soap=True,
         clip_per_module=True,
         standardize_observations=True,
         observation_warmup=96,
     )
     with sampler_for(learner.config, learner.policy) as sampler:
-        losses = [iterate(learner, sampler, 0)["decoder_loss"] for _ in range(150)]
+        shares = [iterate(learner, sampler, 0)["decoder_explained"] for _ in range(200)]
         frames = sampler.collect(learner.policy, Plan(1)).observations[0]
-    assert np.mean(losses[-10:]) < 0.8 * np.mean(losses[:10])
+    assert np.mean(shares[:3]) < 0.1
+    assert np.mean(shares[-10:]) > 0.5
     memory, first = learner.policy.initial_memory(4), np.ones(4, bool)
     picture = learner.policy.act(frames, memory, first, None).draw_goal()
     assert (picture.shape, picture.dtype, picture.max() > 50) == ((26, 26), np.uint8, True)

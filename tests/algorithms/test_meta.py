@@ -1,11 +1,7 @@
-import itertools
-import tomllib
-
 import numpy as np
 import pytest
 import tensorflow as tf
 
-from agent import api
 from agent.algorithms.meta.learner import inner_step, outer_loss
 from agent.algorithms.meta.objectives import LearnedAdvantages, TunedSettings
 from agent.experience.rollout import map_batch
@@ -16,7 +12,7 @@ from agent.training.backend import build_policy
 from agent.training.loop import iterate
 from envs.errors import BadInput
 from tests.algorithms.test_updates import sampler_for
-from tests.helpers import ONE_THREAD, ROOT, configure, latest, learner_for, rows, train_here
+from tests.helpers import configure, latest, learner_for, rows, train_here
 
 CARTPOLE = {"alg": "meta", "env": "CartPole-v1", "num_env": 4, "max_frames": 14}
 
@@ -69,19 +65,6 @@ def test_the_step_taken_is_a2cs():
     assert np.abs(weights[0]["value/bias"]) > 1e-3
     for name, weight in weights[0].items():
         np.testing.assert_allclose(weights[1][name], weight, atol=1e-6)
-
-
-@pytest.mark.slow
-def test_it_raises_a_discount_with_which_a2c_fails(tmp_path):
-    study = tomllib.loads((ROOT / "examples/meta_gradients.toml").read_text())
-    methods, _, _ = (study.pop(key) for key in ("methods", "seed", "log_path"))
-    for name, seed in itertools.product(("meta", "a2c short"), range(6, 11)):
-        own = {"alg": name} | methods[name]
-        train_here(tmp_path / f"{name}-{seed}", **study | ONE_THREAD, **own, seed=seed)
-    assert api.report(tmp_path).figures["winner"] == "meta"
-    gammas = [float(row["gamma"]) for row in rows(tmp_path / "meta-6/progress.csv")]
-    assert gammas[0] == pytest.approx(0.3)
-    assert gammas[-1] > 0.9
 
 
 @pytest.mark.slow

@@ -37,20 +37,21 @@ def decode(states: Tensor, weights: Weights, spaces: Spaces) -> Tensor:
 
 def decoder_loss(
     states: Tensor, frames: Tensor, weights: Weights, spaces: Spaces, normal: Tensor
-) -> Tensor:
-    """The negative evidence bound for each pixel (Kingma and Welling 2014), less a constant.
+) -> tuple[Tensor, Tensor]:
+    """The negative evidence bound a pixel (Kingma and Welling 2014), and the frames as decoded.
 
     `states` are the posterior's means, and `normal` is standard noise of their shape.
     """
     log_deviation = dense(states, weights, "decoder/deviation") + _INITIAL_LOG_DEVIATION
     deviation = tf.exp(log_deviation)
-    errors = tf.square(decode(states + deviation * normal, weights, spaces) - frames)
+    decoded = decode(states + deviation * normal, weights, spaces)
+    errors = tf.square(decoded - frames)
     divergence = 0.5 * (tf.square(states) + tf.square(deviation) - 1) - log_deviation
     pixels = math.prod(spaces.frame_shape[:2])
     # A pixel's likelihood is a Gaussian as wide as a tenth of the frames' own spread.
     variance = 0.01 * tf.stop_gradient(tf.math.reduce_variance(frames)) + 1e-6
     bound = tf.reduce_sum(errors, [1, 2, 3]) / (2 * variance) + tf.reduce_sum(divergence, axis=1)
-    return tf.reduce_mean(bound) / pixels
+    return tf.reduce_mean(bound) / pixels, decoded
 
 
 def _first_side(spaces: Spaces) -> int:

@@ -1,7 +1,7 @@
 """FeUdal networks (Vezhnevets et al. 2017): A2C for a worker, and goals for its manager."""
 # ruff: noqa: E501
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -166,17 +166,28 @@ class Feudal(RolloutLearner):
         )
         terms = worker | manager | {"loss": worker["loss"] + manager["loss"]}
         if self.config.decoder:
-            states, normal = (
-                tf.reshape(each[::_DECODED_EVERY], [-1, self.config.latent_size])
-                for each in (output.states, played.extras["decoder_noise"])
-            )
-            shape = (*self.spaces.observation_shape[:2], 1)
-            newest = output.inputs[..., self.spaces.depth - 1]
-            frames = tf.reshape(newest, [tf.shape(output.states)[0], -1, *shape])
-            frames = tf.reshape(frames[::_DECODED_EVERY], [-1, *shape])
-            bound = decoder_loss(states, frames, self.network.weights, self.spaces, normal)
-            terms |= {"decoder_loss": bound, "loss": terms["loss"] + DECODER_WEIGHT * bound}
+            terms |= self._decoder_terms(output, played)
+            terms["loss"] += DECODER_WEIGHT * terms["decoder_loss"]
         return terms
+
+    def _decoder_terms(self, output: FeudalOutput, played: Rollout) -> Terms:
+        network, newest = cast(FeudalNetwork, self.network), self.spaces.depth - 1
+        inputs = tf.reshape(output.inputs, tf.shape(played.observations))
+        states, normal, frames, pixels = (
+            tf.reshape(each[::_DECODED_EVERY], [-1, *shape])
+            for each, shape in (
+                (output.states, [self.config.latent_size]),
+                (played.extras["decoder_noise"], [self.config.latent_size]),
+                (inputs[..., newest], [*self.spaces.frame_shape[:2], 1]),
+                (played.observations[..., newest], [*self.spaces.frame_shape[:2], 1]),
+            )
+        )
+        bound, decoded = decoder_loss(states, frames, network.weights, self.spaces, normal)
+        pixels = tf.cast(pixels, tf.float32)
+        error = tf.reduce_mean(tf.square(network.as_pixels(decoded) - pixels))
+        about_mean_frame = tf.reduce_mean(tf.math.reduce_variance(pixels, axis=0))
+        explained = 1 - tf.math.divide_no_nan(error, about_mean_frame)
+        return {"decoder_loss": bound, "decoder_explained": explained}
 
     def learn(self, rollout: Rollout, progress: float) -> Metrics:
         if self.config.decoder:

@@ -192,8 +192,11 @@ class FeudalNetwork(Network):
             pair = tf.tile(self._scale(observation), [2, 1, 1, 1])  # oneDNN is slow on just one
             goal = _follow(self._perceive(pair, [1, 2])[1][0, :1], goal)
         frame = decode(tf.tile(goal, [2, 1]), self.weights, self.spaces)[0]
-        pixels = self.standardizer.undo(frame) if self.standardizer else 255 * frame
-        return tf.saturate_cast(pixels[..., 0], tf.uint8)
+        return tf.saturate_cast(self.as_pixels(frame)[..., 0], tf.uint8)
+
+    def as_pixels(self, frames: Tensor) -> Tensor:
+        """From the scale of the torso's input to 0 to 255."""
+        return self.standardizer.undo(frames) if self.standardizer else 255 * frames
 
 
 def _follow(states: Tensor, directions: Tensor) -> Tensor:

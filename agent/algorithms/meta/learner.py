@@ -16,7 +16,7 @@ from agent.backend.compilation import compiled, floats
 from agent.backend.lazy import tf
 from agent.backend.threads import ThreadPool
 from agent.backend.variables import arrays_of, assign, variables_of
-from agent.experience.rollout import Rollout, signature_of
+from agent.experience.rollout import Rollout, select, signature_of
 from agent.experience.sampler import LocalSampler, warn_of_fresh_starts
 from agent.interfaces import Metrics, Plan, State, Tensor, Weights
 from agent.networks.network import Network
@@ -90,11 +90,15 @@ class InnerAgent(RolloutLearner):
     def _trace(self, played: Rollout, rate: Tensor) -> tuple[Weights, dict[str, Tensor]]:
         config, network = self.config, self.network
         before = tf.nest.map_structure(tf.identity, (network.weights, self.slots))
-        batch = played.with_advantages(
-            played.estimate_advantages(config.meta_gamma, config.meta_lam)
+        taught = judged = played
+        # On the games that a step came from, no objective can do better than the outer loss itself.
+        if isinstance(self.objective, LearnedAdvantages) and not config.objective:
+            taught, judged = (select(played, slice(start, None, 2)) for start in (0, 1))
+        batch = judged.with_advantages(
+            judged.estimate_advantages(config.meta_gamma, config.meta_lam)
         )
         with tf.GradientTape() as tape:
-            step = inner_step(config, network, self.objective, before, self.meta, played, rate)
+            step = inner_step(config, network, self.objective, before, self.meta, taught, rate)
             outer = outer_loss(config, network, step.weights, batch)
         meta_gradients = {} if config.objective else tape.gradient(outer, self.meta)
         assign(network.weights, step.weights)  # the step differentiated is the step taken

@@ -43,6 +43,8 @@ class MetaSettings(OptimizerSettings, AdvantageSettings):
     def check(self, spaces: Spaces) -> None:
         if self.objective and self.meta_tasks:
             raise BadInput("objective is frozen, while meta_tasks learns one: give one of the two.")
+        if self.meta_tasks and self.num_env < 2:
+            raise BadInput("meta_tasks holds half of the games out, so num_env must be at least 2.")
         if self.save_objective and not self.meta_tasks:
             raise BadInput("save_objective needs --meta_tasks.")
         for other, its_spaces in self.other_tasks():
