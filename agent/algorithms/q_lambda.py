@@ -21,7 +21,7 @@ from agent.experience.rollout import Rollout
 from agent.interfaces import Metrics
 from agent.networks.graph import centred_places
 from agent.networks.heads import Heads, tilted_action_values
-from agent.networks.network import Output
+from agent.networks.network import Network, Output
 from agent.ops.critics import CategoricalCritic, value_bins
 from agent.ops.losses import pick
 from envs.protocol import Spaces
@@ -35,6 +35,7 @@ class QLambdaSettings(ReplaySettings):
     replay_ratio: int = setting(3, "sequences of nsteps from replay for each fresh one", 0, 1000)
     value_bins: int = setting(101, *BINS, shapes=True)
     value_range: float = setting(100.0, *RANGE, shapes=True)
+    root_rewards: bool = setting(False, "learn from the root of each reward over their mean size")
 
     @property
     def heads(self) -> Heads:
@@ -52,6 +53,22 @@ class QLambda(ReplayLearner):
         drawn: int = (1 + config.replay_ratio) * config.num_env * (config.nsteps + 1)
         return super().working_memory(config, spaces) + drawn * observation
 
+    @classmethod
+    def build_network(cls, config: Any, spaces: Spaces) -> Network:
+        """It starts out sure of returns near 0. A slight tilt would throw a flat guess far out."""
+        network = super().build_network(config, spaces)
+        network.weights["value/bias"].assign(-0.5 * np.abs(centred_places(config.value_bins)))
+        return network
+
+    def setup(self) -> None:
+        super().setup()
+        self.reward_sum, self.reward_count = 0.0, 0  # of the sizes of those that were not 0
+
+    def learn(self, rollout: Rollout, progress: float) -> Metrics:
+        self.reward_sum += float(np.abs(rollout.rewards).sum())
+        self.reward_count += int(np.count_nonzero(rollout.rewards))
+        return super().learn(rollout, progress)
+
     def batch_of(self, rollout: Rollout) -> Rollout:
         """G[t] = r[t] + gamma ((1 - lam) V[t+1] + lam G[t+1]), by the network as it is now."""
 
@@ -59,11 +76,15 @@ class QLambda(ReplayLearner):
             return self.policy.act(observations, rollout.memory, rollout.first[0], None).values
 
         values = np.stack(self.network.pool.map(evaluate, list(rollout.observations)))
+        rewards = rollout.rewards
+        if self.config.root_rewards and self.reward_count:
+            mean_size = self.reward_sum / self.reward_count
+            rewards = np.sign(rewards) * np.sqrt(np.abs(rewards) / mean_size)
         # A step that was cut off is paid its own value, so the steps before it bootstrap from that.
-        paid = np.where(rollout.truncated, values[:-1], rollout.rewards)
+        paid = np.where(rollout.truncated, values[:-1], rewards)
         valued = rollout._replace(rewards=paid, values=values, final_values=np.zeros_like(paid))
         batch = Rollout.of(valued, self.config.gamma, self.config.lam)
-        return batch._replace(rewards=rollout.rewards)
+        return batch._replace(rewards=rewards)
 
     def loss(self, output: Output, batch: Rollout) -> Terms:
         best = output.critic

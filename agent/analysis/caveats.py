@@ -22,8 +22,8 @@ def caveats(report: dict[str, Any]) -> list[str]:
     lines.append(f"{label}: {'; '.join(report['protocols'])}.")
     if report["protocol_assumed"] and report["protocols"] != ["unknown"]:
         lines.append("For another trainer's logs, that is assumed from the game's id.")
-    scores = _of_evaluations if report["score"] == "evaluation" else _of_training
-    lines += [*scores(report["runs"]), *_of_steps(report["runs"])]
+    scores = {"training": _of_training, "last_tenth": _of_last_tenth, "evaluation": _of_evaluations}
+    lines += [*scores[report["score"]](report["runs"]), *_of_steps(report["runs"])]
     return [*lines, *_of_aggregates(report), *_of_published(report)]
 
 
@@ -43,6 +43,13 @@ def _of_training(runs: list[dict[str, Any]]) -> Iterator[str]:
             f"{len(fewer)} of {count(len(runs), 'run')} had fewer games ({span(fewer)}); "
             "all of theirs count."
         )
+
+
+def _of_last_tenth(runs: list[dict[str, Any]]) -> Iterator[str]:
+    yield (
+        f"A run's score is the mean raw score of its last {FINAL_GAMES} training games, or of "
+        "those in its last tenth if they are fewer."
+    )
 
 
 def _of_evaluations(runs: list[dict[str, Any]]) -> Iterator[str]:

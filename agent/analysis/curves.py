@@ -31,6 +31,7 @@ class Axes:
     y: str = SCORE  # or EVALUATION, a column of progress.csv, or a TensorBoard tag
     window: int = FINAL_GAMES
     length_unit: str | None = None
+    yardstick: bool = False  # whether its curve is drawn too
 
 
 def run_curve(run: Run, axes: Axes) -> Curve | None:

@@ -52,6 +52,7 @@ class Run:
     heading: str  # of the first monitor file
     metrics: Metrics
     evaluation: Evaluation | None = None  # if given, the run is scored by it
+    by_last_tenth: bool = False
 
     @property
     def ours(self) -> bool:
@@ -63,7 +64,17 @@ class Run:
             return self.evaluation.mean
         if self.kind != GAMES:
             return float(self.games.scores[-1])
-        return self.score_after(len(self.games.scores), FINAL_GAMES)
+        return self.score_after(len(self.games.scores), self.final_games)
+
+    @property
+    def final_games(self) -> int:
+        """The most that count. A hundred long games can reach far back into a short run."""
+        if not self.by_last_tenth:
+            return FINAL_GAMES
+        ends = self.games.ends if self.games.steps is None else self.games.steps
+        if ends is None or self.kind != GAMES:
+            raise BadInput(f"{self.path} does not say when each game ended: leave --score out.")
+        return min(int((ends > 0.9 * ends[-1]).sum()), FINAL_GAMES)
 
     @property
     def games_at_once(self) -> int:
@@ -91,7 +102,7 @@ class Run:
         if evaluation := self.evaluation:
             return evaluation.capped / evaluation.games if evaluation.games else None
         capped = self.games.capped
-        return None if capped is None else float(capped[-FINAL_GAMES:].mean())
+        return None if capped is None else float(capped[-self.final_games :].mean())
 
     @property
     def stalled(self) -> bool:

@@ -45,6 +45,10 @@ class ReadingOptions:
         return False
 
     @property
+    def by_last_tenth(self) -> bool:
+        return False
+
+    @property
     def needs_training_score(self) -> bool:
         return not self.by_evaluation
 
@@ -72,6 +76,7 @@ class PlotOptions(ReadingOptions):
     )
     window: int = setting(Axes.window, "games over which the score is averaged", 1, 10**9)
     size: str | None = setting(None, "of the whole picture, in inches, such as 6.5x2.5")
+    yardstick: bool = setting(False, "also draw the score of the preset best, where we have it")
 
     @property
     def ys(self) -> list[str]:
@@ -102,8 +107,9 @@ class ReportOptions(ReadingOptions):
 
     score: str = setting(
         "training",
-        "score a run by its last 100 training games, or by its kept evaluation",
-        choices=("training", "evaluation"),
+        "score a run by its last 100 training games, by those of them in its last tenth, or by "
+        "its kept evaluation",
+        choices=("training", "last_tenth", "evaluation"),
     )
     label: str = setting("tab:scores", "in a .tex file, the label of the table")
     tables: str = setting(
@@ -113,6 +119,10 @@ class ReportOptions(ReadingOptions):
     @property
     def by_evaluation(self) -> bool:
         return self.score == "evaluation"
+
+    @property
+    def by_last_tenth(self) -> bool:
+        return self.score == "last_tenth"
 
     def check_out(self) -> None:
         if not re.fullmatch(r"[A-Za-z0-9:._-]{1,100}", self.label):

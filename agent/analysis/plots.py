@@ -19,6 +19,7 @@ from agent.analysis.published import baselines_curves, dopamine_curves_for
 from agent.analysis.units import detected_units
 from agent.analysis.words import listing, printable
 from agent.display.summaries import count
+from agent.storage.yardstick import yardstick_curves
 from envs.errors import BadInput
 
 _X_LABELS = {"steps": "agent steps", "frames": "frames", "time": "minutes of training"}
@@ -27,6 +28,7 @@ _DOPAMINE: dict[str, Look] = {
     agent: {"color": "dimgrey", "linestyle": ":", "marker": marker, "markersize": 5, "alpha": 0.7}
     for agent, marker in {"DQN": "v", "Rainbow": "s", "IQN": "*"}.items()
 }
+_YARDSTICK: Look = {"color": "black", "linestyle": "--", "linewidth": 1}
 _BAND: Look = {"color": "grey", "alpha": 0.25, "linewidth": 8}
 _PANEL_INCHES = (4.6, 3.1)
 
@@ -107,6 +109,10 @@ def _draw_methods(
         if reference := _within(published_curve, axes, end):
             panel.plot(*reference, **_DOPAMINE[agent])
             drawn[f"Dopamine's {agent}, published"] = _DOPAMINE[agent]
+    ours = yardstick_curves().get(as_trained[0].config.env) if axes.yardstick else None
+    if ours is not None and (reference := _within(Curve(*ours), axes, end)):
+        panel.plot(*reference, **_YARDSTICK)
+        drawn["preset best, with sticky actions"] = _YARDSTICK
     panel.set_xlim(left=0)
     return drawn
 

@@ -42,7 +42,7 @@ def build_report(selection: Selection, ranking: Ranking, title: str | None) -> d
         "ranked_by": ranking.scale,
         "ranked_games": ranking.games,
         "stalled_games": ranking.stalled,
-        "score": "evaluation" if runs_of(groups)[0].evaluation else "training",
+        "score": _scored_by(runs_of(groups)[0]),
         "protocols": selection.protocols,
         "protocol_assumed": any(not run.ours for run in runs_of(groups)),
         "methods": methods_of(groups),
@@ -63,6 +63,10 @@ def build_report(selection: Selection, ranking: Ranking, title: str | None) -> d
         "settings": _differing_settings(groups),
         "warnings": selection.warnings,
     }
+
+
+def _scored_by(run: Run) -> str:
+    return "evaluation" if run.evaluation else "last_tenth" if run.by_last_tenth else "training"
 
 
 def _describe_run(game: str, method: str, run: Run) -> dict[str, Any]:

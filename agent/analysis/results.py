@@ -68,7 +68,8 @@ def plot(*folders: Folder | Iterable[Folder], **flags: Any) -> "Figure":
     from agent.analysis.drawing import render
     from agent.analysis.plots import draw_curves
 
-    axes = [Axes(options.x, y, options.window, options.length_unit) for y in options.ys]
+    shared = options.window, options.length_unit, options.yardstick
+    axes = [Axes(options.x, y, *shared) for y in options.ys]
     figure = draw_curves(groups, axes, note, options.title, inches)
     if options.out:
         _write(Path(options.out), render(figure, Path(options.out).suffix[1:].lower()))

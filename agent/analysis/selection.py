@@ -28,6 +28,7 @@ def select_runs(folders: Sequence[str], options: ReadingOptions) -> Selection:
     runs = load_runs(folders, options.env, warnings.append, options.needs_training_score)
     if options.by_evaluation:
         runs = _evaluated(runs, not options.tabulated, warnings.append)
+    runs = [dataclasses.replace(run, by_last_tenth=options.by_last_tenth) for run in runs]
     groups = group_runs(runs)
     if patterns := options.method_patterns:
         groups = keep_methods(groups, patterns)

@@ -21,6 +21,7 @@ from agent.config.schema import Setting
 from agent.config.settings import Config
 from agent.display.summaries import count, profile
 from agent.display.terminal import say
+from agent.training.callbacks.progress import standing
 from agent.training.continuation import named_plugins
 from agent.training.run import Run, StopReason
 from agent.training.signals import StopSignals
@@ -117,6 +118,7 @@ def outcome(done: Run) -> str:
         plain, fair = f"{done.mean_score:,.2f}", f"{done.stats.score:,.2f}"
         text += f" Mean score of the last {count(len(done.scores), 'game')}: {plain}"
         text += f" ({fair}, allowing for short games ending first)" * (fair != plain) + "."
+        text += f" That is {words}." if (words := standing(done)) else ""
     return f"{text}\n{more}".strip()
 
 

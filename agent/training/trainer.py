@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from agent.config.feasibility import check_training
-from agent.config.files import read_preset
+from agent.config.files import preset_names, read_preset
 from agent.config.learners import builds_on, learner_name
 from agent.config.settings import Config
 from agent.display.terminal import note, warn
@@ -89,7 +89,8 @@ def _resumed_run(config: Config, spaces: Spaces, checkpoint: Checkpoint, directo
 def _check(run: Run) -> None:
     config = run.config
     check_training(config, run.spaces)
-    tuned_for = learner_name(read_preset(config.preset)) if config.preset else config.alg
+    shipped = config.preset and config.preset in preset_names()  # a saved run's may be gone
+    tuned_for = learner_name(read_preset(str(config.preset))) if shipped else config.alg
     if not builds_on(config.alg, tuned_for):
         warn(f"preset {config.preset} is tuned for {tuned_for}; check its --lr for {config.alg}.")
     check_outputs(config, run.directory)

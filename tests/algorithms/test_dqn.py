@@ -9,10 +9,12 @@ from agent.algorithms.dqn import move_towards, td_errors
 from agent.config.feasibility import check_training
 from agent.experience.replay import Transitions
 from agent.experience.rollout import Rollout
+from agent.interfaces import Plan
 from agent.storage.checkpoint import Checkpoint, list_checkpoints
 from agent.storage.segments import stored_segments
 from agent.training.backend import load_policy
 from envs.errors import BadInput
+from tests.algorithms.test_updates import sampler_for
 from tests.helpers import (
     ONE_THREAD,
     configure,
@@ -189,3 +191,20 @@ def test_q_lambda_resumes_exactly(tmp_path):
     for stop_after in (400, 768):
         train_here(tmp_path / "paused", num_timesteps=768, stop_after=stop_after, **settings)
     assert outcome(tmp_path / "paused") == outcome(tmp_path / "calm")
+
+
+def test_root_rewards_keep_their_order_on_any_scale():
+    learner = learner_for(env="CartPole-v1", **Q_LAMBDA, root_rewards=True)
+    with sampler_for(learner.config, learner.policy) as sampler:
+        rollout = sampler.collect(learner.policy, Plan(8))
+    rollout.rewards[:] = 0
+    rollout.rewards[:4, 0] = [100, 100, -900, 500]  # their mean size is 400
+    learner.learn(rollout, 0)
+    rewards = learner.batch_of(rollout).rewards
+    assert rewards[:5, 0] == pytest.approx([0.5, 0.5, -1.5, 1.25**0.5, 0])
+
+
+def test_q_lambdas_first_values_stay_near_0_under_a_slight_tilt():
+    learner = learner_for(env="CartPole-v1", **Q_LAMBDA)
+    learner.network.weights["policy/bias"].assign([1.0, -1.0])
+    assert 0 < float(learner.network(np.zeros((1, 2, 4), "f4")).values[0, 0]) < 1  # if flat: 70

@@ -46,7 +46,7 @@ def test_catch_from_pixels(alg, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("preset", ["fast", "fast_a2c", "fast_acktr", "fast_dqn"])
+@pytest.mark.parametrize("preset", ["fast", "fast_a2c", "fast_acktr", "best"])
 def test_the_fast_presets_learn_catch(preset, tmp_path):
     settings = {"env": "Toy/Catch-v0", "num_timesteps": 100_000, "stop_score": 1}
     assert train_here(tmp_path, preset=preset, **settings).stats.reached(1)

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from agent.analysis import results
@@ -45,3 +46,20 @@ def test_the_estimated_median_of_dopamines_own_scores(agent, steps, median, tmp_
     }
     assert "extrapolated" in results.report(tmp_path, methods="whole").text
     assert found["whole"]["atari10"]["value"] == pytest.approx(median, abs=0.005)
+
+
+@pytest.mark.parametrize(("games", "score"), [(50, 47), (2000, 1949.5)])
+def test_the_yardsticks_score_is_of_the_last_tenth_or_100_games(games, score, tmp_path):
+    write_run(tmp_path, *range(games), steps=10**6)
+    report = results.report(tmp_path, score="last_tenth")
+    assert report.figures["runs"][0]["final_score"] == score
+    assert "in its last tenth" in report.text
+
+
+def test_a_plot_draws_the_yardstick_as_far_as_the_run_goes(tmp_path, monkeypatch):
+    curves = {"pong": np.array([[400, 900, 2000], [-20, -5, 18]])}
+    monkeypatch.setattr("agent.analysis.plots.yardstick_curves", lambda: curves)
+    write_run(tmp_path, -21, -20)
+    plain, beside = (results.plot(tmp_path, yardstick=on).axes[0].lines for on in (False, True))
+    assert len(beside) == len(plain) + 1
+    assert beside[-1].get_xydata().tolist() == [[400, -20], [900, -5]]

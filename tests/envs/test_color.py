@@ -39,11 +39,11 @@ def test_an_observation_is_the_grey_stack_and_the_newest_frames_colour():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("preset", ["fast", "fast_dqn"])
+@pytest.mark.parametrize("preset", ["fast", "best"])
 def test_a_run_in_colour_resumes_exactly_and_is_exported(preset, tmp_path):
     import onnxruntime
 
-    settings = COLOR | {"preset": preset} | ({"batch_size": 32} if preset == "fast_dqn" else {})
+    settings = COLOR | {"preset": preset} | ({"batch_size": 32} if preset == "best" else {})
     train_here(tmp_path / "whole", **settings)
     train_here(tmp_path / "paused", **settings, stop_after=96)
     train_here(tmp_path / "paused", **settings)

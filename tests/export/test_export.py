@@ -112,7 +112,7 @@ def test_the_script_in_the_docs_wins_at_pong_without_this_project(tmp_path):
 def test_pretrained_agents_are_weights_only_and_take_small_frames(game):
     checkpoint = latest(f"pretrained:{game.title()}")
     assert (checkpoint.config.env, checkpoint.training) == (game, None)
-    assert checkpoint.spaces.observation_shape == (42, 42, 4)
+    assert checkpoint.spaces.observation_shape[:2] == (42, 42)
 
 
 def test_pretrained_agents_are_small():

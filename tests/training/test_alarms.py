@@ -7,7 +7,9 @@ from agent.config.settings import Config
 from agent.interfaces import FinishedGame
 from agent.storage.stats import RunStats
 from agent.training.callbacks.alarms import Alarms
-from tests.helpers import train_here
+from agent.training.callbacks.progress import standing
+from agent.training.run import Run
+from tests.helpers import configure, train_here
 
 
 def warnings(config, score=0.0, capped=False, entropy=1.0):
@@ -66,3 +68,36 @@ def test_no_false_alarms():
 def test_a_real_run_warns(tmp_path, capsys):
     train_here(tmp_path, network="mlp", frame_size=8, max_frames=60, num_timesteps=800)
     assert capsys.readouterr().err.count("ran into the frame cap of 60") == 1
+
+
+@pytest.fixture
+def _yardstick(monkeypatch):
+    """From random play on Seaquest, 68.4, to 1,000 more at 100,000 steps."""
+    curves = {"seaquest": np.array([[0, 100_000], [68.4, 1068.4]])}
+    monkeypatch.setattr("agent.storage.yardstick.yardstick_curves", lambda: curves)
+
+
+@pytest.mark.usefixtures("_yardstick")
+def test_a_short_run_that_falls_far_behind_is_told_early():
+    short = Config(env="seaquest", num_timesteps=100_000)
+    ((when, message),) = warnings(short, score=228.4)
+    assert when == 65_000  # its gain of 160 is under a quarter of 650, but not of 600
+    assert "228.4, far behind the 718.4 of --preset best" in message
+    assert warnings(short, score=330) == []
+    assert warnings(dataclasses.replace(short, flicker=0.5), score=0) == []
+
+
+@pytest.mark.usefixtures("_yardstick")
+@pytest.mark.parametrize(
+    ("game", "steps", "words"),
+    [
+        ("seaquest", 84_000, "10% of human (preset best: 2%)"),
+        ("seaquest", 200_000, "10% of human"),
+        ("CartPole-v1", 84_000, ""),
+    ],
+)
+def test_a_score_is_put_beside_a_humans_and_the_yardsticks(game, steps, words, tmp_path):
+    run = Run(*configure(env=game), tmp_path)
+    assert standing(run) == ""
+    run.stats.count_update(steps, 1.0, [FinishedGame(4267, 100, False)], {})
+    assert standing(run) == words

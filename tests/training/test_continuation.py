@@ -169,3 +169,11 @@ def test_under_our_presets_a_loaded_agent_brings_its_network(tmp_path, capsys):
     }
     with pytest.raises(BadInput, match="needs --network cnn_fast"):
         train_here(tmp_path / "typed", network="cnn_global", **settings)
+
+
+def test_a_run_resumes_from_its_file_once_its_preset_is_gone(tmp_path, monkeypatch):
+    settings = {"env": "CartPole-v1", "preset": "a2c_compact", "observation_warmup": 16}
+    train_here(tmp_path, **settings, num_timesteps=900, stop_after=300)
+    monkeypatch.setattr("agent.config.files._PRESETS", tmp_path / "none")
+    done = command_here("train", "--config", tmp_path / "config.toml", "--log_path", tmp_path)
+    assert (done.returncode, latest(tmp_path).agent_steps) == (0, 976)

@@ -91,7 +91,7 @@ class InnerAgent(RolloutLearner):
         config, network = self.config, self.network
         before = tf.nest.map_structure(tf.identity, (network.weights, self.slots))
         taught = judged = played
-        # On the games that a step came from, no objective can do better than the outer loss itself.
+        # Judged on the games that a step came from, an objective is paid to copy their noise.
         if isinstance(self.objective, LearnedAdvantages) and not config.objective:
             taught, judged = (select(played, slice(start, None, 2)) for start in (0, 1))
         batch = judged.with_advantages(

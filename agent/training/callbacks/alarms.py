@@ -9,20 +9,25 @@ from agent.config.settings import Config
 from agent.display.terminal import warn
 from agent.interfaces import State
 from agent.storage.stats import RunStats
+from agent.storage.yardstick import expected_score
 from agent.training.callbacks.base import Callback
 from agent.training.evaluation import reference_for
 from agent.training.run import Run
+from envs.scores import Reference
 
 COLLAPSED_ENTROPY = 0.01  # of the uniform policy's
 COLLAPSED_STEPS = 10_000
 LONG_RUN = 1_000_000
 LOST_SHARE = 1 / 3  # of what the run had gained over its first games
+BEHIND_SHARE = 1 / 4  # of what the yardstick had gained over random play
 _GAMES, _LATEST_GAMES = 10, 20
+_ADVICE = "See docs/not_learning.md."
 
 
 class Alarms(Callback):
     def __init__(self, config: Config, num_actions: int) -> None:
-        self._config, self._reference = config, reference_for(config.game_spec())
+        self._config, self._spec = config, config.game_spec()
+        self._reference = reference_for(self._spec)
         self._entropy_floor = COLLAPSED_ENTROPY * math.log(num_actions)
         self._given: list[str] = []
         self._last_exploring = 0  # the step at which entropy was last above the floor
@@ -38,7 +43,7 @@ class Alarms(Callback):
         if stats.metrics.get("policy_entropy", math.inf) >= self._entropy_floor:
             self._last_exploring = stats.steps
         checks = {"entropy": self._entropy, "cap": self._frame_cap, "random": self._random_level}
-        checks["lost"] = self._lost_ground
+        checks |= {"lost": self._lost_ground, "behind": self._far_behind}
         due = {
             name: message
             for name, check in checks.items()
@@ -72,15 +77,24 @@ class Alarms(Callback):
             return None
         if not _past_first_round(stats):
             return None
-        scores = [game.score for game in stats.recent]
-        noise = 2 * statistics.stdev(scores) / math.sqrt(len(scores))
-        # The published random scores come from a slightly different protocol.
-        slack = min(0.02 * (reference.human - reference.random), abs(reference.random) / 2)
-        if stats.score > reference.random + noise + slack:
+        if _gain_at_most(stats, reference) > _slack(reference):
             return None
         return (
             f"a third of the run has passed and the score, {stats.score:.1f}, is still the "
-            f"random policy's ({reference.random:g}). Try other settings, such as --preset fast."
+            f"random policy's ({reference.random:g}). {_ADVICE}"
+        )
+
+    def _far_behind(self, stats: RunStats) -> str | None:
+        if not self._reference or len(stats.recent) < _GAMES or not _past_first_round(stats):
+            return None
+        if (expected := expected_score(self._spec, stats.steps)) is None:
+            return None
+        gain = max(_gain_at_most(stats, self._reference), _slack(self._reference))
+        if gain >= BEHIND_SHARE * (expected - self._reference.random):
+            return None
+        return (
+            f"at step {stats.steps:,} the score is {stats.score:,.1f}, far behind the "
+            f"{expected:,.1f} of --preset best. {_ADVICE}"
         )
 
     def _lost_ground(self, stats: RunStats) -> str | None:
@@ -118,3 +132,14 @@ class Alarms(Callback):
 def _past_first_round(stats: RunStats) -> bool:
     """Until then only the short games have ended."""
     return stats.games >= 1.5 * stats.opening.at_once
+
+
+def _gain_at_most(stats: RunStats, reference: Reference) -> float:
+    """Over random play, giving the run two standard errors."""
+    scores = [game.score for game in stats.recent]
+    return stats.score + 2 * statistics.stdev(scores) / math.sqrt(len(scores)) - reference.random
+
+
+def _slack(reference: Reference) -> float:
+    """The published random scores come from a slightly different protocol."""
+    return min(0.02 * (reference.human - reference.random), abs(reference.random) / 2)

@@ -6,7 +6,9 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 
 from agent.display.terminal import ProgressBar
+from agent.storage.yardstick import expected_score
 from agent.training.callbacks.base import Callback
+from agent.training.evaluation import reference_for
 from agent.training.run import Run
 
 _SHOWN = {"policy_entropy": "entropy", "policy_loss": "policy loss", "value_loss": "value loss"}
@@ -32,6 +34,8 @@ class ProgressDisplay(Callback):
         ]
         if len(self._trend) > 1:
             details.insert(0, f"trend {self._trend[0]:,.1f} {sparkline(self._trend)}")
+        if words := standing(run):
+            details.insert(0, words)
         if by_game := run.stats.by_game.means():
             own = [f"{game} {mean:,.1f}" for game, mean in by_game.items() if not math.isnan(mean)]
             self._bar.update(
@@ -50,6 +54,17 @@ class ProgressDisplay(Callback):
         self._updates += 1
         if len(self._trend) > _TREND_POINTS:
             self._trend, self._stride = self._trend[::2], 2 * self._stride
+
+
+def standing(run: Run) -> str:
+    """The score as a share of a human's, and the yardstick's at this step, where each is known."""
+    spec = run.config.game_spec()
+    if not run.games or not (reference := reference_for(spec)):
+        return ""
+    text = f"{reference.normalize(run.stats.score):z.0%} of human"
+    if (expected := expected_score(spec, run.steps)) is not None:
+        text += f" (preset best: {reference.normalize(expected):z.0%})"
+    return text
 
 
 def sparkline(values: Sequence[float]) -> str:
