@@ -36,6 +36,7 @@ _HELP = """\
 usage: atari-agent train [flags]      The same command resumes an unfinished run, exactly.
 
   atari-agent train --env Pong --preset fast              a good agent in minutes on a CPU
+  atari-agent train --env Frostbite --preset best         the most from a hard game
   atari-agent train --env Breakout --alg acktr --seed 1   a learner's published settings
   atari-agent train --env CartPole-v1 --network mine:net  your own network, from mine.py
 
