@@ -65,7 +65,8 @@ def _caption(report: Report, bold: bool) -> str:
     runs = [cell["runs"] for cell in report["table"]]
     after = f" after {span(steps)} steps" if steps else ""
     over = f"mean ± s.d. of {span(runs)} runs" if max(runs) > 1 else "one run each"
-    sentences = [report["title"] or f"{report['score'].capitalize()} scores{after}, {over}"]
+    kind = "Evaluation" if report["score"] == "evaluation" else "Training"
+    sentences = [report["title"] or f"{kind} scores{after}, {over}"]
     if _has_aggregate(report):
         games = len(report["ranked_games"])
         interval = ", with its 95% interval" * any(place["ci95"] for place in report["ranking"])

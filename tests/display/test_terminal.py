@@ -4,7 +4,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from agent.config.settings import Config
 from agent.display import terminal
+from agent.interfaces import FinishedGame
 from agent.storage.stats import RunStats
 from agent.training.callbacks.progress import ProgressDisplay, replay_progress
 
@@ -29,8 +31,9 @@ def ten_seconds_a_call(monkeypatch):
 
 def test_a_run_shows_its_trend_and_losses_and_never_more_than_all(ten_seconds_a_call, capsys):
     metrics = {"policy_entropy": 1.7918, "value_loss": 0.012345, "grad_norm": 3.0}
-    run = SimpleNamespace(steps=0, games=1, metrics=metrics, config=SimpleNamespace(last_step=3950))
+    run = SimpleNamespace(steps=0, games=1, metrics=metrics, config=Config(num_timesteps=3950))
     run.stats = RunStats()
+    run.stats.count_update(0, 0.0, [FinishedGame(19, 100, False)], {})
     display = ProgressDisplay()
     display.on_start(run)
     for update in range(40):
@@ -39,7 +42,7 @@ def test_a_run_shows_its_trend_and_losses_and_never_more_than_all(ten_seconds_a_
     display.on_end(run)
     assert capsys.readouterr().out.splitlines()[-1] == (
         "4,000/4,000 steps  score 19.0  10 steps/s  0:00:00 left  "
-        "trend -20.0 ▁▂▃▃▄▅▆▆▇█  entropy 1.79  value loss 0.0123"
+        "112% of human  trend -20.0 ▁▂▃▃▄▅▆▆▇█  entropy 1.79  value loss 0.0123"
     )
 
 
