@@ -26,7 +26,8 @@ class Divergence:
         inputs = {name: each[:1, self._games] for name, each in steps.items() if each is not None}
         inputs["memory"] = played.memory[self._games]
         if not self._compiled:
-            self._compiled = compiled(self._trace, like(inputs), fuse=self._network.gains_from_xla)
+            fuse = self._network.gains_from_xla(len(inputs["memory"]))
+            self._compiled = compiled(self._trace, like(inputs), fuse=fuse)
         return float(np.mean(self._compiled(inputs)))
 
     def _trace(self, inputs: dict[str, Tensor]) -> Tensor:

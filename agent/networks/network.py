@@ -1,6 +1,7 @@
 """A graph with its weights and its scaling of observations, unrolled over time."""
 
 import copy
+import math
 import zlib
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
@@ -20,6 +21,7 @@ from agent.ops.critics import CategoricalCritic, Critic, ScalarCritic
 from envs.protocol import Spaces
 from envs.seeds import Stream, generator
 
+_FEW_PIXELS = 100_000  # eight stacks of 42x42, or three of 84x84
 _BARRED = -1e4  # added to the logit of an action that a game lacks
 
 
@@ -93,13 +95,14 @@ class Network:
     def version(self) -> Version:
         return self.name, self.updates
 
-    @property
-    def gains_from_xla(self) -> bool:
-        """With AVX-512, XLA runs a small batch of frames faster; without, oneDNN does.
+    def gains_from_xla(self, count: int) -> bool:
+        """XLA costs less for each call. Without AVX-512, oneDNN costs less for each frame.
 
         XLA may not know every operation of a user's own.
         """
-        return bool(self.graph.find("conv")) and not self.graph.find("tensorflow") and has_avx512()
+        few = count * math.prod(self.spaces.observation_shape) <= _FEW_PIXELS
+        known = bool(self.graph.find("conv")) and not self.graph.find("tensorflow")
+        return known and (few or has_avx512())
 
     def __call__(
         self,

@@ -30,18 +30,20 @@ class NetworkPolicy:
         if network.spaces.own_actions:
             self._signature.append(tf.TensorSpec([None], tf.int32))
         # XLA is slow to compile for each new size.
-        self._fused_sizes = set(usual_sizes) - {1} if network.gains_from_xla else set()
+        self._fused_sizes = set(filter(network.gains_from_xla, {1, *usual_sizes}))
         self._compiled: dict[tuple[bool, bool], Callable[[list[np.ndarray]], list[Tensor]]] = {}
         self._compiling = threading.Lock()
 
-    def _step_for(self, count: int) -> Callable[[list[np.ndarray]], list[Tensor]]:
-        alone, fuse = variant = count == 1, count in self._fused_sizes
-        if variant not in self._compiled:
+    def _run(self, inputs: list[np.ndarray]) -> list[Tensor]:
+        fuse = len(inputs[0]) in self._fused_sizes
+        # oneDNN convolves a batch of one 100 times slower than of two.
+        double = len(inputs[0]) == 1 and not fuse
+        if (variant := (fuse, double)) not in self._compiled:
             with self._compiling:
                 if variant not in self._compiled:
-                    step = self._step_alone if alone else self._step
+                    step = self._step_doubled if double else self._step
                     self._compiled[variant] = compiled(step, self._signature, fuse=fuse)
-        return self._compiled[variant]
+        return self._compiled[variant](inputs)
 
     def _step(self, inputs: list[Tensor]) -> list[Tensor]:
         """Acting is an unroll of length one."""
@@ -57,8 +59,8 @@ class NetworkPolicy:
         shown = [head[0] for head in heads.values()]
         return [tf.concat(columns, axis=1), *(shown if self.shows_heads else output.activations)]
 
-    def _step_alone(self, doubled: list[Tensor]) -> list[Tensor]:
-        return [each[:1] for each in self._step(doubled)]
+    def _step_doubled(self, inputs: list[Tensor]) -> list[Tensor]:
+        return [each[:1] for each in self._step([tf.concat([x, x], axis=0) for x in inputs])]
 
     def initial_memory(self, count: int) -> np.ndarray:
         return np.zeros((count, self.network.memory_size), np.float32)
@@ -79,9 +81,7 @@ class NetworkPolicy:
             inputs.append(np.zeros((count, network.noise_size), "f4") if noise is None else noise)
         if game_ids is not None:
             inputs.append(game_ids)
-        if count == 1:  # oneDNN convolves a batch of one 100 times slower than of two
-            inputs = [np.repeat(each, 2, axis=0) for each in inputs]
-        packed, *others = self._step_for(count)(inputs)
+        packed, *others = self._run(inputs)
         columns, width = packed.numpy(), network.spaces.num_actions
         logits, values, memory = columns[:, :width], columns[:, width], columns[:, width + 1 :]
         log_policy = log_policy_of(logits, self._greedy_epsilon)

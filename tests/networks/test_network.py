@@ -3,6 +3,7 @@ import pytest
 import tensorflow as tf
 
 from agent.algorithms.a2c import A2C
+from agent.networks.network import Network
 from agent.networks.standardizer import Standardizer
 from envs import plugins
 from envs.protocol import Spaces
@@ -56,7 +57,9 @@ def test_stepping_equals_unrolling_and_a_reset_forgets(layer_norm):
     assert same.T.tolist() == [[False] * 3 + [True] * 3, [False] * 6]
 
 
-def test_one_observation_gets_the_answer_that_it_gets_in_a_batch():
+@pytest.mark.parametrize("xla", [True, False])
+def test_one_observation_gets_the_answer_that_it_gets_in_a_batch(xla, monkeypatch):
+    monkeypatch.setattr(Network, "gains_from_xla", lambda self, count: xla)
     policy = A2C.build_policy(A2C.Settings(network="cnn_compact"), Spaces((42, 42, 4), SIX))
     frames = np.random.default_rng(0).integers(256, size=(3, 42, 42, 4), dtype=np.uint8)
     alone, batch = (
@@ -68,8 +71,7 @@ def test_one_observation_gets_the_answer_that_it_gets_in_a_batch():
 
 
 @pytest.mark.parametrize("network", ["cnn_fast", "cnn_compact_lstm"])
-def test_a_group_under_xla_gets_the_answers_of_any_other_batch(network, monkeypatch):
-    monkeypatch.setattr("agent.networks.network.has_avx512", lambda: True)
+def test_a_group_under_xla_gets_the_answers_of_any_other_batch(network):
     policy = A2C.build_policy(A2C.Settings(network=network, num_env=4), Spaces((42, 42, 4), SIX))
     frames = np.random.default_rng(0).integers(256, size=(3, 42, 42, 4), dtype=np.uint8)
     group, plain = (
