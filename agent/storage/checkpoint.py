@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from agent.config.resolve import load_plugins, saved_config
 from agent.config.schema import keyword
 from agent.config.settings import Config
@@ -57,6 +59,7 @@ class Checkpoint:
             config = saved_config(tree["config"], str(path))
             spaces = Spaces.from_saved(tree["spaces"])
             steps, policy = int(tree["agent_steps"]), tree["policy"]
+            policy["weights"] = {name: _widened(each) for name, each in policy["weights"].items()}
             check_agent(config, spaces, policy)
             wrappers = states_from_array(tree["wrappers"])[0] if "wrappers" in tree else ""
             return cls(path, config, spaces, steps, policy, tree["training"], version, wrappers)
@@ -84,6 +87,11 @@ class Checkpoint:
         for name, array in sorted(self.policy["weights"].items()):
             digest.update(name.encode() + b"\0" + array.astype("<f4").tobytes())
         return digest.hexdigest()
+
+
+def _widened(weight: np.ndarray) -> np.ndarray:
+    """The pretrained agents are stored in half precision."""
+    return weight.astype(np.float32) if weight.dtype == np.float16 else weight
 
 
 @contextlib.contextmanager

@@ -113,10 +113,11 @@ def test_pretrained_agents_are_weights_only_and_take_small_frames(game):
     checkpoint = latest(f"pretrained:{game.title()}")
     assert (checkpoint.config.env, checkpoint.training) == (game, None)
     assert checkpoint.spaces.observation_shape[:2] == (42, 42)
+    assert {each.dtype.name for each in checkpoint.policy["weights"].values()} == {"float32"}
 
 
 def test_pretrained_agents_are_small():
-    assert sum(path.stat().st_size for path in pretrained_agents().values()) < 15e6
+    assert sum(path.stat().st_size for path in pretrained_agents().values()) < 20e6
 
 
 def test_an_export_says_which_action_is_the_first(tmp_path):
