@@ -1,4 +1,4 @@
-"""The yardstick's median and interquartile mean, and its picture, from the scores that `ship` kept."""
+"""The yardstick's headline figures and its picture, from the scores that `ship` kept."""
 
 import json
 from collections.abc import Collection
