@@ -14,7 +14,8 @@ from agent.storage.yardstick import CURVES, yardstick_curves
 from benchmarks.harness import save_entry
 
 POINTS = 20
-OWN_AGENT = "pong"  # that of make train stays: users' programs feed it grey frames
+# Those of `fast` stay: users' programs feed Pong's grey frames, and Breakout's is the stronger.
+OWN_AGENTS = ("pong", "breakout")
 
 
 def write_agent(checkpoint: Checkpoint, path: Path) -> None:
@@ -51,7 +52,7 @@ def main() -> None:
             continue
         steps = np.linspace(curve.x[0], end, POINTS)
         curves[config.env] = np.array([steps, np.interp(steps, *curve)])
-        if config.env != OWN_AGENT:
+        if config.env not in OWN_AGENTS:
             write_agent(checkpoint, CURVES.with_name(f"{config.env}.safetensors"))
     write_curves(curves)
 
