@@ -14,8 +14,8 @@ from agent.storage.yardstick import CURVES, yardstick_curves
 from benchmarks.harness import save_entry
 
 POINTS = 20
-# Those of `fast` stay: users' programs feed Pong's grey frames, and Breakout's is the stronger.
-OWN_AGENTS = ("pong", "breakout")
+# Those of `fast` stay where they are as strong, since users' programs feed them grey frames.
+OWN_AGENTS = ("pong", "breakout", "qbert", "seaquest")
 
 
 def write_agent(checkpoint: Checkpoint, path: Path) -> None:
