@@ -12,6 +12,13 @@ from agent.training.run import Run
 from tests.helpers import configure, train_here
 
 
+@pytest.fixture(autouse=True)
+def _yardstick(monkeypatch):
+    """From random play on Seaquest, 68.4, to 1,000 more at 100,000 steps."""
+    curves = {"seaquest": np.array([[0, 100_000], [68.4, 1068.4]])}
+    monkeypatch.setattr("agent.storage.yardstick.yardstick_curves", lambda: curves)
+
+
 def warnings(config, score=0.0, capped=False, entropy=1.0):
     """(step, message) over a run of one game every 5,000 steps, saved and restored at each."""
     stats, given, state = RunStats(), [], Alarms(config, 6).get_state()
@@ -70,14 +77,6 @@ def test_a_real_run_warns(tmp_path, capsys):
     assert capsys.readouterr().err.count("ran into the frame cap of 60") == 1
 
 
-@pytest.fixture
-def _yardstick(monkeypatch):
-    """From random play on Seaquest, 68.4, to 1,000 more at 100,000 steps."""
-    curves = {"seaquest": np.array([[0, 100_000], [68.4, 1068.4]])}
-    monkeypatch.setattr("agent.storage.yardstick.yardstick_curves", lambda: curves)
-
-
-@pytest.mark.usefixtures("_yardstick")
 def test_a_short_run_that_falls_far_behind_is_told_early():
     short = Config(env="seaquest", num_timesteps=100_000)
     ((when, message),) = warnings(short, score=228.4)
@@ -87,7 +86,6 @@ def test_a_short_run_that_falls_far_behind_is_told_early():
     assert warnings(dataclasses.replace(short, flicker=0.5), score=0) == []
 
 
-@pytest.mark.usefixtures("_yardstick")
 @pytest.mark.parametrize(
     ("game", "steps", "words"),
     [
