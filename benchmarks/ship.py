@@ -15,7 +15,7 @@ from benchmarks.harness import save_entry
 
 POINTS = 20
 # Those of `fast` stay where they are as strong, since users' programs feed them grey frames.
-OWN_AGENTS = ("pong", "breakout", "qbert", "seaquest")
+OWN_AGENTS = ("pong", "breakout", "qbert", "seaquest", "space_invaders")
 
 
 def write_agent(checkpoint: Checkpoint, path: Path) -> None:
