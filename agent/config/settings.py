@@ -90,6 +90,7 @@ class Config(NetworkSettings, GameSettings, _SubclassesAreDataclasses):
     save_path: str | None = setting(None, "also write the final agent to this file", scope=_INVOCATION, path=True)
     stop_after: int | None = setting(None, "pause at the first update that reaches this many agent steps", 1, 10**12, scope=_INVOCATION)
     allow_code_change: bool = setting(False, "resume although a plug-in's code has changed; tables keep such a run apart", scope=_INVOCATION)
+    allow_unlocked: bool = setting(False, "go on although the run directory cannot be locked against a second process", scope=_INVOCATION)
     workers: int | None = setting(None, "emulator processes; default from the cores; never changes results", 1, 256, scope=_INVOCATION)
     worker_timeout: float = setting(60.0, "seconds of silence after which a worker counts as hung", 1, 86_400, scope=_INVOCATION)
     ray_address: str | None = setting(None, "sample on Ray: local starts it here, HOST:PORT joins a cluster; never changes results", scope=_INVOCATION)
