@@ -7,6 +7,9 @@ from typing import Any
 from agent.backend.lazy import tf
 from agent.interfaces import Tensor
 
+_USUAL_EXECUTOR, _ONE_THREAD = "", "SINGLE_THREADED_EXECUTOR"
+_LOOPS = ("While", "StatelessWhile")
+
 
 def compiled(function: Callable[..., Any], *signature: Any, fuse: bool = False) -> Any:
     """Trace now, for a nest of `tf.TensorSpec`s. The result cannot retrace, and is thread-safe.
@@ -15,11 +18,31 @@ def compiled(function: Callable[..., Any], *signature: Any, fuse: bool = False) 
     element-wise work, and slows large products down.
     """
     # On a CPU a call keeps to one thread: the other cores are busy with other threads.
-    executor = "" if tf.config.get_visible_devices("GPU") else "SINGLE_THREADED_EXECUTOR"
+    executor = _USUAL_EXECUTOR if tf.config.get_visible_devices("GPU") else _ONE_THREAD
     with tf.experimental.function_executor_type(executor):
         traceable = tf.function(function, autograph=False, jit_compile=fuse or None)
         graph = traceable.get_concrete_function(*signature)
+    if not fuse and _needs_another_thread(graph):  # XLA makes one operation of the whole graph
+        executor = _USUAL_EXECUTOR
+    with tf.experimental.function_executor_type(executor):
         return Call(graph, tf.nest.flatten(signature))
+
+
+def _needs_another_thread(graph: Any) -> bool:
+    """Whether any operation calls a function, as `tf.cond` does, other than a loop its body.
+
+    Such an operation hands the function to TensorFlow's thread pool. The single-threaded executor
+    waits for it on a thread of that same pool, so it waits for ever once every thread of the pool
+    does the same; on one core, that is the first call. The usual executor never waits on a thread.
+    """
+    definition = graph.graph.as_graph_def()
+    bodies = [definition.node, *(each.node_def for each in definition.library.function)]
+    return any(
+        node.op not in _LOOPS and (value.HasField("func") or value.list.func)
+        for body in bodies
+        for node in body
+        for value in node.attr.values()
+    )
 
 
 class Call:
@@ -68,6 +91,14 @@ def scan(step: Callable[[Any, Any], Any], inputs: Any, initial: Any) -> Any:
         return tf.scan(step, inputs, initial)
     result = step(initial, tf.nest.map_structure(lambda each: each[0], inputs))
     return tf.nest.map_structure(lambda each: each[None], result)
+
+
+def update_if(condition: Tensor, update: Callable[[Any], Any], values: Any) -> Any:
+    """`tf.cond`, as a loop of one round or none, so that the call can keep to one thread."""
+    loop = tf.while_loop(
+        lambda due, _: due, lambda _, old: (False, update(old)), (condition, values)
+    )
+    return loop[1]
 
 
 def like(tensors: Any) -> Any:

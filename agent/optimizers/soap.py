@@ -9,6 +9,7 @@ import math
 
 import numpy as np
 
+from agent.backend.compilation import update_if
 from agent.backend.lazy import tf
 from agent.backend.stopwatch import Phase, timed
 from agent.interfaces import Tensor, Weights
@@ -45,14 +46,14 @@ class Soap(Link):
         scaled |= {name: _turn(basis, scaled[name]) for name, basis in bases.items()}
         factors = {f"factor/{name}": tf.identity(slots[f"factor/{name}"]) for name in bases}
 
-        def measured() -> Weights:
+        def measured(factors: Weights) -> Weights:
             decay = _DECAY**_STEPS_A_MEASUREMENT
             products = {f"factor/{name}": _outer_product(direction[name]) for name in bases}
             return {name: decay * factors[name] + product for name, product in products.items()}
 
         count = new_slots["count"]
         due = (count < _STEPS_A_MEASUREMENT - 1) | (count % _STEPS_A_MEASUREMENT == 0)
-        return scaled, new_slots | (tf.cond(due, measured, lambda: factors) if bases else {})
+        return scaled, new_slots | update_if(due, measured, factors)
 
     def refresh(self, slots: Weights) -> None:
         if refresh_due(int(slots["count"].numpy()), self._interval):
