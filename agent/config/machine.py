@@ -7,6 +7,7 @@ from pathlib import Path
 
 _CGROUPS = Path("/sys/fs/cgroup")
 _MEMBERSHIP = Path("/proc/self/cgroup")
+_DEVICES = Path("/dev")
 
 
 def usable_cores() -> int:
@@ -24,7 +25,9 @@ def usable_gpus() -> list[str]:
     """As CUDA_VISIBLE_DEVICES would list them."""
     if (listed := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
         return [card.strip() for card in listed.split(",") if card.strip() not in ("", "-1")]
-    return [str(number) for number, _ in enumerate(Path("/dev").glob("nvidia[0-9]*"))]
+    # WSL has no device for each card, but one, dxg, that stands for them all.
+    devices = [*_DEVICES.glob("nvidia[0-9]*")] or [*_DEVICES.glob("dxg")]
+    return [str(number) for number in range(len(devices))]
 
 
 def usable_memory() -> int:

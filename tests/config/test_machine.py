@@ -82,3 +82,15 @@ def test_help_does_not_load_joblib():
     imports = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stderr
     assert "agent.config.machine" in imports
     assert "joblib" not in imports
+
+
+@pytest.mark.parametrize(
+    ("devices", "cards"),
+    [("null", []), ("nvidiactl nvidia2 nvidia5", ["0", "1"]), ("dxg", ["0"])],
+)
+def test_gpus_are_counted_on_linux_and_under_wsl(devices, cards, tmp_path, monkeypatch):
+    for name in devices.split():
+        (tmp_path / name).touch()
+    monkeypatch.setattr(machine, "_DEVICES", tmp_path)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    assert machine.usable_gpus() == cards
