@@ -7,6 +7,43 @@ from collections.abc import Iterable
 
 _HIDDEN_PACKAGES = ("agent", "envs", "contextlib", "importlib", "tensorflow")
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+# What Stable-Baselines3, CleanRL, RLlib and others call our settings. The nearest spelling would
+# mislead: that of learning_rate is learning_starts.
+_OTHER_NAMES = {
+    "alg": "algo algorithm",
+    "clip_value": "clip_vloss clip_range_vf",
+    "cliprange": "clip_range clip_coef clip_param clip_eps eps_clip",
+    "device": "cuda gpu",
+    "ent_coef": "entropy_coef entropy_coeff entropy_cost",
+    "env": "env_id env_name game task",
+    "episodes": "n_episodes num_episodes n_eval_episodes eval_episodes",
+    "eval_episodes": "n_eval_episodes",
+    "eval_interval": "eval_freq",
+    "exploration_final_eps": "end_e",
+    "gamma": "discount discount_factor",
+    "greedy": "deterministic",
+    "lam": "gae_lambda lambda",
+    "load_path": "trained_agent",
+    "log_path": "logdir log_dir log_folder tensorboard_log",
+    "lr": "learning_rate",
+    "lrschedule": "anneal_lr lr_decay",
+    "max_grad_norm": "grad_clip",
+    "network": "policy",
+    "nminibatches": "num_minibatches num_mini_batch",
+    "noptepochs": "n_epochs num_epochs update_epochs ppo_epoch num_sgd_iter",
+    "nsteps": "n_steps num_steps rollout_fragment_length unroll_length",
+    "num_env": "n_envs num_envs num_processes",
+    "num_timesteps": "total_timesteps n_timesteps num_env_steps total_steps timesteps steps",
+    "return_steps": "n_step",
+    "save_interval": "save_freq",
+    "save_video_interval": "capture_video",
+    "standardize_advantages": "norm_adv normalize_advantage",
+    "sticky": "repeat_action_probability sticky_actions",
+    "target_network_update_freq": "target_update_interval target_network_frequency",
+    "target_tau": "tau",
+    "train_freq": "train_frequency",
+    "vf_coef": "value_loss_coef vf_loss_coeff",
+}
 
 
 class BadInput(Exception):
@@ -26,9 +63,13 @@ class NotFinite(RunFailure):
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """' Did you mean X?' for the nearest known word, or '' if none is near."""
+    """' Did you mean X?' for the known word that means the same or is nearest, or else ''."""
     by_lower_case = {candidate.lower(): candidate for candidate in known}
-    nearest = difflib.get_close_matches(word.lower()[:100], by_lower_case, n=1)
+    word = word.lower()[:100]
+    name = word.lstrip("-")
+    ours = (word.replace(name, own) for own, other in _OTHER_NAMES.items() if name in other.split())
+    nearest = [each for each in ours if each in by_lower_case]
+    nearest += difflib.get_close_matches(word, by_lower_case, n=1)
     return f" Did you mean {by_lower_case[nearest[0]]}?" if nearest else ""
 
 

@@ -3,6 +3,7 @@
 import argparse
 import itertools
 import re
+from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
@@ -19,7 +20,7 @@ class Parser(argparse.ArgumentParser):
             f"atari-agent {command}",
             usage=f"%(prog)s {usage}",
             description=description,
-            epilog="Every command also takes absl's --flagfile FILE and --verbosity N.",
+            epilog="Every command also takes --flagfile FILE and --verbosity N.",
             allow_abbrev=False,
             argument_default=argparse.SUPPRESS,
         )
@@ -40,48 +41,72 @@ def parse_flags(
     parser: Parser, settings: Mapping[str, Setting], arguments: Sequence[str]
 ) -> dict[str, Any]:
     """The checked values of the flags that were given, and any other arguments of `parser`."""
+    if {"-h", "--help"} & set(arguments):
+        _describe(parser, settings)
+        parser.parse_args(["--help"])
+    # argparse gets none of the flags, since its time grows with the square of their number.
+    texts, others = _separate(arguments, settings)
+    given, unknown = parser.parse_known_args(others)
+    if unknown:
+        raise BadInput(
+            f"unexpected argument {unknown[0][:60]!r}: every value follows its flag, "
+            "and one with spaces needs quotes. See --help."
+        )
+    return {name: settings[name].parse(text) for name, text in texts.items()} | vars(given)
+
+
+def _separate(
+    arguments: Sequence[str], settings: Mapping[str, Setting]
+) -> tuple[dict[str, str], list[str]]:
+    """The last value that each flag was given, and the words that belong to no flag."""
+    texts: dict[str, str] = {}
+    others, words = list[str](), deque(arguments)
+    while words and words[0] != "--":
+        if _is_flag(word := words.popleft()):
+            name, text = _read_flag(word, words, settings)
+            texts[name] = text
+        else:
+            others.append(word)
+    return texts, [*others, *words]
+
+
+def _is_flag(word: str) -> bool:
+    """A negative number, such as -1e3, is a value."""
+    return bool(re.match(r"-(?!\d|\.\d|inf|nan)[^\s=]+(=|$)", word))
+
+
+def _read_flag(
+    word: str, following: deque[str], settings: Mapping[str, Setting]
+) -> tuple[str, str]:
+    """Its name and its value. --a-b is --a_b, and --no_switch and --noswitch turn a switch off."""
+    flag, equals, value = word.partition("=")
+    name = flag.removeprefix("--").replace("-", "_")
+    if name not in settings:
+        switch = settings.get(re.sub("^no_?", "", name))
+        if switch and switch.kind is bool and not equals:
+            return switch.name, "false"
+        hint = suggestion(f"--{name.lstrip('_')}", [f"--{known}" for known in settings])
+        raise BadInput(f"unknown flag {flag[:60]}.{hint} See --help.")
+    if equals:
+        return name, value
+    if settings[name].kind is bool:  # the next word may be no value of its own, as in --json DIR
+        return name, following.popleft() if following and following[0].lower() in TRUTH else "true"
+    if not following or _is_flag(following[0]):
+        raise BadInput(f"argument --{name}: expected one argument. See --help.")
+    return name, following.popleft()
+
+
+def _describe(parser: Parser, settings: Mapping[str, Setting]) -> None:
     groups: dict[str, Any] = {}
     for name, declared in settings.items():
         heading = _heading(name, declared)
         if heading not in groups:
             groups[heading] = parser.add_argument_group(heading)
-        switch: dict[str, Any] = {"nargs": "?", "const": "true"} if declared.kind is bool else {}
+        switch: dict[str, Any] = {"nargs": "?"} if declared.kind is bool else {}
         placeholder = {bool: "true|false", int: "N", float: "X"}.get(declared.kind, "TEXT")
         groups[heading].add_argument(
             f"--{name}", metavar=placeholder, help=_help(declared), **switch
         )
-    given, unknown = parser.parse_known_intermixed_args(_normalize(arguments, settings))
-    if unknown:
-        word = unknown[0].partition("=")[0][:60]
-        if word.startswith("-"):
-            hint = suggestion(word, [f"--{name}" for name in settings])
-            raise BadInput(f"unknown flag {word}.{hint} See --help.")
-        raise BadInput(f"unexpected argument {word!r}: every value follows its flag. See --help.")
-    return {
-        name: settings[name].parse(text) if name in settings else text
-        for name, text in vars(given).items()
-    }
-
-
-def _normalize(arguments: Sequence[str], settings: Mapping[str, Setting]) -> list[str]:
-    """--a-b is --a_b; --no_switch and --noswitch turn a switch off; -1e3 is a value."""
-    result: list[str] = []
-    for index, argument in enumerate(arguments):
-        flag, equals, value = argument.partition("=")
-        if flag.startswith("--"):
-            name = flag[2:].replace("-", "_")
-            switch = settings.get(re.sub("^no_?", "", name))
-            if name not in settings and switch and switch.kind is bool and not equals:
-                name, equals, value = switch.name, "=", "false"
-            elif name in settings and settings[name].kind is bool and not equals:
-                following = arguments[index + 1].lower() if index + 1 < len(arguments) else ""
-                equals, value = ("", "") if following in TRUTH else ("=", "true")  # --json DIR
-            result.append(f"--{name}{equals}{value}")
-        elif re.match(r"-(\d|\.\d|inf|nan)", argument) and result and result[-1][2:] in settings:
-            result[-1] += f"={argument}"
-        else:
-            result.append(argument)
-    return result
 
 
 def _heading(name: str, declared: Setting) -> str:

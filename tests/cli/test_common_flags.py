@@ -2,6 +2,9 @@ import json
 
 import pytest
 
+from agent.cli.common_flags import apply_common_flags
+from agent.cli.flags import Parser, parse_flags, training_settings
+from envs.errors import BadInput
 from tests.helpers import command_here, latest
 
 FLAGS = (
@@ -21,19 +24,64 @@ def test_a_flagfile_counts_as_typed_in_its_place(saved, tmp_path):
 @pytest.mark.parametrize(
     ("saved", "message"),
     [
-        (None, "Unable to open flagfile"),
+        (None, "cannot read the flagfile"),
+        (b" \n", "holds no flags"),
+        (b"# --env Pong\n", "holds no flags"),
+        (b"--log_path=$HOME/runs", "variables and commands are not expanded"),
+        (b"--log_path=runs/my run", "unexpected argument 'run'"),
+        (b"--flagfile flags", "names itself"),
+        pytest.param(b"--seed=1\n" * 120_000, "larger than 1 MB", id="large"),
         (FLAGS.encode("utf-16"), "not UTF-8"),
         (b"--num-envs=3", "Did you mean --num_env?"),
         (b"--env 'Pong", "No closing quotation"),
         (b"--verbosity=loud", "verbosity"),
     ],
 )
-def test_a_bad_flagfile_is_refused_with_the_reason(saved, message, tmp_path):
+def test_a_bad_flagfile_is_refused_with_the_reason(saved, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     if saved:
         (tmp_path / "flags").write_bytes(saved)
     result = command_here("train", f"--flagfile={tmp_path / 'flags'}")
     assert (result.returncode, result.stderr.count("\n")) == (2, 1)
     assert message in result.stderr
+
+
+def training_flags(*words):
+    words = apply_common_flags(words)
+    return parse_flags(Parser("train", None), training_settings(words), words)
+
+
+@pytest.mark.parametrize(
+    ("saved", "expected"),
+    [
+        ("--log_path=runs/a  # first try", {"log_path": "runs/a"}),
+        ("--log_path=runs/a --seed=3", {"log_path": "runs/a", "seed": 3}),
+        ('--log_path="runs/my run"', {"log_path": "runs/my run"}),
+        ("--log_path runs/a#1 # Ann's", {"log_path": "runs/a#1"}),
+        ("--log_path 'a #$1'", {"log_path": "a #$1"}),
+        ("--log_path my\\ run \\\r\n  --seed 3\\\n", {"log_path": "my run", "seed": 3}),
+        ("# --lr 1 \\\n--seed 3", {"seed": 3}),
+        pytest.param("".join(f"--seed {n}\n" for n in range(30_000)), {"seed": 29_999}, id="long"),
+    ],
+)
+def test_a_flagfile_is_read_as_a_shell_would(saved, expected, tmp_path):
+    (tmp_path / "flags").write_bytes(saved.encode())
+    assert training_flags(f"--flagfile={tmp_path / 'flags'}") == expected
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours"),
+    [
+        ("--learning_rate", "--lr"),
+        ("--gae-lambda", "--lam"),
+        ("--n_epochs", "--noptepochs"),
+        ("--env-id", "--env"),
+        ("-lr", "--lr"),
+    ],
+)
+def test_another_trainers_flag_is_answered_with_ours(theirs, ours):
+    with pytest.raises(BadInput, match=rf"unknown flag {theirs}\. Did you mean {ours}\?"):
+        training_flags(theirs, "1")
 
 
 def test_verbosity_hides_warnings_or_adds_details(tmp_path):
