@@ -1,53 +1,37 @@
-"""Which of a run's checkpoints is the best, judged by games that it or its neighbours played."""
+"""The rule for a run's best agent: each is judged by the games that it went on to play.
 
-import statistics
+A run is cut into stretches. The agent at the start of one gets the mean score of the games that end
+in it. Earlier games would lag the policy, and give credit to an agent that has just collapsed.
+"""
+
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
-NEAR_GAMES = 20  # on each side of a checkpoint
-_SPACING = 10  # games to each unconfirmed candidate, which bounds the files that are kept
+from agent.interfaces import FinishedGame, State
+
+BEST = "best.safetensors"  # beside the checkpoints
+_LEAST_GAMES, _LEAST_STEPS = 20, 1000
 
 
-class Candidate(NamedTuple):
-    """A checkpoint's score is its evaluation's, or else the lower mean of the training games just
-    before it and just after it. Those before lag the policy, and would miss a collapse."""
-
-    evaluated: bool
-    score: float
-    steps: int
-    unconfirmed_at: int | None = None  # the run's games so far, until those after it have ended
-
-    @property
-    def confirmed(self) -> bool:
-        return self.unconfirmed_at is None
-
-    def rank(self) -> tuple[float, bool, int]:
-        return self.score, self.confirmed, self.steps
+class Score(NamedTuple):
+    mean: float
+    evaluated: bool = False  # on games of its own, by `eval_interval`
 
 
-def with_candidate(candidates: Sequence[Candidate], new: Candidate) -> list[Candidate]:
-    """Those that may still turn out the best, best first."""
-    return _shortlist([new, *(each for each in candidates if each.steps != new.steps)])
+@dataclass
+class Stretch:
+    steps: int = 0  # at its start
+    agent: State | None = None  # as it was then; a run's first stretch has none worth keeping
+    games: int = 0
+    total: float = 0.0
 
+    def add(self, games: Sequence[FinishedGame]) -> None:
+        self.games += len(games)
+        self.total += sum(game.score for game in games)
 
-def after_games(
-    candidates: Sequence[Candidate], scores: Sequence[float], games: int
-) -> list[Candidate]:
-    """`scores` are the latest of the run's `games`, and reach back to each unconfirmed one."""
-
-    def judged(candidate: Candidate) -> Candidate:
-        if candidate.unconfirmed_at is None or games - candidate.unconfirmed_at < NEAR_GAMES:
-            return candidate
-        after = statistics.fmean(scores[candidate.unconfirmed_at - games :][:NEAR_GAMES])
-        return Candidate(False, min(candidate.score, after), candidate.steps)
-
-    return _shortlist([judged(each) for each in candidates])
-
-
-def _shortlist(candidates: Sequence[Candidate]) -> list[Candidate]:
-    """A score can only fall, so none that is below a confirmed one can win."""
-    kept: dict[int | None, Candidate] = {}
-    for each in sorted(candidates, key=Candidate.rank, reverse=True):
-        if None not in kept or each.score == kept[None].score:
-            kept.setdefault(each.unconfirmed_at and each.unconfirmed_at // _SPACING, each)
-    return list(kept.values())
+    def score(self, steps: int, games_at_once: int) -> Score | None:
+        """None until it is over. At least half of its games must have begun within it."""
+        if self.games < max(_LEAST_GAMES, 2 * games_at_once) or steps < self.steps + _LEAST_STEPS:
+            return None
+        return Score(self.total / self.games)

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import hashlib
 import re
+import statistics
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,10 +15,12 @@ from agent.config.resolve import load_plugins, saved_config
 from agent.config.schema import keyword
 from agent.config.settings import Config
 from agent.interfaces import State
-from agent.storage.best import Candidate
+from agent.storage.best import BEST, Score
 from agent.storage.consistency import check_agent
 from agent.storage.container import FORMAT_VERSION, UnreadableCheckpoint, read_tree, write_tree
+from agent.storage.migrations import best_among_checkpoints
 from agent.storage.segments import segments_needed, verify_segments
+from agent.storage.stats import STOP_SCORE_GAMES
 from envs import plugins
 from envs.errors import BadInput
 from envs.protocol import Spaces
@@ -39,6 +42,7 @@ class Checkpoint:
     training: State | None = None  # all else that resuming needs
     format_version: int = FORMAT_VERSION
     wrapper_state: str = ""
+    score: Score | None = None  # of a run's best agent
 
     def write(self) -> None:
         tree = {
@@ -50,6 +54,8 @@ class Checkpoint:
         }
         if self.wrapper_state:
             tree["wrappers"] = states_as_array([self.wrapper_state])
+        if self.score:
+            tree["score"] = self.score
         write_tree(self.path, tree)
 
     @classmethod
@@ -62,7 +68,9 @@ class Checkpoint:
             policy["weights"] = {name: _widened(each) for name, each in policy["weights"].items()}
             check_agent(config, spaces, policy)
             wrappers = states_from_array(tree["wrappers"])[0] if "wrappers" in tree else ""
-            return cls(path, config, spaces, steps, policy, tree["training"], version, wrappers)
+            score = Score(float(tree["score"][0]), tree["score"][1]) if "score" in tree else None
+            training = tree["training"]
+            return cls(path, config, spaces, steps, policy, training, version, wrappers, score)
 
     @property
     def segments(self) -> range:
@@ -160,14 +168,28 @@ def find_checkpoint(path: Path, warn: Callable[[str], None]) -> Checkpoint:
     return checkpoint
 
 
-def _find_best(latest: Checkpoint) -> tuple[Checkpoint, Candidate]:
-    """The checkpoint that `latest` remembers as its run's best."""
+def saved_best(latest: Checkpoint) -> Checkpoint | None:
+    """The best of the agents that the run of `latest` has judged, with its `score`."""
+    if (path := latest.path.with_name(BEST)).exists():
+        return Checkpoint.read(path)
     with expecting_valid(latest.path):
-        noted = latest.training and latest.training["tally"]["best"]
-        if not noted:
-            raise BadInput(f"{latest.path} knows of no best checkpoint: no game had been scored.")
-        best = Candidate(bool(noted[0]), float(noted[1]), int(noted[2]))
-    return Checkpoint.read(latest.path.with_name(checkpoint_name(best.steps))), best
+        if not (noted := best_among_checkpoints(latest.training or {})):
+            return None
+    steps, score = noted
+    return dataclasses.replace(Checkpoint.read(path.with_name(checkpoint_name(steps))), score=score)
+
+
+def _find_best(latest: Checkpoint) -> tuple[Checkpoint, Score]:
+    """No games follow the latest agent, so unless it was evaluated it counts with its last ones."""
+    agents = [(best, best.score)] if (best := saved_best(latest)) and best.score else []
+    with expecting_valid(latest.path):
+        tally = latest.training and latest.training["tally"]
+        if tally and tally["recent"] and tally["evaluated_steps"] != latest.agent_steps:
+            mean = statistics.fmean(game[0] for game in tally["recent"][-STOP_SCORE_GAMES:])
+            agents.insert(0, (latest, Score(mean)))  # so that it wins a tie
+    if not agents:
+        raise BadInput(f"{latest.path} knows of no best checkpoint: no game had been scored.")
+    return max(agents, key=lambda each: each[1].mean)
 
 
 def kept_agents(run: Path, warn: Callable[[str], None]) -> list[Path]:

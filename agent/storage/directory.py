@@ -1,14 +1,16 @@
 """A run directory: owned by one process at a time, never overwritten, bounded in size."""
 
 import contextlib
+import dataclasses
 import re
 import zlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO
 
 from agent.storage import logs
 from agent.storage.atomic import PARTIAL_SUFFIX, check_writable, sync_directory
+from agent.storage.best import BEST, Score
 from agent.storage.checkpoint import (
     FOLDER,
     KEPT,
@@ -16,6 +18,7 @@ from agent.storage.checkpoint import (
     checkpoint_name,
     list_checkpoints,
     newest_checkpoint,
+    saved_best,
 )
 from agent.storage.config_file import CONFIG
 from agent.storage.container import UnreadableCheckpoint
@@ -40,6 +43,7 @@ class RunDirectory:
     def __init__(self, path: Path, warn: Callable[[str], None]) -> None:
         self.path, self._warn = path, warn
         self._checkpoints = path / FOLDER
+        self.best_path = self._checkpoints / BEST
         self._lock: IO[bytes] | None = None
 
     def open(self) -> Checkpoint | None:
@@ -63,7 +67,8 @@ class RunDirectory:
         sync_directory(self.path.parent)
 
     def _check_unused(self) -> None:
-        found = [name for name in (CONFIG, *logs.NAMES) if (self.path / name).exists()]
+        names = (CONFIG, *logs.NAMES, f"{FOLDER}/{BEST}")
+        found = [name for name in names if (self.path / name).exists()]
         if found := found + [path.name for path in list_checkpoints(self._checkpoints)]:
             raise BadInput(
                 f"{self.path} already holds {found[0]}, but no run that can be resumed. "
@@ -93,12 +98,26 @@ class RunDirectory:
         for number, path in stored_segments(self._checkpoints).items():
             if number >= checkpoint.segments.stop:
                 path.unlink()
+        self.set_best_aside(checkpoint)
 
-    def prune(self, keep: Collection[int]) -> None:
-        """Delete all checkpoints but the newest, and those of the steps in `keep`."""
-        for path in list_checkpoints(self._checkpoints)[KEPT_CHECKPOINTS:]:
-            if path not in map(self.checkpoint_path, keep):
-                path.unlink(missing_ok=True)
+    def set_best_aside(self, latest: Checkpoint) -> None:
+        """Earlier releases kept the best agent among the checkpoints, which `prune` deletes."""
+        with contextlib.suppress(UnreadableCheckpoint):
+            if not self.best_path.exists() and (best := saved_best(latest)):
+                dataclasses.replace(best, path=self.best_path, training=None).write()
+
+    def best_score(self) -> Score | None:
+        """It may be from after the newest checkpoint, and stands until a better one comes."""
+        try:
+            return Checkpoint.read(self.best_path).score if self.best_path.exists() else None
+        except UnreadableCheckpoint as error:
+            self._warn(f"{error} The best agent from here on will replace it.")
+            return None
+
+    def prune(self, keep: int = KEPT_CHECKPOINTS) -> None:
+        """Delete all checkpoints but the newest, and the replay that those do not need."""
+        for path in list_checkpoints(self._checkpoints)[keep:]:
+            path.unlink(missing_ok=True)
         unneeded = stored_segments(self._checkpoints)
         for path in list_checkpoints(self._checkpoints) if unneeded else ():
             with contextlib.suppress(UnreadableCheckpoint):

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from agent.interfaces import State
+from agent.storage.best import Score
 
 # Checkpoints of 0.1 do not say which settings were given, so these count as given.
 _GIVEN_IN_FIRST_RELEASE = (
@@ -23,6 +24,14 @@ def migrate_saved(saved: Mapping[str, Any]) -> dict[str, Any]:
         return dict(saved)
     # Version 0.1 knew one layout of images, and saved frame_size if that was what it had found.
     return {**saved, "observation_layout": "channels_last" if "frame_size" in saved else "vector"}
+
+
+def best_among_checkpoints(training: State) -> tuple[int, Score] | None:
+    """The steps and the score of the checkpoint that a run up to 0.3 noted as its best."""
+    if not (noted := training.get("tally", {}).get("best")):
+        return None
+    evaluated, mean, steps, *_ = noted
+    return int(steps), Score(float(mean), bool(evaluated))
 
 
 def given_settings(training: State) -> frozenset[str]:

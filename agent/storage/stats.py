@@ -6,7 +6,6 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 
 from agent.interfaces import FinishedGame, Metrics, State
-from agent.storage.best import NEAR_GAMES, Candidate, after_games, with_candidate
 from agent.storage.game_scores import GameScores
 from agent.storage.running_score import Opening
 
@@ -24,31 +23,19 @@ class RunStats:
         self.metrics: Metrics = {}  # of the latest update
         self.recent: deque[FinishedGame] = deque(maxlen=RECENT_GAMES)
         self.evaluated_steps = 0  # of the latest evaluation
-        self.candidates: list[Candidate] = []  # for the best checkpoint; the best so far is first
 
     def count_update(
         self, steps: int, seconds: float, games: list[FinishedGame], metrics: Metrics
-    ) -> None:
+    ) -> list[FinishedGame]:
+        """Returns `games` with the scores that count."""
         games = [*map(self.by_game.add, games)] if self.by_game.recent else games
         self.steps, self.metrics = steps, metrics
         self.updates += 1
         self.seconds += seconds
         self.games += len(games)
-        if games:
-            scores = [game.score for game in (*self.recent, *games)]
-            self.candidates = after_games(self.candidates, scores, self.games)
         self.recent.extend(games)
         self.opening.add(games, steps, self.games)
-
-    def count_checkpoint(self) -> None:
-        if self.recent and self.steps != self.evaluated_steps:
-            before = _mean(game.score for game in list(self.recent)[-NEAR_GAMES:])
-            new = Candidate(False, before, self.steps, unconfirmed_at=self.games)
-            self.candidates = with_candidate(self.candidates, new)
-
-    def count_evaluation(self, score: float) -> None:
-        self.evaluated_steps = self.steps
-        self.candidates = with_candidate(self.candidates, Candidate(True, score, self.steps))
+        return games
 
     @property
     def mean_score(self) -> float:
@@ -63,14 +50,16 @@ class RunStats:
     def mean_length(self) -> float:
         return _mean(game.length for game in self.recent)
 
+    @property
+    def latest_score(self) -> float:
+        return _mean(game.score for game in list(self.recent)[-STOP_SCORE_GAMES:])
+
     def reached(self, score: float) -> bool:
-        last = list(self.recent)[-STOP_SCORE_GAMES:]
-        return len(last) == STOP_SCORE_GAMES and _mean(game.score for game in last) >= score
+        return len(self.recent) >= STOP_SCORE_GAMES and self.latest_score >= score
 
     def get_state(self) -> State:
         metrics = {name: str(value) for name, value in self.metrics.items()}  # JSON has no NaN
-        recent, best = [list(game) for game in self.recent], next(iter(self.candidates), None)
-        own = {"recent": recent, "metrics": metrics, "best": best}
+        own: State = {"recent": [list(game) for game in self.recent], "metrics": metrics}
         own |= {"by_game": [list(scores) for scores in self.by_game.recent]}
         return vars(self) | own | {"opening": self.opening.get_state()}
 
@@ -83,8 +72,6 @@ class RunStats:
             scores.extend(kept)
         self.metrics = {name: float(text) for name, text in state["metrics"].items()}
         self.evaluated_steps = state["evaluated_steps"]
-        saved = state.get("candidates", [state["best"]] if state["best"] else [])
-        self.candidates = [Candidate(*each) for each in saved]
         self.recent = deque((FinishedGame(*game) for game in state["recent"]), RECENT_GAMES)
 
 

@@ -9,9 +9,7 @@ from pathlib import Path
 from agent.display.terminal import warn
 from agent.storage.atomic import write_atomically
 from agent.storage.checkpoint import FOLDER, list_checkpoints
-from agent.storage.container import UnreadableCheckpoint, read_tree, write_tree
 from agent.storage.directory import RunDirectory
-from agent.storage.segments import segments_needed, stored_segments
 from agent.study.jobs import Job, output_path
 from envs.errors import BadInput
 
@@ -61,21 +59,6 @@ def trim_checkpoints(directory: Path) -> None:
         return
     with contextlib.closing(RunDirectory(directory, warn)) as run, contextlib.suppress(BadInput):
         last = run.open()  # takes the lock, and verifies the one that is to stay
-        if not last or not last.training or last.path != list_checkpoints(folder)[0]:
-            return
-        best = last.training["tally"]["best"]
-        for path in list_checkpoints(folder)[1:]:
-            if best and path == run.checkpoint_path(best[2]):
-                _keep_agent_alone(path)
-            else:
-                path.unlink()
-        for number, path in stored_segments(folder).items():
-            if number not in segments_needed(last.training):
-                path.unlink()
-
-
-def _keep_agent_alone(path: Path) -> None:
-    with contextlib.suppress(UnreadableCheckpoint):
-        tree, _ = read_tree(path)
-        if tree["training"] is not None:
-            write_tree(path, tree | {"training": None})
+        if last and last.path == list_checkpoints(folder)[0]:
+            run.set_best_aside(last)
+            run.prune(keep=1)

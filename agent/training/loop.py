@@ -62,8 +62,9 @@ class TrainingLoop:
         timed.count_iteration(played := sampler.steps - run.steps)
         games, previous, self._clock = sampler.take_finished(), self._clock, time.monotonic()
         metrics = self._info() | metrics
-        run.stats.count_update(sampler.steps, self._clock - previous, games, metrics)
+        counted = run.stats.count_update(sampler.steps, self._clock - previous, games, metrics)
         logs.write_games(games, run.steps, run.seconds)
+        self._records.judge_by_games(counted)
         if (interval := run.config.keep_every) and run.steps % interval < played:
             self._records.keep_agent()
         for game in games:
@@ -89,7 +90,8 @@ class TrainingLoop:
         result, run.new_evaluation = run.new_evaluation, None
         if result is None:
             return False
-        run.stats.count_evaluation(result["mean"])
+        run.stats.evaluated_steps = run.steps
+        self._records.judge_by_evaluation(result["mean"])
         row = {f"eval_{name}": result[name] for name in ("mean", "std", "capped")}
         self._records.logs.write_evaluation(
             {"total_timesteps": run.steps, "time_elapsed": run.seconds, **row}

@@ -1,12 +1,13 @@
 """Keeping a live run and its directory in step: saving it, and going back to a checkpoint."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from agent.algorithms.learner import Learner
 from agent.config.settings import Config
 from agent.display.terminal import warn
-from agent.interfaces import Metrics, Sampler, State, Stateful
+from agent.interfaces import FinishedGame, Metrics, Sampler, State, Stateful
+from agent.storage.best import Score, Stretch
 from agent.storage.checkpoint import KEPT, Checkpoint, checkpoint_name, expecting_valid
 from agent.storage.config_file import write_config
 from agent.storage.directory import RunDirectory
@@ -14,6 +15,7 @@ from agent.storage.logs import Marks, RunLogs, marks_as_state, saved_marks
 from agent.storage.segments import attach_segments, store_segments
 from agent.training.blame import blaming_learner
 from agent.training.run import Run
+from envs.wrapper_state import states_as_array, states_from_array
 
 
 class Records:
@@ -32,6 +34,8 @@ class Records:
         """`parts` is whatever else has state, by its key in a checkpoint."""
         self._run, self._directory, self._learner = run, directory, learner
         self._sampler, self._parts = sampler, {"tally": run.stats, "sampler": sampler, **parts}
+        self._stretch = Stretch()
+        self._best: Score | None = None
 
     def begin(self) -> None:
         # The checkpoint comes first, so that whatever else exists can always be resumed.
@@ -40,7 +44,7 @@ class Records:
         self._open_files({}, self._run.config)
 
     def resume(self, checkpoint: Checkpoint) -> None:
-        run, stats = self._run, self._run.stats
+        run = self._run
         with expecting_valid(checkpoint.path):
             saved: State = {"callbacks": {}, "logged": {}} | (checkpoint.training or {})
             own = attach_segments(checkpoint.path.parent, saved["algorithm"])
@@ -51,11 +55,10 @@ class Records:
                 part.set_state(saved[name])
             run.logged = {name: float(text) for name, text in saved["logged"].items()}
             marks = saved_marks(saved)
-        # One may have been pruned in favour of a later checkpoint that is now lost.
-        path_of = self._directory.checkpoint_path
-        stats.candidates = [each for each in stats.candidates if path_of(each.steps).exists()]
+            self._stretch = Stretch(**saved.get("stretch", {"steps": checkpoint.agent_steps}))
         self._open_files(marks, checkpoint.config)
         self._directory.continue_from(checkpoint)
+        self._best = self._directory.best_score()
         if self.logs.restarted:  # or the new log would be taken for a changed one after a crash
             self.save()
 
@@ -69,37 +72,75 @@ class Records:
 
     def save(self, closing_row: Metrics | None = None) -> Path:
         """A run that had not stopped here would lack the `closing_row`, so resuming removes it."""
-        marks, stats = self.logs.mark(), self._run.stats
+        marks = self.logs.mark()
         if closing_row:
             self.logs.write_progress(closing_row)
         self.logs.sync()
-        stats.count_checkpoint()
         path = self._write_checkpoint(marks)
-        self._directory.prune(keep=[each.steps for each in stats.candidates])
+        self._directory.prune()
         return path
 
+    def judge_by_games(self, games: Sequence[FinishedGame]) -> None:
+        """After each update, with the games that ended in it."""
+        run, stretch = self._run, self._stretch
+        stretch.add(games)
+        if score := stretch.score(run.steps, run.config.games_at_once):
+            if stretch.agent:
+                self._keep_if_best(stretch.steps, stretch.agent, score)
+            self._stretch = Stretch(run.steps, self._agent())
+
+    def judge_by_evaluation(self, mean: float) -> None:
+        self._keep_if_best(self._run.steps, self._agent(), Score(mean, evaluated=True))
+
+    def _keep_if_best(self, steps: int, agent: State, score: Score) -> None:
+        if not self._best or score.mean > self._best.mean:
+            self._write(self._directory.best_path, steps, agent, score=score)
+            self._best = score
+
     def keep_agent(self) -> None:
-        run, policy = self._run, self._learner.policy.get_state()
-        path = self._directory.path / KEPT / checkpoint_name(run.steps)
+        path = self._directory.path / KEPT / checkpoint_name(self._run.steps)
         path.parent.mkdir(exist_ok=True)
-        wrappers = self._sampler.get_wrapper_state()
-        Checkpoint(path, run.config, run.spaces, run.steps, policy, wrapper_state=wrappers).write()
+        self._write(path, self._run.steps, self._agent())
+
+    def _agent(self) -> State:
+        """What training changes of it."""
+        with blaming_learner(self._run.config, "get_state"):
+            policy = self._learner.policy.get_state()
+        return {"policy": policy, "wrappers": states_as_array([self._sampler.get_wrapper_state()])}
+
+    def _write(
+        self,
+        path: Path,
+        steps: int,
+        agent: State,
+        training: State | None = None,
+        score: Score | None = None,
+    ) -> None:
+        run, (wrappers,) = self._run, states_from_array(agent["wrappers"])
+        Checkpoint(
+            path,
+            run.config,
+            run.spaces,
+            steps,
+            agent["policy"],
+            training,
+            wrapper_state=wrappers,
+            score=score,
+        ).write()
 
     def _write_checkpoint(self, marks: Marks) -> Path:
         run, path = self._run, self._directory.checkpoint_path(self._run.steps)
         training: State = {name: part.get_state() for name, part in self._parts.items()}
         with blaming_learner(run.config, "get_state"):
-            own, policy = self._learner.get_state(), self._learner.policy.get_state()
+            own = self._learner.get_state()
         training |= marks_as_state(marks) | {
             "algorithm": store_segments(path.parent, own),
             "logged": {name: str(value) for name, value in run.logged.items()},  # JSON has no NaN
             "given": sorted(run.config.given),
             "identity": run.identity.get_state(),
+            "stretch": vars(self._stretch),
         }
-        wrappers = self._sampler.get_wrapper_state()
-        Checkpoint(
-            path, run.config, run.spaces, run.steps, policy, training, wrapper_state=wrappers
-        ).write()
+        self._write(path, run.steps, self._agent(), training)
         return path
 
     def close(self) -> None:

@@ -66,6 +66,11 @@ class Run:
         return self.stats.mean_score
 
     @property
+    def latest_score(self) -> float:
+        """The mean of the last 20 of `scores`, which `stop_score` is compared with."""
+        return self.stats.latest_score
+
+    @property
     def metrics(self) -> Mapping[str, float]:
         """The latest update's losses and other figures, with all that has been logged."""
         return MappingProxyType(self.stats.metrics | self.logged)

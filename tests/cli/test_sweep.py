@@ -107,12 +107,12 @@ def test_a_killed_study_with_plug_ins_gives_the_same_table_and_edited_code_is_no
 
 
 def test_a_trimmed_run_keeps_its_best_agent_and_can_be_extended(tmp_path):
-    settings = {"save_interval": 1, "lr": 30.0, "seed": 1}
+    settings = {"save_interval": 1, "lr": 30.0, "seed": 1, "eval_interval": 200, "eval_episodes": 1}
     trimmed, whole = (tiny_run(tmp_path / name, num_timesteps=600, **settings) for name in "ab")
     best = choose_checkpoint(str(whole), "best", print)[0]
-    assert best.agent_steps < latest(whole).agent_steps
+    assert best.path.name == "best.safetensors"
     trim_checkpoints(trimmed)
-    assert len(list_checkpoints(trimmed / "checkpoints")) == 2
+    assert len(list_checkpoints(trimmed / "checkpoints")) == 1
     kept = choose_checkpoint(str(trimmed), "best", print)[0]
     assert (kept.weights_sha256(), kept.training) == (best.weights_sha256(), None)
     for run in (trimmed, whole):

@@ -30,7 +30,7 @@ def test_evaluating_changes_nothing_and_the_best_is_kept_and_used(tmp_path):
 
     line = ["evaluate", "--checkpoint", tmp_path / "examined", "--episodes=1", "--json"]
     best = json.loads(command_here(*line, "--which=best").stdout)
-    assert best["agent_steps"] == max(scores, key=lambda each: each[::-1])[0]
+    assert best["agent_steps"] == max(scores, key=lambda each: each[1])[0]
     assert best["which"] == "best by evaluation score"
 
 
