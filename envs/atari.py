@@ -66,9 +66,18 @@ class AtariGame:
         self.action_names = tuple(action.name for action in actions)
         self.spaces = Spaces.of(spec, self.frame_shape, self.action_names)
         self._screens = [] if spec.ram else [np.zeros(frame, np.uint8) for _ in range(2)]
-        self._earlier_picture = np.zeros((*screen, 3), np.uint8) if drawable else None
+        # The screen before the last, in grey and in RGB, whatever the agent sees.
+        shapes = (screen, (*screen, 3)) if drawable else ()
+        self._earlier_pictures = [np.zeros(shape, np.uint8) for shape in shapes]
         self.score = self.reward_sum = 0.0
         self._life_lost = False
+        # Up to release 0.3, a fall to 0 lives was no lost life and hidden steps earned no reward.
+        # A game that was saved in mid-play then can only be replayed under those rules.
+        self.earlier_rules = False
+
+    @property
+    def console(self) -> "AtariGame":
+        return self
 
     @property
     def info(self) -> dict[str, Any]:
@@ -94,14 +103,15 @@ class AtariGame:
     def step(self, action: int) -> Outcome:
         ale, skip = self.ale, self._spec.frame_skip
         reward = self._hold(self._actions[action], skip)
+        # Some games count spare lives, so they play on after the count has fallen to 0.
+        goes_on = ale.lives() > 0 if self.earlier_rules else not ale.game_over()
+        self._life_lost = life_lost = goes_on and ale.lives() < self._lives
+        if life_lost and self._serve:
+            hidden = sum(self._hold(each, skip) for each in (Action.NOOP.value, *self._serve))
+            reward += 0 if self.earlier_rules else hidden
         if self._spec.clip_rewards:
             reward = (reward > 0) - (reward < 0)
         self.reward_sum += reward
-        # Some games show no lives for a few frames before they are over.
-        self._life_lost = life_lost = 0 < ale.lives() < self._lives
-        if life_lost and self._serve:
-            for hidden in (Action.NOOP.value, *self._serve):
-                self._hold(hidden, skip)
         self._lives = ale.lives()
         game_over = ale.game_over()
         return Outcome(reward, life_lost, game_over, self._frames_left == 0 and not game_over)
@@ -112,7 +122,7 @@ class AtariGame:
         frames = min(frames, self._frames_left)
         self._frames_left -= frames
         if frames == 0:
-            self._keep_screen(0)
+            self._keep_earlier_screen()
         reward = 0
         for remaining in range(frames, 0, -1):
             if not sticky or self._random.random() >= sticky:
@@ -120,16 +130,18 @@ class AtariGame:
             gain = ale.act(self._held)  # once the game is over this does nothing
             reward += gain if gain >= 0 else unwrapped_reward(gain, self.score + reward)
             if remaining == min(2, frames):
-                self._keep_screen(0)
-                if self._earlier_picture is not None:
-                    ale.getScreenRGB(self._earlier_picture)
-        self._keep_screen(1)
+                self._keep_earlier_screen()
+        if self._screens:
+            self._read_screen(self._screens[1])
         self.score += reward
         return reward
 
-    def _keep_screen(self, index: int) -> None:
+    def _keep_earlier_screen(self) -> None:
         if self._screens:
-            self._read_screen(self._screens[index])
+            self._read_screen(self._screens[0])
+        if self._earlier_pictures:
+            self.ale.getScreenGrayscale(self._earlier_pictures[0])
+            self.ale.getScreenRGB(self._earlier_pictures[1])
 
     def observe(self, out: np.ndarray) -> None:
         if self._spec.ram:
@@ -137,11 +149,15 @@ class AtariGame:
         else:  # many games draw a sprite on every other frame only
             np.maximum(self._screens[0], self._screens[1], out=out)
 
-    def render(self) -> np.ndarray:
-        picture = self.ale.getScreenRGB()
-        if self._earlier_picture is not None:  # or those sprites would be missing from a video
-            np.maximum(picture, self._earlier_picture, out=picture)
+    def screen(self, color: bool) -> np.ndarray:
+        """The emulator's own grey is not the luma of its RGB in every game."""
+        picture = self.ale.getScreenRGB() if color else self.ale.getScreenGrayscale()
+        if self._earlier_pictures:  # or those sprites would be missing from a video
+            np.maximum(picture, self._earlier_pictures[color], out=picture)
         return picture
+
+    def render(self) -> np.ndarray:
+        return self.screen(color=True)
 
     def close(self) -> None:
         """The emulator holds nothing but memory."""

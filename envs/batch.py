@@ -114,22 +114,31 @@ class GameBatch:
         """
         game = self._games[row]
         self._numbers[row] = recording.number
+        arrived = self._play_again(row, recording, on_step)
+        if not arrived and game.console:
+            game.console.earlier_rules = True
+            arrived = self._play_again(row, recording, on_step)
+            game.console.earlier_rules = False
+        if arrived:
+            self._histories[row] = array("H", recording.actions)
+        else:
+            self._numbers[row] += 1
+            game.wrappers.set_state(recording.wrappers_now)
+            self.start(row)
+        return arrived
+
+    def _play_again(self, row: int, recording: Recording, on_step: Callable[[], None]) -> bool:
+        """Whether the recorded actions lead to the recorded point."""
+        game = self._games[row]
         game.wrappers.set_state(recording.wrappers_at_start)
         self.start(row)
         for action in recording.actions:
             on_step()
             outcome = game.step(self._own_actions[row][action])
             if outcome.game_over or outcome.capped:
-                break
-        else:
-            game.observe(self._frames[row])
-            if self._fingerprint(row) == recording.fingerprint:
-                self._histories[row] = array("H", recording.actions)
-                return True
-        self._numbers[row] += 1
-        game.wrappers.set_state(recording.wrappers_now)
-        self.start(row)
-        return False
+                return False
+        game.observe(self._frames[row])
+        return self._fingerprint(row) == recording.fingerprint
 
     def _fingerprint(self, row: int) -> int:
         game = self._games[row]

@@ -58,6 +58,10 @@ class WorkerFailure(RunFailure):
     """An emulator process died, hung or raised."""
 
 
+class GameFailure(RunFailure):
+    """A game gave something unusable. No restart and no setting of the learner would mend it."""
+
+
 class NotFinite(RunFailure):
     """A number that must be finite is NaN or infinite."""
 
@@ -86,5 +90,7 @@ def user_traceback(error: BaseException) -> str:
 
 def error_report(error: BaseException) -> str:
     """What another process says of `error`, to follow the word "raised"."""
+    if isinstance(error, GameFailure):
+        return f"an error: {error}".removesuffix(".")
     text = user_traceback(error)
     return f"an error:\n{text}" if text.startswith("Traceback") else text

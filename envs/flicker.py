@@ -15,7 +15,7 @@ class Flickering:
         self._game, self._chance = game, chance
         self.spaces, self.frame_shape = game.spaces, game.frame_shape
         self.action_names, self.wrappers = game.action_names, game.wrappers
-        self.render, self.close = game.render, game.close
+        self.render, self.close, self.console = game.render, game.close, game.console
 
     @property
     def score(self) -> float:

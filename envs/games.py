@@ -7,7 +7,7 @@ from traceback import walk_tb
 
 import numpy as np
 
-from envs.errors import BadInput, user_traceback
+from envs.errors import BadInput, GameFailure, user_traceback
 from envs.flicker import Flickering
 from envs.info import as_number, look_up
 from envs.protocol import Game, GameSpec, Spaces
@@ -50,6 +50,8 @@ def describe(spec: GameSpec) -> Spaces:
                 return game.spaces
     except BadInput:
         raise
+    except GameFailure as error:
+        raise BadInput(str(error)) from None
     except Exception as error:
         raise BadInput(f"{spec.label} {_explain(error)}") from error
 

@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.wrappers import FrameStackObservation
 
-from envs.errors import BadInput
+from envs.errors import BadInput, GameFailure
 from envs.layouts import ObservationReader, is_image
 from envs.protocol import GameSpec, Outcome, Spaces
 from envs.registry import Env, apply_wrapper, make_environment
@@ -27,6 +27,7 @@ class GymnasiumGame:
             if spec.atari
             else ScoredEnv(make_environment(spec.game, drawable), spec.clip_rewards)
         )
+        self.console = self._base.console if isinstance(self._base, AtariEnv) else None
         env: Env = self._base
         for wrapper in spec.wrappers:
             env = apply_wrapper(wrapper, env)
@@ -90,16 +91,32 @@ class GymnasiumGame:
         return Outcome(float(reward), self._base.lives_lost > lives_lost, bool(over), bool(capped))
 
     def observe(self, out: np.ndarray) -> None:
-        out[:] = self._reader.read(self._observation)
+        values = self._reader.read(self._observation)
+        if values.dtype.kind == "f" and not (finite := np.isfinite(values)).all():
+            raise GameFailure(
+                f"{self._spec.label} gave an observation that holds {values[~finite][0]}: "
+                "mend the game, or its wrappers."
+            )
+        out[:] = values
 
     def render(self) -> np.ndarray | None:
         if self._env.render_mode == "rgb_array":
             with contextlib.suppress(gymnasium.error.DependencyNotInstalled):
-                picture = np.asarray(self._env.render())
-                if picture.dtype.kind in "bf" and picture.max() <= 1:
-                    picture = np.rint(255 * picture)
-                return picture.clip(0, 255).astype(np.uint8)
+                picture: Any = self._env.render()
+                return None if picture is None else self._as_rgb(np.atleast_3d(picture))
         return None
+
+    def _as_rgb(self, picture: np.ndarray) -> np.ndarray:
+        numeric = picture.dtype.kind in "biuf"
+        if not (numeric and picture.size and picture.shape[2:] in ((1,), (3,), (4,))):
+            raise GameFailure(
+                f"{self._spec.label} drew a picture of {picture.dtype} {picture.shape}. "
+                "Its render() must give rows and columns of grey, RGB or RGBA pixels."
+            )
+        picture = picture.repeat(3, axis=2) if picture.shape[2] == 1 else picture[..., :3]
+        if picture.dtype.kind in "bf" and picture.max() <= 1:
+            picture = np.rint(255 * picture)
+        return picture.clip(0, 255).astype(np.uint8, order="C")
 
     def close(self) -> None:
         self._env.close()

@@ -2,13 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
 from envs import plugins
 from envs.errors import BadInput
 from envs.wrapper_state import StatefulWrappers
+
+if TYPE_CHECKING:
+    from envs.atari import AtariGame
 
 STACK_LAYOUTS = ("stack_first", "stack_last")
 LAYOUTS = ("vector", "channels_last", "channels_first", *STACK_LAYOUTS)
@@ -187,6 +190,10 @@ class Game(Protocol):
     wrappers: StatefulWrappers
     action_names: tuple[str, ...]
     frame_shape: tuple[int, ...]  # (features,), or [stack], rows, columns, [3]
+
+    @property
+    def console(self) -> "AtariGame | None":
+        """The Atari game itself, beneath any wrappers."""
 
     @property
     def score(self) -> float:

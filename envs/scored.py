@@ -37,44 +37,46 @@ class AtariEnv(gymnasium.Env[np.ndarray, Any]):
     """A whole Atari game under its protocol. It shows one resized frame, or the scaled RAM."""
 
     def __init__(self, spec: GameSpec, drawable: bool = False) -> None:
-        self._game, self._spec = AtariGame(spec, drawable), spec
+        self.console, self._spec = AtariGame(spec, drawable), spec
         self.metadata = {"render_modes": ["rgb_array"], "render_fps": 60 / spec.frame_skip}
         self.render_mode = "rgb_array" if drawable else None
-        self.action_space = spaces.Discrete(self._game.spaces.num_actions)
+        self.action_space = spaces.Discrete(self.console.spaces.num_actions)
         self.observation_space = (
-            spaces.Box(0, 1, self._game.frame_shape, np.float32)
+            spaces.Box(0, 1, self.console.frame_shape, np.float32)
             if spec.ram
-            else spaces.Box(0, 255, (*[spec.frame_size] * 2, *self._game.frame_shape[2:]), np.uint8)
+            else spaces.Box(
+                0, 255, (*[spec.frame_size] * 2, *self.console.frame_shape[2:]), np.uint8
+            )
         )
-        self.ale = self._game.ale  # where wrappers written for ale-py's environment look for it
+        self.ale = self.console.ale  # where wrappers written for ale-py's environment look for it
         self.lives_lost = self.resets = 0
 
     @property
     def raw_score(self) -> float:
-        return self._game.score
+        return self.console.score
 
     def get_action_meanings(self) -> list[str]:
-        return list(self._game.spaces.action_names)
+        return list(self.console.spaces.action_names)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
         self.resets += 1
-        self._game.reset(int(self.np_random.integers(2**31)) if seed is None else seed)
-        return self._observe(), self._game.info
+        self.console.reset(int(self.np_random.integers(2**31)) if seed is None else seed)
+        return self._observe(), self.console.info
 
     def step(self, action: Any) -> Step:
-        if not 0 <= action < self._game.spaces.num_actions:
+        if not 0 <= action < self.console.spaces.num_actions:
             raise ValueError(f"the action {action} is not in {self.action_space}")
-        reward, life_lost, game_over, capped = self._game.step(int(action))
+        reward, life_lost, game_over, capped = self.console.step(int(action))
         self.lives_lost += life_lost
-        return self._observe(), float(reward), game_over, capped, self._game.info
+        return self._observe(), float(reward), game_over, capped, self.console.info
 
     def _observe(self) -> np.ndarray:
-        frame = np.empty(self._game.frame_shape, self.observation_space.dtype)
-        self._game.observe(frame)
+        frame = np.empty(self.console.frame_shape, self.observation_space.dtype)
+        self.console.observe(frame)
         return frame if self._spec.ram else resize(frame[None], self._spec.frame_size)[0]
 
     def render(self) -> Any:
-        return self._game.render()
+        return self.console.render()

@@ -14,7 +14,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from envs.errors import WorkerFailure
+from envs.errors import GameFailure, WorkerFailure
 from envs.processes import reap, receive, send
 
 _PULSE_SECONDS = 0.5
@@ -65,6 +65,8 @@ class Link:
             status = self._process.returncode
             how = f"signal {-status}" if status < 0 else f"status {status}"
             raise WorkerFailure(f"an emulator process died ({how})") from None
+        if "failure" in reply:
+            raise GameFailure(reply["failure"])
         if "error" in reply:
             raise WorkerFailure(f"a game raised {reply['error']}")
         return reply, arrays

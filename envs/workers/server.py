@@ -8,7 +8,7 @@ from typing import Any
 
 from envs.batch import GameBatch
 from envs.buffers import map_buffers
-from envs.errors import error_report
+from envs.errors import GameFailure, error_report
 from envs.processes import enter_child, receive, send
 from envs.protocol import GameSpec, Spaces
 from envs.recordings import Recording
@@ -34,9 +34,11 @@ def serve(setup: dict[str, Any]) -> None:
                 reply, arrays = respond(batches[channel], request, pulse(channel, channels))
                 send(channel, reply, *arrays)
     except Exception as error:  # a game's own, or a closed channel: then nobody is listening
+        final = isinstance(error, GameFailure)
+        reply = {"failure": str(error)} if final else {"error": error_report(error)}
         for channel in channels:
             with contextlib.suppress(OSError):
-                send(channel, {"error": error_report(error)})
+                send(channel, reply)
     finally:
         for batch in batches.values():
             batch.close()

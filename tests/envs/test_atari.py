@@ -54,6 +54,48 @@ def test_score_is_raw_and_spans_lives_while_rewards_are_signs():
         assert stack[..., -1].any()
 
 
+def lives_after_each_loss(spec):
+    """Of a game that is played at random until it shows no lives, and left alone from then on."""
+    game, lives = AtariGame(spec), []
+    game.reset(0)
+    for action in random_actions(3000, len(game.action_names)):
+        outcome = game.step(action if game.ale.lives() else 0)
+        lives += [game.ale.lives()] * outcome.life_lost
+        if outcome.game_over or outcome.capped:
+            break
+    return lives, outcome.game_over
+
+
+@pytest.mark.parametrize(
+    ("spec", "lives"),
+    [
+        (GameSpec("bank_heist"), [3, 2, 1, 0]),
+        (GameSpec("donkey_kong", max_frames=12_000), [1, 0]),  # it waits for FIRE at 0 too
+        (GameSpec("qbert", fire_reset=False), [3, 2, 1]),  # it shows 0 only once it is over
+    ],
+)
+def test_a_life_is_lost_wherever_the_game_goes_on(spec, lives):
+    assert lives_after_each_loss(spec) == (lives, True)
+
+
+def test_points_in_the_hidden_steps_after_a_lost_life_are_rewarded():
+    game = AtariGame(GameSpec("riverraid", clip_rewards=False))
+    game.reset(0)
+    outcomes = [game.step(action) for action in random_actions(310, 18)]
+    assert [each.reward for each in outcomes if each.life_lost] == [30]
+    assert sum(each.reward for each in outcomes) == game.score
+
+
+def test_a_new_games_picture_holds_nothing_of_the_last_game():
+    game = AtariGame(GameSpec("pong", noop_max=0, fire_reset=False), drawable=True)
+    game.reset(0)
+    first = game.render()
+    for _ in range(30):
+        game.step(2)
+    game.reset(0)
+    np.testing.assert_array_equal(game.render(), first)
+
+
 def test_a_lost_life_need_not_end_the_episode():
     batch, buffers, _ = one_game(GameSpec("breakout", terminal_on_life_loss=False))
     steps = play(batch, buffers, [0] * 400)

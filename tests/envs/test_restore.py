@@ -5,6 +5,7 @@ import pytest
 
 from envs.names import atari_games
 from envs.protocol import GameSpec
+from envs.recordings import Recording
 from tests.envs.playing import one_game, play, random_actions
 
 # Those whose emulator state does not round-trip, or whose reset remembers earlier play.
@@ -40,6 +41,13 @@ def test_a_replay_that_arrives_elsewhere_starts_the_next_game():
     play(batch, buffers, [2] * 40)
     assert not batch.replay(0, batch.record(0)._replace(actions=[3] * 40))
     assert batch.record(0)[:2] == (1, [])
+
+
+def test_a_game_that_release_0_3_saved_on_its_last_spare_life_is_restored():
+    batch, _, num_actions = one_game(GameSpec("bank_heist"))
+    saved = Recording(0, random_actions(527, num_actions).tolist(), fingerprint=3737591580)
+    assert batch.replay(0, saved)
+    assert batch.record(0) == saved
 
 
 @pytest.mark.slow
