@@ -1,6 +1,7 @@
 """A report as the table that a paper prints. Names come from users' files, so all are escaped."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Collection
 from typing import Any
@@ -25,7 +26,44 @@ _ESCAPES = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "±": r"$\pm$",
     "†": r"$^\dagger$",
     "\ufffd": "?",
+    "\u2212": "$-$",
+    "\u2013": "--",
+    "\u2014": "---",
+    "\u2018": "`",
+    "\u2019": "'",
+    "“": "``",
+    "”": "''",
+    "ß": r"\ss{}",
+    "ø": r"\o{}",
+    "æ": r"\ae{}",
+    "ł": r"\l{}",
+    "°": r"$^\circ$",
+    "²": "$^2$",
+    "³": "$^3$",
 }
+_SYMBOLS = {
+    "≥": "geq",
+    "≤": "leq",
+    "≠": "neq",
+    "≈": "approx",
+    "\u00d7": "times",
+    "÷": "div",
+    "·": "cdot",
+    "→": "rightarrow",
+    "←": "leftarrow",
+    "∞": "infty",
+    "∇": "nabla",
+    "√": "surd",
+    "∈": "in",
+}
+_GREEK_CAPITALS = "ΓΔΘΛΞΠΣΦΨΩ"  # the others look like Latin letters, and have no command
+_ACCENTS = dict(
+    zip(
+        "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030c\u0327",
+        "`'^~=u.\"rvc",
+        strict=True,
+    )
+)
 
 
 def as_latex(report: Report, label: str, everything: bool) -> str:
@@ -65,7 +103,7 @@ def _caption(report: Report, bold: bool) -> str:
     runs = [cell["runs"] for cell in report["table"]]
     after = f" after {span(steps)} steps" if steps else ""
     over = f"mean ± s.d. of {span(runs)} runs" if max(runs) > 1 else "one run each"
-    kind = "Evaluation" if report["score"] == "evaluation" else "Training"
+    kind = {"evaluation": "Evaluation", "tag": "Logged"}.get(report["score"], "Training")
     sentences = [report["title"] or f"{kind} scores{after}, {over}"]
     if _has_aggregate(report):
         games = len(report["ranked_games"])
@@ -74,7 +112,7 @@ def _caption(report: Report, bold: bool) -> str:
     if bold:
         sentences.append("Bold: its 95% interval lies above all others")
     if any(cell["stalled"] for cell in report["table"]):
-        sentences.append("†Most games hit the frame cap")
+        sentences.append("†Some games hit the frame cap")
     return " ".join(f"{sentence.rstrip('.')}." for sentence in sentences)
 
 
@@ -105,4 +143,20 @@ def _table(section: Section, label: str, bold: Collection[tuple[str, str]] = ())
 
 
 def _escape(text: str) -> str:
-    return re.sub(r"(?<![\w-])-(?=\d)", "$-$", "".join(_ESCAPES.get(c, c) for c in text))
+    letters = map(_as_ascii, unicodedata.normalize("NFC", text))
+    return re.sub(r"(?<![\w-])-(?=\d)", "$-$", "".join(letters))
+
+
+def _as_ascii(letter: str) -> str:
+    """pdfLaTeX stops at most other characters. One that has no command is shown as its code."""
+    if letter in _ESCAPES or letter.isascii():
+        return _ESCAPES.get(letter, letter)
+    if letter in _SYMBOLS:
+        return f"$\\{_SYMBOLS[letter]}$"
+    if letter in _GREEK_CAPITALS or ("\u03b1" <= letter <= "\u03c9" and letter != "\u03bf"):
+        name = unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
+        return f"$\\{name.capitalize() if letter.isupper() else name}$"
+    parts = unicodedata.normalize("NFKD", letter)
+    if len(parts) == 2 and parts[0].isascii() and parts[1] in _ACCENTS:
+        return f"\\{_ACCENTS[parts[1]]}{{{parts[0]}}}"
+    return "".join(map(_as_ascii, parts)) if parts != letter else f"{{[}}U+{ord(letter):04X}]"

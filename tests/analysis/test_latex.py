@@ -31,3 +31,18 @@ def test_two_seeds_earn_no_bold_and_the_other_tables_come_on_request(tmp_path):
     assert r"\label{tab:scores-3}" in (tmp_path / "all.tex").read_text()
     with pytest.raises(BadInput, match="--label"):
         report(tmp_path, label=r"}\input{x")
+
+
+@pytest.mark.parametrize(
+    ("name", "written"),
+    [
+        ("\u03b3≥0.9", r"$\gamma$$\geq$0.9"),
+        ("Q(λ) Δ", r"Q($\lambda$) $\Delta$"),
+        ("5 \u00b5s, naïve", r"5 $\mu$s, na\"{i}ve"),
+        ("快", "{[}U+5FEB]"),
+    ],
+)
+def test_a_table_holds_only_characters_that_pdflatex_knows(name, written, tmp_path):
+    write_seeds(tmp_path, "a2c", "pong", [1])
+    report(f"{name}={tmp_path}", out=tmp_path / "table.tex")
+    assert f"Game & {written} " in (tmp_path / "table.tex").read_text()
