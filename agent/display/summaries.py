@@ -94,6 +94,7 @@ def evaluation(report: dict[str, Any]) -> str:
     interval = "needs two or more different scores"
     if report["ci95"]:
         interval = "{:,.2f} to {:,.2f}".format(*report["ci95"])
+    unrated = "none, since a capped game is not a whole one" if report["capped"] else "no reference"
     return _table(
         **{
             "game": report["game"],
@@ -103,7 +104,7 @@ def evaluation(report: dict[str, Any]) -> str:
             "mean score": f"{report['mean']:,.2f}",
             "spread": spread,
             "95% interval": interval,
-            "human-normalised": "no reference" if normalized is None else f"{normalized:.3f}",
+            "human-normalised": unrated if normalized is None else f"{normalized:.3f}",
         }
     )
 

@@ -104,7 +104,9 @@ def summarize(games: Sequence[FinishedGame], spec: GameSpec, greedy: bool) -> di
         if len(set(scores)) > 1 and (count := distinct_games(spec, greedy, len(scores))) > 1:
             half_width = float(stdtrit(count - 1, 0.975)) * deviation / math.sqrt(count)
             interval = [mean - half_width, mean + half_width]
-    reference = reference_for(spec)
+    # The references are of whole games. One that was cut off may look far better, as in Skiing.
+    capped = sum(game.capped for game in games)
+    reference = None if capped else reference_for(spec)
     return {
         "scores": scores,
         "lengths": [game.length for game in games],
@@ -112,5 +114,5 @@ def summarize(games: Sequence[FinishedGame], spec: GameSpec, greedy: bool) -> di
         "std": deviation,
         "ci95": interval,
         "human_normalized": reference.normalize(mean) if reference else None,
-        "capped": sum(game.capped for game in games),
+        "capped": capped,
     }

@@ -17,7 +17,12 @@ def test_summary():
     summary = summarize(games(1, 2, 3), GameSpec("pong"), greedy=False)
     assert (summary["mean"], summary["std"], summary["capped"]) == (2, 1, 1)
     assert summary["ci95"] == pytest.approx([2 - 2.48414, 2 + 2.48414], abs=1e-5)
-    assert summary["human_normalized"] == pytest.approx(22.7 / 35.3)
+
+
+def test_only_whole_games_have_a_human_normalised_score():
+    whole, capped = (summarize(games(1, top), GameSpec("pong"), greedy=False) for top in (2, 3))
+    assert whole["human_normalized"] == pytest.approx(22.2 / 35.3)
+    assert capped["human_normalized"] is None
 
 
 def test_one_game_has_no_interval_and_an_unrated_game_no_normalised_score():
