@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from agent.analysis.readers.evaluations import evaluation_file
-from agent.display.terminal import say, warn
+from agent.display.terminal import note, say, warn
 from agent.storage.atomic import check_writable, write_atomically
 from agent.storage.checkpoint import FOLDER, list_checkpoints
 from agent.study.display import printable
 from agent.study.saved import read_saved, run_directories
 from envs.errors import BadInput, RunFailure
 from envs.names import title
+from envs.protocol import GameSpec
 
 _NO_EFFECT = ("checkpoint", "num_env", "json")
 _FOR_ONE_AGENT = ("view", "video", "saliency", "random")
@@ -57,7 +58,7 @@ def evaluate_folder(
                 ):
                     return None
                 report["request"] = request
-                _write(run, report)
+                _keep(run, report)
         except (BadInput, RunFailure) as error:
             failures.append(error)
             warn(f"{name} was not evaluated: {error}")
@@ -72,16 +73,12 @@ def evaluate_folder(
 
 
 def keep_with_run(options: Mapping[str, Any], report: Report) -> None:
-    """If `options` name one run directory, unless it has a current result of more games."""
+    """If `options` name one run directory."""
     run = Path(options["checkpoint"] or "")
     if any(map(options.get, _FOR_ONE_AGENT)) or not (run / FOLDER).is_dir():
         return
-    request, kept = _request(run, options), _kept(_place(run, report))
-    current = kept and kept["request"].get("run_steps") == request["run_steps"]
-    if kept and current and len(kept["scores"]) > len(report["scores"]):
-        return
     try:
-        _write(run, report | {"request": request})
+        _keep(run, report | {"request": _request(run, options)})
     except OSError as error:
         warn(f"the result is not kept in {run}: {error.strerror}.")
 
@@ -98,20 +95,29 @@ def _several_games(run: Path) -> list[str]:
     return title(saved.settings["env"]).split("+") if saved and several else []
 
 
-def _place(run: Path, report: Report) -> Path:
+def _keep(run: Path, report: Report) -> None:
+    """Under its game's name, unless that is the run's one game. A fuller result there stays."""
     game = None if report["game"] == report["trained_on"] else report["game"]
-    return run / evaluation_file(game, "curve" in report)
+    path, saved = run / evaluation_file(game, "curve" in report), read_saved(run)
+    own_cap = (saved and saved.settings.get("max_frames")) or GameSpec.max_frames
 
+    def fullness(result: Report) -> tuple[int, bool, int]:
+        """Whole games count most, then being of the run as it now is, then the number of games."""
+        cap = min(result["protocol"].get("max_frames", own_cap), own_cap)
+        current = result["request"].get("run_steps") == report["request"]["run_steps"]
+        return cap, current, len(result["scores"])
 
-def _write(run: Path, report: Report) -> None:
-    """Under its game's name, unless that is the run's one game."""
-    write_atomically(_place(run, report), f"{json.dumps(report)}\n".encode())
+    if (kept := _kept(path)) and fullness(kept) > fullness(report):
+        note(f"{printable(str(path))} stays, since it is of more or longer games than this result.")
+    else:
+        write_atomically(path, f"{json.dumps(report)}\n".encode())
 
 
 def _kept(path: Path) -> Report | None:
     try:
         report: Report = json.loads(path.read_bytes())
-        return report if {**report["request"]} and report["scores"] and _summary(report) else None
+        whole = {**report["request"], **report["protocol"]} and report["scores"]
+        return report if whole and _summary(report) else None
     except (OSError, ValueError, LookupError, TypeError):
         return None
 

@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from tests.helpers import command_here
 from tests.study.studies import tiny_run
 
@@ -27,3 +29,20 @@ def test_each_result_is_kept_with_its_run_and_only_what_has_changed_is_played_ag
     assert "1 of 2 runs could not be evaluated" in result.stderr
     assert json.loads(kept[1].read_text())["seed"] == 5
     assert "--view is for one agent" in command_here(*line, tmp_path, "--view").stderr
+
+
+@pytest.mark.parametrize("given", [".", "a"], ids=["the folder", "the run"])
+def test_a_quick_look_never_replaces_a_fuller_result(given, tmp_path):
+    kept = tiny_run(tmp_path / "a") / "evaluation.json"
+
+    def evaluate(*flags):
+        result = command_here("evaluate", "--num_env=1", "--checkpoint", tmp_path / given, *flags)
+        assert result.returncode == 0
+        saved = json.loads(kept.read_text())
+        return len(saved["scores"]), saved["protocol"]["max_frames"], "stays" in result.stderr
+
+    assert evaluate("--episodes=4", "--max_frames=5") == (4, 5, False)
+    assert evaluate("--episodes=2") == (2, 18_000, False)
+    assert evaluate("--episodes=1") == (2, 18_000, True)
+    assert evaluate("--episodes=3", "--max_frames=5") == (2, 18_000, True)
+    assert evaluate("--episodes=3") == (3, 18_000, False)
