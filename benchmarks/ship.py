@@ -47,7 +47,7 @@ def main() -> None:
         result = {"score": round(run.final_score, 1), "games": run.final_games}
         result |= {"capped_share": run.capped_share or 0, "seed": config.seed, "agent_steps": end}
         save_entry("yardstick", config.env, result)
-        if run.stalled:
+        if result["capped_share"] > 0.5:
             print(f"Only its score is kept, since it stalls: {run.path}")
             continue
         steps = np.linspace(curve.x[0], end, POINTS)

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from agent.analysis.aggregates import RESAMPLES
-from agent.analysis.logs import EVALUATIONS, FINAL_GAMES, GAMES, MEANS, MONITORS
+from agent.analysis.logs import FINAL_GAMES
+from agent.analysis.readers.sources import EVALUATIONS, GAMES, MEANS, MONITORS
 from agent.analysis.report import MOST_PAIRED
 from agent.analysis.words import listing
 from agent.display.summaries import count
@@ -22,7 +23,12 @@ def caveats(report: dict[str, Any]) -> list[str]:
     lines.append(f"{label}: {'; '.join(report['protocols'])}.")
     if report["protocol_assumed"] and report["protocols"] != ["unknown"]:
         lines.append("For another trainer's logs, that is assumed from the game's id.")
-    scores = {"training": _of_training, "last_tenth": _of_last_tenth, "evaluation": _of_evaluations}
+    scores = {
+        "training": _of_training,
+        "last_tenth": _of_last_tenth,
+        "evaluation": _of_evaluations,
+        "tag": _of_tag,
+    }
     lines += [*scores[report["score"]](report["runs"]), *_of_steps(report["runs"])]
     return [*lines, *_of_aggregates(report), *_of_published(report)]
 
@@ -49,6 +55,13 @@ def _of_last_tenth(runs: list[dict[str, Any]]) -> Iterator[str]:
     yield (
         f"A run's score is the mean raw score of its last {FINAL_GAMES} training games, or of "
         "those in its last tenth if they are fewer."
+    )
+
+
+def _of_tag(runs: list[dict[str, Any]]) -> Iterator[str]:
+    yield (
+        f"A run's score is the mean of {listing([runs[0]['source']])} over its last tenth, or over "
+        f"its last {FINAL_GAMES} values if they are fewer."
     )
 
 
@@ -82,15 +95,14 @@ def _of_aggregates(report: dict[str, Any]) -> Iterator[str]:
     games = {cell["game"] for cell in report["table"]}
     if stalled := [f"{c['method']} on {c['game']}" for c in report["table"] if c["stalled"]]:
         yield (
-            "Marked as capped, since most games of a run hit the frame cap, which an agent can do "
-            f"by stalling: {listing(stalled, 20)}. Such a game is left out of the aggregates, "
-            "estimates and probabilities."
+            "An agent can reach the frame cap by stalling, so in all but the raw scores a capped "
+            f"game counts as no better than random play: {listing(stalled, 20)}."
         )
-    if left_out := sorted(games - {*report["ranked_games"], *report["stalled_games"]}):
+    if left_out := sorted(games - {*report["ranked_games"]}):
         yield f"Not aggregated, for want of a method or a reference: {', '.join(left_out)}."
     ranked = {place["method"] for place in report["ranking"]}
     if ranked and (unranked := [method for method in report["methods"] if method not in ranked]):
-        yield f"Not ranked, since they are short or played too few games: {listing(unranked, 20)}."
+        yield f"Not ranked, since they played too few games: {listing(unranked, 20)}."
     if len(report["methods"]) > MOST_PAIRED:
         yield "Probabilities of improvement are shown against the first in rank; the JSON has all."
 

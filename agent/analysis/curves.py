@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agent.analysis.logs import FINAL_GAMES, GAMES, Run
+from agent.analysis.logs import FINAL_GAMES, Run
 from agent.analysis.readers.metrics import EVALUATION_MEANS
+from agent.analysis.readers.sources import GAMES
 from agent.analysis.units import agent_steps, detect_unit
 from agent.storage.running_score import opening_games
 from envs.errors import BadInput
@@ -41,10 +42,8 @@ def run_curve(run: Run, axes: Axes) -> Curve | None:
             return None
         (steps, values), seconds = np.array(run.evaluation.curve).T, None
     elif axes.y != SCORE:
-        names: Sequence[str] = EVALUATION_MEANS if axes.y.lower() in EVALUATION_MEANS else [axes.y]
-        if run.config.game_count > 1:  # the game's own column, where it has one
-            names = [f"{name}/{run.config.game_title}" for name in names] + [*names]
-        if (series := run.metrics.series(*names)) is None:
+        names: Sequence[str] = EVALUATION_MEANS if axes.y.lower() == "eval_mean" else [axes.y]
+        if (series := run.series(*names)) is None:
             return None
         steps, seconds, values, _ = series
     elif len(values := run.games.scores) == 0:

@@ -2,12 +2,15 @@
 
 import difflib
 import fnmatch
+import os
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
 
-from agent.analysis.logs import EVALUATIONS, Run
+from agent.analysis.logs import Run
 from agent.analysis.readers.configs import RULES, VARIANT
+from agent.analysis.readers.sources import EVALUATIONS, MEANS
 from agent.analysis.words import listing, printable
 from envs.errors import BadInput
 
@@ -17,8 +20,8 @@ Groups = dict[str, dict[str, list[Run]]]  # by game, then by method
 def group_runs(runs: Sequence[Run]) -> Groups:
     """Runs of one name that differ in settings or in kind are different methods, and named so."""
     namesakes = defaultdict(list)
-    for run in runs:
-        namesakes[run.label or run.name or run.config.method or _folder_name(run)].append(run)
+    for run, name in zip(runs, _names(runs), strict=True):
+        namesakes[name].append(run)
     named = [pair for name, each in namesakes.items() for pair in _tell_apart(name, each)]
     groups: Groups = {}
     for name, run in sorted(named, key=lambda pair: pair[1].config.game_title):
@@ -83,21 +86,44 @@ def _marks(run: Run) -> list[str]:
         "other trainer": not run.ours and not run.label,
         "fine-tuned": run.config.origin is not None,
         "evaluated": run.kind == EVALUATIONS and not run.evaluation,
+        "running means": run.kind == MEANS and not run.evaluation and not run.ours,
         "best checkpoint": bool(run.evaluation and run.evaluation.of_best),
     }
     return [mark for mark, holds in marks.items() if holds]
 
 
-def _folder_name(run: Run) -> str:
-    """The folder's name without the game and the seed; or else its parent's."""
+def _names(runs: Sequence[Run]) -> list[str]:
+    """A run that states no name is named by as much of its path as tells it from its namesakes."""
+    stated = [run.label or run.name or run.config.method for run in runs]
+    paths = [() if name else _plain_path(run) for run, name in zip(runs, stated, strict=True)]
+    namesakes = defaultdict(set)
+    for path in paths:
+        namesakes[path[-1:]].add(path)
+
+    def shortest_end(path: tuple[str, ...]) -> str:
+        others = namesakes[path[-1:]] - {path}
+        size = 1
+        while size < len(path) and any(other[-size:] == path[-size:] for other in others):
+            size += 1
+        return "/".join(path[-size:])
+
+    return [name or shortest_end(path) for name, path in zip(stated, paths, strict=True)]
+
+
+def _plain_path(run: Run) -> tuple[str, ...]:
+    """Its folders' names without the game, the seed and any date.
+
+    The seed is a number called so, or the last that ends a name. An earlier one may be a setting.
+    """
     title = "[-_ ]?".join(map(re.escape, run.config.env.split("_")))
     game = rf"(?<![a-z])(ale.)?{title}(noframeskip|deterministic)?(-v\d+)?(?![a-z])"
-    folder = run.path.absolute()
-    for name in (folder.name, folder.parent.name, folder.parent.parent.name):
-        name = re.sub(game, "", name, flags=re.IGNORECASE).strip("-_. ")
-        if name := re.sub(r"(^|[-_ ])(seed|run|s)?[-_=]?\d+$", "", name).strip("-_. "):
-            return name
-    return folder.name
+    names, seed = [], r"(^|[-_ ])(seed|run|s)?[-_=]?\d+$"
+    for part in reversed(Path(os.path.abspath(run.path)).parts):
+        name = re.sub(rf"{game}|^[-_:\d]{{8,}}$", "", part, flags=re.IGNORECASE).strip("-_. ")
+        name, found = re.subn(seed, "", name)
+        seed = r"(^|[-_ ])(seed|run|s)[-_=]?\d+$" if found else seed
+        names.append(name.strip("-_. "))
+    return tuple(filter(None, reversed(names)))
 
 
 def keep_methods(groups: Groups, patterns: Sequence[str]) -> Groups:

@@ -49,6 +49,15 @@ class ReadingOptions:
         return False
 
     @property
+    def tag(self) -> str | None:
+        """The column or TensorBoard tag that the user has named as the score."""
+        return None
+
+    @property
+    def at_equal_length(self) -> bool:
+        return False
+
+    @property
     def needs_training_score(self) -> bool:
         return not self.by_evaluation
 
@@ -107,9 +116,11 @@ class ReportOptions(ReadingOptions):
 
     score: str = setting(
         "training",
-        "score a run by its last 100 training games, by those of them in its last tenth, or by "
-        "its kept evaluation",
-        choices=("training", "last_tenth", "evaluation"),
+        "training, a run's last 100 games; last_tenth, those of them in its last tenth; "
+        "evaluation, its kept one; or a logged column or TensorBoard tag",
+    )
+    whole_runs: bool = setting(
+        False, "score each run at its own end, not at the length that most runs have"
     )
     label: str = setting("tab:scores", "in a .tex file, the label of the table")
     tables: str = setting(
@@ -123,6 +134,14 @@ class ReportOptions(ReadingOptions):
     @property
     def by_last_tenth(self) -> bool:
         return self.score == "last_tenth"
+
+    @property
+    def tag(self) -> str | None:
+        return None if self.score in ("training", "last_tenth", "evaluation") else self.score
+
+    @property
+    def at_equal_length(self) -> bool:
+        return not self.whole_runs
 
     def check_out(self) -> None:
         if not re.fullmatch(r"[A-Za-z0-9:._-]{1,100}", self.label):

@@ -14,8 +14,9 @@ from agent.analysis import drawing
 from agent.analysis.curves import SCORE, Axes, Curve, band, run_curve
 from agent.analysis.drawing import MOST_BANDS, Look
 from agent.analysis.grouping import Groups, methods_of, runs_of
-from agent.analysis.logs import EVALUATIONS, GAMES, Run
+from agent.analysis.logs import Run
 from agent.analysis.published import baselines_curves, dopamine_curves_for
+from agent.analysis.readers.sources import EVALUATIONS, GAMES
 from agent.analysis.units import detected_units
 from agent.analysis.words import listing, printable
 from agent.display.summaries import count
@@ -29,6 +30,7 @@ _DOPAMINE: dict[str, Look] = {
     for agent, marker in {"DQN": "v", "Rainbow": "s", "IQN": "*"}.items()
 }
 _YARDSTICK: Look = {"color": "black", "linestyle": "--", "linewidth": 1}
+_YARDSTICK_LABEL = "preset best, with sticky actions"
 _BAND: Look = {"color": "grey", "alpha": 0.25, "linewidth": 8}
 _PANEL_INCHES = (4.6, 3.1)
 
@@ -61,17 +63,23 @@ def draw_curves(
         width = int(figure.get_figwidth() * 9)
         figure.suptitle(textwrap.fill(printable(title), width), fontsize=13)
     legend: dict[str, Look] = {}
+    without_yardstick = dict(groups) if views[0].yardstick else {}
     for row, axes in enumerate(views):
         drawn: dict[str, Look] = {}
         for number, (game, methods) in enumerate(groups.items(), start=row * len(groups) + 1):
             panel = figure.add_subplot(rows, columns, number)
             _dress(panel, game, axes, runs_of({game: methods}), brief=bool(inches))
-            drawn |= _draw_methods(panel, methods, axes, looks)
+            shown = _draw_methods(panel, methods, axes, looks)
+            drawn |= shown
+            if _YARDSTICK_LABEL in shown:
+                without_yardstick.pop(game, None)
         if not drawn:
             raise BadInput(f"none of these runs has values in a column {axes.y!r} of its logs.")
         if missing := [method for method in looks if method not in drawn]:
             note(f"not drawn, since they log no {printable(axes.y)}: {listing(missing, 20)}.")
         legend |= drawn
+    for game, methods in without_yardstick.items():
+        note(f"no yardstick is drawn for {game}: {_why_no_yardstick(runs_of({game: methods})[0])}.")
     methods_first = {method: looks[method] for method in looks if method in legend} | legend
     drawing.add_legend(figure, list(methods_first.items()), grow=not inches)
     return figure
@@ -109,12 +117,24 @@ def _draw_methods(
         if reference := _within(published_curve, axes, end):
             panel.plot(*reference, **_DOPAMINE[agent])
             drawn[f"Dopamine's {agent}, published"] = _DOPAMINE[agent]
-    ours = yardstick_curves().get(as_trained[0].config.env) if axes.yardstick else None
-    if ours is not None and (reference := _within(Curve(*ours), axes, end)):
+    if axes.yardstick and (reference := _within(_yardstick(as_trained[0]), axes, end)):
         panel.plot(*reference, **_YARDSTICK)
-        drawn["preset best, with sticky actions"] = _YARDSTICK
+        drawn[_YARDSTICK_LABEL] = _YARDSTICK
     panel.set_xlim(left=0)
     return drawn
+
+
+def _yardstick(run: Run) -> Curve | None:
+    points = yardstick_curves().get(run.config.env) if run.config.reference else None
+    return None if points is None else Curve(*points)
+
+
+def _why_no_yardstick(run: Run) -> str:
+    if curve := _yardstick(run):
+        return f"it is a curve of the score by steps or frames, from step {curve.x[0]:,.0f} on"
+    return (
+        f"there is one only for {len(yardstick_curves())} games, in their usual mode and difficulty"
+    )
 
 
 def _dress(panel: Any, game: str, axes: Axes, runs: Sequence[Run], brief: bool) -> None:

@@ -12,11 +12,10 @@ from agent.analysis.aggregates import Estimate, Scores
 from agent.analysis.grouping import Groups, methods_of
 from agent.analysis.logs import Run
 from agent.analysis.protocols import in_words
-from agent.analysis.seeds import SHORT_MARK
 from agent.analysis.words import fixed, listing
 from agent.display.summaries import count
 
-HUMAN, RAW, SCALED = "human-normalised score", "score", "score scaled from worst run to best"
+HUMAN, RAW, RANKED = "human-normalised score", "score", "score as a rank from 0 to 1"
 # With fewer runs than these, on a game and in all, the intervals of equal methods often part.
 FEWEST_ON_A_GAME, FEWEST_IN_ALL = 3, 5
 _LONGER = 1.25
@@ -28,7 +27,6 @@ class Ranking:
     scale: str
     scores: dict[str, Scores]  # by method, on that scale
     iqm: dict[str, Estimate]  # the best first
-    stalled: list[str]  # games that are left out, since a method's score is of capped games
 
     @property
     def decimals(self) -> int:
@@ -39,16 +37,12 @@ class Ranking:
         return 1 + sum(other["value"] > self.iqm[method]["value"] for other in self.iqm.values())
 
 
-def final_scores(runs: Sequence[Run]) -> np.ndarray:
-    return np.array([run.final_score for run in runs])
-
-
-def stalls(runs: Sequence[Run]) -> bool:
-    return any(run.stalled for run in runs)
+def ranked_scores(runs: Sequence[Run]) -> np.ndarray:
+    return np.array([run.ranked_score for run in runs])
 
 
 def human_normalized(runs: Sequence[Run]) -> np.ndarray | None:
-    scores = [ref.normalize(run.final_score) for run in runs if (ref := run.config.reference)]
+    scores = [ref.normalize(run.ranked_score) for run in runs if (ref := run.config.reference)]
     return np.array(scores) if len(scores) == len(runs) else None
 
 
@@ -60,34 +54,38 @@ def rank(groups: Groups) -> Ranking:
     }
     table, scale = {game: row for game, row in normalized.items() if row}, HUMAN
     if not table:
-        table = {g: {m: final_scores(runs) for m, runs in row.items()} for g, row in groups.items()}
+        table = {
+            g: {m: ranked_scores(runs) for m, runs in row.items()} for g, row in groups.items()
+        }
         scale = RAW
     # An ablation on a few games is left out, or it would take the other games out for everyone.
     played = {method: sum(method in row for row in table.values()) for method in methods_of(groups)}
-    played = {method: games for method, games in played.items() if not method.endswith(SHORT_MARK)}
     methods = [method for method, games in played.items() if 2 * games > max(played.values())]
     games = [game for game, row in table.items() if all(method in row for method in methods)]
-    stalled = [game for game in games if any(stalls(groups[game][method]) for method in methods)]
-    games = [game for game in games if game not in stalled]
     if scale == RAW and len(games) > 1:
-        table, scale = {game: _scaled(table[game]) for game in games}, SCALED
+        table, scale = {game: _as_ranks(table[game]) for game in games}, RANKED
     scores: dict[str, Scores] = {m: [table[game][m] for game in games] for m in methods if games}
     trim = aggregates.trimmed_share(*scores.values()) if scores else 0  # the same for all
     statistic = functools.partial(aggregates.interquartile_mean, trim=trim)
     iqm = {method: aggregates.estimate(statistic, own) for method, own in scores.items()}
     best_first = dict(sorted(iqm.items(), key=lambda entry: -entry[1]["value"]))
-    return Ranking(games, scale, scores, best_first, stalled)
+    return Ranking(games, scale, scores, best_first)
 
 
-def _scaled(row: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    every = np.concatenate(list(row.values()))
-    return {method: (scores - every.min()) / (np.ptp(every) or 1) for method, scores in row.items()}
+def _as_ranks(row: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The share of the other methods' runs that each run beats. A tie counts half.
+
+    On a scale from the worst run to the best, one very bad run would shrink its rivals' lead.
+    """
+    ranks = {}
+    for method, scores in row.items():
+        rivals = np.concatenate([each for name, each in row.items() if name != method] or [scores])
+        ranks[method] = (np.sign(scores[:, None] - rivals).mean(axis=1) + 1) / 2
+    return ranks
 
 
 def verdict(ranking: Ranking, groups: Groups, doubted: Collection[str]) -> tuple[str, str | None]:
     """One sentence, and the winner if the sentence names one."""
-    if not ranking.iqm and ranking.stalled:
-        return f"No method is ranked: most games of {listing(ranking.stalled)} hit the cap.", None
     if not ranking.iqm:
         return "The methods have no game in common, so they are not ranked.", None
     first, *rest = ranking.iqm
@@ -114,7 +112,7 @@ def winners_by_game(groups: Groups, doubted: Collection[str]) -> dict[str, str]:
     """The method with the highest mean, where it would also win a report on that game alone."""
     winners = {}
     for game, row in groups.items():
-        best = max(row, key=lambda method: final_scores(row[method]).mean())
+        best = max(row, key=lambda method: ranked_scores(row[method]).mean())
         alone = {game: row}
         if len(row[best]) >= FEWEST_IN_ALL and verdict(rank(alone), alone, doubted)[1] == best:
             winners[game] = best

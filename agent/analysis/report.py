@@ -10,18 +10,18 @@ import numpy as np
 
 from agent.analysis import aggregates
 from agent.analysis.grouping import Groups, cells_of, methods_of, runs_of
-from agent.analysis.logs import GAMES, Run
+from agent.analysis.logs import Run
 from agent.analysis.published import dopamine_curves_for, first_point_from
 from agent.analysis.ranking import (
     HUMAN,
     Ranking,
-    final_scores,
     human_normalized,
-    stalls,
+    ranked_scores,
     verdict,
     winners_by_game,
 )
 from agent.analysis.readers.evaluations import EVALUATION
+from agent.analysis.readers.sources import GAMES, VALUES
 from agent.analysis.selection import Selection
 from agent.analysis.words import listing, printable
 from envs.scores import SUBSETS, estimated_median
@@ -41,7 +41,7 @@ def build_report(selection: Selection, ranking: Ranking, title: str | None) -> d
         "ranking": [{"rank": ranking.place(m), "method": m, **e} for m, e in ranking.iqm.items()],
         "ranked_by": ranking.scale,
         "ranked_games": ranking.games,
-        "stalled_games": ranking.stalled,
+        "stalled_games": [*{game: None for game, _, runs in cells if _stalls(runs)}],
         "score": _scored_by(runs_of(groups)[0]),
         "protocols": selection.protocols,
         "protocol_assumed": any(not run.ours for run in runs_of(groups)),
@@ -65,7 +65,13 @@ def build_report(selection: Selection, ranking: Ranking, title: str | None) -> d
     }
 
 
+def _stalls(runs: Sequence[Run]) -> bool:
+    return any(run.stalled for run in runs)
+
+
 def _scored_by(run: Run) -> str:
+    if run.kind == VALUES:
+        return "tag"
     return "evaluation" if run.evaluation else "last_tenth" if run.by_last_tenth else "training"
 
 
@@ -76,8 +82,9 @@ def _describe_run(game: str, method: str, run: Run) -> dict[str, Any]:
         "method": method,
         "seed": run.config.seed,
         "agent_steps": run.scored_steps,
-        "games_played": len(run.games.scores) if run.kind == GAMES else None,
+        "games_played": run.count if run.kind == GAMES else None,
         "final_score": run.final_score,
+        "ranked_score": run.ranked_score,
         "capped_share": run.capped_share,
         "source": run.source,
         "scored_on": run.kind,
@@ -94,7 +101,7 @@ def _describe_run(game: str, method: str, run: Run) -> dict[str, Any]:
 
 
 def _describe_cell(game: str, method: str, runs: Sequence[Run]) -> dict[str, Any]:
-    scores, normalized = final_scores(runs), human_normalized(runs)
+    scores, normalized = np.array([run.final_score for run in runs]), human_normalized(runs)
     steps = [run.scored_steps for run in runs if run.scored_steps]
     capped = [run.capped_share for run in runs if run.capped_share is not None]
     return {
@@ -107,7 +114,7 @@ def _describe_cell(game: str, method: str, runs: Sequence[Run]) -> dict[str, Any
         "std": float(scores.std(ddof=1)) if len(runs) > 1 else None,
         "human_normalized": None if normalized is None else float(normalized.mean()),
         "capped_share": float(np.mean(capped)) if capped else None,
-        "stalled": stalls(runs),
+        "stalled": _stalls(runs),
     }
 
 
@@ -115,7 +122,7 @@ def _estimated_medians(groups: Groups) -> dict[str, dict[str, aggregates.Estimat
     """By method, then by each subset of the games that it has played in full."""
     played: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
     for _, method, runs in cells_of(groups):
-        if (normalized := human_normalized(runs)) is not None and not stalls(runs):
+        if (normalized := human_normalized(runs)) is not None:
             played[method][runs[0].config.env] = normalized
     found: dict[str, dict[str, aggregates.Estimate]] = defaultdict(dict)
     for (method, scores), (subset, games) in itertools.product(played.items(), SUBSETS.items()):
@@ -139,9 +146,7 @@ def _dopamine(groups: Groups) -> list[dict[str, Any]]:
 
 def _comparisons(groups: Groups, leader: str | None) -> list[dict[str, Any]]:
     """Of each pair of methods, on the games that both played."""
-    rows = [
-        {m: final_scores(r) for m, r in row.items() if not stalls(r)} for row in groups.values()
-    ]
+    rows = [{m: ranked_scores(runs) for m, runs in row.items()} for row in groups.values()]
     methods, statistic, found = methods_of(groups), aggregates.probability_of_improvement, []
     for pair in itertools.combinations(methods, 2):
         if not (shared := [row for row in rows if pair[0] in row and pair[1] in row]):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from agent.analysis import seeds
 from agent.analysis.grouping import Groups, group_runs, keep_methods, runs_of
+from agent.analysis.lengths import at_equal_length
 from agent.analysis.logs import Run, load_runs
 from agent.analysis.options import ReadingOptions
 from agent.analysis.protocols import protocols_of
@@ -25,7 +26,9 @@ class Selection:
 
 def select_runs(folders: Sequence[str], options: ReadingOptions) -> Selection:
     warnings: list[str] = []
-    runs = load_runs(folders, options.env, warnings.append, options.needs_training_score)
+    runs = load_runs(
+        folders, options.env, warnings.append, options.needs_training_score, options.tag
+    )
     if options.by_evaluation:
         runs = _evaluated(runs, not options.tabulated, warnings.append)
     runs = [dataclasses.replace(run, by_last_tenth=options.by_last_tenth) for run in runs]
@@ -34,9 +37,9 @@ def select_runs(folders: Sequence[str], options: ReadingOptions) -> Selection:
         groups = keep_methods(groups, patterns)
     protocols = protocols_of(runs_of(groups), options.mix_protocols)
     groups = seeds.without_copies(groups, warnings.append)
-    if options.tabulated:  # a curve shows how long each run is
-        groups = seeds.short_runs_apart(groups, warnings.append)
-    doubts = list(seeds.doubts(groups, options.tabulated))
+    if options.at_equal_length:
+        groups = at_equal_length(groups, options.length_unit, warnings.append)
+    doubts = list(seeds.doubts(groups))
     warnings += [doubt.text for doubt in doubts]
     doubted = {method for doubt in doubts for method in doubt.methods}
     return Selection(groups, protocols, list(map(printable, warnings)), doubted)

@@ -1,4 +1,4 @@
-"""Draw learning curves from runs: ours, baselines', Stable-Baselines3's or CleanRL's."""
+"""Draw learning curves from runs: ours, baselines', Stable-Baselines3's, CleanRL's or others'."""
 
 from collections.abc import Sequence
 

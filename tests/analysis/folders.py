@@ -71,6 +71,11 @@ def write_events(folder, scalars, texts=(), name="events.out.tfevents.1.host"):
     return folder / name
 
 
+def write_rising(folder, last, steps=100_000, tag="rollout/ep_rew_mean", name="tfevents.1"):
+    """Ten values that rise in a line to `last`."""
+    write_events(folder, [(tag, steps * n // 10, last * n / 10) for n in range(1, 11)], name=name)
+
+
 def cells(report):
     """By game and method: the mean score and the number of runs."""
     return {(cell["game"], cell["method"]): (cell["mean"], cell["runs"]) for cell in report.table}

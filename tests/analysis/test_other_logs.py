@@ -40,7 +40,10 @@ def test_stable_baselines3s_events_and_evaluations(tmp_path):
     assert cells(report(tmp_path, score="evaluation")) == {("Pong", "ppo"): (6.5, 2)}
     assert line(tmp_path, y="eval_mean") == [[100, 0], [200, 6.5]]
     next(run.glob("events*")).unlink()
-    assert cells(report(tmp_path)) == {("Pong", "ppo"): (1, 1), ("Pong", "ppo (evaluated)"): (7, 1)}
+    assert cells(report(tmp_path)) == {
+        ("Pong", "ppo (running means)"): (1, 1),
+        ("Pong", "ppo (evaluated)"): (7, 1),
+    }
 
 
 def test_cleanrls_events_name_their_game_method_and_settings(tmp_path):
@@ -79,10 +82,11 @@ def test_other_logs_of_a_monitored_run_are_not_more_seeds(tmp_path):
     assert line(tmp_path / "m_0", y="train/loss")[0] == [10, 3]
 
 
-def test_one_run_logged_in_two_places_is_suspected(tmp_path):
+def test_one_run_logged_in_two_places_is_not_two_seeds(tmp_path):
     write_scores(tmp_path / "logs/m_1", 5)
     write_events(tmp_path / "tb/Pong-v4/m_1", [(MEAN, 10, 5)])
-    assert "may be of the same runs: m on Pong" in report(tmp_path).text
+    assert cells(report(tmp_path)) == {("Pong", "logs/m"): (5, 1), ("Pong", "tb/m"): (5, 1)}
+    assert report(f"m={tmp_path}").figures["methods"] == ["m", "m (running means)"]
 
 
 def test_events_below_the_evaluations_are_of_the_same_run(tmp_path):
@@ -105,7 +109,7 @@ def test_an_unknown_tag_is_named_and_drawn_beside_a_foreign_table(tmp_path):
     write_events(tmp_path, [("game_score", step, 3) for step in (1, 2)])
     (tmp_path / "progress.csv").write_text("timesteps_total,episode_reward_mean\n100,3\n")
     assert line(tmp_path, y="game_score", env="Pong") == [[1, 3], [2, 3]]
-    with pytest.raises(BadInput, match="they have game_score"):
+    with pytest.raises(BadInput, match="They have game_score"):
         report(tmp_path, env="Pong")
 
 

@@ -63,3 +63,16 @@ def test_a_plot_draws_the_yardstick_as_far_as_the_run_goes(tmp_path, monkeypatch
     plain, beside = (results.plot(tmp_path, yardstick=on).axes[0].lines for on in (False, True))
     assert len(beside) == len(plain) + 1
     assert beside[-1].get_xydata().tolist() == [[400, -20], [900, -5]]
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"env": "tennis"}, "Tennis: there is one only for"),
+        ({"env": "breakout", "mode": 4, "steps": 500_000}, "Breakout: there is one only for"),
+        ({"env": "breakout"}, "Breakout: it is a curve of the score by steps or frames, from step"),
+    ],
+)
+def test_a_yardstick_that_is_not_drawn_is_explained(settings, cause, tmp_path, capsys):
+    results.plot(write_run(tmp_path, 1, **settings), yardstick=True)
+    assert f"no yardstick is drawn for {cause}" in capsys.readouterr().err

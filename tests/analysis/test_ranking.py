@@ -1,3 +1,6 @@
+import itertools
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import example, given
@@ -5,9 +8,11 @@ from hypothesis import strategies as st
 
 from agent.analysis import aggregates
 from agent.analysis import report as figures
-from agent.analysis.ranking import FEWEST_IN_ALL, FEWEST_ON_A_GAME
+from agent.analysis.grouping import group_runs
+from agent.analysis.ranking import FEWEST_IN_ALL, FEWEST_ON_A_GAME, rank
+from agent.analysis.readers.monitors import Games
 from agent.analysis.results import report
-from tests.analysis.folders import write_evaluation, write_run, write_seeds
+from tests.analysis.folders import load, write_evaluation, write_run, write_seeds
 
 HIGH, LOW = [10, 11, 12, 13, 14], [0, 1, 2, 3, 4]
 
@@ -61,17 +66,17 @@ def test_an_ablation_on_one_game_leaves_the_others_aggregate_alone(games, tmp_pa
     after = report(tmp_path)
     assert after.figures["aggregated_games"] == games
     assert (after.figures["aggregates"], after.verdict) == (before["aggregates"], before["verdict"])
-    assert "Not ranked, since they are short or played too few games: a2c lr=0, " in after.text
+    assert "Not ranked, since they played too few games: a2c lr=0, " in after.text
 
 
 def test_games_without_reference_scores_are_ranked_too(tmp_path):
     write_seeds(tmp_path, "a", "CartPole-v1", LOW)
     write_seeds(tmp_path, "b", "CartPole-v1", HIGH)
     assert "b wins on CartPole-v1 (interquartile mean score 12.00," in report(tmp_path).verdict
-    write_seeds(tmp_path, "a", "Acrobot-v1", [-500] * 5)
+    write_seeds(tmp_path, "a", "Acrobot-v1", [-500, -500, -500, -100, -90])
     write_seeds(tmp_path, "b", "Acrobot-v1", [-100] * 5)
     result = report(tmp_path).figures
-    assert [e["value"] for e in result["ranking"]] == pytest.approx([81 / 84, 3 / 84])
+    assert [e["value"] for e in result["ranking"]] == pytest.approx([0.85, 0])
     assert result["aggregates"] == {}
 
 
@@ -110,23 +115,78 @@ def test_a_start_that_was_given_up_is_no_rival_but_a_thin_method_is_checked(tmp_
     assert "it trained for 1,000 steps on Pong, and c for 10" in report(tmp_path).verdict
 
 
-def test_a_stall_is_marked_and_decides_nothing(tmp_path):
-    for seed in range(5):
-        for method, game, score, capped in (
-            ("idle", "double_dunk", -2, 3),
-            ("idle", "pong", -20, 0),
-            ("active", "double_dunk", -17, 1),
-            ("active", "pong", -10, 0),
-        ):
-            run = write_run(tmp_path / f"{method}{game}{seed}", method=method, env=game, seed=seed)
-            write_evaluation(run, score + seed / 10, capped=capped)
-    result = report(tmp_path, score="evaluation")
-    assert (result.figures["winner"], result.figures["aggregated_games"]) == ("active", ["Pong"])
-    assert result.figures["probability_of_improvement"][0]["value"] == 1
-    assert "7.636 capped" in result.text
-    assert "DoubleDunk 33% 100%" in " ".join(result.text.split())
-    alone = report(*tmp_path.glob("idledouble*"), score="evaluation")
-    assert (alone.figures["aggregates"], "hit the cap" in alone.verdict) == ({}, True)
+def write_games(folder, games, **settings):
+    """One of our runs, with a game for each score and whether it was capped."""
+    rows = (f"{score},900,{n},1000,{int(capped)}\n" for n, (score, capped) in enumerate(games))
+    log = write_run(folder, 0, **settings) / "0.monitor.csv"
+    log.write_text("r,l,t,total_timesteps,capped\n" + "".join(rows))
+
+
+def test_a_stall_lowers_its_own_run_and_takes_the_game_from_no_one(tmp_path):
+    for method, pong, breakout in (("a", 1, 2), ("b", -2, 90)):
+        write_seeds(tmp_path, method, "pong", pong + np.arange(5) / 10)
+        write_seeds(tmp_path, method, "breakout", breakout + np.arange(5) / 10)
+    assert report(tmp_path).figures["winner"] == "b"
+    write_games(tmp_path / "breakout-a-0", [(400, True)], env="breakout", method="a")
+    result = report(tmp_path)
+    assert result.figures["winner"] == "b"
+    assert result.figures["ranked_games"] == ["Breakout", "Pong"]
+    assert [run["ranked_score"] for run in result.figures["runs"][:2]] == [1.7, 2.1]
+    assert "81.80 ± 177.88 (5) capped" in result.text
+    assert "no better than random play: a on Breakout." in result.text
+
+
+@pytest.mark.parametrize(
+    ("env", "games", "expected"),
+    [
+        ("double_dunk", [(0, True), (-20, False), (-22, False)], -20.2),  # random play has -18.6
+        ("double_dunk", [(-24, True)], -24),
+        ("carnival", [(500, True), (100, False)], 50),  # it has no reference, so a stall counts 0
+        ("CartPole-v1", [(500, True)], 500),
+    ],
+)
+def test_each_capped_atari_game_counts_as_no_better_than_random(env, games, expected, tmp_path):
+    write_games(tmp_path, games, env=env)
+    scores, capped = zip(*games, strict=True)
+    lengths = [27_000 if each else 900 for each in capped]
+    write_evaluation(tmp_path, np.mean(scores), scores=scores, lengths=lengths, capped=sum(capped))
+    for score in ("training", "evaluation"):
+        (run,) = report(tmp_path, score=score).figures["runs"]
+        assert (run["ranked_score"], run["final_score"]) == pytest.approx(
+            (expected, np.mean(scores))
+        )
+
+
+@pytest.mark.parametrize(
+    "games",
+    [["pong", "breakout", "double_dunk"], ["carnival", "air_raid"], ["carnival"], ["A-v0", "B-v0"]],
+    ids=["human", "no reference", "one game", "not Atari"],
+)
+def test_making_one_of_a_methods_runs_worse_never_raises_its_rank(games, tmp_path, monkeypatch):
+    """Over the runs of one folder, with other scores each time."""
+    monkeypatch.setattr(aggregates, "interval", lambda *_: None)  # slow, and no part of a rank
+    random = np.random.default_rng(0)
+    for game, method in itertools.product(games, "abc"):
+        write_seeds(tmp_path, method, game, range(random.integers(1, 5)))
+    runs = load(tmp_path)
+
+    def playing(run, scores, capped):
+        steps = np.array([500.0, 1000])
+        return replace(run, games=Games(scores, steps, steps, steps, capped))
+
+    fell = 0
+    for _ in range(150):
+        scores = 20.0 * random.integers(-1, 2, (len(runs), 2))  # few values, so that runs tie
+        capped = random.random(scores.shape) < 0.2
+        before = list(map(playing, runs, scores, capped))
+        run = before[chosen := random.integers(len(runs))]
+        loss = random.choice([0, 10, 1000]) * random.random(2)
+        worse = playing(run, run.games.scores - loss, run.games.capped | (random.random(2) < 0.5))
+        after = [*before[:chosen], worse, *before[chosen + 1 :]]
+        old, new = (rank(group_runs(each)).place(run.name) for each in (before, after))
+        assert new >= old
+        fell += new > old
+    assert fell > 5
 
 
 def test_best_checkpoints_never_beat_latest_ones_unmarked(tmp_path):

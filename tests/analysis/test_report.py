@@ -166,9 +166,3 @@ def test_foreign_folders_are_named_without_game_or_seed_and_kept_apart_from_ours
         write_scores(tmp_path / name, 1)
     methods = report_of(tmp_path, assault_run, mix=True)["methods"]
     assert methods == ["a2c", "a2c (other trainer)", "ppo_lr0.0003", "ppo_lr0.001"]
-
-
-def test_an_unfinished_seed_is_pointed_out(tmp_path):
-    for seed, steps in enumerate((1000, 400)):
-        (write_scores(tmp_path / f"m_{seed}", 1) / "progress.csv").write_text(f"steps\n{steps}\n")
-    assert "perhaps unfinished, are averaged: m on Pong" in formats.as_text(report_of(tmp_path))

@@ -25,6 +25,12 @@ def test_a_copy_is_left_out_even_if_the_original_went_on(write, tmp_path, capsys
     assert len(plot(tmp_path).legends[0].texts) == 1  # no range of seeds
 
 
+def test_a_backup_of_a_folder_is_no_rival(tmp_path):
+    write_scores(tmp_path / "runs/m_1", 1, 2)
+    shutil.copytree(tmp_path / "runs", tmp_path / "backup")
+    assert list(cells(report(tmp_path)).values()) == [(1.5, 1)]
+
+
 def test_of_copies_with_the_same_games_the_one_with_more_steps_counts(tmp_path):
     write_run(tmp_path / "a", 1, steps=1000)
     write_run(tmp_path / "b", 1, steps=1200)
@@ -39,10 +45,32 @@ def test_another_trainers_run_of_the_same_seed_again_is_a_copy(tmp_path):
 
 def test_seeds_that_score_alike_are_still_seeds(tmp_path):
     for seed in (1, 2):
-        write_run(tmp_path / f"ours_{seed}", -21, -21, seed=seed)
+        write_run(tmp_path / f"ours_{seed}", -21, -21, seed=seed, steps=1800)
         write_monitor(tmp_path / f"m_{seed}", [(-21, 900, seed), (-21, 900, seed + 5)])
     assert cells(report(tmp_path)) == {("Pong", "a2c"): (-21, 2), ("Pong", "m"): (-21, 2)}
     assert not warnings_of(tmp_path)
+
+
+def test_runs_are_seeds_only_if_their_paths_differ_in_no_more_than_game_seed_and_date(tmp_path):
+    for score, path in enumerate(
+        [
+            "wide/PPO_1",
+            "wide/seed_2/PPO_1",
+            "wide/240101-120000/PPO_1",
+            "narrow/PPO_1",
+            "narrow/A2C_1",
+            "width_64/PPO_1",
+            "width_256/PPO_1",
+        ]
+    ):
+        write_scores(tmp_path / path, score)
+    assert cells(report(tmp_path)) == {
+        ("Pong", "wide/PPO"): (1, 3),
+        ("Pong", "narrow/PPO"): (3, 1),
+        ("Pong", "A2C"): (4, 1),
+        ("Pong", "width_64/PPO"): (5, 1),
+        ("Pong", "width_256/PPO"): (6, 1),
+    }
 
 
 def test_a_fine_tuned_run_is_another_method(tmp_path):
@@ -57,13 +85,6 @@ def test_a_fine_tuned_run_is_another_method(tmp_path):
     )
 
 
-def test_a_much_shorter_run_is_kept_apart(tmp_path):
-    write_scores(tmp_path / "dqn/Pong_1", *[-21] * 5)
-    write_scores(tmp_path / "dqn/Pong_2", *[0] * 20, *[20] * 100)
-    assert cells(report(tmp_path)) == {("Pong", "dqn"): (20, 1), ("Pong", "dqn (short)"): (-21, 1)}
-    assert "Pong_1 (5,000 steps or frames, against 120,000)" in warnings_of(tmp_path)
-
-
 @pytest.mark.parametrize("goal", [{"stop_score": 18}, {"num_timesteps": 1000}])
 def test_a_seed_that_reached_its_score_or_its_budget_is_not_short(goal, tmp_path):
     for seed, steps in enumerate((1000, 100_000)):
@@ -74,7 +95,6 @@ def test_a_seed_that_reached_its_score_or_its_budget_is_not_short(goal, tmp_path
 @pytest.mark.parametrize(
     ("first", "second", "words"),
     [
-        ({}, {"seed": 1, "steps": 600}, "unequal length, perhaps unfinished, are averaged"),
         ({"threads": 1}, {"threads": 2}, "the same seed are averaged as if independent"),
         ({"origin": "x"}, {"seed": 1, "origin": "x"}, "began from the same agent"),
         ({"lr": 0.1}, {"seed": 1, "lr": 0.2}, "as if seeds: mine on Pong (lr)"),

@@ -129,8 +129,8 @@ def monitored_id(folder: Path, headings: Sequence[str]) -> str | None:
 
 
 def id_in_path(folder: Path) -> str | None:
-    """RL Zoo and CleanRL name a folder for the id: ppo/PongNoFrameskip-v4_1."""
-    for part in reversed(folder.absolute().parts[-3:]):
+    """RL Zoo, CleanRL and Tianshou name a folder for the id: ppo/PongNoFrameskip-v4_1."""
+    for part in reversed(folder.absolute().parts[-4:]):
         if match := re.search(r"(?<![A-Za-z\d-])[A-Z][A-Za-z\d-]*-v\d+", part):
             return match[0]
     return None

@@ -28,7 +28,7 @@ class Evaluation:
     greedy: bool = False
     of_best: bool = False  # of the run's best checkpoint, not its latest
     helped: bool = False  # a person played some of the steps
-    capped: int = 0  # games that ran into the frame cap
+    capped: tuple[float, ...] = ()  # the scores of the games that ran into the frame cap
     curve: tuple[tuple[int, float], ...] = ()  # the steps and the mean of each kept agent
 
 
@@ -39,15 +39,20 @@ def read_evaluation(path: Path, game_count: int = 1) -> Evaluation:
         saved = json.loads(text)
         if not math.isfinite(mean := float(saved["mean"])):
             raise ValueError(f"its mean is {mean}")
+        scores = [float(score) for score in saved.get("scores", ())]
+        # The file only counts the capped games. They are the longest.
+        longest_first = sorted(
+            zip(saved.get("lengths", scores), scores, strict=False), reverse=True
+        )
         return Evaluation(
             mean=mean,
             agent_steps=int(saved["agent_steps"]) // game_count,
             protocol=protocol_of(saved["protocol"], path),
-            games=len(saved.get("scores", ())) or None,
+            games=len(scores) or None,
             greedy=bool(saved["protocol"].get("greedy")),
             of_best=bool(saved.get("best", str(saved.get("which")).startswith("best"))),
             helped=bool(saved.get("human_steps")),
-            capped=int(saved.get("capped", 0)),
+            capped=tuple(score for _, score in longest_first[: int(saved.get("capped", 0))]),
             curve=tuple(
                 (int(point["agent_steps"]) // game_count, float(point["mean"]))
                 for point in saved.get("curve", ())

@@ -1,8 +1,7 @@
-"""Finding the folders that hold a run."""
+"""Finding the folders that hold logs."""
 
 import os
 import re
-from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -12,23 +11,15 @@ from agent.storage.directory import CONFIG
 from agent.storage.logs import EVALUATIONS, MONITOR, PROGRESS
 from envs.errors import BadInput
 
+OUR_EVENTS = "tb"  # the folder in one of our runs that is for TensorBoard
+_OF_EVALUATION = ("eval", "evaluation")
 
-def find_runs(path: Path, warn: Callable[[str], None]) -> dict[Path, list[str]]:
-    """Each run in or below `path`, with the names of its monitor files, if it has any.
 
-    Other logs in a folder above or below monitor files, or below one of our runs, are taken to be
-    of those same runs.
-    """
+def find_logs(path: Path, warn: Callable[[str], None]) -> dict[Path, list[str]]:
+    """Each folder of logs in or below `path`, with the names of its monitor files."""
     if os.path.isfile(path):
         return {path.parent: [] if _is_other_log(path.name) else [path.name]}
-    found = dict(_walk(path, warn)) if os.path.isdir(path) else {}
-    whole = {folder for folder, monitors in found.items() if monitors or is_ours(folder)}
-    above = {parent for folder in whole for parent in folder.parents}
-    siblings = Counter(folder.parent for folder in found)
-    runs = {f for f in found if f in whole or (f not in above and whole.isdisjoint(f.parents))}
-    # Stable-Baselines3 puts a run's events one folder below its other logs.
-    runs -= {f for f in runs - whole if f.parent in runs and siblings[f.parent] == 1}
-    return {folder: monitors for folder, monitors in found.items() if folder in runs}
+    return dict(_walk(path, warn)) if os.path.isdir(path) else {}
 
 
 def is_ours(folder: Path) -> bool:
@@ -49,8 +40,12 @@ def _walk(path: Path, warn: Callable[[str], None]) -> Iterator[tuple[Path, list[
         ]
         # Dot files are an editor's locks or macOS's shadows.
         monitors = [f for f in files if f.lower().endswith("monitor.csv") and f[0] != "."]
-        if MONITOR in files and is_ours(Path(directory)):
-            monitors = [MONITOR]  # any other is somebody's copy
+        if is_ours(Path(directory)):
+            folders[:] = [f for f in folders if f != OUR_EVENTS]
+            monitors = [MONITOR] if MONITOR in files else monitors  # any other is somebody's copy
+        if monitors and Path(directory) != path and Path(directory).name in _OF_EVALUATION:
+            warn(f"left out, since they are not of training: the monitor files in {directory}.")
+            monitors = []
         if len({re.sub(r"[\d.]", "", name.lower()) for name in monitors}) > 1:
             raise BadInput(
                 f"{directory} has monitor files of different kinds, perhaps of training and of "

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import os
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
@@ -19,9 +18,16 @@ from envs.errors import BadInput
 
 ARCHIVE = "evaluations.npz"  # of Stable-Baselines3's EvalCallback
 EVENTS = "TensorBoard events"
-EVALUATION_MEANS = ("eval_mean", "eval/mean_reward")
-# As we, later baselines and Stable-Baselines3 name them.
-_STEP_COLUMNS = ("total_timesteps", "misc/total_timesteps", "time/total_timesteps", "steps")
+# As we, Stable-Baselines3, and Tianshou from and before 1.0 name them.
+EVALUATION_MEANS = ("eval_mean", "eval/mean_reward", "test/returns_stat/mean", "test/reward")
+# As we, later baselines, Stable-Baselines3 and RLlib name them.
+_STEP_COLUMNS = (
+    "total_timesteps",
+    "misc/total_timesteps",
+    "time/total_timesteps",
+    "steps",
+    "timesteps_total",
+)
 _TIME_COLUMNS = ("time_elapsed", "misc/time_elapsed", "time/time_elapsed")
 _ARCHIVE_ERRORS = (
     *(ValueError, KeyError, TypeError, AttributeError, MemoryError),  # from its arrays
@@ -37,11 +43,11 @@ class Series(NamedTuple):
 
 
 class Metrics:
-    """The logs in one run's folder. Each is read when it is first asked for."""
+    """The logs in one run's folders. Each is read when it is first asked for."""
 
-    def __init__(self, folder: Path, game_count: int = 1) -> None:
+    def __init__(self, folders: Sequence[Path], game_count: int = 1) -> None:
         """If an agent played several games, the steps are those of each."""
-        self._folder, self._game_count = folder, game_count
+        self.folders, self._game_count = folders, game_count
 
     def series(self, *names: str) -> Series | None:
         """The finite values, in the order of their steps, of the first name that has any."""
@@ -57,18 +63,22 @@ class Metrics:
 
     @functools.cached_property
     def events(self) -> Events:
-        """Those in the folder, or else in the one folder below it that has any."""
-        found: list[list[Path]] = []
-        for folder, _, names in os.walk(self._folder):
-            if files := [Path(folder, name) for name in names if is_event_file(name)]:
-                if Path(folder) == self._folder:
-                    return read_events(files)
-                found.append(files)
-        return read_events(found[0] if len(found) == 1 else [])
+        """A tag's values are those of the first folder that has it."""
+        merged = Events({}, {})
+        for folder in reversed(self.folders):
+            events = read_events(
+                [path for path in folder.glob("*") if is_event_file(path.name) and path.is_file()]
+            )
+            merged.scalars.update(events.scalars)
+            merged.texts.update(events.texts)
+        return merged
+
+    def _find(self, name: str) -> Path | None:
+        return next((folder / name for folder in self.folders if (folder / name).exists()), None)
 
     def _candidates(self, names: Sequence[str]) -> Iterator[Series]:
-        if set(names) & set(EVALUATION_MEANS) and (self._folder / ARCHIVE).exists():
-            yield _read_archive(self._folder / ARCHIVE)
+        if set(names) & set(EVALUATION_MEANS) and (archive := self._find(ARCHIVE)):
+            yield _read_archive(archive)
         yield from self._from_table(PROGRESS, names)
         yield from self._from_table(EVALUATIONS, names)
         for name in names:
@@ -76,10 +86,10 @@ class Metrics:
                 yield Series(rows[:, 0], rows[:, 1], rows[:, 2], EVENTS)
 
     def _from_table(self, file: str, names: Sequence[str]) -> Iterator[Series]:
-        path, wanted = self._folder / file, (*_STEP_COLUMNS, *_TIME_COLUMNS, *names)
+        path, wanted = self._find(file), (*_STEP_COLUMNS, *_TIME_COLUMNS, *names)
         table: Table | None = None
         with contextlib.suppress(NoHeader):  # any program may write a progress.csv
-            if path.exists():
+            if path:
                 table = read_table(path, _STEP_COLUMNS, wanted, _STEP_COLUMNS)
         if table is None:
             return
