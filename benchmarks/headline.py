@@ -1,14 +1,23 @@
-"""The yardstick's headline figures and its picture, from the scores that `ship` kept."""
+"""The yardstick's headline figures and its picture, from the scores that `ship` kept.
 
+references.csv has published scores with sticky actions, as means over their authors' result files:
+
+- BBF (Schwarzer et al. 2023): google-research/google-research, bigger_better_faster (Apache-2.0)
+- DreamerV3 (Hafner et al. 2023): danijar/dreamerv3 (MIT)
+- BTR (Clark et al. 2024): VIPTankz/BeyondTheRainbowICML (MIT)
+- DQN with Adam (Castro et al. 2018): google/dopamine (Apache-2.0)
+"""
+
+import csv
 import json
 from collections.abc import Collection
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from agent.analysis.aggregates import interquartile_mean, median
+from agent.analysis.aggregates import interquartile_mean, interval, median
 from agent.analysis.drawing import render, style, tidy
-from agent.analysis.published import dopamine_curves, first_point_from
+from agent.analysis.published import dopamine_curves
 from benchmarks.harness import RESULTS, ROOT
 from envs.game_sets import game_sets
 from envs.names import title
@@ -18,35 +27,80 @@ Scores = dict[str, float]  # human-normalised, by game
 
 PICTURE = ROOT / "docs" / "images" / "yardstick.png"
 TUNED_ON = {"amidar", "breakout", "frostbite", "ms_pacman", "pong", "qbert", "seaquest"}
-RIVALS = {"IQN at 1M steps": ("IQN", 1e6), "DQN at 50M steps": ("DQN", 50e6)}
+REFERENCES = ROOT / "benchmarks" / "references.csv"
+OURS = "best at 540k steps"
+RIVALS = {
+    "BBF at 100k steps": ("BBF", 100_000),
+    "BBF at 500k steps": ("BBF", 500_000),
+    "DreamerV3 at 1M steps": ("DreamerV3", 1_000_000),
+    "IQN at 1M steps": ("IQN", 1_000_000),
+    "DQN at 50M steps": ("DQN", 50_000_000),
+    "DQN with Adam at 50M steps": ("DQN with Adam", 50_000_000),
+    "Rainbow at 50M steps": ("Rainbow", 50_000_000),
+    "BTR at 50M steps": ("BTR", 50_000_000),
+    "DreamerV3 at 50M steps": ("DreamerV3", 50_000_000),
+}
+MARKS = {"BBF at 500k steps": ("o", 3), "DQN with Adam at 50M steps": ("_", 11)}
 
 
-def published(agent: str, steps: float, games: Collection[str]) -> Scores:
-    raw = {game: first_point_from(dopamine_curves(game)[agent], steps)[1] for game in games}
+def normalized(raw: dict[str, float]) -> Scores:
     return {game: reference_scores()[game].normalize(score) for game, score in raw.items()}
+
+
+def published(agent: str, steps: int) -> Scores:
+    """On every game that has such a score."""
+    with REFERENCES.open() as file:
+        rows = [row for row in csv.DictReader(file) if row["agent"] == agent]
+    raw = {row["game"]: float(row["score"]) for row in rows if int(row["agent_steps"]) == steps}
+    for game in reference_scores():
+        if curve := dopamine_curves(game).get(agent):
+            raw[game] = curve.y[curve.x == steps].item()
+    return normalized(raw)
 
 
 def aggregates(scores: Scores, games: Collection[str]) -> str:
     runs = [np.array([scores[game]]) for game in games]
-    return f"median {median(runs):.2f}, interquartile mean {interquartile_mean(runs):.2f}"
+    return f"{median(runs):.2f} | {interquartile_mean(runs):.2f}"
 
 
-def draw(ours: Scores, rivals: dict[str, Scores]) -> Figure:
+def median_interval(scores: Scores) -> str:
+    """Over resamples of the games. With one run on each, nothing is known of the seeds' spread."""
+    bounds = interval(lambda each: np.median(each[0], axis=-1), [np.array([*scores.values()])])
+    assert bounds is not None
+    return "{:.2f} to {:.2f}".format(*bounds)
+
+
+def table(ours: Scores) -> list[str]:
+    """The rows of the table in docs/benchmarks.md."""
+    rows = []
+    for name, scores in ({OURS: ours} | {n: published(*s) for n, s in RIVALS.items()}).items():
+        figures = [aggregates(scores, games) for games in (ours.keys(), ours.keys() - TUNED_ON)]
+        wins = "" if scores is ours else sum(ours[game] > scores[game] for game in ours)
+        rows.append(f"| {name} | {' | '.join(figures)} | {wins} |")
+    return rows
+
+
+def our_scores() -> Scores:
+    results = json.loads((RESULTS / "yardstick.json").read_text())
+    return normalized({game: results[game]["score"] for game in game_sets()["atari100k"]})
+
+
+def draw(ours: Scores) -> Figure:
     games = sorted(ours, key=ours.__getitem__, reverse=True)
     figure = Figure((9, 3.6), layout="constrained")
     panel = figure.subplots()
     names = [title(game) + "*" * (game in TUNED_ON) for game in games]
-    panel.bar(names, [ours[game] for game in games], color="#9ecae1", label="best, in one budget")
-    for (name, scores), marker in zip(rivals.items(), "o_", strict=True):
+    panel.bar(names, [ours[game] for game in games], color="#9ecae1", label=OURS)
+    for name, (marker, size) in MARKS.items():
+        scores = published(*RIVALS[name])
         shares = [scores[game] for game in games]
-        panel.plot(
-            names, shares, marker, color="k", markersize=3 if marker == "o" else 11, label=name
-        )
+        panel.plot(names, shares, marker, color="k", markersize=size, label=name)
     panel.axhline(1, color="tab:red", linewidth=1, label="human")
     panel.set_yscale("symlog", linthresh=1, linscale=1)
-    panel.set_yticks([0, 0.5, 1, 2, 5, 10], ["0", "0.5", "1", "2", "5", "10"])
+    panel.set_yticks([0, 0.5, 1, 2, 5, 10, 30], ["0", "0.5", "1", "2", "5", "10", "30"])
     panel.set_xticks(names, names, rotation=45, ha="right", rotation_mode="anchor")
     panel.set(ylabel="score (0 is random, 1 is human)", xmargin=0.01, xlabel="* tuned on")
+    panel.set_ylim(-0.05, 45)
     panel.legend(frameon=False, ncols=2)
     tidy(panel)
     panel.grid(False, axis="x")
@@ -54,17 +108,16 @@ def draw(ours: Scores, rivals: dict[str, Scores]) -> Figure:
 
 
 def main() -> None:
-    results = json.loads((RESULTS / "yardstick.json").read_text())
-    raw = {game: results[game]["score"] for game in game_sets()["atari100k"] if game in results}
-    ours = {game: reference_scores()[game].normalize(score) for game, score in raw.items()}
-    rivals = {name: published(*source, ours) for name, source in RIVALS.items()}
-    for game, score in raw.items():
-        print(f"{title(game):<16}{score:>10,.1f}{ours[game]:>7.2f}")
-    for words, games in {"games": ours.keys(), "not tuned on": ours.keys() - TUNED_ON}.items():
-        for name, scores in ({"best": ours} | rivals).items():
-            print(f"{len(games)} {words}, {name}: {aggregates(scores, games)}")
+    ours = our_scores()
+    for game, score in ours.items():
+        print(f"{title(game):<16}{score:>7.2f}")
+    print("| Agent | Median | IQM | Median, not tuned on | IQM, not tuned on | Games that we win |")
+    print(*table(ours), sep="\n")
+    print(f"The 95% interval of our median, over games: {median_interval(ours)}")
+    others = (iqn := published("IQN", 1_000_000)).keys() - ours.keys()
+    print(f"IQN at 1M steps on {len(others)} other games, median | IQM: {aggregates(iqn, others)}")
     with style():
-        PICTURE.write_bytes(render(draw(ours, rivals), "png", dpi=110))
+        PICTURE.write_bytes(render(draw(ours), "png", dpi=110))
 
 
 if __name__ == "__main__":
