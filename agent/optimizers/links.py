@@ -128,13 +128,15 @@ class Adam(Link):
             for moment in ("mean", "square")
             for name, weight in weights.items()
         }
-        return moments | {"count": arrays.zeros((), next(iter(weights.values())).dtype)}
+        return moments | {"count": arrays.zeros((), arrays.float64)}  # float32 sticks at 2^24
 
     def transform(
         self, direction: Weights, weights: Weights, slots: Weights, learning_rate: Tensor
     ) -> Change:
         arrays, count = _library_of(direction), slots["count"] + 1
-        unbias_mean, unbias_square = 1 / (1 - self.beta1**count), 1 / (1 - self.beta2**count)
+        dtype = next(iter(direction.values())).dtype
+        steps = dtype.type(count) if arrays is np else tf.cast(count, dtype)
+        unbias_mean, unbias_square = 1 / (1 - self.beta1**steps), 1 / (1 - self.beta2**steps)
         scaled, new_slots = {}, {"count": count}
         for name, part in direction.items():
             mean = self.beta1 * slots[f"mean/{name}"] + (1 - self.beta1) * part

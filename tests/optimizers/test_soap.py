@@ -25,6 +25,14 @@ def test_it_is_adam_on_the_turned_problem():
     np.testing.assert_allclose(kernel["w"].numpy().reshape(12, 5), basis @ turned["w"], atol=1e-12)
 
 
+def test_the_count_goes_on_where_float32_would_stick():
+    optimizer = FirstOrder({"w": tf.Variable(tf.zeros((3, 8)))}, Soap(), NO_CLIP)
+    optimizer.set_state(optimizer.get_state() | {"count": np.array(2**24, np.float32)})  # as in 0.3
+    for _ in range(3):
+        optimizer.step([{"w": np.ones((3, 8), np.float32)}], 0.1)
+    assert optimizer.get_state()["count"] == 2**24 + 3
+
+
 def test_a_new_basis_diagonalises_the_factor_and_keeps_the_momentum():
     gradients = np.random.default_rng(0).normal(size=(2, 3, 8)).astype(np.float32)
     optimizer = FirstOrder({"w": tf.Variable(tf.zeros((3, 8)))}, Soap(interval=2), NO_CLIP)
