@@ -21,7 +21,7 @@ from agent.training.signals import StopSignals
 from agent.training.trainer import run_path
 from envs.protocol import Spaces
 
-_TRIMMED = 1.5  # checkpoints: the last, and the best agent alone, which is half of one at most
+_MOST_CHECKPOINTS = KEPT_CHECKPOINTS + 1  # the oldest goes only once a new one is whole
 _WORTH_TIMING = 120  # seconds; a shorter run would be over before the layouts were timed
 _CLEAR_GAIN = 0.1  # less is within the noise of so short a measurement
 
@@ -38,7 +38,7 @@ def dry_run_of_train(
     free = config.unrolls and not (saved or config.ray_address or config.given & set(LAYOUT))
     flags = {**flags, **layouts[0]} if free else flags
     job = Job(directory, flags, config, spaces, config.preset or config.alg)
-    costs = describe([job], 1, signals, checkpoints=KEPT_CHECKPOINTS + 1)
+    costs = describe([job], 1, signals)
     if free and costs and len(layouts) > 1 and costs[job].seconds(config.last_step) > _WORTH_TIMING:
         say(f"Timing {count(len(layouts) - 1, 'other way')} to spread it over the cores.")
         rates = [costs[job].rate, *(rate_with(job, each, signals) for each in layouts[1:])]
@@ -59,9 +59,7 @@ def layout_advice(layouts: Sequence[Mapping[str, int]], rates: Sequence[float]) 
     return "\n".join([*table(rows), verdict])
 
 
-def describe(
-    jobs: Sequence[Job], at_once: int, signals: StopSignals, checkpoints: float = _TRIMMED
-) -> dict[Job, Cost]:
+def describe(jobs: Sequence[Job], at_once: int, signals: StopSignals) -> dict[Job, Cost]:
     unfinished = [job for job in jobs if not is_done(job)]
     if not unfinished:
         say(f"{count(len(jobs), 'run')}, with nothing left to train.")
@@ -69,14 +67,11 @@ def describe(
     costs = measured(unfinished, at_once, signals)
     steps = {job: _steps_left(job) for job in unfinished}
     seconds = {job: costs[job].seconds(steps[job]) for job in unfinished}
-    disk = {job: costs[job].disk(job, checkpoints) for job in unfinished}
     rows = [("run", "steps to go", "time", "memory", "disk")]
     for job in jobs:
         if job in costs:
-            memory = size(peak_memory([job], costs, 1))
-            rows.append(
-                (job.name, f"{steps[job]:,}", duration(seconds[job]), memory, size(disk[job]))
-            )
+            sizes = size(peak_memory([job], costs, 1)), size(peak_disk([job], costs, 1))
+            rows.append((job.name, f"{steps[job]:,}", duration(seconds[job]), *sizes))
         else:
             rows.append((job.name, "done", "", "", ""))
     say("\n".join(table(rows)))
@@ -84,7 +79,7 @@ def describe(
         f"{count(len(unfinished), 'run')} to train, {at_once} at a time: about "
         f"{duration(finishing_time(list(seconds.values()), at_once))}, "
         f"{size(peak_memory(unfinished, costs, at_once))} of memory and "
-        f"{size(sum(disk.values()))} of disk."
+        f"{size(peak_disk(unfinished, costs, at_once))} of disk."
     )
     return costs
 
@@ -112,7 +107,7 @@ def describe_search(
         f"With the starting settings' speed and none pruned: about "
         f"{duration(start_up + finishing_time(seconds, at_once))}, "
         f"{size(peak_memory(jobs, costs, at_once))} of memory and "
-        f"{size(sum(costs[job].disk(job, _TRIMMED) for job in jobs))} of disk."
+        f"{size(peak_disk(jobs, costs, at_once))} of disk."
     )
 
 
@@ -132,6 +127,13 @@ def peak_memory(jobs: Sequence[Job], costs: Mapping[Job, Cost], at_once: int) ->
     """A replay buffer is still empty when it is measured, so the estimate counts too."""
     each = (max(costs[job].memory, job.memory - PROCESS_BYTES) for job in jobs)
     return sum(sorted(each, reverse=True)[:at_once])
+
+
+def peak_disk(jobs: Sequence[Job], costs: Mapping[Job, Cost], at_once: int) -> float:
+    """A study trims each finished run to one checkpoint, but those in training have several."""
+    trimmed = [costs[job].disk(job, 1) for job in jobs]
+    more = (costs[job].disk(job, _MOST_CHECKPOINTS) - costs[job].disk(job, 1) for job in jobs)
+    return sum(trimmed) + sum(sorted(more, reverse=True)[:at_once])
 
 
 def _steps_left(job: Job) -> int:

@@ -9,10 +9,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from agent.config.learners import learner_of
 from agent.display.terminal import warn
 from agent.storage.checkpoint import FOLDER, find_checkpoint, list_checkpoints
 from agent.storage.logs import MONITOR, PROGRESS, read_progress
-from agent.storage.segments import stored_segments
 from agent.study.grid import SINGLE_RUN_ONLY
 from agent.study.jobs import Job, Outcome
 from agent.study.local_runner import LocalRunner
@@ -41,7 +41,6 @@ class Cost(NamedTuple):
     memory: int  # in bytes, as are the following
     checkpoint: int
     agent: int
-    replay_a_step: float
     log_a_step: float  # of the games' scores
     log_a_row: float  # of progress
     steps_an_update: float
@@ -54,13 +53,19 @@ class Cost(NamedTuple):
         early = self.measured_seconds * min(steps / self.measured_steps, 1)
         return self.start_up + early + max(steps - self.measured_steps, 0) / self.rate
 
-    def disk(self, job: Job, checkpoints: float) -> float:
-        steps = job.config.last_step
-        rows = steps / self.steps_an_update / job.config.log_interval
-        replay = min(steps, getattr(job.config, "buffer_size", 0)) * self.replay_a_step
+    def disk(self, job: Job, checkpoints: int) -> float:
+        """With so many checkpoints, each of which needs the replay as it was at its time."""
+        config, steps = job.config, job.config.last_step
+        rows = steps / self.steps_an_update / config.log_interval
         logs = steps * self.log_a_step + rows * self.log_a_row
-        kept = steps // max(every, self.steps_an_update) if (every := job.config.keep_every) else 0
-        return checkpoints * self.checkpoint + kept * self.agent + replay + logs
+        kept = steps // max(config.keep_every, self.steps_an_update) if config.keep_every else 0
+        total = checkpoints * self.checkpoint + (1 + kept) * self.agent + logs  # one is the best
+        replay = learner_of(config).large_parts(config, job.spaces).get("replay", 0)
+        if capacity := getattr(config, "buffer_size", 0):
+            apart = min(self.rate * config.save_seconds, capacity)
+            apart = min(apart, config.save_interval * self.steps_an_update or apart)
+            total += min(steps, capacity + (checkpoints - 1) * apart) * replay / capacity
+        return total
 
 
 def kind_of(job: Job) -> Kind:
@@ -177,7 +182,6 @@ def _cost(probe: Job, start_up: float, outcome: Outcome, workers: int) -> Cost:
         outcome.peak_memory + workers * _WORKER_BYTES,
         list_checkpoints(run / FOLDER)[0].stat().st_size,
         _agent_bytes(run),
-        sum(path.stat().st_size for path in stored_segments(run / FOLDER).values()) / steps,
         (run / MONITOR).stat().st_size / steps,
         ((run / PROGRESS).stat().st_size + events) / updates,
         steps / updates,

@@ -1,11 +1,12 @@
 import pytest
 
 from agent.study import measurement
+from agent.study.dry_run import peak_disk
 from agent.study.measurement import Cost, kind_of, measure
 from tests.helpers import command_here
 from tests.study.studies import TINY_LINE, plan, tiny_run
 
-COST = Cost(10, 1000, 5, 500, 10**9, 1000, 300, 7, 0.5, 100, 80)
+COST = Cost(10, 1000, 5, 500, 10**9, 1000, 300, 0.5, 100, 80)
 
 
 @pytest.fixture(autouse=True)
@@ -17,6 +18,22 @@ def test_a_runs_time_is_its_start_the_measured_steps_and_the_rest_at_their_rate(
     assert COST.seconds(500) == 12.5
     assert COST.seconds(11_000) == 35
     assert COST.compiling == 3
+
+
+@pytest.mark.parametrize(
+    ("flags", "steps_on_disk"),
+    [
+        ("", 200_000 + 3 * 30_000),
+        ("--save_interval 10", 200_000 + 3 * 800),
+        ("--save_seconds 9000", 540_000),
+        ("--seed 0,1", 2 * 200_000 + 3 * 30_000),
+    ],
+)
+def test_the_disk_holds_the_replay_of_every_checkpoint(flags, steps_on_disk, tmp_path):
+    jobs = plan(f"--env Pong --preset best {flags}", tmp_path).jobs
+    a_step = 42 * 42 * 3 + 11
+    disk = peak_disk(jobs, dict.fromkeys(jobs, COST), at_once=1)
+    assert disk == pytest.approx(steps_on_disk * a_step, rel=0.001)
 
 
 def test_each_kind_of_run_is_measured_once_and_the_rest_take_the_nearest(tmp_path, monkeypatch):
