@@ -15,7 +15,7 @@ from pathlib import Path
 from agent.cli.studies import FLAGS, parse_study
 from agent.config.schema import Setting
 from agent.display.summaries import count, protocol
-from agent.display.terminal import note, say, warn
+from agent.display.terminal import note, say
 from agent.storage.atomic import check_writable
 from agent.storage.locks import claim
 from agent.study.dry_run import describe
@@ -53,7 +53,8 @@ def run(arguments: Sequence[str]) -> int:
         describe(jobs, local_capacity(unfinished, options.get("jobs")), signals)
         return 0
     runner = open_runner(unfinished, options.get("jobs"), options.get("ray_address"))
-    with contextlib.closing(runner), claim(folder, warn, shared=index is not None):
+    unlocked = all(job.config.allow_unlocked for job in jobs)
+    with contextlib.closing(runner), claim(folder, unlocked, shared=index is not None):
         if index is None:
             write_plan(folder, jobs)
         elif index == 0 or jobs[0].directory not in read_plan(folder):

@@ -14,7 +14,7 @@ from pathlib import Path
 from agent.cli.studies import FLAGS, parse_study
 from agent.config.files import read_toml
 from agent.display.summaries import count
-from agent.display.terminal import note, say, warn
+from agent.display.terminal import note, say
 from agent.storage.atomic import check_writable
 from agent.storage.locks import claim
 from agent.study.dry_run import describe_search
@@ -66,7 +66,7 @@ def run(arguments: Sequence[str]) -> int:
     runner = open_runner(
         like_all, options.get("jobs"), options.get("ray_address"), _RUNS_PER_PROCESS
     )
-    with contextlib.closing(runner), claim(folder, warn):
+    with contextlib.closing(runner), claim(folder, start[0].config.allow_unlocked):
         runs = count(len(problem.starting_jobs), "run")
         say(f"{count(trials, 'trial')} of {runs} each, {runner.capacity} at a time, in {folder}")
         TrialLoop(problem, search, runner, trials).run(signals)

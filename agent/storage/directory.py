@@ -40,8 +40,10 @@ def safe_name(text: str) -> str:
 
 
 class RunDirectory:
-    def __init__(self, path: Path, warn: Callable[[str], None]) -> None:
-        self.path, self._warn = path, warn
+    def __init__(
+        self, path: Path, warn: Callable[[str], None], allow_unlocked: bool = False
+    ) -> None:
+        self.path, self._warn, self._allow_unlocked = path, warn, allow_unlocked
         self._checkpoints = path / FOLDER
         self.best_path = self._checkpoints / BEST
         self._lock: IO[bytes] | None = None
@@ -61,8 +63,8 @@ class RunDirectory:
         return checkpoint
 
     def create(self) -> None:
-        self._checkpoints.mkdir(parents=True, exist_ok=True)
         self._claim()
+        self._checkpoints.mkdir(exist_ok=True)
         self._check_unused()  # another process may have come and gone since `open`
         sync_directory(self.path.parent)
 
@@ -76,7 +78,7 @@ class RunDirectory:
             )
 
     def _claim(self) -> None:
-        self._lock = self._lock or claim(self.path, self._warn)
+        self._lock = self._lock or claim(self.path, self._allow_unlocked)
 
     def newest(self) -> Checkpoint | None:
         return newest_checkpoint(self._checkpoints, self._warn, to_resume=True)

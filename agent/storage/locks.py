@@ -2,7 +2,6 @@
 
 import fcntl
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import IO
 
@@ -12,7 +11,7 @@ LOCK = ".lock"
 _GLANCE_SECONDS = 0.05  # `is_claimed` holds the lock for an instant
 
 
-def claim(folder: Path, warn: Callable[[str], None], shared: bool = False) -> IO[bytes]:
+def claim(folder: Path, allow_unlocked: bool = False, shared: bool = False) -> IO[bytes]:
     """Until the result is closed. `shared` claims exclude only those that are not."""
     folder.mkdir(parents=True, exist_ok=True)
     file = (folder / LOCK).open("a+b")
@@ -23,7 +22,13 @@ def claim(folder: Path, warn: Callable[[str], None], shared: bool = False) -> IO
         except (BlockingIOError, PermissionError):
             continue
         except OSError as error:
-            warn(f"cannot lock {folder} ({error.strerror}): run one process in it at a time.")
+            if not allow_unlocked:
+                file.close()
+                raise BadInput(
+                    f"cannot lock {folder} ({error.strerror}), so a second process there could "
+                    "ruin the run. Choose a --log_path on another file system, or give "
+                    "--allow_unlocked and start only one at a time."
+                ) from None
         return file
     file.close()
     raise BadInput(

@@ -52,12 +52,13 @@ def failure_of(directory: Path) -> str | None:
     return last.removeprefix(_FAILED) if last.startswith(_FAILED) else None
 
 
-def trim_checkpoints(directory: Path) -> None:
+def trim_checkpoints(directory: Path, allow_unlocked: bool = False) -> None:
     """Keep a finished run's last checkpoint, by which it can be extended, and its best agent."""
     folder = directory / FOLDER
     if len(list_checkpoints(folder)) < 2:
         return
-    with contextlib.closing(RunDirectory(directory, warn)) as run, contextlib.suppress(BadInput):
+    run = RunDirectory(directory, warn, allow_unlocked)
+    with contextlib.closing(run), contextlib.suppress(BadInput):
         last = run.open()  # takes the lock, and verifies the one that is to stay
         if last and last.path == list_checkpoints(folder)[0]:
             run.set_best_aside(last)

@@ -117,7 +117,8 @@ class RayRunner:
 
     def _converse(self, job: Job, actor: Any) -> Conversation:
         check_identity((yield actor.begin.remote(job.name)))
-        with contextlib.closing(RunDirectory(job.directory, warn)) as directory:
+        directory = RunDirectory(job.directory, warn, job.config.allow_unlocked)
+        with contextlib.closing(directory):
             try:  # as `train` would: it is locked, and never overwritten
                 if not directory.open():
                     directory.create()

@@ -62,7 +62,7 @@ def job_status(job: Job, running: bool) -> RunStatus:
 def _conclude(job: Job) -> None:
     saved, ending = read_saved(job.directory), "done"
     if saved and saved.finished:
-        trim_checkpoints(job.directory)
+        trim_checkpoints(job.directory, job.config.allow_unlocked)
     else:
         ending = "paused" if is_done(job) else "stopped by a callback"
     score = f", score {saved.score:,.1f}" if saved and saved.score is not None else ""

@@ -44,7 +44,8 @@ def train(
     """Start the run, or resume it. `callbacks` follow those that `config` names."""
     trackers = Trackers(config.track)
     with contextlib.ExitStack() as ends:
-        directory = ends.enter_context(contextlib.closing(RunDirectory(run_path(config), warn)))
+        directory = RunDirectory(run_path(config), warn, config.allow_unlocked)
+        ends.callback(directory.close)
         checkpoint, donor = directory.open(), None
         if checkpoint:
             run = _resumed_run(config, spaces, checkpoint, directory.path)

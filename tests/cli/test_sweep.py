@@ -58,7 +58,7 @@ def test_a_job_of_an_array_trains_one_run_and_saves_on_slurms_signal(tmp_path):
 
 def test_one_sweep_at_a_time_in_a_folder_but_for_job_arrays(tmp_path):
     line = ["sweep", *TINY_LINE.split(), "--log_path", tmp_path]
-    with claim(tmp_path, print, shared=True):
+    with claim(tmp_path, shared=True):
         refused = command_here(*line)
         assert (refused.returncode, "in use by another" in refused.stderr) == (2, True)
         assert command_here(*line, "--index=0").returncode == 0

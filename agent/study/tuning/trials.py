@@ -78,7 +78,7 @@ class TrialLoop:
 
     def _conclude(self, trial: Trial) -> None:
         for job in self._stage_jobs.pop(trial, ()):
-            trim_checkpoints(job.directory)
+            trim_checkpoints(job.directory, job.config.allow_unlocked)
         settings = " ".join(f"{name}={value}" for name, value in trial.settings.items())
         if trial.error:
             result = f"failed: {trial.error}"
