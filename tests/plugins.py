@@ -115,7 +115,18 @@ class CountingDQN(DQN):
 class Unsaved(A2C):
     def setup(self):
         super().setup()
-        self.seen, self._constant = set(), object()
+        self._constant, self.seen = object(), iter(range(9))
+
+
+class Normaliser:
+    def __call__(self, rewards):
+        return rewards
+
+
+class UnsavedLater(A2C):
+    def learn(self, rollout, progress):
+        self.function, self.normalise = np.tanh, Normaliser()
+        return super().learn(rollout, progress)
 
 
 class Bloated(A2C):

@@ -1,17 +1,20 @@
 """A learner's attributes as its saved state, so that it resumes exactly with no code of its own."""
 
-import warnings
+import functools
+import inspect
 from collections import deque
 from collections.abc import Mapping
 
 import numpy as np
 
+from agent.backend.compilation import Call
 from agent.interfaces import State, Tensor
 from agent.networks.network import Network
+from envs.errors import BadInput
 
 _KEYS = {"updater": "optimizer"}  # an updater's state is its optimiser's, and is saved as that
 _PLAIN = (bool, int, float, str)
-_LIST, _TUPLE, _PAIRS = "[]", "()", "{}"  # each is the one key of a saved collection
+_LIST, _TUPLE, _SET, _PAIRS = "[]", "()", "{,}", "{}"  # each is the one key of a saved collection
 
 
 def save_attributes(attributes: Mapping[str, object]) -> State:
@@ -48,19 +51,25 @@ def _save(value: Tensor, attribute: str) -> object:
     if isinstance(value, list | tuple | deque):
         kind = _TUPLE if isinstance(value, tuple) else _LIST
         return {kind: {str(index): _save(item, attribute) for index, item in enumerate(value)}}
+    if isinstance(value, set):
+        return {_SET: {str(index): _save(item, attribute) for index, item in enumerate(value)}}
     if isinstance(value, dict):
         if all(isinstance(key, str) and "." not in key for key in value):
             return {key: _save(item, attribute) for key, item in value.items()}
         return {_PAIRS: {str(i): _save(pair, attribute) for i, pair in enumerate(value.items())}}
-    has_state = value is not None and (not callable(value) or hasattr(value, "weights"))
-    if has_state and not attribute.startswith("_"):
-        warnings.warn(
-            f"checkpoints cannot keep the {type(value).__name__} in self.{attribute}, so a resumed "
-            "run gets the one from setup(). Give it get_state and set_state, or, if it never "
-            "changes, a name that begins with _.",
-            stacklevel=1,
-        )
-    return None
+    if value is None or _is_code(value) or attribute.startswith("_"):
+        return None
+    raise BadInput(
+        f"checkpoints cannot keep the {type(value).__name__} in self.{attribute}, so a resumed run "
+        "would lose it. Give it get_state and set_state; or, if the one from setup() will do, "
+        "a name that begins with _."
+    )
+
+
+def _is_code(value: object) -> bool:
+    """An object that merely can be called, such as a running normaliser, may well have state."""
+    value = getattr(value, "python_function", value)  # of a tf.function
+    return inspect.isroutine(value) or isinstance(value, type | functools.partial | np.ufunc | Call)
 
 
 def _restore(now: Tensor, saved: Tensor) -> Tensor:
@@ -86,6 +95,8 @@ def _restore_collection(now: Tensor, saved: State) -> object:
         if _TUPLE in saved:
             return getattr(now, "_make", tuple)(items)
         return deque(items, now.maxlen) if isinstance(now, deque) else items
+    if _SET in saved:
+        return {_restore(None, item) for item in _in_order(saved)}
     if _PAIRS in saved:
         saved = {_restore(None, key): item for key, item in map(_in_order, _in_order(saved))}
     restored = {} if now is None else now  # in place, so that a Counter stays one

@@ -6,6 +6,8 @@ import pytest
 
 import tests.plugins
 from agent import api
+from agent.storage.container import read_tree, write_tree
+from agent.storage.logs import steps_logged
 from envs import plugins
 from envs.errors import BadInput, RunFailure
 from tests.helpers import (
@@ -14,6 +16,7 @@ from tests.helpers import (
     configure,
     flags,
     latest,
+    learner_for,
     outcome,
     rows,
     snapshot,
@@ -65,7 +68,6 @@ def test_a_term_of_dqns_has_a_column_from_before_the_first_update(tmp_path):
 @pytest.mark.parametrize(
     ("part", "message"),
     [
-        ({"alg": "tests.plugins:Unsaved"}, "cannot keep the set in self.seen"),
         ({"alg": "tests.plugins:Stray"}, "no update will change it"),
         ({"network": "tests.plugins:dropout"}, "will not resume exactly"),
     ],
@@ -74,6 +76,24 @@ def test_what_would_go_wrong_in_silence_gets_a_warning(part, message, tmp_path):
     with pytest.warns(UserWarning, match=message) as caught:
         train_here(tmp_path, **part, **BRIEF | {"num_timesteps": 10})
     assert len({str(warning.message) for warning in caught}) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "attribute"), [("Unsaved", "self.seen"), ("UnsavedLater", "self.normalise")]
+)
+def test_state_that_cannot_be_saved_is_refused_by_the_first_update(name, attribute, tmp_path):
+    line = flags(alg=f"tests.plugins:{name}", log_path=tmp_path, **BRIEF)
+    result = command_here("train", *line)
+    assert (result.returncode, attribute in result.stderr) == (2, True)
+    assert steps_logged(tmp_path) == 0
+
+
+def test_random_search_keeps_a_subclasss_attributes_too(tmp_path):
+    first, second = (learner_for(alg="ars", env="CartPole-v1") for _ in range(2))
+    first.visits, first._seen = 7, {(1, "a"), 2}
+    write_tree(tmp_path / "state", first.get_state())
+    second.set_state(read_tree(tmp_path / "state")[0])
+    assert (second.visits, second._seen) == (7, {(1, "a"), 2})
 
 
 def test_a_misspelt_default_is_refused():

@@ -196,7 +196,7 @@ class ARS(Learner):
             return np.exp(log_softmax(Perceptron(vector, graph, whitening).logits(states)))
 
         current, varied = np.stack([behaviour(member) for member in members]), []
-        for member, offset, scale, _ in trials:
+        for member, offset, scale, *_ in trials:
             changed = current.copy()
             changed[member] = behaviour(self._table.perturbed(members[member], offset, scale))
             varied.append(log_diversity(changed))
@@ -221,7 +221,7 @@ class ARS(Learner):
         self.policy.members = weights["members"]
 
     def get_state(self) -> State:
-        return {
+        return super().get_state() | {
             "optimizer": dict(self._slots),
             "bandit": self._bandit.get_state(),
             "arm": self._arm,
@@ -229,6 +229,13 @@ class ARS(Learner):
         }
 
     def set_state(self, state: State) -> None:
-        self._slots = dict(state["optimizer"])
-        self._bandit.set_state(state["bandit"])
-        self._arm, self._last_return = state["arm"], float(state["last_return"])
+        state = dict(state)
+        self._slots = dict(state.pop("optimizer"))
+        self._bandit.set_state(state.pop("bandit"))
+        self._arm, self._last_return = state.pop("arm"), float(state.pop("last_return"))
+        super().set_state(state)
+
+    def _own_attributes(self) -> dict[str, object]:
+        """A subclass's: `get_state` has this class's under other names."""
+        named = ("_slots", "_bandit", "_arm", "_last_return")
+        return {name: each for name, each in super()._own_attributes().items() if name not in named}
