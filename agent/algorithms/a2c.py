@@ -39,7 +39,6 @@ class A2C(ActorCritic):
     def learn(self, rollout: Rollout, progress: float) -> Metrics:
         batch = self.batch_of(rollout)  # with its returns and advantages
         coefficients = self.loss_coefficients(batch, progress)
-        if self.config.standardize_advantages:
-            batch = batch.with_standard_advantages()
+        batch = self.standardized(batch)
         metrics = self.updater.step(batch, self.config.learning_rate(progress), **coefficients)
         return metrics | {"explained_variance": explained_variance(batch.values, batch.returns)}

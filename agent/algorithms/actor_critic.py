@@ -87,6 +87,17 @@ class ActorCritic(RolloutLearner):
         unit = error_scale(batch.advantages) if config.standard_value_errors else 1.0
         return {"vf_coef": config.vf_coef / unit**2, "ent_coef": config.entropy_weight(progress)}
 
+    def standardized(self, batch: Rollout, chosen: np.ndarray | slice = slice(None)) -> Rollout:
+        """With `standardize_advantages`, the advantages of the `chosen` sequences.
+
+        If each of several games has one environment, they are scaled but not centred: the steps of
+        one short trajectory share their luck, so their mean is most of what there is to learn.
+        """
+        if not self.config.standardize_advantages:
+            return batch
+        centre = self.config.num_env > len(self.spaces.own_actions)
+        return batch.with_standard_advantages(chosen, centre)
+
     def learn_in_passes(
         self, rollout: Rollout, progress: float, passes: int, minibatches: int
     ) -> Metrics:
@@ -98,11 +109,7 @@ class ActorCritic(RolloutLearner):
         count, history = len(batch.memory), []
         for _ in range(passes):
             for chosen in np.array_split(self.random.permutation(count), min(minibatches, count)):
-                own = (
-                    batch.with_standard_advantages(chosen)
-                    if config.standardize_advantages
-                    else batch
-                )
+                own = self.standardized(batch, chosen)
                 history.append(self.updater.step(own, rate, chosen, **coefficients))
         means = {name: statistics.fmean(each[name] for each in history) for name in history[0]}
         counts = {name: last for name, last in history[-1].items() if isinstance(last, int)}

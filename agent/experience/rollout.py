@@ -70,7 +70,9 @@ class Rollout(_Fields):
             activations=self.activations,
         )
 
-    def with_standard_advantages(self, sequences: np.ndarray | slice = slice(None)) -> "Rollout":
+    def with_standard_advantages(
+        self, sequences: np.ndarray | slice = slice(None), centre: bool = True
+    ) -> "Rollout":
         """To mean 0 and deviation 1: in all of it, or within some of its sequences.
 
         Each of several games is taken apart, or the one with the most rewards would drown the rest.
@@ -79,7 +81,7 @@ class Rollout(_Fields):
         part = advantages[:, sequences]
         games = np.zeros(part.shape, int) if self.game_ids is None else self.game_ids[:, sequences]
         for game in np.unique(games):
-            part[games == game] = standardize(part[games == game])
+            part[games == game] = standardize(part[games == game], centre)
         advantages[:, sequences] = part
         return self._replace(advantages=advantages)
 

@@ -13,7 +13,10 @@ _CHROMA_RANGE = 0.5  # of the grey's
 _BACKGROUND = 0.7  # its deviation, once standardised
 
 
-def standardize(values: np.ndarray) -> np.ndarray:
+def standardize(values: np.ndarray, centre: bool = True) -> np.ndarray:
+    """Without `centre`, to a root mean square of 1."""
+    if not centre:
+        return values / (np.sqrt(np.square(values).mean()) + 1e-8)
     return (values - values.mean()) / (values.std() + 1e-8)
 
 
