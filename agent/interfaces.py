@@ -96,12 +96,16 @@ class Sampler(Stateful, Protocol):
     """What the loop needs of any sampler."""
 
     steps: int  # agent steps so far, over all games
+    step_limit: int | None  # `collect` never takes `steps` past it
     games_not_restored: int  # by the last `set_state`
 
     on_replay: Callable[[int, int], None]  # told by `set_state` the steps replayed, and of how many
 
     def collect(self, policy: Any, plan: Any) -> Any:
-        """A rollout for a `Plan`, or for random search the results of whole games."""
+        """A rollout for a `Plan`, or for random search the results of whole games.
+
+        None for a rollout that `step_limit` cut short: a learner may rely on the length it plans.
+        """
 
     def take_finished(self) -> list[FinishedGame]: ...
 

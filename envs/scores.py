@@ -65,3 +65,7 @@ def estimated_median(subset: str, scores: Sequence[np.ndarray]) -> np.ndarray:
     logs = (np.log1p(100 * np.maximum(game.mean(axis=-1), 0)) for game in scores)
     weights = SUBSETS[subset].values()
     return np.expm1(sum(weight * log for weight, log in zip(weights, logs, strict=True))) / 100
+
+
+def without_human_score(roms: Sequence[str]) -> list[str]:
+    return [rom for rom in roms if rom not in reference_scores()]

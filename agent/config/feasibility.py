@@ -6,7 +6,9 @@ from agent.config.settings import Config
 from agent.config.trackers import tracker_names
 from envs import plugins
 from envs.errors import BadInput
+from envs.names import title
 from envs.protocol import Spaces
+from envs.scores import without_human_score
 
 MAX_ROLLOUT_STEPS = 1 << 20
 MAX_KEPT = 10_000
@@ -45,6 +47,16 @@ def check_training(config: Config, spaces: Spaces) -> None:
             raise BadInput(f"{config.alg} trains on one game: use a2c, acktr or ppo for several.")
         if config.num_env % games:
             raise BadInput(f"num_env ({config.num_env}) must be a multiple of the {games} games.")
+        if config.stop_score is not None and (odd := without_human_score(config.env.split("+"))):
+            raise BadInput(
+                f"stop_score needs one scale for all the games, and {title(odd[0])} has no human "
+                "score. Leave --stop_score out, or stop the run from a callback."
+            )
+    if config.step_limit and config.step_limit < config.games_at_once:
+        raise BadInput(
+            f"atari100k allows no step past num_timesteps ({config.step_limit:,}), which is too "
+            f"few for the {config.games_at_once:,} games that are played at once."
+        )
     if config.keep_every and config.num_timesteps > MAX_KEPT * config.keep_every:
         raise BadInput(f"a run keeps at most {MAX_KEPT:,} agents: raise keep_every.")
     with plugins.blaming_if_plugin(config.alg):

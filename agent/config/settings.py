@@ -154,6 +154,11 @@ class Config(NetworkSettings, GameSettings, _SubclassesAreDataclasses):
         return schedule(self.lrschedule, self.lr)(progress)
 
     @property
+    def step_limit(self) -> int | None:
+        """Atari 100k forbids any step past the budget. Other runs finish their last update."""
+        return self.num_timesteps if self.protocol == "atari100k" else None
+
+    @property
     def last_step(self) -> int:
         """Where this invocation stops, unless it reaches `stop_score` first."""
         return min(self.num_timesteps, self.stop_after or self.num_timesteps)

@@ -6,6 +6,7 @@ in the network another is in the emulator, and all act on the same weights.
 
 import abc
 import math
+import sys
 import warnings
 from collections.abc import Sequence
 
@@ -45,6 +46,7 @@ class StepCounter(Sampler):
 
     def __init__(self, info_keys: Sequence[str] = ()) -> None:
         self.steps = self.games_not_restored = 0
+        self.step_limit: int | None = None
         self.on_replay: OnReplay = lambda done, total: None
         self._finished: list[FinishedGame] = []
         self._info: InfoTotals = dict.fromkeys(info_keys, (0.0, 0))
@@ -72,6 +74,10 @@ class StepCounter(Sampler):
         self.steps = state["steps"]
         self._info |= {key: (total, count) for key, total, count in state.get("info", ())}
 
+    def _steps_each(self, games: int) -> int:
+        """The most that each of so many games may still play."""
+        return sys.maxsize if self.step_limit is None else (self.step_limit - self.steps) // games
+
     def _count_info(self, totals: InfoTotals) -> None:
         for key, (total, count) in totals.items():
             earlier_total, earlier_count = self._info.get(key, (0.0, 0))
@@ -87,7 +93,14 @@ class RolloutSampler(StepCounter, abc.ABC):
         super().__init__(spaces.info_keys)
         self._spaces, self._groups, self._seed, self._memory = spaces, groups, seed, initial_memory
 
-    def collect(self, policy: TrainedPolicy, plan: Plan) -> Rollout:
+    def collect(self, policy: TrainedPolicy, plan: Plan) -> Rollout | None:
+        if (steps := self._steps_each(len(self._memory))) >= plan.steps:
+            return self.unroll(policy, plan)
+        if steps:
+            self.unroll(policy, plan._replace(steps=steps))
+        return None
+
+    def unroll(self, policy: TrainedPolicy, plan: Plan) -> Rollout:
         rollout = empty_rollout(self._spaces, plan.steps, self._memory)
         random = generator(self._seed, Stream.TRAINING_ACTIONS, self.steps)
         randomness = RandomDraws(random.random(rollout.actions.shape), plan.exploration)

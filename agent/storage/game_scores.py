@@ -7,18 +7,18 @@ from collections.abc import Sequence
 
 from agent.interfaces import FinishedGame, Metrics
 from envs.names import title
-from envs.scores import reference_scores
+from envs.scores import reference_scores, without_human_score
 
 
 def joint_score(roms: Sequence[str], scores: Sequence[float]) -> float:
-    """The mean human-normalised score, of the games that have one; else the mean raw score.
+    """The mean human-normalised score if every game has one; else the mean raw score.
 
-    A game that has no score yet, NaN, counts as the random policy.
+    A game that has no score yet, NaN, counts as 0 on that scale.
     """
-    known = reference_scores()
-    pairs = zip(roms, scores, strict=True)
-    values = [known[rom].normalize(score) for rom, score in pairs if rom in known] or scores
-    return statistics.fmean(0.0 if math.isnan(value) else value for value in values)
+    if not without_human_score(roms):
+        known = reference_scores()
+        scores = [known[rom].normalize(score) for rom, score in zip(roms, scores, strict=True)]
+    return statistics.fmean(0.0 if math.isnan(score) else score for score in scores)
 
 
 class GameScores:

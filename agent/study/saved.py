@@ -24,6 +24,7 @@ class SavedRun:
     spaces: Spaces
     steps: int
     budget: int
+    last_step: int  # at which the budget counts as spent
     scores: list[float]  # of the last 100 games
     opening_score: float | None  # stands for their mean at the start of a run
     evaluated_steps: int
@@ -44,6 +45,7 @@ class SavedRun:
         interval = self.settings.get("eval_interval")
         if interval and self.steps // interval > self.evaluated_steps // interval:
             return False  # a signal cut its evaluation short
+        steps = self.last_step if steps == self.budget else steps
         last = self.scores[-STOP_SCORE_GAMES:]
         if stop_score is not None and len(last) == STOP_SCORE_GAMES:
             return self.steps >= steps or statistics.fmean(last) >= stop_score
@@ -66,7 +68,8 @@ def read_saved(directory: Path) -> SavedRun | None:
                 values["config"],
                 Spaces.from_saved(spaces),
                 int(values["agent_steps"]),
-                int(values["config"]["num_timesteps"]),
+                budget := int(values["config"]["num_timesteps"]),
+                int(values["training"].get("last_step", budget)),
                 [float(game[0]) for game in stats["recent"]],
                 stats.get("opening", {}).get("score"),
                 int(stats["evaluated_steps"]),

@@ -18,9 +18,12 @@ from agent.training.signals import StopSignals
 def iterate(learner: Learner, sampler: Sampler, progress: float) -> Metrics:
     """Play what the learner asks for, and have it learn. `progress` is the budget's share spent."""
     for warm_up in learner.plan_warm_up():
-        learner.absorb_observations(sampler.collect(learner.policy, warm_up))
+        if (played := sampler.collect(learner.policy, warm_up)) is not None:
+            learner.absorb_observations(played)
     plan = learner.plan_iteration(sampler.steps, progress)
-    metrics = learner.finish_iteration(plan, sampler.collect(learner.policy, plan), progress)
+    if (played := sampler.collect(learner.policy, plan)) is None:
+        return {}
+    metrics = learner.finish_iteration(plan, played, progress)
     return {str(name): float(value) for name, value in metrics.items()}
 
 
@@ -40,10 +43,12 @@ class TrainingLoop:
     @timed(Phase.RECORDS)
     def train(self) -> StopReason:
         run, saved_logged = self._run, dict(self._run.logged)
+        self._sampler.step_limit = run.config.step_limit
         for callback in self._callbacks:
             callback.on_start(run)
         run.logged |= saved_logged  # `on_start` may announce a column again, without its value
         self._clock = self._saved_at = time.monotonic()
+        self._first_update = run.updates
         save_due = self._record_evaluation()  # one that a signal had cut short
         while not (reason := self._reason_to_stop()):
             if save_due:
@@ -59,9 +64,12 @@ class TrainingLoop:
         run, sampler, logs = self._run, self._sampler, self._records.logs
         with timed(Phase.LEARNER), blaming_learner(run.config, "learn"):
             metrics = iterate(self._learner, sampler, sampler.steps / run.config.num_timesteps)
+        if run.updates == self._first_update:
+            self._records.check_learner()
         timed.count_iteration(played := sampler.steps - run.steps)
         games, previous, self._clock = sampler.take_finished(), self._clock, time.monotonic()
-        metrics = self._info() | metrics
+        # Steps that were not learned from leave the last update's figures standing.
+        metrics = self._info() | metrics if metrics else run.stats.metrics | self._info()
         counted = run.stats.count_update(sampler.steps, self._clock - previous, games, metrics)
         logs.write_games(games, run.steps, run.seconds)
         self._records.judge_by_games(counted)

@@ -80,6 +80,11 @@ class Records:
         self._directory.prune()
         return path
 
+    def check_learner(self) -> None:
+        """State that cannot be saved is refused now, and not after a minute's work."""
+        with blaming_learner(self._run.config, "get_state"):
+            self._learner.get_state()
+
     def judge_by_games(self, games: Sequence[FinishedGame]) -> None:
         """After each update, with the games that ended in it."""
         run, stretch = self._run, self._stretch
@@ -136,6 +141,7 @@ class Records:
         training |= marks_as_state(marks) | {
             "algorithm": store_segments(path.parent, own),
             "logged": {name: str(value) for name, value in run.logged.items()},  # JSON has no NaN
+            "last_step": run.last_step,
             "given": sorted(run.config.given),
             "identity": run.identity.get_state(),
             "stretch": vars(self._stretch),

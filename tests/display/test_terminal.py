@@ -31,8 +31,9 @@ def ten_seconds_a_call(monkeypatch):
 
 def test_a_run_shows_its_trend_and_losses_and_never_more_than_all(ten_seconds_a_call, capsys):
     metrics = {"policy_entropy": 1.7918, "value_loss": 0.012345, "grad_norm": 3.0}
+    metrics["policy_loss"] = float("nan")
     run = SimpleNamespace(steps=0, games=1, metrics=metrics, config=Config(num_timesteps=3950))
-    run.stats = RunStats()
+    run.stats, run.spaces = RunStats(), SimpleNamespace(own_actions=())
     run.stats.count_update(0, 0.0, [FinishedGame(19, 100, False)], {})
     display = ProgressDisplay()
     display.on_start(run)
@@ -42,7 +43,7 @@ def test_a_run_shows_its_trend_and_losses_and_never_more_than_all(ten_seconds_a_
     display.on_end(run)
     assert capsys.readouterr().out.splitlines()[-1] == (
         "4,000/4,000 steps  score 19.0  10 steps/s  0:00:00 left  "
-        "112% of human  trend -20.0 ▁▂▃▃▄▅▆▆▇█  entropy 1.79  value loss 0.0123"
+        "112% of human  trend ▁▂▃▃▄▅▆▆▇█ from -20.0  entropy 1.79  value loss 0.0123"
     )
 
 

@@ -31,6 +31,7 @@ class Scripted(FakeSampler):
 
     def collect(self, policy, plan):
         self.steps += 1000
+        return plan
 
     def take_finished(self):
         return [FinishedGame(self._scores[self.steps // 1000 - 1], 50, False)] * 20

@@ -35,6 +35,7 @@ class FakeSampler(Stateless):
 
     def collect(self, policy, plan):
         self.steps += plan
+        return plan
 
     def take_finished(self):
         return [FinishedGame(float(self.steps), 20, False)] * (self.steps % 20 == 0)

@@ -7,9 +7,19 @@ import numpy as np
 import pytest
 
 from agent import api
+from agent.experience.unrolling import empty_rollout
 from agent.storage.game_scores import joint_score
 from envs.errors import BadInput
-from tests.helpers import command_here, configure, flags, latest, outcome, rows, train_here
+from tests.helpers import (
+    command_here,
+    configure,
+    flags,
+    latest,
+    learner_for,
+    outcome,
+    rows,
+    train_here,
+)
 
 SMALL = {"network": "cnn_small", "frame_size": 42, "standardize_observations": True}
 SMALL |= {"observation_warmup": 32, "num_env": 4, "nsteps": 8, "max_frames": 200, "log_interval": 1}
@@ -47,6 +57,34 @@ def test_a_named_set_gives_each_game_as_many_slots():
 def test_the_joint_score_is_the_mean_share_of_human():
     assert joint_score(["pong", "breakout"], [14.6, 1.7]) == pytest.approx(0.5)
     assert joint_score(["pong", "breakout"], [np.nan, 30.5]) == pytest.approx(0.5)
+
+
+def test_a_game_without_a_human_score_counts_too(tmp_path):
+    assert joint_score(["breakout", "carnival"], [30, 1000]) == 515
+    line = flags(env="Breakout+Carnival", preset="fast", stop_score=1, log_path=tmp_path / "run")
+    result = command_here("train", *line)
+    assert (result.returncode, "Carnival has no human score" in result.stderr) == (2, True)
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_games_only_trajectory_keeps_the_sign_of_its_advantages():
+    learner = learner_for(**TWO | {"num_env": 2, "standardize_advantages": True})
+    batch = api.Batch(*[None] * 10, advantages=np.array([[1.0, -10], [7, -70]]))
+    batch = batch._replace(game_ids=np.array([[0, 1], [0, 1]]))
+    expected = np.array([[0.2, -0.2], [1.4, -1.4]])
+    assert learner.standardized(batch).advantages == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("num_env", "centred"), [(2, False), (4, True)])
+def test_shuffled_steps_are_centred_only_if_they_come_from_several_trajectories(num_env, centred):
+    learner = learner_for(**TWO | {"alg": "ppo", "num_env": num_env, "nminibatches": 1})
+    batch = empty_rollout(learner.spaces, 8, np.zeros((num_env, 0)))
+    batch = batch.with_advantages(np.full((8, num_env), 3.0))
+    seen = []
+    learner.batch_of = lambda _: batch._replace(values=batch.advantages, returns=batch.advantages)
+    learner.updater.step = lambda batch, *_, **__: seen.append(batch.advantages.mean()) or {}
+    learner.learn_in_passes(None, 0, 1, 1)
+    assert seen == [pytest.approx(0 if centred else 1)]
 
 
 def test_each_games_advantages_are_standardised_apart():

@@ -1,6 +1,7 @@
 """Whole games, each played by one perturbed policy inside a worker."""
 
 import abc
+import sys
 from array import array
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -36,6 +37,7 @@ class Trial(NamedTuple):
     offset: int  # into the noise table
     scale: float
     seed: int  # of the game
+    most_steps: int = sys.maxsize
 
 
 class TrialResult(NamedTuple):
@@ -64,13 +66,13 @@ class TrialPlayer:
         moments, info, over = Moments.empty(game.frame_shape), array("d"), False
         random = np.random.default_rng([trial.seed, trial.offset])
         while not over:
-            for count, observation in enumerate(self._seen, start=1):  # noqa: B007
+            for count, observation in enumerate(self._seen, start=1):
                 game.observe(observation)
                 _, _, game_over, capped = game.step(int(policy.logits(observation).argmax()))
                 if self._info_keys:
                     info.extend(info_numbers(game.info, self._info_keys))
                 self._on_step()
-                if over := game_over or capped:
+                if over := game_over or capped or moments.count + count == trial.most_steps:
                     break
             moments = moments.merge(Moments.of(self._seen[:count]))
             if (chosen := random.integers(moments.count)) < count:  # reservoir sampling
@@ -99,10 +101,12 @@ class TrialSampler(StepCounter, abc.ABC):
     @timed(Phase.GAMES)
     def collect(self, policy: Population, plan: Sequence[Trial]) -> list[TrialResult]:
         candidates = Candidates(policy.members, policy.whitening, self._wrapper_state)
-        results = self._play(candidates, plan)
+        most_steps = self._steps_each(len(plan))
+        results = self._play(candidates, [trial._replace(most_steps=most_steps) for trial in plan])
         check_rewards([result.fitness for result in results])
         self._wrapper_state = results[0].wrapper_state
-        self._finished += [result.game for result in results]
+        # A game that the run's limit cut short still ranks its policy, but has no score.
+        self._finished += [result.game for result in results if result.game.length < most_steps]
         for result in results:
             self._count_info(result.info)
         self.steps += sum(result.game.length for result in results)

@@ -141,9 +141,9 @@ class Meta(InnerAgent):
         # Their games are not the run's, so the loop does not collect them.
         for agent, its_sampler in self._other_agents:
             for warm_up in agent.plan_warm_up():
-                agent.absorb_observations(its_sampler.collect(agent.policy, warm_up))
+                agent.absorb_observations(its_sampler.unroll(agent.policy, warm_up))
             its_plan = agent.plan_iteration(its_sampler.steps, progress)
-            agent.finish_iteration(its_plan, its_sampler.collect(agent.policy, its_plan), progress)
+            agent.finish_iteration(its_plan, its_sampler.unroll(agent.policy, its_plan), progress)
             its_sampler.take_finished()
         if self.meta_gradients:
             others = (agent.meta_gradients for agent, _ in self._other_agents)

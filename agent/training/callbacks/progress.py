@@ -5,11 +5,13 @@ import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
 
-from agent.display.terminal import ProgressBar
+from agent.display.terminal import ProgressBar, note
 from agent.storage.yardstick import expected_score
 from agent.training.callbacks.base import Callback
 from agent.training.evaluation import reference_for
 from agent.training.run import Run
+from envs.names import title
+from envs.scores import without_human_score
 
 _SHOWN = {"policy_entropy": "entropy", "policy_loss": "policy loss", "value_loss": "value loss"}
 _TREND_POINTS = 12  # the most
@@ -23,17 +25,21 @@ class ProgressDisplay(Callback):
         self._stride, self._updates = 1, 0
 
     def on_start(self, run: Run) -> None:
+        if run.spaces.own_actions and (games := without_human_score(run.config.env.split("+"))):
+            note(f"{title(games[0])} has no human score, so the joint score is of raw scores.")
         self._bar = self._open.enter_context(ProgressBar(run.steps, run.config.last_step))
 
     def on_update(self, run: Run) -> None:
         score, metrics = run.mean_score, run.metrics
         if run.games:
             self._follow(score)
-        details = [
-            f"{label} {metrics[name]:.3g}" for name, label in _SHOWN.items() if name in metrics
+        details = [  # a loss is NaN until the learner has taken a step on it
+            f"{label} {metrics[name]:.3g}"
+            for name, label in _SHOWN.items()
+            if not math.isnan(metrics.get(name, math.nan))
         ]
         if len(self._trend) > 1:
-            details.insert(0, f"trend {self._trend[0]:,.1f} {sparkline(self._trend)}")
+            details.insert(0, f"trend {sparkline(self._trend)} from {self._trend[0]:,.1f}")
         if words := standing(run):
             details.insert(0, words)
         if by_game := run.stats.by_game.means():
