@@ -5,39 +5,93 @@ atari-agent train --env Pong --preset fast --alg cloning:Cloning --dataset pong/
 """
 
 import functools
+from typing import Any
 
 import minari
 import numpy as np
 
 from agent.api import PPO, BadInput, Batch, Output, Rollout, Tensor, pick, setting, tf
 
+# An agent that sees colour gets each RGB frame as its grey, Cb and Cr (BT.601, in thousandths).
+Y_CB_CR = np.array([[299, 587, 114], [-169, -331, 500], [500, -419, -81]], np.float32)
+
 
 @functools.cache  # not an attribute, so that checkpoints do not keep it
-def read_steps(dataset: str, depth: int) -> tuple[np.ndarray, np.ndarray]:
-    """Stacks of the last `depth` frames, as an agent sees them, and the action taken on each."""
-    stacks: list[np.ndarray] = []
-    actions = []
-    for episode in minari.load_dataset(dataset).iterate_episodes():
-        for frame, first in zip(episode.observations[:-1], episode.infos["first"], strict=False):
-            older = np.zeros((*frame.shape, depth), np.uint8) if first else stacks[-1]
-            stacks.append(np.dstack([older[..., 1:], frame]))
-        actions.append(episode.actions)
-    return np.stack(stacks), np.concatenate(actions).astype(np.int32)
+def read_steps(dataset: str, depth: int, names: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """Observations as an agent sees them, and the action taken on each, as its place in `names`.
+
+    They are stacks of the last `depth` frames, or with a depth of 0, as they were stored.
+    """
+    games = minari.load_dataset(dataset)
+    recorded, observations, actions = games.storage.metadata["action_names"], [], []
+    for game in games.iterate_episodes():
+        frames = game.observations[:-1]
+        observations.append(stack(frames, game.infos["first"], depth) if depth else frames)
+        actions += [recorded[action] for action in game.actions]
+    if lacking := sorted(set(actions) - set(names)):
+        raise BadInput(
+            f"the agent lacks {dataset}'s {', '.join(lacking)}: add --full_action_space."
+        )
+    return np.concatenate(observations), np.array([names.index(name) for name in actions], np.int32)
+
+
+def stack(frames: np.ndarray, first: np.ndarray, depth: int) -> np.ndarray:
+    planes = frames[..., None]
+    if frames.ndim == 4:
+        planes = (np.rint(frames @ Y_CB_CR.T / 1000) + np.array([0, 128, 128])).clip(0, 255)
+    stacks = np.zeros((*planes.shape[:3], depth - 1 + planes.shape[3]), np.uint8)
+    stacks[..., depth - 1 :] = planes
+    for step in np.flatnonzero(~first[: len(frames)]):
+        stacks[step, ..., : depth - 1] = stacks[step - 1, ..., 1:depth]
+    return stacks
 
 
 class Cloning(PPO):
     class Settings(PPO.Settings):
-        dataset: str = setting("", "a Minari id, of grey frames of the size that the agent sees")
+        dataset: str = setting("", "a Minari id, of frames of the size that the agent sees")
 
     config: Settings
 
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.check_dataset()
+        self.examples()  # so that an action which the agent lacks is refused before training
+
+    def check_dataset(self) -> None:
+        """It must show the same game in the same way, or the clone would learn something else."""
+        config, spaces = self.config, self.spaces
+        if config.dataset not in minari.list_local_datasets():
+            raise BadInput(f"there is no data set {config.dataset!r}: give --dataset ID.")
+        facts = minari.load_dataset(config.dataset).storage.metadata
+        if "action_names" not in facts:
+            raise BadInput(f"{config.dataset} does not name its actions, as `record` would.")
+        theirs = {"wrapper": None, **facts["protocol"], "env": facts["game"]}
+        ours = {**vars(config), "env": config.game_title}
+        for name in ("env", "wrapper", "frame_skip", "terminal_on_life_loss"):
+            if theirs.get(name, ours[name]) != ours[name]:
+                raise BadInput(
+                    f"the data set has {name} {theirs[name]}, and this run {ours[name]}."
+                )
+        if config.atari and (config.ram or config.flicker or config.wrapper):
+            raise BadInput("a data set holds plain screens: drop --ram, --flicker and --wrapper.")
+        frame = (config.frame_size, config.frame_size, *[3] * spaces.color)
+        if facts["observation_space"].shape != (
+            frame if config.atari else spaces.observation_shape
+        ):
+            flags = f"--frame_size {config.frame_size}{' --color' * spaces.color}"
+            raise BadInput(
+                f"{config.dataset} has observations of shape {facts['observation_space'].shape}. "
+                + (f"Record it with {flags}." if config.atari else "This run has others.")
+            )
+
+    def examples(self) -> tuple[np.ndarray, np.ndarray]:
+        depth = self.spaces.depth if self.config.atari else 0
+        return read_steps(self.config.dataset, depth, self.spaces.action_names)
+
     def batch_of(self, rollout: Rollout) -> Batch:
-        batch, shape = super().batch_of(rollout), self.spaces.observation_shape
-        stacks, actions = read_steps(self.config.dataset, shape[-1])
-        if stacks.shape[1:] != shape:
-            raise BadInput(f"record the data set with --frame_size {shape[0]}.")
+        batch, (observations, actions) = super().batch_of(rollout), self.examples()
         chosen = self.random.integers(len(actions), size=batch.actions.shape)
-        return batch._replace(observations=stacks[chosen], actions=actions[chosen])
+        return batch._replace(observations=observations[chosen], actions=actions[chosen])
 
     def loss(self, output: Output, batch: Batch, **weights: Tensor) -> dict[str, Tensor]:
         surprise = -tf.reduce_mean(pick(tf.nn.log_softmax(output.logits), batch.actions))
