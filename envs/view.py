@@ -6,6 +6,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from envs.atari import AtariGame
 from envs.errors import BadInput
 from envs.games import make_game
 from envs.preprocess import advance_observations, clear_older_frames
@@ -14,7 +15,7 @@ from envs.protocol import GameSpec
 
 def gymnasium_view(
     spec: GameSpec, render_mode: str | None = None, wrapper_state: str = ""
-) -> gymnasium.Env[np.ndarray, Any]:
+) -> "GameView":
     """An episode is a whole game, and rewards are the learner's: clipped and shaped.
 
     `info["raw_score"]` is the game's score so far. `info["first"]` is true where the learner's
@@ -22,17 +23,17 @@ def gymnasium_view(
     """
     if render_mode not in (None, "rgb_array"):
         raise BadInput(f"render_mode = {render_mode!r}: expected 'rgb_array' or None.")
-    return _GameView(spec, render_mode, wrapper_state)
+    return GameView(spec, render_mode, wrapper_state)
 
 
-class _GameView(gymnasium.Env[np.ndarray, Any]):
+class GameView(gymnasium.Env[np.ndarray, Any]):
     def __init__(self, spec: GameSpec, render_mode: str | None, wrapper_state: str) -> None:
         self._wrapper_state = wrapper_state
         self._spec, self._game = spec, make_game(spec, drawable=render_mode is not None)
         fps = 60 / spec.frame_skip if spec.atari else 30
         self.metadata = {"render_modes": ["rgb_array"], "render_fps": fps}
         self.render_mode = render_mode
-        self._spaces = own = self._game.spaces
+        self.spaces = own = self._game.spaces
         low, high = (0, 255) if own.pixels else (-np.inf, np.inf)
         dtype = own.observation_dtype.type
         self.observation_space = spaces.Box(low, high, own.observation_shape, dtype)
@@ -40,6 +41,10 @@ class _GameView(gymnasium.Env[np.ndarray, Any]):
         self._frames = np.zeros((1, *self._game.frame_shape), dtype)
         self._observations = np.zeros((1, *own.observation_shape), dtype)
         self._playing = False
+
+    @property
+    def console(self) -> AtariGame | None:
+        return self._game.console
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -55,7 +60,7 @@ class _GameView(gymnasium.Env[np.ndarray, Any]):
             raise gymnasium.error.ResetNeeded("call reset() to begin a game")
         if not self.action_space.contains(action):
             raise BadInput(f"the action {action!r} is not in {self.action_space}.")
-        reward, life_lost, over, capped = self._game.step(int(action) - self._spaces.first_action)
+        reward, life_lost, over, capped = self._game.step(int(action) - self.spaces.first_action)
         self._playing = not (over or capped)
         first = life_lost and self._spec.terminal_on_life_loss and self._playing
         observation, info = self._observe(first)
@@ -63,9 +68,9 @@ class _GameView(gymnasium.Env[np.ndarray, Any]):
 
     def _observe(self, first: bool) -> tuple[np.ndarray, dict[str, Any]]:
         self._game.observe(self._frames[0])
-        advance_observations(self._observations, self._frames, self._spaces)
+        advance_observations(self._observations, self._frames, self.spaces)
         if first:
-            clear_older_frames(self._observations[0], self._spaces)
+            clear_older_frames(self._observations[0], self.spaces)
         info = {**(self._game.info or {}), "raw_score": self._game.score, "first": first}
         return self._observations[0].copy(), info
 

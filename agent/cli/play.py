@@ -15,9 +15,10 @@ from agent.display.viewer import PlayerViewer, Quit
 from agent.experience.random_policy import RandomPolicy
 from agent.storage.checkpoint import pretrained_agents
 from agent.training.evaluation import reference_for
-from agent.training.playthrough import play_through
+from agent.training.playthrough import game_for_a_person, play_through
 from agent.training.signals import StopSignals
 from envs.errors import BadInput
+from envs.games import describe
 from envs.view import gymnasium_view
 
 
@@ -27,8 +28,10 @@ def run(arguments: Sequence[str]) -> int:
     )
     if not options.env:
         raise BadInput("give the game, as in --env Breakout. `atari-agent games` lists them.")
-    config, spaces, *_ = open_game(options)
-    spec, scenes = config.game_spec(), SceneMaker(config.game_title, spaces.action_names)
+    config = open_game(options).config
+    spec = game_for_a_person(config.game_spec())
+    spaces = describe(spec)
+    scenes = SceneMaker(config.game_title, spaces.action_names)
     score, who = 0.0, "you, until you quit"
     with (
         contextlib.closing(PlayerViewer(scenes, config.step_seconds)) as viewer,

@@ -2,14 +2,15 @@
 # ruff: noqa: E501
 
 import contextlib
-import functools
+import dataclasses
 import importlib.util
 import statistics
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
+from gymnasium.envs.registration import EnvSpec
 
 from agent.cli.agents import AgentOptions, Player, open_agent
 from agent.cli.flags import Parser, parse_flags
@@ -19,11 +20,14 @@ from agent.display.summaries import count
 from agent.display.terminal import ProgressBar, say
 from agent.display.viewer import PlayerViewer, Quit
 from agent.training.backend import policy_to_play
-from agent.training.playthrough import Moment, play_through
+from agent.training.evaluation import reference_for
+from agent.training.playthrough import Moment, game_for_a_person, game_seed, play_through
 from agent.training.signals import StopSignals
-from envs.errors import BadInput
-from envs.preprocess import grey, resize
-from envs.view import gymnasium_view
+from envs.dataset_env import DatasetEnv
+from envs.errors import BadInput, RunFailure
+
+if TYPE_CHECKING:
+    from agent.training.datasets import DatasetWriter
 
 
 @dataclass(frozen=True)
@@ -50,33 +54,69 @@ def run(arguments: Sequence[str]) -> int:
 
     check_new(options.dataset)
     player, signals = open_agent(options), StopSignals()
-    config, spaces, agent, *_ = player
-    if not config.atari and flags.keys() & {"frame_size", "color"}:
+    if not player.config.atari and flags.keys() & {"frame_size", "color"}:
         raise BadInput(
             "outside Atari, observations are stored as they are: drop --frame_size and --color."
         )
-    frame_of = functools.partial(_frame, options) if config.atari else _observation
-    writer = DatasetWriter(options.dataset, spaces.num_actions, frame_of, _facts(options, player))
     signals.install()
+    with _open_env(options, player) as env:
+        writer = DatasetWriter(options.dataset, env, _facts(options, player, env))
+        try:
+            _record(options, player, env, writer, signals)
+        except OSError as error:
+            if not writer.stored_games:
+                raise
+            raise RunFailure(
+                f"cannot write to {writer.path}: {error.strerror}. The data set is whole, with "
+                f"{count(writer.stored_games, 'game')}. For more, give another --dataset and --seed."
+            ) from None
+    if writer.scores:
+        games, mean = count(len(writer.scores), "game"), statistics.fmean(writer.scores)
+        say(f"Wrote {games}, {writer.steps:,} steps, mean score {mean:,.2f}, to {writer.path}.")
+    else:
+        say("No step was played, so nothing was written.")
+    return 128 + signals.received if signals.received else 0
+
+
+def _open_env(options: Options, player: Player) -> DatasetEnv:
+    """Its `spec` lets Minari make it again."""
+    game, agent = player.config.game_spec(), player.agent
+    arguments: dict[str, Any] = {
+        "game": dataclasses.asdict(game if agent else game_for_a_person(game)),
+        "wrapper_state": agent.wrapper_state if agent else "",
+        "frame_size": options.frame_size,
+        "color": options.color,
+    }
+    env = DatasetEnv(**arguments, render_mode=None if agent else "rgb_array")
+    entry_point = f"{DatasetEnv.__module__}:{DatasetEnv.__name__}"
+    env.spec = EnvSpec("atari-agent/Dataset-v0", entry_point, kwargs=arguments)
+    return env
+
+
+def _record(
+    options: Options, player: Player, env: DatasetEnv, writer: "DatasetWriter", signals: StopSignals
+) -> None:
+    config, spaces, person, stopped = player.config, env.view.spaces, None, False
     with contextlib.ExitStack() as resources:
-        person, stopped = None, False
-        if not agent:
-            person = PlayerViewer(
-                SceneMaker(config.game_title, spaces.action_names), config.step_seconds
-            )
+        if not player.agent:
+            scenes = SceneMaker(config.game_title, spaces.action_names)
+            person = PlayerViewer(scenes, config.step_seconds)
             resources.callback(person.close)
-        drawn, wrappers = config.atari or not agent, agent.wrapper_state if agent else ""
-        env = resources.enter_context(
-            gymnasium_view(config.game_spec(), "rgb_array" if drawn else None, wrappers)
-        )
-        policy = policy_to_play(agent, spaces)
+        policy = policy_to_play(player.agent, spaces)
         bar = resources.enter_context(ProgressBar(0, options.episodes, "games", sys.stderr))
         resources.enter_context(signals.deferred())
+        resources.callback(writer.store)  # also if a later game fails
 
         def moments(episode: int) -> Iterator[Moment]:
             nonlocal stopped
             game = play_through(
-                env, policy, options.seed, episode, options.greedy, options.random_share, person
+                env.view,
+                policy,
+                options.seed,
+                episode,
+                options.greedy,
+                options.random_share,
+                person,
             )
             with contextlib.suppress(Quit):
                 for step, moment in enumerate(game, writer.steps):
@@ -89,35 +129,25 @@ def run(arguments: Sequence[str]) -> int:
             stopped = True
 
         for episode in range(options.episodes):
-            writer.add_episode(moments(episode))
+            writer.add_episode(moments(episode), game_seed(options.seed, episode))
             if stopped:
                 break
-    if writer.scores:
-        games, mean = count(len(writer.scores), "game"), statistics.fmean(writer.scores)
-        say(f"Wrote {games}, {writer.steps:,} steps, mean score {mean:,.2f}, to {writer.path}.")
-    return 128 + signals.received if signals.received else 0
 
 
-def _frame(options: Options, moment: Moment) -> np.ndarray:
-    assert moment.picture is not None
-    frames = moment.picture[None] if options.color else grey(moment.picture[None])
-    return (resize(frames, options.frame_size) if options.frame_size else frames)[0]
-
-
-def _observation(moment: Moment) -> np.ndarray:
-    return moment.observation
-
-
-def _facts(options: Options, player: Player) -> dict[str, object]:
-    config, spaces, agent, *_ = player
-    protocol = config.protocol_settings(spaces.pixels)
-    seen_by_the_agent = ("frame_size", "frame_stack", "color", "ram") if config.atari else ()
+def _facts(options: Options, player: Player, env: DatasetEnv) -> dict[str, object]:
+    config, agent, spaces = player.config, player.agent, env.view.spaces
+    played = dataclasses.replace(config, full_action_space=env.game.full_action_space)
+    protocol = played.protocol_settings(spaces.pixels)
+    # On Atari the data set has frames of its own. Those of the agent are among its settings.
+    seen = {"frame_size", "frame_stack", "color", "ram"} if config.atari else set()
+    reference = reference_for(env.game)
     return {
         "algorithm_name": f"{config.alg}, {agent.agent_steps:,} steps" if agent else "a person",
         "game": config.game_title,
         "action_names": spaces.action_names,
-        "protocol": {k: v for k, v in protocol.items() if k not in seen_by_the_agent},
+        "protocol": {name: value for name, value in protocol.items() if name not in seen},
+        "agent_settings": config.saved_settings(spaces.pixels) if agent else {},
         "seed": options.seed,
         "greedy": options.greedy,
         "random_share": options.random_share,
-    }
+    } | ({"ref_min_score": reference.random, "ref_max_score": reference.human} if reference else {})

@@ -1,80 +1,148 @@
-"""Games as a Minari data set, written a few steps at a time."""
+"""Games as a Minari data set that is whole at every instant.
 
+Minari's own writer changes one HDF5 file in place, which a kill leaves half written, and on a full
+disk HDF5 crashes. So HDF5 only ever writes to memory here. Finished games go to disk in files that
+never change again, and Minari's main file holds links to them.
+"""
+
+import io
 import itertools
-import warnings
-from collections.abc import Callable, Iterator
+import json
+import os
+import re
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import gymnasium
+import h5py
 import minari
 import numpy as np
-from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_dataset import DATASET_ID_RE
+from minari.namespace import NAMESPACE_METADATA_FILENAME
+from minari.serialization import serialize_space
 from minari.storage import get_dataset_path
 
+from agent.storage.atomic import check_output, write_atomically
 from agent.training.playthrough import Moment
+from envs.dataset_env import DatasetEnv
 from envs.errors import BadInput
 
-_STEPS_AT_ONCE = 128
+_FRAMES_AT_ONCE = 32
+# Storing games rewrites the links to all, which would take ever longer if it followed each game.
+_UNSTORED_SHARE = 0.01
 
 
 def check_new(name: str) -> None:
-    match = DATASET_ID_RE.fullmatch(name)
-    if not match or not match["version"] or len(name) > 200:
+    *folders, own = name.split("/")
+    versioned = re.compile(r".+-v(0|[1-9][0-9]*)")
+    if not (DATASET_ID_RE.fullmatch(name) and versioned.fullmatch(own) and all(folders)):
         raise BadInput(f"{name[:60]!r} is no Minari id: write one such as pong/agent-v0.")
-    if (path := get_dataset_path(name)).exists():
+    for folder in folders:
+        if folder.lower() == "data" or versioned.fullmatch(folder):
+            raise BadInput(
+                f"Minari could not list {name[:60]!r}, since it takes a folder named {folder[:60]} "
+                "for a data set or for its files. Write an id such as pong/agent-v0."
+            )
+    if os.path.lexists(path := get_dataset_path(name)):
         raise BadInput(f"the data set {name} is already in {path}: give another --dataset.")
+    check_output(path)
 
 
 class DatasetWriter:
-    """`frame_of` gives what is stored of each moment."""
+    """`facts` go into the metadata. The id is taken only once a game has been stored."""
 
-    def __init__(
-        self, name: str, actions: int, frame_of: Callable[[Moment], np.ndarray], facts: Any
-    ) -> None:
-        self._name, self._actions, self._frame_of, self._facts = name, actions, frame_of, facts
-        self._storage: Any = None
-        self.path, self.scores, self.steps = get_dataset_path(name), list[float](), 0
+    def __init__(self, name: str, env: DatasetEnv, facts: Mapping[str, Any]) -> None:
+        assert env.spec
+        self._name, self._env, self.path = name, env, get_dataset_path(name)
+        self._metadata = {
+            "dataset_id": name,
+            "minari_version": minari.__version__,
+            "data_format": "hdf5",
+            "jpeg_encoding": False,
+            "observation_space": serialize_space(env.observation_space),
+            "action_space": serialize_space(env.action_space),
+            "env_spec": env.spec.to_json(),
+            **facts,
+        }
+        self.scores, self.steps, self.stored_games = list[float](), 0, 0
+        self._links, self._unstored = io.BytesIO(), io.BytesIO()
 
-    def add_episode(self, moments: Iterator[Moment]) -> None:
+    def add_episode(self, moments: Iterator[Moment], seed: int) -> None:
         """One that ends before its game does counts as truncated."""
-        if not (start := next(moments, None)) or not (following := next(moments, None)):
-            return
-        stored, score, steps = [start], 0.0, 0
-        while following:
-            chunk = [following, *itertools.islice(moments, _STEPS_AT_ONCE - 1)]
-            following, stored = next(moments, None), stored + chunk
-            frames = np.stack([self._frame_of(each) for each in stored])
-            ends = np.arange(len(chunk)) == (-1 if following else len(chunk) - 1)
-            self._write(
-                EpisodeBuffer(
-                    id=len(self.scores),
-                    observations=frames,
-                    actions=[each.action for each in chunk],
-                    rewards=np.diff([score, *(each.score for each in chunk)]).tolist(),
-                    terminations=(ends & chunk[-1].over).tolist(),
-                    truncations=(ends & (not chunk[-1].over)).tolist(),
-                    infos={"first": [each.first for each in stored]},
-                ),
-                frames[0],
-            )
-            stored, score, steps = [], chunk[-1].score, steps + len(chunk)
-            self._storage.update_episode_metadata([{"total_steps": steps}], [len(self.scores)])
-        self.scores.append(score)
-        self.steps += steps
+        course: list[tuple[int | None, float, bool, bool]] = []
 
-    def _write(self, part: EpisodeBuffer, frame: np.ndarray) -> None:
-        if not self._storage:
-            low, high = (0, 255) if frame.dtype == np.uint8 else (-np.inf, np.inf)
-            with warnings.catch_warnings(action="ignore"):  # that it names no author
-                self._storage = minari.create_dataset_from_buffers(
-                    self._name,
-                    [],
-                    action_space=gymnasium.spaces.Discrete(self._actions),
-                    observation_space=gymnasium.spaces.Box(
-                        low, high, frame.shape, frame.dtype.type
-                    ),
-                    jpeg_encoding=False,
-                ).storage
-            self._storage.update_metadata(self._facts)
-        self._storage.update_episodes([part])
+        def frames() -> Iterator[np.ndarray]:
+            for moment in moments:
+                course.append((moment.action, moment.score, moment.first, moment.over))
+                yield self._env.frame(moment.observation)
+
+        with h5py.File(self._unstored, "a") as file:
+            episode = file.create_group(f"episode_{len(self.scores)}")
+            _write_frames(episode, self._env.observation_space, frames())
+            if (steps := len(course) - 1) < 1:
+                del file[episode.name]
+                return
+            actions, scores, first, over = zip(*course, strict=True)
+            last = np.arange(steps) == steps - 1
+            episode["actions"], episode["rewards"] = np.array(actions[1:]), np.diff(scores)
+            episode["terminations"], episode["truncations"] = last & over[-1], last & (not over[-1])
+            episode["infos/first"] = np.array(first)
+            episode.attrs.update(id=len(self.scores), seed=seed, total_steps=steps)
+        self.scores.append(scores[-1])
+        self.steps += steps
+        if len(self.scores) - self.stored_games >= _UNSTORED_SHARE * len(self.scores):
+            self.store()
+
+    def store(self) -> None:
+        """Put the games that have been added on the disk."""
+        if self.stored_games == len(self.scores):
+            return
+        if self.stored_games:
+            self._write_files(self.path / "data")
+        else:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            # Minari lists no hidden folder. Of two recordings with one id, the later fails here.
+            with tempfile.TemporaryDirectory(prefix=".", dir=self.path.parent) as hidden:
+                (draft := Path(hidden, "draft/data")).mkdir(parents=True)
+                self._write_files(draft)
+                self._declare_namespaces()
+                draft.parent.rename(self.path)
+        self.stored_games, self._unstored = len(self.scores), io.BytesIO()
+
+    def _write_files(self, folder: Path) -> None:
+        """Each file mentions only what those before it hold, so the work may stop anywhere."""
+        games = folder / f"episodes_from_{self.stored_games}.hdf5"
+        write_atomically(games, self._unstored.getbuffer())
+        with h5py.File(self._links, "a", track_order=True) as file:
+            for number in range(len(file), len(self.scores)):
+                file[f"episode_{number}"] = h5py.ExternalLink(games.name, f"episode_{number}")
+        write_atomically(folder / "main_data.hdf5", self._links.getvalue())
+        totals = {
+            "total_episodes": len(self.scores),
+            "total_steps": self.steps,
+            "dataset_size": round(sum(each.stat().st_size for each in folder.iterdir()) / 1e6, 1),
+        }
+        write_atomically(folder / "metadata.json", json.dumps(self._metadata | totals).encode())
+
+    def _declare_namespaces(self) -> None:
+        for folder in self.path.parents[: self._name.count("/")]:
+            if not (folder / NAMESPACE_METADATA_FILENAME).exists():
+                write_atomically(folder / NAMESPACE_METADATA_FILENAME, b"{}")
+
+
+def _write_frames(episode: Any, space: gymnasium.Space[Any], frames: Iterator[np.ndarray]) -> None:
+    """They are compressed as they come, without loss, so that a long game fits in memory."""
+    shape = space.shape or ()
+    stored = episode.create_dataset(
+        "observations",
+        (0, *shape),
+        space.dtype,
+        maxshape=(None, *shape),
+        chunks=(_FRAMES_AT_ONCE, *shape),
+        compression="gzip",
+    )
+    while chunk := list(itertools.islice(frames, _FRAMES_AT_ONCE)):
+        stored.resize(len(stored) + len(chunk), axis=0)
+        stored[-len(chunk) :] = np.stack(chunk)

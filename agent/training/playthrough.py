@@ -1,21 +1,24 @@
 """Whole games, step by step in this process, by an agent or by a person."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from agent.experience.sampler import check_rewards
 from agent.interfaces import Policy, Spectator, StepView
+from envs.games import describe
+from envs.protocol import GameSpec
 from envs.seeds import Stream, derive_seed, generator
 
 if TYPE_CHECKING:
-    import gymnasium
+    from envs.view import GameView
 
 
 class Moment(NamedTuple):
     """A game after its start or after a step."""
 
-    picture: np.ndarray | None  # RGB
     observation: np.ndarray
     first: bool  # of the learner's episode, which may be a life
     score: float
@@ -24,8 +27,20 @@ class Moment(NamedTuple):
     capped: bool = False
 
 
+def game_for_a_person(spec: GameSpec) -> GameSpec:
+    """A person who lets go of the joystick does nothing, which a few games' own actions lack."""
+    names = describe(spec).action_names
+    return (
+        replace(spec, full_action_space=True) if "FIRE" in names and "NOOP" not in names else spec
+    )
+
+
+def game_seed(seed: int, episode: int) -> int:
+    return derive_seed(seed, Stream.EVALUATION_GAMES, episode)
+
+
 def play_through(
-    env: "gymnasium.Env[np.ndarray, Any]",
+    env: "GameView",
     policy: Policy,
     seed: int,
     episode: int,
@@ -33,22 +48,23 @@ def play_through(
     random_share: float = 0.0,
     person: Spectator | None = None,
 ) -> Iterator[Moment]:
-    """The game that `evaluate` plays as this episode. `env` is a `gymnasium_view`."""
-    observation, info = env.reset(seed=derive_seed(seed, Stream.EVALUATION_GAMES, episode))
+    """The game that `evaluate` plays as this episode."""
+    observation, info = env.reset(seed=game_seed(seed, episode))
     random = generator(seed, Stream.EVALUATION_ACTIONS, episode)
-    picture: Any = env.render()
-    now, memory = Moment(picture, observation, True, 0.0), policy.initial_memory(1)
+    now, memory = Moment(observation, True, 0.0), policy.initial_memory(1)
     yield now
     while not (now.over or now.capped):
         draws = None if greedy else random.random(1)
         decision = policy.act(observation[None], memory, np.array([now.first]), draws)
         action, log_policy = int(decision.actions[0]), decision.log_policy[0]
         if person:
-            view = StepView(now.picture, observation, memory[0], action, log_policy, 0.0, now.score)
+            picture = env.render()
+            view = StepView(picture, observation, memory[0], action, log_policy, 0.0, now.score)
             action = person.show(view) or 0
         if random_share and random.random() < random_share:
             action = int(random.integers(len(log_policy)))
-        observation, _, over, capped, info = env.step(action + env.action_space.start)  # type: ignore[attr-defined]
-        picture, memory = env.render(), decision.memory
-        now = Moment(picture, observation, info["first"], info["raw_score"], action, over, capped)
+        observation, _, over, capped, info = env.step(action + env.spaces.first_action)
+        check_rewards([info["raw_score"]])
+        memory = decision.memory
+        now = Moment(observation, info["first"], info["raw_score"], action, over, capped)
         yield now
