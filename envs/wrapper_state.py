@@ -18,21 +18,21 @@ class StatefulWrappers:
     """Gymnasium's normalisers, and any wrapper with `get_state` and `set_state`, by class name."""
 
     def __init__(self, innermost_first: Iterable[Any] = ()) -> None:
-        self._wrappers: dict[str, Any] = {}
+        self.by_name: dict[str, Any] = {}
         seen: Counter[str] = Counter()
         for wrapper in innermost_first:
             if _saves_itself(wrapper) or any(hasattr(wrapper, name) for name in _STATISTICS):
                 seen[name := type(wrapper).__name__] += 1
-                self._wrappers[f"{name} {seen[name]}" if seen[name] > 1 else name] = wrapper
+                self.by_name[f"{name} {seen[name]}" if seen[name] > 1 else name] = wrapper
 
     def get_state(self) -> str:
-        states = {name: _state_of(wrapper) for name, wrapper in self._wrappers.items()}
+        states = {name: _state_of(wrapper) for name, wrapper in self.by_name.items()}
         return json.dumps(states, default=_array_as_json) if states else ""
 
     def set_state(self, state: str, frozen: bool = False) -> None:
         """A wrapper that `state` does not name stays as it is."""
         for name, own in json.loads(state or "{}", object_hook=_array_from_json).items():
-            if (wrapper := self._wrappers.get(name)) is not None:
+            if (wrapper := self.by_name.get(name)) is not None:
                 _restore(wrapper, own)
                 if frozen and hasattr(wrapper, "update_running_mean"):
                     wrapper.update_running_mean = False

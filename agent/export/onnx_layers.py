@@ -7,6 +7,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from agent.config.learners import graph_of
+from agent.export.normalizer import Normalizer
 from agent.networks.graph import (
     NORM_EPSILON,
     Node,
@@ -25,7 +26,8 @@ _SAME_IN_ONNX |= {"add": "Add", "multiply": "Mul"}
 class OnnxGraph:
     """Tensors go by name, and have the shapes that they have in TensorFlow."""
 
-    def __init__(self, checkpoint: Checkpoint) -> None:
+    def __init__(self, checkpoint: Checkpoint, normalizer: Normalizer | None) -> None:
+        self._normalizer = normalizer
         self.config, self.spaces, self._state = (
             checkpoint.config,
             checkpoint.spaces,
@@ -74,6 +76,8 @@ class OnnxGraph:
 
     def _scaled_observations(self) -> str:
         values, pixels = self.add("Cast", "observations", to=TensorProto.FLOAT), self.spaces.pixels
+        if normalizer := self._normalizer:
+            values = self.add("Div", self.add("Sub", values, normalizer.mean), normalizer.deviation)
         if not self.config.standardize_observations:
             return self.add("Mul", values, 1 / 255) if pixels else values
         moments = Moments(**self._state["statistics"])

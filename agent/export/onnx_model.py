@@ -8,14 +8,15 @@ from onnx import TensorProto, helper
 from agent.algorithms.feudal.network import FeudalNetworkSettings
 from agent.algorithms.feudal.onnx import feudal_step
 from agent.export.metadata import describe_policy
+from agent.export.normalizer import Normalizer
 from agent.export.onnx_layers import OnnxGraph
 from agent.storage.checkpoint import Checkpoint
 
 _OPSET, _IR_VERSION = 17, 8
 
 
-def write_onnx(checkpoint: Checkpoint, path: Path) -> None:
-    graph, spaces, config = OnnxGraph(checkpoint), checkpoint.spaces, checkpoint.config
+def write_onnx(checkpoint: Checkpoint, path: Path, normalizer: Normalizer | None) -> None:
+    graph, spaces, config = OnnxGraph(checkpoint, normalizer), checkpoint.spaces, checkpoint.config
     if isinstance(config, FeudalNetworkSettings):
         heads, memory, memory_size = feudal_step(graph)
     else:
@@ -45,7 +46,7 @@ def write_onnx(checkpoint: Checkpoint, path: Path) -> None:
         ir_version=_IR_VERSION,
         producer_name="atari-agent",
     )
-    helper.set_model_props(model, describe_policy(checkpoint))
+    helper.set_model_props(model, describe_policy(checkpoint, normalizer))
     onnx.checker.check_model(model, full_check=True)
     path.write_bytes(model.SerializeToString())
 

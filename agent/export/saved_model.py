@@ -7,12 +7,13 @@ import tensorflow as tf
 
 from agent.config.learners import learner_of
 from agent.export.metadata import describe_policy
+from agent.export.normalizer import Normalizer
 from agent.interfaces import Tensor
 from agent.networks.policy import NetworkPolicy
 from agent.storage.checkpoint import Checkpoint
 
 
-def write_saved_model(checkpoint: Checkpoint, path: Path) -> None:
+def write_saved_model(checkpoint: Checkpoint, path: Path, normalizer: Normalizer | None) -> None:
     config, epsilon = checkpoint.config, checkpoint.config.greedy_epsilon
     network = learner_of(config).build_network(config, checkpoint.spaces)
     NetworkPolicy(network, epsilon).set_state(checkpoint.policy)
@@ -24,6 +25,8 @@ def write_saved_model(checkpoint: Checkpoint, path: Path) -> None:
         return (1 - epsilon) * tf.one_hot(tf.argmax(logits, axis=-1), count) + epsilon / count
 
     def serve(observations: Tensor, memory: Tensor = None) -> dict[str, Tensor]:
+        if normalizer:
+            observations = (observations - normalizer.mean) / normalizer.deviation
         first = tf.zeros([1, tf.shape(observations)[0]], tf.bool)
         output = network(observations[None], memory, first)
         results = {"probabilities": probabilities(output.logits[0]), "value": output.values[0]}
@@ -39,6 +42,7 @@ def write_saved_model(checkpoint: Checkpoint, path: Path) -> None:
     model.state = list(concrete.variables)
     tf.saved_model.save(model, str(path), signatures=concrete)
 
-    metadata = {name: json.loads(text) for name, text in describe_policy(checkpoint).items()}
+    facts = describe_policy(checkpoint, normalizer)
+    metadata = {name: json.loads(text) for name, text in facts.items()}
     (path / "assets.extra").mkdir()
     (path / "assets.extra/metadata.json").write_text(json.dumps(metadata, indent=2))

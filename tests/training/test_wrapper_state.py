@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from agent import api
-from agent.export.metadata import describe_policy
 from tests.helpers import command_here, latest, outcome, train_here
 
 NORMALIZE = "gymnasium.wrappers:NormalizeObservation"
@@ -60,10 +59,3 @@ def test_make_env_scales_by_the_saved_statistics_and_leaves_them_frozen(run):
 def test_a_wrapper_inside_the_users_own_game_is_saved_too(tmp_path):
     train_here(tmp_path, **ARS | {"env": "tests.envs.wrappers:normalized_cartpole"})
     assert statistics(tmp_path)[2] > 40
-
-
-def test_an_export_says_what_it_lacks(run, tmp_path):
-    result = command_here("export", "--checkpoint", run, "--out", tmp_path / "policy.onnx")
-    assert f"the model lacks the game's wrappers ({NORMALIZE})" in result.stderr
-    lacking = json.loads(describe_policy(latest(run))["wrappers_left_out"])
-    assert lacking["state"]["NormalizeObservation"]["obs_rms"]["count"] == statistics(run)[2]
