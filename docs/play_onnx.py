@@ -60,7 +60,7 @@ class Game:
 
     def hold(self, action: str, frames: int) -> None:
         for _ in range(frames):
-            self.score += self.ale.act(ale_py.Action[action])
+            self.score += self.ale.act(getattr(ale_py.Action, action))
             self.screens = [self.screens[-1], self.screen()]
 
     def screen(self) -> np.ndarray:

@@ -37,11 +37,10 @@ def find_normalizer(checkpoint: Checkpoint) -> Normalizer | None:
         game.wrappers.set_state(checkpoint.wrapper_state, frozen=True)
         for name, wrapper in reversed(game.wrappers.by_name.items()):
             if getattr(type(wrapper), "observation", None) is NormalizeObservation.observation:
-                deviation = np.sqrt(wrapper.obs_rms.var + wrapper.epsilon)
-                found = Normalizer(
-                    name, *np.float32([wrapper.obs_rms.mean, deviation]).reshape(2, -1)
-                )
-                return found if _reaches_the_agent(wrapper, game) else None
+                mean = wrapper.obs_rms.mean.astype(np.float32).ravel()
+                deviation = np.sqrt(wrapper.obs_rms.var + wrapper.epsilon, dtype=np.float32).ravel()
+                reaches = _reaches_the_agent(wrapper, game)
+                return Normalizer(name, mean, deviation) if reaches else None
     return None
 
 

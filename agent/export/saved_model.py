@@ -1,6 +1,7 @@
 """A policy as a TensorFlow SavedModel."""
 
 import json
+import os
 from pathlib import Path
 
 import tensorflow as tf
@@ -11,6 +12,7 @@ from agent.export.normalizer import Normalizer
 from agent.interfaces import Tensor
 from agent.networks.policy import NetworkPolicy
 from agent.storage.checkpoint import Checkpoint
+from envs.errors import DISK_FULL
 
 
 def write_saved_model(checkpoint: Checkpoint, path: Path, normalizer: Normalizer | None) -> None:
@@ -40,7 +42,13 @@ def write_saved_model(checkpoint: Checkpoint, path: Path, normalizer: Normalizer
     model.serve = tf.function(serve, input_signature=signature, autograph=False)
     concrete = model.serve.get_concrete_function()
     model.state = list(concrete.variables)
-    tf.saved_model.save(model, str(path), signatures=concrete)
+    try:
+        tf.saved_model.save(model, str(path), signatures=concrete)
+    except tf.errors.OpError as error:  # TensorFlow gives the system's error as text alone
+        for number in DISK_FULL:
+            if os.strerror(number) in error.message:
+                raise OSError(number, os.strerror(number)) from None
+        raise
 
     facts = describe_policy(checkpoint, normalizer)
     metadata = {name: json.loads(text) for name, text in facts.items()}

@@ -32,6 +32,7 @@ def replacing(path: Path) -> Iterator[Path]:
     """A name to write to, with the same suffix, that becomes `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.stem}{PARTIAL_SUFFIX}{path.suffix}")
+    shutil.rmtree(draft, ignore_errors=True)  # a directory that a killed command left
     try:
         yield draft
         if draft.exists():

@@ -1,6 +1,7 @@
 """What `export` writes holds all that the agent saw its game through."""
 
 import json
+import resource
 
 import gymnasium
 import numpy as np
@@ -10,7 +11,7 @@ from gymnasium.wrappers import NormalizeObservation, NormalizeReward, TransformO
 
 from agent import api
 from tests.export.test_export import run_exports
-from tests.helpers import command_here, latest, snapshot, train_here
+from tests.helpers import command_here, finish, latest, snapshot, start, train_here
 
 NORMALIZE = "gymnasium.wrappers:NormalizeObservation"
 BOTH = f"{NORMALIZE},gymnasium.wrappers:NormalizeReward"
@@ -101,4 +102,21 @@ def test_it_never_replaces_an_agent(run):
 def test_a_format_that_it_does_not_write_is_refused(run, tmp_path):
     result = command_here("export", "--checkpoint", run, "--out", tmp_path / "model.pt")
     assert (result.returncode, "writes no .pt files" in result.stderr) == (2, True)
+    assert not any(tmp_path.iterdir())
+
+
+def test_the_remains_of_a_killed_export_do_not_stop_the_next(tmp_path):
+    (tmp_path / ".model.partial/assets.extra").mkdir(parents=True)
+    result = command_here("export", "--checkpoint=pretrained:pong", "--out", tmp_path / "model")
+    assert result.returncode == 0, result.stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["model"]
+
+
+@pytest.mark.slow
+def test_a_saved_model_on_a_full_disk_is_a_plain_failure(tmp_path):
+    process = start("export", "--checkpoint=pretrained:pong", "--out", tmp_path / "model")
+    resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (100_000, 100_000))
+    result = finish(process)
+    assert (result.returncode, "Traceback" in result.stderr) == (1, False)
+    assert "The disk or quota is full" in result.stderr
     assert not any(tmp_path.iterdir())
