@@ -8,9 +8,9 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from agent.cli.agents import AgentOptions, open_agent
+from agent.cli.agents import AgentOptions, Player, open_agent
 from agent.cli.flags import Parser, parse_flags
 from agent.config.machine import usable_cores
 from agent.config.resolve import load_plugins
@@ -22,9 +22,9 @@ from agent.display.spectators import SpectatorGroup
 from agent.display.terminal import ProgressBar, note, warn
 from agent.display.video import VideoRecorder, check_recordable
 from agent.display.viewer import PacedViewer
-from agent.interfaces import FinishedGame, Policy
+from agent.interfaces import FinishedGame, Policy, TrainedPolicy
 from agent.storage.atomic import check_output, replacing
-from agent.storage.checkpoint import WHICH, Checkpoint, find_checkpoint, kept_agents
+from agent.storage.checkpoint import WHICH, expecting_valid, find_checkpoint, kept_agents
 from agent.study.evaluation import evaluate_folder, is_folder_of_runs, keep_with_run
 from agent.training.backend import policy_to_play
 from agent.training.continuation import named_plugins
@@ -129,20 +129,57 @@ def _evaluate_runs(options: Options, signals: StopSignals) -> list[Report] | Non
 
 def evaluate(options: Options, signals: StopSignals) -> Report | None:
     """The object that --json prints; None if it was stopped."""
-    if options.which != "all":
-        return _evaluate_agent(options, signals)
-    curve = []
+    with contextlib.ExitStack() as resources:
+        if options.which == "all":
+            return _evaluate_kept_agents(options, signals, resources)
+        player = open_agent(options)
+        return _evaluate_agent(options, player, *_start(options, player, resources), signals)
+
+
+def _evaluate_kept_agents(
+    options: Options, signals: StopSignals, resources: contextlib.ExitStack
+) -> Report | None:
+    """They share the emulators and the compiled policy, which are slow to start."""
+    curve: list[Report] = []
     for path in kept_agents(Path(options.checkpoint or ""), warn):
         one = dataclasses.replace(options, checkpoint=str(path), which="latest")
-        if not (report := _evaluate_agent(one, signals)):
+        player = open_agent(one)
+        if not curve:
+            games, policy = _start(one, player, resources)
+        elif player.agent:
+            with expecting_valid(path):
+                cast(TrainedPolicy, policy).set_state(player.agent.policy)
+        if not (report := _evaluate_agent(one, player, games, policy, signals)):
             return None
         note(f"{report['game']} at step {report['agent_steps']:,}: {report['mean']:,.2f}")
         curve.append({key: report[key] for key in ("agent_steps", "mean", "ci95", "capped")})
     return (report or {}) | {"which": "latest", "curve": curve}
 
 
-def _evaluate_agent(options: Options, signals: StopSignals) -> Report | None:
-    config, spaces, checkpoint, which, own_game = open_agent(options)
+def _start(
+    options: Options, player: Player, resources: contextlib.ExitStack
+) -> tuple[VectorGames, Policy]:
+    watched = options.view or options.video is not None
+    count = 1 if watched else min(options.num_env or usable_cores(), options.episodes)
+    games = VectorGames(
+        player.config.game_spec(),
+        player.spaces,
+        count=count,
+        groups=count,
+        workers=usable_cores(),
+        seed=options.seed,
+        drawable=watched,
+    )
+    resources.callback(games.close)
+    policy = policy_to_play(player.agent, player.spaces)
+    games.wait_until_ready()
+    return games, policy
+
+
+def _evaluate_agent(
+    options: Options, player: Player, emulators: VectorGames, policy: Policy, signals: StopSignals
+) -> Report | None:
+    config, spaces, checkpoint, which, own_game = player
     spec = config.game_spec()
     greedy = options.greedy or config.greedy_epsilon == 0
     if (distinct := distinct_games(spec, greedy, options.episodes)) < options.episodes:
@@ -151,7 +188,7 @@ def _evaluate_agent(options: Options, signals: StopSignals) -> Report | None:
             ", and the interval counts no more. Add --sticky 0.25"
             + (", or drop --greedy." if options.greedy else ".")
         )
-    games, human_steps = _play(options, checkpoint, config, spaces, signals)
+    games, human_steps = _play(options, player, emulators, policy, signals)
     if len(games) < options.episodes:
         warn(f"stopped after {len(games)} of {options.episodes} games.")
     if signals.received or not games:
@@ -174,28 +211,11 @@ def _evaluate_agent(options: Options, signals: StopSignals) -> Report | None:
 
 
 def _play(
-    options: Options,
-    checkpoint: Checkpoint | None,
-    config: Config,
-    spaces: Spaces,
-    signals: StopSignals,
+    options: Options, player: Player, games: VectorGames, policy: Policy, signals: StopSignals
 ) -> tuple[list[FinishedGame], int]:
     """The games, and the number of steps that a person played."""
-    watched = options.view or options.video is not None
-    count = 1 if watched else min(options.num_env or usable_cores(), options.episodes)
+    config, spaces, checkpoint = player.config, player.spaces, player.agent
     with contextlib.ExitStack() as resources:
-        games = VectorGames(
-            config.game_spec(),
-            spaces,
-            count=count,
-            groups=count,
-            workers=usable_cores(),
-            seed=options.seed,
-            drawable=watched,
-        )
-        resources.callback(games.close)
-        policy = policy_to_play(checkpoint, spaces)
-        games.wait_until_ready()
         if options.video:  # then a signal ends the video properly
             resources.enter_context(signals.deferred())
         viewer, recorder = _open_spectators(options, config, spaces, policy, resources)
