@@ -117,7 +117,7 @@ def _plain_path(run: Run) -> tuple[str, ...]:
     """
     title = "[-_ ]?".join(map(re.escape, run.config.env.split("_")))
     game = rf"(?<![a-z])(ale.)?{title}(noframeskip|deterministic)?(-v\d+)?(?![a-z])"
-    names, seed = [], r"(^|[-_ ])(seed|run|s)?[-_=]?\d+$"
+    names, seed = [], r"(^|(?<!\de)-|[_ ])(seed|run|s)?[-_=]?\d+$"  # but not the 3 of 1e-3
     for part in reversed(Path(os.path.abspath(run.path)).parts):
         name = re.sub(rf"{game}|^[-_:\d]{{8,}}$", "", part, flags=re.IGNORECASE).strip("-_. ")
         name, found = re.subn(seed, "", name)

@@ -7,6 +7,7 @@ import numpy as np
 
 from agent.analysis.grouping import Groups
 from agent.analysis.logs import Run
+from agent.analysis.readers.sources import GAMES
 from agent.analysis.units import agent_steps, detect_unit
 from agent.analysis.words import listing
 from envs.errors import BadInput
@@ -76,14 +77,16 @@ def _taken_at(run: Run, length: int) -> Run | None:
         return run
     if _length(run) < length:
         return None
+    earliest = (1 - SLACK) * length
     if evaluation := run.evaluation:
-        if not (earlier := [point for point in evaluation.curve if point[0] <= length]):
+        if not (near := [point for point in evaluation.curve if earliest <= point[0] <= length]):
             return None
-        steps, mean = earlier[-1]
+        steps, mean = near[-1]
         return replace(run, evaluation=replace(evaluation, agent_steps=steps, mean=mean))
     if (ends := run.games.steps) is None:
         ends = run.games.lengths.cumsum() * _length(run) / run.games.lengths.sum()
     count = int((ends <= length).sum())
-    return (
-        replace(run, cut_after=count, length=length if run.scored_steps else 0) if count else None
-    )
+    # Games are logged as they end, but a mean may have been logged long before.
+    if not count or (run.kind != GAMES and ends[count - 1] < earliest):
+        return None
+    return replace(run, cut_after=count, length=length if run.scored_steps else 0)

@@ -24,7 +24,12 @@ def write_two_methods(folder, steps_of_weak=100_000, last_of_weak=30, **options)
 )
 @pytest.mark.parametrize(
     ("last", "steps", "weak", "fate"),
-    [(390, 1_000_000, (34, 6), "cut to"), (5, 30_000, (33, 5), "left out")],
+    [
+        (390, 1_000_000, (34, 6), "cut to"),
+        (5, 30_000, (33, 5), "left out"),
+        (9, 600_000, (33, 5), "left out"),
+    ],
+    ids=["long", "given up", "long, and last logged at 60,000"],
 )
 def test_one_odd_run_decides_nothing(last, steps, weak, fate, tag, score, tmp_path):
     write_two_methods(tmp_path, tag=tag)
@@ -86,3 +91,9 @@ def test_logs_of_an_unknown_unit_are_compared_within_their_method(tmp_path):
     result = report(tmp_path)
     assert cells(result) == {("Pong", "a"): (pytest.approx(25 / 12), 3), ("Pong", "b"): (1, 1)}
     assert "a_3 (900 steps or frames, against 3,600)" in result.text
+
+
+def test_a_runs_length_may_have_points_between_its_thousands(tmp_path):
+    (tmp_path / "progress.csv").write_text("steps;eprewmean\n10.000;1,5\n20.000;2,5\n")
+    (run,) = report(tmp_path, env="Pong").figures["runs"]
+    assert (run["agent_steps"], run["final_score"]) == (20_000, 2.5)

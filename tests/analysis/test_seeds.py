@@ -61,6 +61,8 @@ def test_runs_are_seeds_only_if_their_paths_differ_in_no_more_than_game_seed_and
             "narrow/A2C_1",
             "width_64/PPO_1",
             "width_256/PPO_1",
+            "lr_1e-3",
+            "lr_1e-4",
         ]
     ):
         write_scores(tmp_path / path, score)
@@ -70,6 +72,8 @@ def test_runs_are_seeds_only_if_their_paths_differ_in_no_more_than_game_seed_and
         ("Pong", "A2C"): (4, 1),
         ("Pong", "width_64/PPO"): (5, 1),
         ("Pong", "width_256/PPO"): (6, 1),
+        ("Pong", "lr_1e-3"): (7, 1),
+        ("Pong", "lr_1e-4"): (8, 1),
     }
 
 

@@ -42,7 +42,8 @@ def _evident_decimal_mark(cells: Cells, whole: Collection[str]) -> str | None:
             other = "," if marks[-1] == "." else "."
             if not _EITHER_WAY.fullmatch(cell):
                 return other if marks.count(marks[-1]) > 1 else marks[-1]
-            if name in whole and not cell.endswith("000"):
+            # 900.000 may be a float's format, and any other column would show that.
+            if name in whole and (not cell.endswith("000") or cells.keys() <= {*whole}):
                 return other
     return None
 
