@@ -1,6 +1,8 @@
 """The entry point: picks the command, and turns failures into messages and exit statuses."""
 
+import errno
 import importlib
+import io
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -31,11 +33,19 @@ _FOR_LESS_MEMORY = {
     "plot": " Name fewer runs.",
     "report": " Name fewer runs.",
 }
+_CURES: dict[int | None, str] = {
+    errno.EMFILE: " Raise the limit with ulimit -n, or lower --workers or --jobs.",
+    **dict.fromkeys(
+        DISK_FULL, " The disk or quota is full: make room and run the same command again."
+    ),
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command line, such as ["train", "--env", "Pong"], and return its exit status."""
     _fill_closed_descriptors()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack ± or a folder's letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     words = list(sys.argv[1:] if arguments is None else arguments)
     advice = _FOR_LESS_MEMORY.get(words[0], "") if words else ""
     return guarded(lambda: _dispatch(words), for_less_memory=advice)
@@ -68,8 +78,7 @@ def guarded(
         return 141
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
-        cure = " The disk or quota is full: make room and run the same command again."
-        return fail(1, f"{place}{error.strerror or error}.{cure * (error.errno in DISK_FULL)}")
+        return fail(1, f"{place}{error.strerror or error}.{_CURES.get(error.errno, '')}")
     except KeyboardInterrupt:
         return 130
 

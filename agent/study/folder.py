@@ -37,8 +37,9 @@ def write_labels(labels: Mapping[Path, str]) -> None:
 
 
 def record_failure(directory: Path, reason: str) -> None:
-    with contextlib.suppress(OSError), output_path(directory).open("a") as output:
-        output.write(f"\n{_FAILED}{' '.join(reason.split())[:500]}\n")
+    line = f"\n{_FAILED}{' '.join(reason.split())[:500]}\n"
+    with contextlib.suppress(OSError), output_path(directory).open("ab") as output:
+        output.write(line.encode(errors="backslashreplace"))
 
 
 def failure_of(directory: Path) -> str | None:

@@ -232,3 +232,8 @@ def test_a_baselines_command_line(tmp_path, monkeypatch):
 
 def test_version():
     assert command_here("train", "--version").stdout == f"atari-agent {__version__}\n"
+
+
+def test_a_table_is_printed_in_an_encoding_that_lacks_its_characters():
+    result = command("report", ROOT / "examples/lab", environment={"PYTHONIOENCODING": "ascii"})
+    assert (result.returncode, r"\xb1" in result.stdout) == (0, True)
