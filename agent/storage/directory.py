@@ -23,9 +23,9 @@ from agent.storage.checkpoint import (
 from agent.storage.config_file import CONFIG
 from agent.storage.container import UnreadableCheckpoint
 from agent.storage.identity import IDENTITY
-from agent.storage.locks import LOCK, claim
+from agent.storage.locks import LOCK, claim, still_claims
 from agent.storage.segments import stored_segments
-from envs.errors import BadInput
+from envs.errors import BadInput, RunFailure
 
 KEPT_CHECKPOINTS = 3
 _NAMED_GAMES = 5
@@ -69,16 +69,24 @@ class RunDirectory:
         sync_directory(self.path.parent)
 
     def _check_unused(self) -> None:
-        names = (CONFIG, *logs.NAMES, f"{FOLDER}/{BEST}")
-        found = [name for name in names if (self.path / name).exists()]
-        if found := found + [path.name for path in list_checkpoints(self._checkpoints)]:
+        files = [self.path / name for name in (CONFIG, IDENTITY, *logs.NAMES)]
+        agents = [*list_checkpoints(self._checkpoints), *list_checkpoints(self.path / KEPT)]
+        if found := next(filter(Path.exists, [*files, self.best_path, *agents]), None):
             raise BadInput(
-                f"{self.path} already holds {found[0]}, but no run that can be resumed. "
-                "It will not be overwritten: choose another --log_path."
+                f"{self.path} already holds {found.relative_to(self.path)}, but no run that can be "
+                "resumed. It will not be overwritten: choose another --log_path."
             )
 
     def _claim(self) -> None:
         self._lock = self._lock or claim(self.path, self._allow_unlocked)
+
+    def check_claim(self) -> None:
+        """If the directory was moved or deleted, another run may have taken its name."""
+        if self._lock and not still_claims(self._lock, self.path):
+            raise RunFailure(
+                f"{self.path} or its {LOCK} was moved or deleted while the run trained. "
+                "To resume from the last checkpoint, give the place where it is now as --log_path."
+            )
 
     def newest(self) -> Checkpoint | None:
         return newest_checkpoint(self._checkpoints, self._warn, to_resume=True)

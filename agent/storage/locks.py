@@ -1,6 +1,7 @@
 """Claiming a folder. The kernel drops a lock when its holder ends, so a crash leaves none."""
 
 import fcntl
+import os
 import time
 from pathlib import Path
 from typing import IO
@@ -35,6 +36,13 @@ def claim(folder: Path, allow_unlocked: bool = False, shared: bool = False) -> I
         f"{folder} is in use by another running process. "
         "Stop that one, or choose another --log_path."
     )
+
+
+def still_claims(lock: IO[bytes], folder: Path) -> bool:
+    try:
+        return os.path.samestat(os.fstat(lock.fileno()), (folder / LOCK).stat())
+    except FileNotFoundError:
+        return False
 
 
 def is_claimed(folder: Path) -> bool:

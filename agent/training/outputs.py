@@ -11,6 +11,7 @@ from agent.storage.atomic import check_output
 from agent.storage.checkpoint import Checkpoint, find_checkpoint
 from agent.storage.container import read_part, write_tree
 from agent.storage.directory import OWN_NAMES
+from agent.storage.identity import IDENTITY
 from envs.errors import BadInput
 
 
@@ -59,8 +60,12 @@ def _check_place(
     """Only a file of the same kind, one that `read` accepts, is ever replaced."""
     check_output(path)
     real, run = path.resolve(), run.resolve()
-    if run.is_relative_to(real) or any(real.is_relative_to(run / name) for name in OWN_NAMES):
-        raise BadInput(f"{flag} {path} is taken by the run directory: name another file.")
+    other_runs = [folder for folder in real.parents if (folder / IDENTITY).is_file()]
+    for each in (run, *other_runs):
+        if each.is_relative_to(real) or any(real.is_relative_to(each / name) for name in OWN_NAMES):
+            raise BadInput(
+                f"{flag} {path} is taken by the run directory {each}: name another file."
+            )
     try:
         if path.exists():
             read(path)

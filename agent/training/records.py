@@ -72,6 +72,7 @@ class Records:
 
     def save(self, closing_row: Metrics | None = None) -> Path:
         """A run that had not stopped here would lack the `closing_row`, so resuming removes it."""
+        self._directory.check_claim()
         marks = self.logs.mark()
         if closing_row:
             self.logs.write_progress(closing_row)
@@ -99,10 +100,12 @@ class Records:
 
     def _keep_if_best(self, steps: int, agent: State, score: Score) -> None:
         if not self._best or score.mean > self._best.mean:
+            self._directory.check_claim()
             self._write(self._directory.best_path, steps, agent, score=score)
             self._best = score
 
     def keep_agent(self) -> None:
+        self._directory.check_claim()
         path = self._directory.path / KEPT / checkpoint_name(self._run.steps)
         path.parent.mkdir(exist_ok=True)
         self._write(path, self._run.steps, self._agent())
