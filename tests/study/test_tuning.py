@@ -1,5 +1,6 @@
 import json
 import signal
+from types import SimpleNamespace
 
 import pytest
 
@@ -7,7 +8,7 @@ from agent.api import Callback
 from agent.config.learners import settings_for
 from agent.config.resolve import resolve
 from agent.study.tuning.ranges import Range, parse_ranges
-from agent.study.tuning.scoring import compare, scale_for
+from agent.study.tuning.scoring import compare, mean_score, scale_for
 from agent.study.tuning.search import Search
 from envs.errors import BadInput
 from tests.helpers import command_here, finish, start, wait_for
@@ -160,3 +161,12 @@ def test_from_a_rate_100_times_too_low_a_killed_search_solves_cartpole(tmp_path)
     assert "The tuned settings are better" in result.stdout
     (tuned,) = runs.glob("check/*-trial_*-1/config.toml")
     assert resolve({}, runs / "best.toml")[0].lr == resolve({}, tuned)[0].lr > 2.5e-4
+
+
+def test_a_trial_gains_nothing_by_stalling(tmp_path):
+    """In 40 frames nobody scores, and a draw at DoubleDunk is far better than a human's result."""
+    run = tiny_run(tmp_path, env="DoubleDunk", max_frames=40, num_timesteps=40)
+    for cap, expected in {108_000: 0, 40: 18.6 / 2.2}.items():
+        config, _ = resolve({"env": "DoubleDunk", "alg": "ars", "max_frames": cap})
+        job = SimpleNamespace(directory=run, config=config)
+        assert mean_score([job], scale_for(["double_dunk"])) == pytest.approx(expected)

@@ -5,8 +5,10 @@ import statistics
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
+from agent.analysis.logs import load_runs
 from agent.study.jobs import Job
 from agent.study.saved import read_saved
+from envs.protocol import GameSpec
 from envs.scores import reference_scores
 
 
@@ -26,14 +28,25 @@ def scale_for(games: Sequence[str]) -> Scale:
 
 
 def mean_score(jobs: Sequence[Job], scale: Scale) -> float | None:
-    """Over the runs, each by its last 100 games. None if one has not finished a game yet."""
+    """Over the runs, each by its last 100 games, with stalls counted as `report` counts them.
+
+    None if one has not finished a game yet.
+    """
     scores = []
     for job in jobs:
         saved = read_saved(job.directory)
         if saved is None or saved.score is None:
             return None
-        scores.append(scale.normalize(job.config.env, saved.score))
+        scores.append(scale.normalize(job.config.env, _without_stalls(job, saved.score)))
     return statistics.fmean(scores)
+
+
+def _without_stalls(job: Job, score: float) -> float:
+    """A search that lowers the cap means its games to be cut off, so those are no stalls."""
+    if not job.config.game_spec().atari or job.config.max_frames < GameSpec.max_frames:
+        return score
+    run, *other_games = load_runs([str(job.directory)], None, lambda _: None)
+    return run.ranked_score if run.stalled and not other_games else score
 
 
 class Comparison(NamedTuple):
