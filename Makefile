@@ -8,6 +8,9 @@ BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest -n 2 --dist worksteal
 LOWEST_UV := $(LOWEST_VENV)/bin/uv pip install -q --python $(LOWEST_VENV)/bin/python
 
+# Some seeds need more than the preset's 500,000 steps, so the score ends the run.
+UNTIL_IT_WINS := --num_timesteps 2e6 --stop_score 19.5 --evaluate
+
 # ale-py has wheels for these and no others.
 CHECK_PYTHON = $(PYTHON) -c "import platform, sys; sys.exit( \
 	'Python 3.11 to 3.14 is needed, as in: make PYTHON=python3.12' \
@@ -24,7 +27,7 @@ working_opencv = $(1)/bin/python -c "import cv2" 2>/dev/null || { \
 .PHONY: train test test-slow test-games test-lowest lint bench
 
 train: $(VENV)/.runtime
-	$(BIN)/python train.py --env Pong --preset fast $(ARGS)
+	$(BIN)/python train.py --env Pong --preset fast $(UNTIL_IT_WINS) $(ARGS)
 
 test: $(VENV)/.dev
 	$(PYTEST) -m "not slow" $(ARGS)

@@ -114,11 +114,11 @@ class Sampler(Stateful, Protocol):
 
     def clear_info(self) -> None: ...
 
-    def get_wrapper_state(self) -> str:
-        """Of the first game's wrappers. It is saved with the agent, for evaluation."""
+    def get_wrapper_states(self) -> tuple[str, ...]:
+        """Of each game's first environment. They are saved with the agent, for evaluation."""
 
-    def set_wrapper_state(self, state: str) -> None:
-        """Give it to every game, before the first step."""
+    def set_wrapper_states(self, states: Sequence[str]) -> None:
+        """Give each to every environment of its game, before the first step."""
 
 
 class LayerTrace(NamedTuple):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from agent.config.resolve import resolve
+from agent.config.resolve import Request, resolve
 from agent.config.settings import Config
 from agent.training.records import Records
 from agent.training.signals import StopSignals
@@ -33,7 +33,7 @@ def measure(algorithm: str) -> dict[str, Any]:
         mock.patch.object(Records, "save", timed_save),
     ):
         flags = {"alg": algorithm, "log_path": run, "save_interval": 1, "stop_after": steps}
-        train(*resolve(flags), StopSignals())
+        train(Request.of(flags), StopSignals())
         sizes = [path.stat().st_size for path in Path(run, "checkpoints").iterdir()]
     percent = round(100 * statistics.fmean(seconds) / Config.save_seconds, 2)
     return {

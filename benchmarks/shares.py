@@ -15,7 +15,7 @@ from unittest import mock
 import psutil
 
 from agent.backend.threads import ThreadPool
-from agent.config.resolve import resolve
+from agent.config.resolve import Request
 from agent.training.backend import start_tensorflow
 from agent.training.callbacks import Callback
 from agent.training.run import Run
@@ -58,8 +58,8 @@ def shares(preset: str, groups: int) -> dict[str, float]:
         mock.patch.object(execute, "quick_execute", meter.timing("graphs", execute.quick_execute)),
     ):
         flags = {"preset": preset, "num_groups": groups, "threads": 1, "workers": groups}
-        config, spaces = resolve(flags | {"stop_after": WARMUP + STEPS, "log_path": run})
-        train(config, spaces, StopSignals(), [meter])
+        request = Request.of(flags | {"stop_after": WARMUP + STEPS, "log_path": run})
+        train(request, StopSignals(), [meter])
     spent = {name: last - meter.readings[0][name] for name, last in meter.readings[-1].items()}
     total = spent["own"] + spent["games"]
     return {

@@ -21,6 +21,10 @@ def is_plugin(name: str) -> bool:
     return ":" in name
 
 
+def is_well_formed(name: str) -> bool:
+    return _NAME.fullmatch(name) is not None
+
+
 def is_importable(name: str) -> bool:
     """Whether another process would find it under this name."""
     return not name.startswith(f"{_MAIN}:")
@@ -56,7 +60,7 @@ def load(name: str) -> object:
     """Import it, from any importable module or one in the working directory."""
     if name in _registered:
         return _registered[name]
-    if not _NAME.fullmatch(name) or name.partition(":")[0].endswith(".py"):
+    if not is_well_formed(name) or name.partition(":")[0].endswith(".py"):
         raise BadInput(f"{name[:80]!r}: expected module:name, as mine:net for `net` in mine.py.")
     if not is_importable(name):
         raise BadInput(
@@ -92,7 +96,8 @@ def require_named(source: str, **parts: str) -> None:
         cure = " ".join(f"--{flag} {parts[flag][:200]}" for flag in unnamed)
         raise BadInput(
             f"{source} has {found}, which would import a Python module, and a file alone may not "
-            f"ask for that. If you trust it, give {cure} as well."
+            f"ask for that. If you trust it, give {cure} as well"
+            + ("; or go without, with --wrapper none." if "wrapper" in unnamed else ".")
         )
 
 

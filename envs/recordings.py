@@ -70,9 +70,9 @@ def unpack_games(state: dict[str, Any]) -> list[Recording]:
     return [Recording(*fields) for fields in zip(*columns, strict=True)]
 
 
-def with_wrapper_state(state: dict[str, Any], wrapper_state: str) -> dict[str, Any]:
-    """Packed games that have yet to take a step, as if their wrappers had begun in this state."""
-    repeated = states_as_array([wrapper_state] * len(state["numbers"]))
+def with_wrapper_states(state: dict[str, Any], by_game: Sequence[str]) -> dict[str, Any]:
+    """Packed games that have yet to take a step, as if their wrappers had begun in these states."""
+    repeated = states_as_array([*by_game] * (len(state["numbers"]) // len(by_game)))
     return state | {"wrappers_at_start": repeated, "wrappers_now": repeated}
 
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 import gymnasium
-from gymnasium.envs.registration import EnvSpec, load_env_creator
+from gymnasium.envs.registration import EnvSpec
 
 from envs import plugins
 from envs.errors import BadInput
@@ -85,20 +85,6 @@ def check_factory(name: str) -> None:
         with contextlib.closing(first), contextlib.closing(second):
             if first.unwrapped is second.unwrapped:
                 raise BadInput(f"{name} returns one environment again: make a new one each time.")
-
-
-def maker_of(name: str) -> object:
-    """The user's function or class behind module:name or module:Id."""
-    if factory := _factory(name):
-        return factory
-    own = name.rpartition(":")[2]
-    spec = max(
-        (spec for spec in gymnasium.registry.values() if own in (spec.id, spec.name)),
-        key=lambda spec: spec.version or 0,
-    )
-    entry = spec.entry_point
-    maker = load_env_creator(entry) if isinstance(entry, str) else entry
-    return maker and functools.partial(maker, **spec.kwargs)
 
 
 def _factory(name: str) -> Callable[..., object] | None:

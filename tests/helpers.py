@@ -12,7 +12,7 @@ from agent.backend.threads import ThreadPool
 from agent.cli.main import main
 from agent.config.files import parse_settings
 from agent.config.learners import learner_of
-from agent.config.resolve import resolve
+from agent.config.resolve import Request, resolve
 from agent.storage.checkpoint import find_checkpoint
 from agent.training.signals import StopSignals
 from agent.training.trainer import train
@@ -27,6 +27,10 @@ def configure(**settings):
     return resolve(parse_settings(settings, "test"))
 
 
+def request(config=None, **settings):
+    return Request.of(parse_settings(settings, "test"), config)
+
+
 def learner_for(threads=1, **settings):
     config, spaces = configure(**settings)
     return learner_of(config)(config, spaces, ThreadPool(threads))
@@ -34,7 +38,7 @@ def learner_for(threads=1, **settings):
 
 def train_here(path, callbacks=(), **settings):
     """Train in this process, which spares loading TensorFlow again. The workers are real."""
-    return train(*configure(log_path=str(path), **settings), StopSignals(), callbacks)
+    return train(request(log_path=str(path), **settings), StopSignals(), callbacks)
 
 
 def flags(**settings):

@@ -100,6 +100,10 @@ class DQN(ReplayLearner):
     def begin(self) -> None:
         assign(self.target, self.network.weights)
 
+    def batch_of(self, transitions: Transitions) -> Transitions:
+        """Replayed steps on their way to the loss, for a subclass to change."""
+        return transitions
+
     def loss(self, output: Output, batch: Transitions) -> Terms:
         online_q = target_q = self.network(batch.next_observations, weights=self.target).logits
         if self.config.double_q:
@@ -111,7 +115,7 @@ class DQN(ReplayLearner):
         return terms | ({"td_error": tf.abs(errors)} if self.priorities else {})
 
     def example_batch(self, rollout: Rollout) -> NamedTuple:
-        return self.replay.gather(np.zeros(1, int), np.zeros(1, int))
+        return self.batch_of(self.replay.gather(np.zeros(1, int), np.zeros(1, int)))
 
     def learn_from_replay(self, new_steps: int, progress: float) -> Metrics:
         config, metrics = self.config, {}
@@ -125,12 +129,13 @@ class DQN(ReplayLearner):
     def _update(self, random: np.random.Generator, progress: float) -> Metrics:
         config, rate = self.config, self.config.learning_rate(progress)
         if not self.priorities:
-            return self.updater.step(self.replay.sample(config.batch_size, random), rate)
+            sample = self.replay.sample(config.batch_size, random)
+            return self.updater.step(self.batch_of(sample), rate)
         self.priorities.cover(self.replay.usable_rows)
         rows, games, importance = self.priorities.sample(config.batch_size, random)
         sample = self.replay.gather(rows, games)
         weights = sample.weights * importance ** config.beta(progress)
-        metrics = self.updater.step(sample._replace(weights=weights), rate)
+        metrics = self.updater.step(self.batch_of(sample._replace(weights=weights)), rate)
         (errors,) = self.updater.per_step["td_error"] * sample.weights
         errors += config.prioritized_replay_eps
         self.priorities.set(rows, games, errors.astype(float) ** config.prioritized_replay_alpha)

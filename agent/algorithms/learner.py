@@ -20,6 +20,7 @@ from agent.networks.graph import Graph
 from agent.networks.heads import further_graph, main_graph
 from agent.networks.network import Network
 from agent.networks.policy import NetworkPolicy
+from agent.ops.rewards import RewardScale
 from agent.ops.statistics import Moments
 from envs.errors import BadInput
 from envs.plugins import blaming_if_plugin
@@ -76,7 +77,12 @@ class Learner:
         network, groups = cls.build_network(config, spaces), config.groups
         network.frozen = split_list(config.freeze)
         network.pool, network.shard_count = pool or network.pool, len(groups)
-        return NetworkPolicy(network, config.greedy_epsilon, {g.stop - g.start for g in groups})
+        root, scale = config.reward_transform == "root", None
+        if root or network.bins:
+            limit = max(network.bins, default=math.inf)
+            scale = RewardScale(len(spaces.own_actions) or 1, root, limit)
+        sizes = {group.stop - group.start for group in groups}
+        return NetworkPolicy(network, config.greedy_epsilon, sizes, scale)
 
     @classmethod
     def check_settings(cls, config: Any, spaces: Spaces) -> None:
@@ -145,6 +151,7 @@ class RolloutLearner(Learner):
 
     policy: NetworkPolicy
     random: np.random.Generator
+    _reward_sums: np.ndarray | float = 0.0  # discounted, of each environment's current episode
 
     @property
     def network(self) -> Network:
@@ -167,13 +174,15 @@ class RolloutLearner(Learner):
         raise NotImplementedError(f"{type(self).__name__} must define learn(rollout, progress)")
 
     def plan_warm_up(self) -> list[Plan]:
-        """Random steps to start the observation statistics, unless it has some."""
+        """Random steps to start the observation statistics, unless every game has some."""
         config, standardizer = self.config, self.network.standardizer
-        if not standardizer or standardizer.moments.count:
+        if not standardizer or np.all(standardizer.moments.count):
             return []
+        # A loaded agent that knows some of the games plays as it has learned to.
+        exploration = NO_EXPLORATION if np.any(standardizer.moments.count) else Exploration(1.0)
         steps = math.ceil(min(config.observation_warmup, config.num_timesteps) / config.num_env)
         lengths = [min(config.nsteps, steps - start) for start in range(0, steps, config.nsteps)]
-        return [Plan(length, Exploration(epsilon=1.0)) for length in lengths]
+        return [Plan(length, exploration) for length in lengths]
 
     @timed(Phase.STATISTICS)
     def absorb_observations(self, rollout: Rollout) -> None:
@@ -191,10 +200,18 @@ class RolloutLearner(Learner):
 
     def finish_iteration(self, plan: Plan, played: Rollout, progress: float) -> Metrics:
         self.steps += played.actions.size
-        metrics = self.learn(played, progress)
+        if scale := self.policy.reward_scale:
+            self._reward_sums = scale.absorb(
+                played.rewards, played.first, self.config.gamma, self._reward_sums
+            )
+        metrics = self.learn(self._scaled(played), progress)
         if not isinstance(metrics, dict):
             raise TypeError(f"learn must return a dictionary of numbers to log, not {metrics!r}")
         if self.config.greedy_epsilon is None and not plan.exploration.epsilon:
             metrics = {"kl": self._divergence(played)} | metrics
         self.absorb_observations(played)  # only now, so that it learns from what it saw
         return dict(self.config.schedules(progress)) | metrics
+
+    def _scaled(self, played: Rollout) -> Rollout:
+        scale = self.policy.reward_scale
+        return played._replace(rewards=scale(played.rewards)) if scale else played

@@ -16,6 +16,7 @@ from agent.algorithms.actor_critic import BINS, RANGE
 from agent.algorithms.replay_learner import ReplayLearner, ReplaySettings
 from agent.algorithms.updater import Terms
 from agent.backend.lazy import tf
+from agent.backend.stopwatch import Phase, timed
 from agent.config.schema import setting
 from agent.experience.rollout import Rollout
 from agent.interfaces import Metrics
@@ -28,6 +29,8 @@ from envs.protocol import Spaces
 
 
 class QLambdaSettings(ReplaySettings):
+    model = "tilted_q_network"
+
     alg: str = "q_lambda"
     q_lambda: bool = True
 
@@ -35,7 +38,6 @@ class QLambdaSettings(ReplaySettings):
     replay_ratio: int = setting(3, "sequences of nsteps from replay for each fresh one", 0, 1000)
     value_bins: int = setting(101, *BINS, shapes=True)
     value_range: float = setting(100.0, *RANGE, shapes=True)
-    root_rewards: bool = setting(False, "learn from the root of each reward over their mean size")
 
     @property
     def heads(self) -> Heads:
@@ -60,31 +62,19 @@ class QLambda(ReplayLearner):
         network.weights["value/bias"].assign(-0.5 * np.abs(centred_places(config.value_bins)))
         return network
 
-    def setup(self) -> None:
-        super().setup()
-        self.reward_sum, self.reward_count = 0.0, 0  # of the sizes of those that were not 0
-
-    def learn(self, rollout: Rollout, progress: float) -> Metrics:
-        self.reward_sum += float(np.abs(rollout.rewards).sum())
-        self.reward_count += int(np.count_nonzero(rollout.rewards))
-        return super().learn(rollout, progress)
+    @timed(Phase.TARGETS)
+    def _with_values(self, sequences: Rollout) -> Rollout:
+        """Each observation's best action value, by the network as it is now."""
+        values = np.stack(self.network.pool.map(self.policy.values, list(sequences.observations)))
+        # Replay lacks a truncated episode's last observation. The value that stands in for it
+        # makes the return of the last step equal to that step's own value.
+        stand_in = (values[:-1] - sequences.rewards) / np.float32(self.config.gamma or 1)
+        final_values = np.where(sequences.truncated, stand_in, np.float32(0))
+        return sequences._replace(values=values, final_values=final_values)
 
     def batch_of(self, rollout: Rollout) -> Rollout:
-        """G[t] = r[t] + gamma ((1 - lam) V[t+1] + lam G[t+1]), by the network as it is now."""
-
-        def evaluate(observations: np.ndarray) -> np.ndarray:
-            return self.policy.act(observations, rollout.memory, rollout.first[0], None).values
-
-        values = np.stack(self.network.pool.map(evaluate, list(rollout.observations)))
-        rewards = rollout.rewards
-        if self.config.root_rewards and self.reward_count:
-            mean_size = self.reward_sum / self.reward_count
-            rewards = np.sign(rewards) * np.sqrt(np.abs(rewards) / mean_size)
-        # A step that was cut off is paid its own value, so the steps before it bootstrap from that.
-        paid = np.where(rollout.truncated, values[:-1], rewards)
-        valued = rollout._replace(rewards=paid, values=values, final_values=np.zeros_like(paid))
-        batch = Rollout.of(valued, self.config.gamma, self.config.lam)
-        return batch._replace(rewards=rewards)
+        """G[t] = r[t] + gamma ((1 - lam) V[t+1] + lam G[t+1]), where V is the best action value."""
+        return Rollout.of(rollout, self.config.gamma, self.config.lam)
 
     def loss(self, output: Output, batch: Rollout) -> Terms:
         best = output.critic
@@ -101,7 +91,7 @@ class QLambda(ReplayLearner):
     def learn_from_replay(self, new_steps: int, progress: float) -> Metrics:
         config, rate = self.config, self.config.learning_rate(progress)
         sequences = self.replay.sequences(config.replay_ratio * config.num_env, self.random)
-        batch = self.batch_of(sequences).as_single_steps()
+        batch = self.batch_of(self._with_values(sequences)).as_single_steps()
         order = self.random.permutation(batch.actions.size)
         minibatches = np.array_split(order, math.ceil(len(order) / config.batch_size))
         history = [self.updater.step(batch, rate, chosen) for chosen in minibatches]

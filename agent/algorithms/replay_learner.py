@@ -32,12 +32,12 @@ class ReplaySettings(OptimizerSettings):
     log_interval: int = 1000
 
     # fmt: off
-    q_lambda: bool = setting(False, "with --alg dqn, the same as --alg q_lambda", shapes=True)
+    q_lambda: bool = setting(False, "with --alg dqn, the same as --alg q_lambda")
     buffer_size: int = setting(10_000, "steps that replay holds", 1, 10**9)
     learning_starts: int = setting(10_000, "steps before the first update", 0, 10**12)
     batch_size: int = setting(32, "transitions in an update", 1, 65_536)
     exploration_fraction: float = setting(0.1, "share of the budget over which epsilon falls from 1", 0, 1)
-    exploration_final_eps: float = setting(0.01, "epsilon after that, and in evaluation", 0, 1)
+    exploration_final_eps: float = setting(0.01, "epsilon after that, and in evaluation", 0, 1, of_agent=True)
     # fmt: on
 
     @property
@@ -91,7 +91,12 @@ class ReplayLearner(RolloutLearner):
     def setup(self) -> None:
         config = self.config
         self.replay = Replay(
-            self.spaces, config.num_env, config.buffer_size, config.window, config.gamma
+            self.spaces,
+            config.num_env,
+            config.buffer_size,
+            config.window,
+            config.gamma,
+            self.policy.reward_scale,
         )
         self.updater = Updater(self.network, self.loss, build_optimizer(config, self.network))
         self._no_metrics: Metrics = {}
@@ -106,6 +111,10 @@ class ReplayLearner(RolloutLearner):
     def learn_from_replay(self, new_steps: int, progress: float) -> Metrics:
         """Returns no metrics if no update was due."""
         raise NotImplementedError
+
+    def _scaled(self, played: Rollout) -> Rollout:
+        """Replay scales rewards as it hands them out, since the scale changes during a run."""
+        return played
 
     def exploration(self, progress: float) -> Exploration:
         return Exploration(self.config.extra_epsilon(progress))

@@ -34,6 +34,7 @@ class Updater:
     def __init__(self, network: Network, loss: Callable[..., Terms], optimizer: Optimizer) -> None:
         self._network, self._loss, self._optimizer = network, loss, optimizer
         self._compiled: dict[object, Call] = {}
+        self._read_fields: set[str] = set()  # of a batch, by the loss or the network
         self.per_step: dict[str, np.ndarray] = {}
 
     def step(
@@ -55,6 +56,12 @@ class Updater:
             kept.layers if kept and kept.version == network.version and minibatch is None else ()
         )
         gradients, metrics = self._gradient(arrays, shards, scalars, layers)
+        if (edited := getattr(batch, "edited", None)) and not edited & self._read_fields:
+            warnings.warn(
+                f"replacing the batch's {' and '.join(sorted(edited))} has no effect, since the "
+                f"loss reads only its {', '.join(sorted(self._read_fields))}.",
+                stacklevel=1,
+            )
         network.updates += 1
         return metrics | self._optimizer.step(gradients, learning_rate, arrays)
 
@@ -119,6 +126,10 @@ class Updater:
             terms = self._loss(output, batch, **scalars)
             if not isinstance(terms, dict) or "loss" not in terms:
                 raise TypeError('a loss must return a dictionary of tensors, one of them "loss"')
+            self._read_fields |= _fields_in_use(batch)
+            if network.bins and getattr(batch, "returns", None) is not None:
+                beyond = tf.cast(tf.abs(batch.returns) > network.bins[-1], tf.float32)
+                terms = terms | {"clipped_returns": tf.reduce_mean(beyond)}
             terms = {name: tf.cast(term, tf.float32) for name, term in terms.items()}
             means = {name: share * tf.reduce_mean(term) for name, term in terms.items()}
         known = {w.ref() for each in network.family.values() for w in each.weights.values()}
@@ -137,6 +148,15 @@ class Updater:
 
     def set_state(self, state: State) -> None:
         self._optimizer.set_state(state)
+
+
+def _fields_in_use(traced: NamedTuple) -> set[str]:
+    """The fields of a batch that some operation has read while the loss was traced."""
+    return {
+        name
+        for name, field in traced._asdict().items()
+        if any(each is not None and each.consumers() for each in tf.nest.flatten(field))
+    }
 
 
 def _warn_of_pitfalls(stray_gradients: Sequence[Tensor]) -> None:

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from agent.config.files import parse_settings
-from agent.config.resolve import resolve
+from agent.config.resolve import Request
 from agent.training.signals import KeyboardSignals
-from agent.training.trainer import run_path
+from agent.training.starting import run_path
 from envs.errors import BadInput, RunFailure
 from envs.processes import spawn
 
@@ -25,7 +25,7 @@ def train(config: PathLike | None = None, **settings: Any) -> Path:
     """Train, or resume, with a TOML file and any of `train`'s flags. Returns the run directory."""
     file = Path(config).expanduser() if config else None
     given = {name: str(value) for name, value in settings.items() if value is not None}
-    directory = run_path(resolve(parse_settings(given, "train()"), file)[0])
+    directory = run_path(Request.of(parse_settings(given, "train()"), file))
     _run("train", given | {"config": file, "log_path": directory})
     return directory
 

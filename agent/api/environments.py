@@ -12,7 +12,7 @@ from agent.config.evaluation import evaluation_settings
 from agent.config.files import parse_settings
 from agent.display.terminal import warn
 from agent.storage.checkpoint import find_checkpoint
-from agent.training.fine_tuning import check_one_game
+from agent.training.transfer import check_one_game, for_own_game
 from envs.errors import BadInput
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ def make_env(
     render_mode: str | None = None,
     env: object = None,
     wrappers: Sequence[object] = (),
+    allow_code_change: bool = False,
     **changes: Any,
 ) -> "gymnasium.Env[Any, Any]":
     """It shows a policy exactly what training showed it.
@@ -46,4 +47,8 @@ def make_env(
     given |= {name: str(value) for name, value in changes.items() if value is not None}
     settings = evaluation_settings(saved, parse_settings(given, "make_env()"), warn)
     check_one_game(settings)
-    return gymnasium_view(settings.game_spec(), render_mode, checkpoint.wrapper_state)
+    # A Result, and its policy, hold the very objects that they were trained with.
+    if not (allow_code_change or checkpoint.config.game_plugins().keys() <= trusted.keys()):
+        checkpoint.check_code(settings)
+    wrapper_state = for_own_game(checkpoint, settings.env).wrapper_state
+    return gymnasium_view(settings.game_spec(), render_mode, wrapper_state)

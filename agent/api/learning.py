@@ -17,16 +17,16 @@ from agent.api.policies import Agent
 from agent.backend.stopwatch import timed
 from agent.cli.train import outcome
 from agent.config.files import parse_settings
-from agent.config.resolve import resolve
+from agent.config.resolve import Request
 from agent.display.summaries import profile
 from agent.display.terminal import say, warn
 from agent.storage.checkpoint import find_checkpoint
 from agent.storage.logs import PROGRESS
 from agent.training.continuation import named_plugins
-from agent.training.fine_tuning import of_one_game
 from agent.training.run import Run
 from agent.training.signals import KeyboardSignals
 from agent.training.trainer import train
+from agent.training.transfer import of_one_game
 from envs.errors import BadInput
 
 
@@ -47,7 +47,9 @@ class Result:
 
     def evaluate(self, **options: Any) -> dict[str, Any]:
         """As `api.evaluate`, but in this process and with the run's own parts."""
-        return evaluate_here(self._parts.names() | options | {"checkpoint": self.directory})
+        # It holds the very objects that were trained, whatever they have recorded since.
+        own = self._parts.names() | {"allow_code_change": True}
+        return evaluate_here(own | options | {"checkpoint": self.directory})
 
     def __fspath__(self) -> str:
         return str(self.directory)
@@ -78,17 +80,19 @@ def learn(
         raise BadInput("callback takes names: give objects as callbacks=[...].")
     given = {name: str(value) for name, value in settings.items() if value is not None}
     file = Path(config).expanduser() if config else None
-    resolved, spaces = resolve(parse_settings(given, "learn()"), file)
-    if resolved.play:
-        raise BadInput("play belongs to the command: call result.evaluate(view=True) afterwards.")
+    request = Request.of(parse_settings(given, "learn()"), file)
+    if request.typed.get("play") or request.typed.get("evaluate"):
+        raise BadInput(
+            "play and evaluate belong to the command: call result.evaluate() afterwards."
+        )
 
     signals = KeyboardSignals()
     with signals.installed():
-        run = train(resolved, spaces, signals, listed(callbacks))
+        run = train(request, signals, listed(callbacks))
     if signals.received:
         say(f"Interrupted, and saved at step {run.steps:,}. The same call resumes the run.")
         raise KeyboardInterrupt
-    if resolved.profile and run.trained:
+    if run.config.profile and run.trained:
         say(profile(timed, time.perf_counter() - started))
     say(outcome(run))
     return Result(run)

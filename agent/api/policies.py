@@ -12,7 +12,7 @@ from agent.backend.lazy import import_tensorflow, tf
 from agent.display.terminal import warn
 from agent.storage.checkpoint import Checkpoint, choose_checkpoint
 from agent.training import backend
-from agent.training.fine_tuning import of_one_game
+from agent.training.transfer import of_one_game
 from envs.errors import BadInput
 
 
@@ -99,6 +99,7 @@ def load_policy(
     network: object = None,
     alg: object = None,
     env: str | None = None,
+    allow_code_change: bool = False,
 ) -> Agent:
     """From a run directory, a file or "pretrained:GAME". `seed` seeds the sampling of actions.
 
@@ -106,5 +107,13 @@ def load_policy(
     `env` chooses among the games of an agent that plays several.
     """
     trusted = part_names(network=network, alg=alg)
-    found, _ = choose_checkpoint(os.path.expanduser(checkpoint), which, warn, member, **trusted)
+    found, _ = choose_checkpoint(
+        os.path.expanduser(checkpoint),
+        which,
+        warn,
+        member,
+        alg=trusted.get("alg"),
+        network=trusted.get("network"),
+        allow_code_change=allow_code_change,
+    )
     return Agent(of_one_game(found, env), seed, trusted)

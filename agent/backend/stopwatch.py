@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator
 class Phase(enum.Enum):
     GAMES = "games: emulating, preprocessing"
     ACTING = "network: acting"
+    TARGETS = "network: targets"
     GRADIENTS = "network: gradients"
     OPTIMIZER = "optimiser: steps"
     CURVATURE = "optimiser: K-FAC's factors"

@@ -13,7 +13,7 @@ from agent.config.settings import MAX_SEED, Config
 from agent.display.terminal import warn
 from agent.storage.checkpoint import WHICH, Checkpoint, choose_checkpoint
 from agent.training.continuation import check_spaces
-from agent.training.fine_tuning import check_one_game, on_another_game
+from agent.training.transfer import check_one_game, on_another_game
 from envs.games import describe
 from envs.protocol import LAYOUTS, Spaces
 
@@ -22,7 +22,7 @@ from envs.protocol import LAYOUTS, Spaces
 class GameOptions:
     # fmt: off
     env: str | None = setting(None, "the game; for an agent, one of its own, or an Atari game whose actions it has")
-    wrapper: str | None = setting(None, "the wrappers that an agent was trained under, or others, as module:name")
+    wrapper: str | None = setting(None, "the wrappers that an agent was trained under, or others, as module:name; or none")
     observation_layout: str | None = setting(None, "without an agent, how the game's observation is read", choices=("auto", *LAYOUTS))
     protocol: str | None = setting(None, "play under this published protocol; default as trained", choices=tuple(PROTOCOLS))
     mode: int | None = setting(None, "one of the game's modes; default as trained", 0, 1000)
@@ -46,6 +46,7 @@ class AgentOptions(GameOptions):
     member: int | None = setting(None, "of a population, this member instead of its leader", 0, 1000)
     network: str | None = setting(None, "the agent's network again, if it is a module:name")
     alg: str | None = setting(None, "its learner again, if it is a module:name")
+    allow_code_change: bool = setting(False, "go on although the code of one of its plug-ins has changed")
     greedy: bool = setting(False, "take the likeliest action instead of sampling")
     # fmt: on
 
@@ -76,6 +77,7 @@ def open_agent(options: AgentOptions) -> Player:
         options.member,
         alg=options.alg,
         network=options.network,
+        allow_code_change=options.allow_code_change,
     )
     config = evaluation_settings(agent.config, options.game_flags, warn)
     check_one_game(config)

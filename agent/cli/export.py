@@ -17,7 +17,7 @@ from agent.export.normalizer import (
 from agent.storage.atomic import check_output, replacing
 from agent.storage.checkpoint import WHICH, Checkpoint, choose_checkpoint, expecting_valid
 from agent.training.backend import start_tensorflow
-from agent.training.fine_tuning import of_one_game
+from agent.training.transfer import of_one_game
 from envs.errors import BadInput
 from envs.protocol import split_list
 

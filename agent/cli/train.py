@@ -1,6 +1,7 @@
 """Train an agent. The same command on an unfinished run directory resumes it, exactly.
 
-Settings are taken from the algorithm's published ones, then --preset, then --config, then flags.
+Settings are taken from the algorithm's published ones, then --preset, then the agent of
+--load_path, then --config, then flags.
 The defaults shown are A2C's.
 """
 
@@ -16,7 +17,7 @@ from agent.backend.stopwatch import timed
 from agent.cli import baselines, evaluate
 from agent.cli.flags import Parser, parse_flags, training_settings
 from agent.config.files import preset_names
-from agent.config.resolve import resolve
+from agent.config.resolve import Request
 from agent.config.schema import Setting
 from agent.config.settings import Config
 from agent.display.summaries import count, profile
@@ -25,6 +26,7 @@ from agent.training.callbacks.progress import standing
 from agent.training.continuation import named_plugins
 from agent.training.run import Run, StopReason
 from agent.training.signals import StopSignals
+from agent.training.starting import new_run
 from agent.training.trainer import train
 from envs.streams import forgive_closed_streams
 
@@ -78,15 +80,18 @@ def run(arguments: Sequence[str]) -> int:
     signals = StopSignals()
     signals.install()
     file, dry_run = flags.pop("config", None), flags.pop("dry_run", False)
-    config, spaces = resolve(flags, Path(file) if file else None)
+    request = Request.of(flags, Path(file) if file else None)
+    typed = request.typed
     if dry_run:
         from agent.study.dry_run import dry_run_of_train
 
-        return dry_run_of_train(flags | ({"config": file} if file else {}), config, spaces, signals)
-    if config.num_timesteps == 0 and config.load_path and config.play:  # baselines' way to watch
-        return evaluate.run([*_evaluation_flags(config, config.load_path), "--view"])
+        return dry_run_of_train(flags | ({"config": file} if file else {}), request, signals)
+    if typed.get("num_timesteps") == 0 and "load_path" in typed and typed.get("play"):
+        config = new_run(request).config  # baselines' way to watch
+        return evaluate.run([*_evaluation_flags(config, typed["load_path"]), "--view"])
 
-    done = train(config, spaces, signals)
+    done = train(request, signals)
+    config = done.config
     if config.profile and done.trained:
         say(profile(timed, time.perf_counter() - started))
     if signals.received and done.stop_reason is StopReason.SIGNALLED:
@@ -98,6 +103,8 @@ def run(arguments: Sequence[str]) -> int:
     say(outcome(done))
     evaluation = _evaluation_flags(done.config, str(done.directory))
     say(f"To evaluate it:\n  {shlex.join([*_evaluate_command(), *evaluation])}")
+    if config.evaluate and (status := evaluate.run(evaluation)):
+        return status
     return evaluate.run([*evaluation, "--view"]) if config.play else 0
 
 

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from agent.config.game import GameSettings, Settings, named_settings
+from agent.config.game import GameSettings, Settings, spelled_out
 from agent.config.schema import settings_of
 from envs.errors import BadInput
 from envs.names import atari_games
@@ -21,9 +21,10 @@ def evaluation_settings(
             raise BadInput(
                 f"this agent's {'game' if key == 'env' else key}, {name!r}, imports a Python "
                 "module, which a file alone may not ask for. "
-                f"If you trust it, name it with --{key} as well."
+                f"If you trust it, name it with --{key} as well"
+                + ("." if key == "env" else "; or go without, with --wrapper none.")
             )
-    changes = {**given, **named_settings({"env": saved.env, **given}, {})[1]}
+    changes = {"env": saved.env} | spelled_out(given, saved.atari, saved.reward_transform)
     if changes["env"] != saved.env:
         if not saved.atari or changes["env"] not in atari_games():
             raise BadInput(f"this agent plays {saved.game_title}, not {given['env']}.")
@@ -38,5 +39,7 @@ def evaluation_settings(
     if changes.pop("full_action_space", saved.full_action_space) != saved.full_action_space:
         own = "the full action set" if saved.full_action_space else "the game's own actions"
         warn(f"this agent keeps {own}, unlike the {given['protocol']} protocol.")
-    own_settings = {key: value for key, value in changes.items() if key in _DECLARED}
+    own_settings: dict[str, Any] = {
+        key: value for key, value in changes.items() if key in _DECLARED
+    }
     return dataclasses.replace(saved, log_info=None, **own_settings)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from agent.config.protocols import PROTOCOLS
-from agent.config.schema import setting
+from agent.config.schema import keyword, setting
 from envs import names, plugins
 from envs.errors import BadInput
 from envs.games import describe
@@ -16,6 +16,7 @@ from envs.protocol import LAYOUTS, MAX_STACK, GameSpec, Spaces, split_list
 
 MAX_FRAMES = 10_000_000
 MAX_LIST = 64
+REWARD_SHORTHANDS = {"clip_rewards": "sign", "root_rewards": "root"}
 _ATARI, _PIXELS, _ROLLOUTS = ("atari",), ("pixels",), ("rollouts",)
 
 
@@ -38,15 +39,25 @@ class GameSettings:
     frame_size: int = setting(GameSpec.frame_size, "side of the square that frames are resized to", 8, 256, only=_PIXELS, shapes=True)
     frame_stack: int = setting(GameSpec.frame_stack, "frames in an observation", 1, MAX_STACK, only=_PIXELS, shapes=True)
     color: bool = setting(GameSpec.color, "the agent also sees the colour of the newest frame", only=_PIXELS, shapes=True)
-    clip_rewards: bool = setting(GameSpec.clip_rewards, "learn from the reward's sign (off outside Atari); scores stay raw")
-    wrapper: str | None = setting(None, "Gymnasium wrappers, as module:name, with commas between; scores stay raw", plugins=True)
+    reward_transform: str = setting("sign", "learn from each reward as it is, its sign (the default on Atari), or its square root; scores stay raw", choices=("none", "sign", "root"))
+    clip_rewards: bool = setting(True, "short for --reward_transform sign", shorthand=True)
+    root_rewards: bool = setting(False, "short for --reward_transform root", shorthand=True)
+    wrapper: str | None = setting(None, "Gymnasium wrappers, as module:name, with commas between, or none; scores stay raw", plugins=True)
     observation_layout: str | None = setting(None, "how a Gymnasium observation is read; default auto, saved once chosen", choices=("auto", *LAYOUTS))
     log_info: str | None = setting(None, "keys of the game's info to log in progress.csv, with commas between")
     # fmt: on
 
+    def __post_init__(self) -> None:
+        for shorthand, value in reward_shorthands(self.reward_transform).items():
+            object.__setattr__(self, shorthand, value)
+
     @property
     def atari(self) -> bool:
         return names.is_atari(self.env)
+
+    @property
+    def games(self) -> list[str]:
+        return self.env.split("+") if self.atari else [self.env]
 
     @property
     def game_title(self) -> str:
@@ -76,31 +87,47 @@ class GameSettings:
 Settings = TypeVar("Settings", bound=GameSettings)
 
 
-def named_settings(
-    flags: Mapping[str, Any], file: Mapping[str, Any]
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    """What the id and the protocol imply: defaults beneath every preset, and values above all."""
-    typed = {**file, **flags}
-    name = names.resolve(typed.get("env", GameSettings.env))
-    values: dict[str, Any] = {}
-    # Each counts as set where it was named: a protocol above the id, and single settings above both.
-    for source in (file, flags):
-        if source is (flags if "env" in flags else file):
-            values |= settings_of_id(name)
-        if name.atari and "protocol" in source:
-            values |= PROTOCOLS[source["protocol"]]
-        values = {key: value for key, value in values.items() if key not in source}
-    for key in ("wrapper", "log_info"):
-        if key in typed:
-            values[key] = _tidy_list(key, typed[key])
-    # A file's layout was that of its own game.
-    now = {**typed, **values, "env": name.game}
-    other_game = any(
-        key in flags and file.get(key) != now[key] for key in ("env", "wrapper", "ram")
-    )
-    if other_game and "env" in file and "observation_layout" not in flags:
-        values["observation_layout"] = None
-    return {"clip_rewards": name.atari}, values | {"env": name.game}
+def spelled_out(settings: Mapping[str, Any], atari: bool, transform: str) -> dict[str, Any]:
+    """With the settings that a game's id, a protocol and a reward's shorthand stand for.
+
+    A protocol overrides the id, and a single setting overrides both. `transform` is the reward's
+    transform before these settings.
+    """
+    implied: dict[str, Any] = {}
+    own = dict(settings)
+    if "env" in own:
+        name = names.resolve(own["env"])
+        implied, own["env"] = settings_of_id(name), name.game
+    if atari and "protocol" in own:
+        implied |= PROTOCOLS[own["protocol"]]
+    if own.keys() & REWARD_SHORTHANDS:
+        own["reward_transform"] = _transform_meant(own, transform)
+    for key in own.keys() & {"wrapper", "log_info"}:
+        own[key] = _tidy_list(key, own[key])
+    if keyword(own.get("wrapper") or "") == "none":
+        own["wrapper"] = None
+    return implied | own
+
+
+def _transform_meant(settings: Mapping[str, Any], before: str) -> str:
+    """True chooses a shorthand's transform. False turns it off, and leaves any other as it is."""
+    turned = {kind: settings[name] for name, kind in REWARD_SHORTHANDS.items() if name in settings}
+    chosen = {kind for kind, on in turned.items() if on}
+    chosen |= {settings["reward_transform"]} if "reward_transform" in settings else set()
+    if len(chosen) > 1 or not all(turned.get(kind, True) for kind in chosen):
+        given = " and ".join(
+            name for name in ("reward_transform", *REWARD_SHORTHANDS) if name in settings
+        )
+        raise BadInput(f"{given} contradict each other: give reward_transform alone.")
+    return chosen.pop() if chosen else "none" if before in turned else before
+
+
+def reward_shorthands(transform: object) -> dict[str, bool]:
+    return {name: transform == kind for name, kind in REWARD_SHORTHANDS.items()}
+
+
+def usual_transform(name: names.GameName) -> str:
+    return "sign" if name.atari else "none"
 
 
 def settings_of_id(name: names.GameName) -> dict[str, Any]:

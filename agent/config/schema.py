@@ -30,6 +30,17 @@ class Scope(enum.Enum):
     INVOCATION = enum.auto()  # never saved
 
 
+class Source(enum.Enum):
+    """Where a setting's value came from. A later source overrides an earlier one."""
+
+    DEFAULT = enum.auto()
+    PRESET = enum.auto()
+    AGENT = enum.auto()  # the one that --load_path names
+    RUN = enum.auto()  # the one that is being resumed
+    FILE = enum.auto()
+    FLAG = enum.auto()
+
+
 @dataclasses.dataclass(frozen=True)
 class Setting:
     help: str
@@ -43,6 +54,8 @@ class Setting:
     scope: Scope = Scope.LEARNING
     path: bool = False
     shapes: bool = False  # it decides what the weights are, so --load_path needs the same value
+    of_agent: bool = False  # it decides how an agent acts, or what its values mean
+    shorthand: bool = False  # it is another way to give some other setting, and is not saved
     portable: bool = True  # its value means the same to another learner
     plugins: bool = False  # it takes module:name too, and several with commas if it has no choices
     name: str = ""

@@ -7,12 +7,13 @@ import dataclasses
 import functools
 import inspect
 import typing
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from agent.config.game import MAX_FRAMES, GameSettings
 from agent.config.network import NetworkSettings
-from agent.config.schema import Scope, Setting, setting, settings_of
+from agent.config.schema import Scope, Setting, Source, setting, settings_of
 from agent.interfaces import Metrics
 from agent.networks.heads import Heads, actor_critic
 from agent.ops.schedules import schedule
@@ -68,7 +69,7 @@ class Config(NetworkSettings, GameSettings, _SubclassesAreDataclasses):
     num_env: int = setting(16, "games played at once", 1, 1024, only=_ROLLOUTS)
     num_groups: int = setting(2, "groups in which the games go through the network, side by side", 1, 1024, only=_ROLLOUTS)
     nsteps: int = setting(5, "steps of each game in a rollout", 1, 65_536, only=_ROLLOUTS)
-    gamma: float = setting(0.99, "discount", 0, 1, only=_ROLLOUTS)
+    gamma: float = setting(0.99, "discount", 0, 1, only=_ROLLOUTS, of_agent=True)
     lr: float = setting(7e-4, "learning rate", 0, 1e38)
     lrschedule: str = setting("linear", "linear falls to 0 at the end of the budget", choices=("linear", "constant"))
     observation_warmup: int = setting(2400, "random steps that start the statistics of standardize_observations; they count", 1, 100_000, only=_ROLLOUTS)
@@ -89,7 +90,7 @@ class Config(NetworkSettings, GameSettings, _SubclassesAreDataclasses):
     load_path: str | None = setting(None, "start a new run from this checkpoint's or run's agent", scope=_INVOCATION, path=True)
     save_path: str | None = setting(None, "also write the final agent to this file", scope=_INVOCATION, path=True)
     stop_after: int | None = setting(None, "pause at the first update that reaches this many agent steps", 1, 10**12, scope=_INVOCATION)
-    allow_code_change: bool = setting(False, "resume although a plug-in's code has changed; tables keep such a run apart", scope=_INVOCATION)
+    allow_code_change: bool = setting(False, "go on although a plug-in's code has changed; tables keep such a run apart", scope=_INVOCATION)
     allow_unlocked: bool = setting(False, "go on although the run directory cannot be locked against a second process", scope=_INVOCATION)
     workers: int | None = setting(None, "emulator processes; default from the cores; never changes results", 1, 256, scope=_INVOCATION)
     worker_timeout: float = setting(60.0, "seconds of silence after which a worker counts as hung", 1, 86_400, scope=_INVOCATION)
@@ -101,11 +102,12 @@ class Config(NetworkSettings, GameSettings, _SubclassesAreDataclasses):
     view: bool = setting(False, "watch one of the games in a window", scope=_INVOCATION)
     save_video_interval: int = setting(0, "record one game every this many of its steps, into videos/; 0 for never", 0, 10**12, only=_ROLLOUTS, scope=_INVOCATION)
     save_video_length: int = setting(200, "steps in each of those videos", 1, MAX_FRAMES, only=_ROLLOUTS, scope=_INVOCATION)
+    evaluate: bool = setting(False, "score the agent on 30 fresh games after training", scope=_INVOCATION)
     play: bool = setting(False, "watch the agent after training", scope=_INVOCATION)
     # fmt: on
 
-    # The settings that were typed or stood in a file, rather than coming from a preset or a default.
-    given: frozenset[str] = dataclasses.field(default=frozenset(), compare=False)
+    # Where each value came from. A setting that is missing here has its default.
+    sources: Mapping[str, Source] = dataclasses.field(default_factory=dict, compare=False)
 
     # A learner's `Settings` may override these.
 
@@ -150,6 +152,12 @@ class Config(NetworkSettings, GameSettings, _SubclassesAreDataclasses):
 
     # These follow from the settings.
 
+    @property
+    def given(self) -> frozenset[str]:
+        """The settings that were typed, or stood in a file."""
+        typed = (Source.FILE, Source.FLAG)
+        return frozenset(name for name, source in self.sources.items() if source in typed)
+
     def learning_rate(self, progress: float) -> float:
         return schedule(self.lrschedule, self.lr)(progress)
 
@@ -183,13 +191,14 @@ class Config(NetworkSettings, GameSettings, _SubclassesAreDataclasses):
             and getattr(self, name) is not None
         }
 
-    def saved_settings(self, pixels: bool) -> dict[str, Any]:
-        """The settings that belong to the run and apply to it."""
+    def saved_settings(self, pixels: bool, with_unset: bool = False) -> dict[str, Any]:
+        """The settings that belong to the run and apply to it. A file leaves out the unset ones."""
         return {
             name: getattr(self, name)
             for name, declared in self.declared().items()
             if declared.scope is not Scope.INVOCATION
-            and getattr(self, name) is not None
+            and not declared.shorthand
+            and (with_unset or getattr(self, name) is not None)
             and self.uses(name, pixels)
         }
 

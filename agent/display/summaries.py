@@ -8,6 +8,8 @@ from agent.config.learners import learner_of
 from agent.config.settings import Config
 from envs.protocol import GameSpec, Spaces
 
+_REWARDS = {"none": "raw rewards", "sign": "clipped rewards", "root": "square roots of rewards"}
+
 
 def protocol(spec: GameSpec) -> str:
     changes = [f"flicker {spec.flicker:g}"] if spec.flicker else []
@@ -30,7 +32,7 @@ def protocol(spec: GameSpec) -> str:
 def training_plan(config: Config, spaces: Spaces, directory: Path) -> str:
     learner = f"{config.alg}, {config.iteration_summary}, {config.num_timesteps:,} steps in all, "
     learner += f"seed {config.seed}"
-    rules = ["clipped rewards" if config.clip_rewards else "raw rewards"]
+    rules = [_REWARDS[config.reward_transform]]
     if config.wrapper:
         rules.append("as the wrappers pass them on")
     if config.uses("terminal_on_life_loss", spaces.pixels):

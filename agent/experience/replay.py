@@ -7,6 +7,7 @@ import numpy as np
 
 from agent.experience.rollout import Rollout
 from agent.interfaces import Segments, State, Tensor
+from agent.ops.rewards import RewardScale
 from envs.protocol import Spaces
 
 _SEGMENT_BYTES = 1 << 23
@@ -33,7 +34,16 @@ class Replay:
 
     PARTS = ("added", "unfinished", "segments")  # of its state
 
-    def __init__(self, spaces: Spaces, games: int, capacity: int, steps: int, gamma: float) -> None:
+    def __init__(
+        self,
+        spaces: Spaces,
+        games: int,
+        capacity: int,
+        steps: int,
+        gamma: float,
+        reward_scale: RewardScale | None = None,
+    ) -> None:
+        self._reward_scale = reward_scale
         self._spaces, self._games, self._steps, self._gamma = spaces, games, steps, gamma
         self._depth = spaces.depth if spaces.builds_stacks else 1
         self._capacity, self._added = capacity // games, 0
@@ -84,11 +94,12 @@ class Replay:
         rows = starts + np.arange(self._steps + 1)[:, None]
         columns = {
             name: self._ring[name][rows[:-1] % self._size, games]
-            for name in ("actions", "rewards", "terminated", "truncated")
+            for name in ("actions", "terminated", "truncated")
         }
         return Rollout(
             observations=self._observations(rows, games),
             first=self._ring["first"][rows % self._size, games],
+            rewards=self._rewards((rows[:-1] % self._size, games)),
             memory=np.zeros((len(games), 0), np.float32),
             values=None,  # the network has changed since
             log_policy=None,
@@ -106,12 +117,16 @@ class Replay:
         fields = (
             self._observations(rows[None], games)[0],
             self._ring["actions"][rows % self._size, games],
-            (weights * self._ring["rewards"][window]).sum(axis=1).astype(np.float32),
+            (weights * self._rewards(window)).sum(axis=1).astype(np.float32),
             (~ended * self._gamma**lengths).astype(np.float32),
             self._observations((rows + lengths)[None], games)[0],
             (lengths > 0).astype(np.float32),
         )
         return Transitions._make(field[np.newaxis] for field in fields)
+
+    def _rewards(self, where: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+        rewards: np.ndarray = self._ring["rewards"][where]
+        return self._reward_scale(rewards) if self._reward_scale else rewards
 
     def _observations(self, rows: np.ndarray, games: np.ndarray) -> np.ndarray:
         """[T, B, ...], for `rows` that follow one another along T."""

@@ -1,6 +1,7 @@
 """The one form that experience takes, from the sampler to the loss."""
 
 import functools
+import warnings
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
@@ -23,6 +24,19 @@ class Activations(NamedTuple):
     layers: list[list[Sequence[Tensor]]]  # by group of games, then by step
 
 
+class Estimator(NamedTuple):
+    """How a batch's advantages were estimated, so that they can follow a change of its rewards."""
+
+    gamma: float
+    lam: float
+    values: np.ndarray  # [T+1, B]
+
+    def advantages(self, batch: "Rollout") -> np.ndarray:
+        outcomes = batch._with(values=self.values)._outcomes()
+        result: np.ndarray = _compiled_advantages(self.gamma, self.lam)(*outcomes).numpy()
+        return result
+
+
 class _Fields(NamedTuple):
     observations: Tensor  # [T+1, B, ...]; the one after an episode's end is the next one's first
     first: Tensor  # [T+1, B], whether it is an episode's first
@@ -39,6 +53,8 @@ class _Fields(NamedTuple):
     extras: dict[str, Tensor] = {}  # noqa: RUF012  [T, B, ...] each; for a loss of one's own
     activations: Activations | None = None
     game_ids: Tensor = None  # [T+1, B], if the run has several games
+    estimator: Estimator | None = None
+    edited: frozenset[str] | None = None  # the fields replaced since it got its returns
 
 
 class Rollout(_Fields):
@@ -52,22 +68,21 @@ class Rollout(_Fields):
         arrays = map_batch(rollout, np.asarray)._replace(activations=rollout.activations)
         if len(arrays.values) != len(arrays.rewards) + 1:
             raise ValueError("values must have one row more than rewards, as in a fresh rollout")
-        advantages = _compiled_advantages(gamma, lam)(*arrays._outcomes())
-        return arrays.with_advantages(advantages.numpy())
+        estimator = Estimator(gamma, lam, arrays.values)
+        return arrays.with_advantages(estimator.advantages(arrays))._with(estimator=estimator)
 
     def estimate_advantages(self, gamma: Tensor, lam: Tensor) -> Tensor:
         """In TensorFlow, for a learner that works them out inside its loss."""
         return _advantages(gamma, lam, *self._outcomes())
 
     def with_advantages(self, advantages: Tensor) -> "Rollout":
-        return self._replace(
+        return self._with(
             observations=self.observations[:-1],
             first=self.first[:-1],
             game_ids=None if self.game_ids is None else self.game_ids[:-1],
             values=self.values[:-1],
             returns=advantages + self.values[:-1],
             advantages=advantages,
-            activations=self.activations,
         )
 
     def with_standard_advantages(
@@ -83,23 +98,46 @@ class Rollout(_Fields):
         for game in np.unique(games):
             part[games == game] = standardize(part[games == game], centre)
         advantages[:, sequences] = part
-        return self._replace(advantages=advantages)
+        return self._with(advantages=advantages)
 
     def as_single_steps(self) -> "Rollout":
         """T B sequences of one step, which is all the same to a feed-forward network."""
         steps = len(self.actions)
         single = map_batch(self, lambda field: np.reshape(field[:steps], (1, -1, *field.shape[2:])))
-        return single._replace(memory=np.zeros((single.actions.size, 0), np.float32))
+        return single._with(
+            memory=np.zeros((single.actions.size, 0), np.float32), edited=self.edited
+        )
 
     # A loss reads them beside the network's new ones.
     old_values = property(lambda self: self.values)
     old_log_policy = property(lambda self: self.log_policy)
 
     def _replace(self, **changes: Tensor) -> "Rollout":
-        """Kept activations go with the inputs that gave them."""
+        """Whatever was computed from a changed field follows it, or is dropped."""
         fields = {name.removeprefix("old_"): value for name, value in changes.items()}
         if fields.keys() & _NETWORK_INPUTS:
             fields.setdefault("activations", None)
+        changed = self._with(**fields)
+        if self.returns is None:
+            return changed
+        edited = fields.keys() - set(_NOT_ARRAYS)
+        if edited & _OUTCOMES and not edited & _ESTIMATES:
+            changed, edited = changed._estimated_again(self), edited - _OUTCOMES
+        return changed._with(edited=frozenset(edited | (self.edited or set())))
+
+    def _estimated_again(self, before: "Rollout") -> "Rollout":
+        """Only the difference is added, which keeps any earlier change to the advantages."""
+        if not self.estimator:
+            warnings.warn(
+                "the returns cannot follow a change of the rewards here: make it in batch_of.",
+                stacklevel=3,
+            )
+            return self
+        gain = self.estimator.advantages(self) - self.estimator.advantages(before)
+        return self._with(returns=self.returns + gain, advantages=self.advantages + gain)
+
+    def _with(self, **fields: Tensor) -> "Rollout":
+        """A plain copy, with these fields replaced."""
         return super()._replace(**fields)
 
     def _outcomes(self) -> list[Tensor]:
@@ -108,6 +146,9 @@ class Rollout(_Fields):
 
 Batch = Rollout  # its name in a loss
 _NETWORK_INPUTS = {"observations", "first", "memory", "game_ids"}
+_OUTCOMES = {"rewards", "terminated", "truncated", "final_values"}
+_ESTIMATES = {"returns", "advantages"}
+_NOT_ARRAYS = ("activations", "estimator", "edited")
 
 
 def _advantages(gamma: Tensor, lam: Tensor, *outcomes: Tensor) -> Tensor:
@@ -127,10 +168,10 @@ def map_batch(
     of_steps: Callable[[Tensor], Tensor],
     of_memory: Callable[[Tensor], Tensor] = np.asarray,
 ) -> AnyBatch:
-    """Transform every array. The result has no kept activations."""
+    """Transform every array. The result holds nothing else, such as kept activations."""
 
     def mapped(name: str, field: Tensor) -> Tensor:
-        if field is None or name == "activations":
+        if field is None or name in _NOT_ARRAYS:
             return None
         if isinstance(field, dict):
             return {key: of_steps(each) for key, each in field.items()}

@@ -21,7 +21,7 @@ from envs.errors import RunFailure
 from envs.info import InfoTotals, info_totals
 from envs.inline import InlineGames
 from envs.protocol import Spaces
-from envs.recordings import OnReplay, unpack_games, with_wrapper_state
+from envs.recordings import OnReplay, unpack_games, with_wrapper_states
 from envs.seeds import Stream, generator
 from envs.workers.vector import VectorGames
 
@@ -128,11 +128,12 @@ class RolloutSampler(StepCounter, abc.ABC):
         self._memory = state["memory"].copy()
         self.games_not_restored = self._restore_games(state["games"])
 
-    def get_wrapper_state(self) -> str:
-        return unpack_games(self._save_games())[0].wrappers_now
+    def get_wrapper_states(self) -> tuple[str, ...]:
+        first_of_each = unpack_games(self._save_games())[: len(self._spaces.own_actions) or 1]
+        return tuple(recording.wrappers_now for recording in first_of_each)
 
-    def set_wrapper_state(self, state: str) -> None:
-        self._restore_games(with_wrapper_state(self._save_games(), state))
+    def set_wrapper_states(self, states: Sequence[str]) -> None:
+        self._restore_games(with_wrapper_states(self._save_games(), states))
 
     @abc.abstractmethod
     def _fill(

@@ -95,6 +95,11 @@ class Network:
     def version(self) -> Version:
         return self.name, self.updates
 
+    @property
+    def bins(self) -> Sequence[float]:
+        """The values of a categorical critic's bins. A scalar critic has none."""
+        return next((node.options["bins"] for node in self.graph.find("expectation")), ())
+
     def gains_from_xla(self, count: int) -> bool:
         """XLA costs less for each call. Without AVX-512, oneDNN costs less for each frame.
 
@@ -134,8 +139,7 @@ class Network:
             barred = [[0.0 if name in each else _BARRED for name in names] for each in own]
             heads["logits"] += tf.gather(barred, game_ids)
         features = heads.pop("features", None)
-        bins = next((node.options["bins"] for node in self.graph.find("expectation")), ())
-        return Output(heads, features, result.memory, result.activations, result.traces, bins)
+        return Output(heads, features, result.memory, result.activations, result.traces, self.bins)
 
     def _scale(self, observations: Tensor, game_ids: Tensor = None) -> Tensor:
         """[T, B, ...] as the torso's input, [T B, ...]."""

@@ -12,14 +12,20 @@ from agent.backend.stopwatch import Phase, timed
 from agent.backend.variables import arrays_of, assign
 from agent.interfaces import Decision, State, Tensor
 from agent.networks.network import Network
+from agent.ops.rewards import RewardScale
 from agent.ops.sampling import choose_actions, log_policy_of
 
 
 class NetworkPolicy:
     def __init__(
-        self, network: Network, greedy_epsilon: float | None, usual_sizes: Collection[int] = ()
+        self,
+        network: Network,
+        greedy_epsilon: float | None,
+        usual_sizes: Collection[int] = (),
+        reward_scale: RewardScale | None = None,
     ) -> None:
         """`usual_sizes` are those of the batches that it will mostly act on."""
+        self.reward_scale = reward_scale  # the unit of its values, so it is saved with the weights
         self.network, self._greedy_epsilon, self.shows_heads = network, greedy_epsilon, False
         # Every argument costs time, so a call has only those that its network reads.
         self._signature = [network.observation_spec(None)]
@@ -96,11 +102,18 @@ class NetworkPolicy:
             return Decision(actions, logits, log_policy, values, memory, (), draw, heads)
         return Decision(actions, logits, log_policy, values, memory, others, draw)
 
+    def values(self, observations: np.ndarray) -> np.ndarray:
+        """The critic's values [N], for a network without memory on a single game."""
+        packed: np.ndarray = self._run([observations])[0].numpy()
+        return packed[:, self.network.spaces.num_actions]
+
     def get_state(self) -> State:
         network, further = self.network, self._further_networks()
         state: State = {"weights": arrays_of(network.weights)}
         if network.standardizer:
             state["statistics"] = network.standardizer.get_state()
+        if self.reward_scale:
+            state["reward_scale"] = self.reward_scale.get_state()
         if further:
             state["networks"] = {each.name: arrays_of(each.weights) for each in further}
         return state
@@ -109,6 +122,8 @@ class NetworkPolicy:
         assign(self.network.weights, state["weights"])
         if self.network.standardizer:
             self.network.standardizer.set_state(state["statistics"])
+        if self.reward_scale and "reward_scale" in state:
+            self.reward_scale.set_state(state["reward_scale"])
         for each in self._further_networks():
             assign(each.weights, state["networks"][each.name])
 

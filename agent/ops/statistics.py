@@ -37,7 +37,7 @@ def explained_variance(predictions: np.ndarray, targets: np.ndarray) -> float:
 class Moments:
     """The count, mean and variance of some samples. Immutable, so holding one freezes it."""
 
-    count: int
+    count: int | np.ndarray  # with several games, each may have its own
     mean: np.ndarray
     variance: np.ndarray
 
@@ -58,7 +58,7 @@ class Moments:
 
     def merge(self, other: "Moments") -> "Moments":
         """The moments of both sets of samples (Chan et al. 1979)."""
-        if other.count == 0:
+        if not np.any(other.count):
             return self
         count = self.count + other.count
         share, gap = other.count / count, other.mean - self.mean

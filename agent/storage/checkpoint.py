@@ -5,7 +5,7 @@ import dataclasses
 import hashlib
 import re
 import statistics
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,7 +18,12 @@ from agent.interfaces import State
 from agent.storage.best import BEST, Score
 from agent.storage.consistency import check_agent
 from agent.storage.container import FORMAT_VERSION, UnreadableCheckpoint, read_tree, write_tree
-from agent.storage.migrations import best_among_checkpoints
+from agent.storage.fingerprint import fingerprints
+from agent.storage.migrations import (
+    best_among_checkpoints,
+    move_reward_scale,
+    wrapper_states_by_game,
+)
 from agent.storage.segments import segments_needed, verify_segments
 from agent.storage.stats import STOP_SCORE_GAMES
 from envs import plugins
@@ -34,6 +39,8 @@ _NAME = re.compile(r"step-(\d+)\.safetensors")
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """An agent: its weights and all that it saw the game through. A run's has `training` too."""
+
     path: Path
     config: Config
     spaces: Spaces
@@ -41,7 +48,8 @@ class Checkpoint:
     policy: State
     training: State | None = None  # all else that resuming needs
     format_version: int = FORMAT_VERSION
-    wrapper_state: str = ""
+    wrapper_states: tuple[str, ...] = ()  # one for each game
+    code: Mapping[str, str] = dataclasses.field(default_factory=dict)  # fingerprints, by plug-in
     score: Score | None = None  # of a run's best agent
 
     def write(self) -> None:
@@ -50,10 +58,11 @@ class Checkpoint:
             "spaces": vars(self.spaces),
             "agent_steps": self.agent_steps,
             "policy": self.policy,
+            "code": dict(self.code),
             "training": self.training,
         }
-        if self.wrapper_state:
-            tree["wrappers"] = states_as_array([self.wrapper_state])
+        if any(self.wrapper_states):
+            tree["wrappers"] = states_as_array(self.wrapper_states)
         if self.score:
             tree["score"] = self.score
         write_tree(self.path, tree)
@@ -66,11 +75,33 @@ class Checkpoint:
             spaces = Spaces.from_saved(tree["spaces"])
             steps, policy = int(tree["agent_steps"]), tree["policy"]
             policy["weights"] = {name: _widened(each) for name, each in policy["weights"].items()}
+            move_reward_scale(tree["config"], policy, tree["training"])
             check_agent(config, spaces, policy)
-            wrappers = states_from_array(tree["wrappers"])[0] if "wrappers" in tree else ""
+            wrappers = tuple(states_from_array(tree["wrappers"]) if "wrappers" in tree else ())
+            wrappers = wrapper_states_by_game(wrappers, len(config.games), tree["training"])
+            code = {part: str(digest) for part, digest in tree.get("code", {}).items()}
             score = Score(float(tree["score"][0]), tree["score"][1]) if "score" in tree else None
             training = tree["training"]
-            return cls(path, config, spaces, steps, policy, training, version, wrappers, score)
+            return cls(
+                path, config, spaces, steps, policy, training, version, wrappers, code, score
+            )
+
+    @property
+    def wrapper_state(self) -> str:
+        """Of an agent that plays one game."""
+        return next(iter(self.wrapper_states), "")
+
+    def edited_parts(self, config: Config) -> list[str]:
+        """The plug-ins of `config` whose code is no longer what this agent was trained with."""
+        now = fingerprints(config) if self.code else {}
+        return [part for part in now if self.code.get(part, now[part]) != now[part]]
+
+    def check_code(self, config: Config) -> None:
+        if edited := self.edited_parts(config):
+            raise BadInput(
+                f"the agent in {self.path} was trained with other code for {', '.join(edited)}.\n"
+                "Put that code back, or give --allow_code_change to go on."
+            )
 
     @property
     def segments(self) -> range:
@@ -223,6 +254,7 @@ def choose_checkpoint(
     *,
     alg: str | None = None,
     network: str | None = None,
+    allow_code_change: bool = False,
 ) -> tuple[Checkpoint, str]:
     """The latest or the best checkpoint at `path`, ready to run, and in words which one it is.
 
@@ -237,6 +269,8 @@ def choose_checkpoint(
     plugins.require_named(
         "this agent", alg=checkpoint.config.alg, network=checkpoint.config.network
     )
+    if not allow_code_change:
+        checkpoint.check_code(checkpoint.config)
     return checkpoint if member is None else checkpoint.member(member), words
 
 

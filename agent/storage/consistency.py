@@ -48,7 +48,8 @@ def check_agent(config: Config, spaces: Spaces, policy: State) -> None:
             _check_array(
                 f"the observations' {name}", statistics[name], spaces.statistics_shape, "float64"
             )
-        if len(statistics) != 3 or statistics["count"] < 0 or statistics["variance"].min() < 0:
+        count = np.broadcast_to(statistics["count"], spaces.statistics_shape)
+        if len(statistics) != 3 or count.min() < 0 or statistics["variance"].min() < 0:
             raise ValueError("its observation statistics are not possible")
 
 

@@ -1,176 +1,155 @@
-"""A digest of a user's function or class, and of all of the user's code and values that it uses.
+"""What counts as a change to a plug-in's code.
 
-Comments, docstrings, layout and the rest of its file do not count. Libraries count by name alone.
+A part in a module is known by the syntax trees of that module and of the user's modules that it
+imports. A part that a notebook or the running script defines has no module of its own, so it is
+known by its instructions and the values that they name. Comments, docstrings and layout never
+count.
 """
 
 import ast
-import contextlib
-import functools
+import dis
 import hashlib
-import inspect
-import linecache
-import os
+import importlib.util
 import sys
-from collections.abc import Iterator, Mapping
-from types import CodeType, FunctionType, ModuleType
+from collections.abc import Iterator
+from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
+from types import CellType, CodeType, FunctionType, ModuleType, SimpleNamespace
+from typing import Any
 
 import numpy as np
 
-_LIBRARIES = ("agent", "envs", "gymnasium", *sys.stdlib_module_names)
-_MUTATORS = ("append", "extend", "add", "update", "insert", "pop", "clear", "setdefault")
+from agent.config.schema import Scope
+from agent.config.settings import Config
+from envs import plugins
+from envs.errors import BadInput
+from envs.protocol import split_list
+
+_LIBRARIES = {"agent", "envs", "gymnasium", *sys.stdlib_module_names}
+# Where a partial, a method, a decorator or a property keeps what it calls.
+_HELD_CODE = ("func", "args", "keywords", "__func__", "__self__", "__wrapped__", "fget", "fset")
+_DOCUMENTED = (ast.Module, ast.ClassDef, ast.FunctionDef)
+_imported: dict[str, tuple[ModuleSpec, str]] = {}  # by module, its tree when it was first seen
 
 
-def fingerprint(part: object) -> str:
-    return _Walk(part).digest()
+def fingerprints(config: Config) -> dict[str, str]:
+    """Of each plug-in that decides the result. It imports none, and omits any that is not here."""
+    declared = config.declared().values()
+    settings = [each.name for each in declared if each.plugins and each.scope is Scope.LEARNING]
+    names = [
+        part for setting in ("env", *settings) for part in split_list(getattr(config, setting))
+    ]
+    parts = list(filter(plugins.is_plugin, names))
+    found = {part: _trees(part.partition(":")[0], also_installed=True) for part in parts}
+    found |= {part: [*_facts(value, {})] for part, value in plugins.held(parts).items()}
+    return {p: hashlib.sha256(repr(found[p]).encode()).hexdigest()[:12] for p in parts if found[p]}
 
 
-class _Walk:
-    def __init__(self, part: object) -> None:
-        self._package = _module_name(part).partition(".")[0]  # even if pip has installed it
-        self._seen: dict[int, object] = {}
-        self._facts: set[tuple[str, str]] = set()  # a name, and what it stands for
-        self._mutated: set[str] = set()
-        self._add("", part)
-
-    def digest(self) -> str:
-        # A counter or a log that the code keeps for itself changes with every step.
-        facts = sorted(fact for fact in self._facts if fact[0] not in self._mutated)
-        return hashlib.sha256(repr(facts).encode()).hexdigest()[:8]
-
-    def _add(self, name: str, value: object) -> None:
-        self._facts.add((name, self._describe(value)))
-
-    def _describe(self, value: object, within: tuple[int, ...] = ()) -> str:
-        if id(value) in within:
-            return "..."
-        describe = functools.partial(self._describe, within=(*within, id(value)))
-        match value:
-            case None | int() | float() | str() | bytes() | range():
-                return repr(value)
-            case np.ndarray() | np.generic():
-                return describe(value.tolist())
-            case list() | tuple():
-                return repr([*map(describe, value)])
-            case set() | frozenset():
-                return repr(sorted(map(describe, value)))
-            case dict():
-                return describe([*value.items()])
-            case functools.partial() | functools.cached_property():
-                return describe([getattr(value, key, ()) for key in ("func", "args", "keywords")])
-            case property():
-                return describe([value.fget, value.fset])
-        if inspect.ismethod(value):
-            return describe([value.__func__, value.__self__])
-        if id(value) not in self._seen:
-            self._seen[id(value)] = value
-            self._enter(value)
-        return str(getattr(value if callable(value) else None, "__name__", type(value).__name__))
-
-    def _enter(self, value: object) -> None:
-        if not isinstance(value, type | ModuleType) and "__wrapped__" in dir(value):
-            self._add("", inspect.unwrap(value))  # type: ignore[arg-type]
-        if isinstance(value, ModuleType) or not self._is_users(_module_name(value)):
-            return
-        if isinstance(value, FunctionType):
-            self._enter_function(value)
-            return
-        self._add("", value.__bases__ if isinstance(value, type) else type(value))
-        for name, member in getattr(value, "__dict__", {}).items():
-            if not name.startswith(("__", "_abc_")) or _is_written_by_hand(member):
-                self._add(f".{name}", member)
-
-    def _enter_function(self, function: FunctionType) -> None:
-        code = function.__code__
-        definition = _definition(code)
-        self._add("", ast.unparse(definition) if definition else _bytecode(code))
-        self._add("", [code.co_name, function.__defaults__, function.__kwdefaults__])
-        self._mutated.update(_mutated_names(definition) if definition else ())
-        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-            with contextlib.suppress(ValueError):  # a variable that has no value yet
-                self._add(name, cell.cell_contents)
-        self._add_named(
-            {name for each in _nested(code) for name in each.co_names}, function.__globals__
-        )
-
-    def _add_named(self, names: set[str], namespace: Mapping[str, object]) -> None:
-        for name in sorted(names & namespace.keys() - {"__name__", "__file__", "__doc__"}):
-            value = namespace[name]
-            if not isinstance(value, ModuleType):
-                self._add(name, value)
-            elif self._is_users(value.__name__):  # as in helpers.scale
-                self._add_named(names - {name}, vars(value))
-
-    def _is_users(self, module: str) -> bool:
-        package = module.partition(".")[0]
-        file = getattr(sys.modules.get(module), "__file__", None) or ""
-        installed = "/site-packages/" in file or "/dist-packages/" in file
-        return package not in _LIBRARIES and (package == self._package or not installed)
+def _trees(module: str, also_installed: bool = False) -> list[str]:
+    """An installed package counts only if the part itself is in it."""
+    trees, waiting = {}, [module]
+    own_package = module.partition(".")[0] if also_installed else None
+    while waiting:
+        name = waiting.pop()
+        if name not in trees and (spec := _users_module(name, own_package)):
+            tree = _syntax_tree(spec)
+            trees[name] = ast.unparse(tree)
+            package = spec.parent or ""
+            waiting += [package, *_imports(tree, package)]
+            _check_not_stale(spec, trees[name])
+    return [trees[name] for name in sorted(trees)]
 
 
-def _module_name(value: object) -> str:
-    if isinstance(value, functools.partial):
-        return _module_name(value.func)
-    if isinstance(value, FunctionType):  # a decorator may have given it another's __module__
-        return str(value.__globals__.get("__name__", "__main__"))
-    return (value if isinstance(value, type) else type(value)).__module__
-
-
-def _is_written_by_hand(member: object) -> bool:
-    """A method such as __init__, unless `dataclasses` made it from fields that may be ours."""
-    if not isinstance(member, FunctionType):
-        return False
-    return "__create_fn__" not in inspect.unwrap(member).__code__.co_qualname
-
-
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _nested(constant)
-
-
-@functools.cache
-def _definition(code: CodeType) -> ast.AST | None:
-    """Without its docstrings. None if its source is lost, or was edited after it was imported."""
-    linecache.checkcache(code.co_filename)
-    source = "".join(linecache.getlines(code.co_filename))
-    try:
-        tree = ast.parse(source)
-        if os.path.exists(code.co_filename):  # else it is a notebook's cell, which never changes
-            module = compile(tree, code.co_filename, "exec", dont_inherit=True)
-            if code not in _nested(module):
-                return None
-    except SyntaxError:
+def _users_module(name: str, own_package: str | None = None) -> ModuleSpec | None:
+    """Found without importing it, or its package."""
+    package, *inner = name.split(".")
+    if package in (*_LIBRARIES, "__main__") or not package.isidentifier():
         return None
-    found = []
+    spec = importlib.util.find_spec(package) or PathFinder.find_spec(package, [str(Path.cwd())])
+    for module in inner:
+        folders = spec and spec.submodule_search_locations
+        spec = PathFinder.find_spec(f"{spec.name}.{module}", folders) if spec and folders else None
+    path = Path(spec.origin or "") if spec else Path()
+    installed = {"site-packages", "dist-packages"} & {*path.parts} and package != own_package
+    return spec if path.suffix == ".py" and not installed else None
+
+
+def _syntax_tree(spec: ModuleSpec) -> ast.Module:
+    """Without its docstrings."""
+    with plugins.blaming(spec.name):
+        tree = ast.parse(Path(spec.origin or "").read_bytes(), spec.origin or "")
     for node in ast.walk(tree):
-        if isinstance(node, ast.FunctionDef | ast.ClassDef) and ast.get_docstring(node):
+        if isinstance(node, _DOCUMENTED) and ast.get_docstring(node):
             del node.body[0]
-        if isinstance(node, ast.FunctionDef | ast.Lambda):
-            first = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
-            if (getattr(node, "name", "<lambda>"), first) == (code.co_name, code.co_firstlineno):
-                found.append(node)
-    return found[0] if len(found) == 1 else None
+    return tree
 
 
-def _bytecode(code: CodeType) -> list[object]:
-    """Second best to the source, since each release of Python compiles differently."""
-    return [(each.co_code, each.co_names, each.co_consts) for each in _nested(code)]
-
-
-def _mutated_names(definition: ast.AST) -> Iterator[str]:
-    """Variables, and attributes after a dot."""
-    for node in ast.walk(definition):
+def _imports(tree: ast.Module, package: str) -> Iterator[str]:
+    """Wherever they stand; also in a string such as Gymnasium's entry point, "module:name"."""
+    for node in ast.walk(tree):
         match node:
-            case ast.Global(names) | ast.Nonlocal(names):
-                yield from names
-            case ast.Subscript(target, _, ast.Store()):
-                yield _name(target)
-            case ast.Call(ast.Attribute(target, method)) if method in _MUTATORS:
-                yield _name(target)
-            case ast.Attribute(owner, _, ast.Store()) if ast.unparse(owner) != "self":
-                yield _name(node)
+            case ast.Import(aliases):
+                yield from (alias.name for alias in aliases)
+            case ast.ImportFrom(module, aliases, level):
+                above = package.rsplit(".", level - 1)[0] if level else ""
+                base = ".".join(filter(None, [above, module]))
+                yield from [base, *(f"{base}.{alias.name}" for alias in aliases)]
+            case ast.Constant(str(text)) if plugins.is_well_formed(text):
+                yield text.partition(":")[0]
+            case ast.Call(call, [ast.Constant(str(text)), *_]) if "import" in ast.unparse(call):
+                yield text
 
 
-def _name(node: ast.expr) -> str:
-    return f".{node.attr}" if isinstance(node, ast.Attribute) else ast.unparse(node)
+def _check_not_stale(spec: ModuleSpec, tree: str) -> None:
+    """Python runs a module as it was imported, so the file must not have changed since."""
+    if loaded := getattr(sys.modules.get(spec.name), "__spec__", None):
+        if _imported.get(spec.name, (None,))[0] is not loaded:
+            _imported[spec.name] = loaded, tree
+        if _imported[spec.name][1] != tree:
+            raise BadInput(
+                f"{spec.origin} has changed since it was imported: reload it, or restart."
+            )
+
+
+def _facts(value: object, seen: dict[int, object]) -> Iterator[str]:
+    """Of an object in this process, and of all that it refers to."""
+    if isinstance(value, int | float | str | bytes | range | None):
+        yield repr(value)
+    elif id(value) not in seen:
+        seen[id(value)] = value
+        for each in _contents(value):
+            yield from _facts(each, seen)
+
+
+def _contents(value: Any) -> list[object]:
+    module = getattr(value, "__globals__", {}).get("__name__") or getattr(value, "__module__", "")
+    is_users = module == "__main__" or _users_module(str(module)) is not None
+    match value:
+        case list() | tuple() | dict():
+            return [*(value.items() if isinstance(value, dict) else value)]
+        case set() | frozenset():
+            return [*sorted(map(repr, value))]
+        case np.ndarray() | np.generic():
+            return [value.tolist()]
+        case ModuleType():
+            return [value.__name__, _trees(value.__name__)]
+        case CodeType():
+            return [(step.opname, step.argval) for step in dis.get_instructions(value)]
+        case FunctionType() if is_users and "__create_fn__" not in value.__code__.co_qualname:
+            cells = [cell.cell_contents for cell in value.__closure__ or () if cell != CellType()]
+            used = [value.__globals__.get(name) for name in _global_names(value.__code__)]
+            return [value.__code__, value.__defaults__, value.__kwdefaults__, cells, used]
+        case type() if is_users:
+            members = vars(value).items()
+            return [value.__bases__, {n: m for n, m in members if callable(m) or n[:2] != "__"}]
+    held = [getattr(value, name, None) for name in _HELD_CODE]
+    own = getattr(value, "__dict__", None) if is_users or type(value) is SimpleNamespace else None
+    return [getattr(value, "__name__", None) or type(value), held, own]
+
+
+def _global_names(code: CodeType) -> Iterator[str]:
+    for step in dis.get_instructions(code):
+        if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
+            yield step.argval
+        elif isinstance(step.argval, CodeType):
+            yield from _global_names(step.argval)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+from agent.config.game import REWARD_SHORTHANDS
 from agent.config.learners import ALGORITHMS, own_settings, settings_for
 from agent.config.schema import Scope
 from agent.config.settings import Config
@@ -16,17 +17,22 @@ from agent.interfaces import State
 from agent.storage.atomic import write_atomically
 from agent.storage.checkpoint import Checkpoint, expecting_valid, find_checkpoint
 from agent.storage.config_file import CONFIG
-from agent.storage.fingerprint import fingerprint
-from agent.storage.migrations import identity_in_checkpoint, identity_in_config_file, migrate_saved
+from agent.storage.fingerprint import fingerprints
+from agent.storage.migrations import (
+    fingerprinted_part,
+    identity_in_checkpoint,
+    identity_in_config_file,
+    migrate_saved,
+)
 from envs import plugins
 from envs.errors import BadInput
-from envs.protocol import Spaces, split_list
+from envs.protocol import Spaces
 
 IDENTITY = "identity.json"
 CODE = "code({})"  # the name of the trait for a plug-in's code
 MACHINE = ("device", "threads", "num_groups")  # a change alters the rounding, and nothing else
 # The name of a protocol stands for other settings, and what is logged changes no result.
-_INCIDENTAL = (*MACHINE, "protocol", "log_info")
+_INCIDENTAL = (*MACHINE, "protocol", "log_info", *REWARD_SHORTHANDS)
 
 
 @dataclass(frozen=True)
@@ -41,7 +47,8 @@ class Identity:
     @classmethod
     def of_new_run(cls, config: Config, spaces: Spaces) -> Self:
         origin = weights_at(config.load_path) if config.load_path else None
-        return cls(config.saved_settings(spaces.pixels), _code_of(config), config.load_path, origin)
+        settings = config.saved_settings(spaces.pixels)
+        return cls(settings, fingerprints(config), config.load_path, origin)
 
     @classmethod
     def of_checkpoint(cls, checkpoint: Checkpoint) -> Self:
@@ -67,11 +74,14 @@ class Identity:
         load_path, origin = (state.get(key) and str(state[key]) for key in ("load_path", "origin"))
         return cls(
             settings,
-            {part: str(digest) for part, digest in state.get("code", {}).items()},
+            {fingerprinted_part(p, str(d)): str(d) for p, d in state.get("code", {}).items()},
             load_path or None,
             origin or None,
             tuple((int(a), max(int(b), 1), bool(c)) for a, b, c in state.get("extensions", ())),
-            tuple((int(a), str(b), str(c)) for a, b, c in state.get("edits", ())),
+            tuple(
+                (int(step), fingerprinted_part(str(part), str(digest)), str(digest))
+                for step, part, digest in state.get("edits", ())
+            ),
         )
 
     def get_state(self) -> State:
@@ -147,18 +157,3 @@ def _budget(step: int, budget: int) -> str:
     """Seeds that were paused together stop at slightly different steps, hence the rounding."""
     share = round(step / budget, 1)
     return str(budget) if share >= 1 else f"{budget}@{share:.0%}"
-
-
-def _code_of(config: Config) -> dict[str, str]:
-    parts = {
-        name: plugins.load(name)
-        for setting, declared in config.declared().items()
-        if declared.plugins and declared.scope is Scope.LEARNING
-        for name in split_list(getattr(config, setting))
-        if plugins.is_plugin(name)
-    }
-    if plugins.is_plugin(config.env):
-        from envs.registry import maker_of  # it loads Gymnasium
-
-        parts[config.env] = maker_of(config.env)
-    return {name: fingerprint(part) for name, part in parts.items()}

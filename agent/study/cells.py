@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from agent.config.resolve import resolve
+from agent.config.resolve import Request
 from agent.config.settings import Config
 from agent.study.grid import (
     LEARNER_KEYS,
@@ -17,11 +17,12 @@ from agent.study.grid import (
     Study,
     too_many_runs,
 )
+from agent.training.starting import new_run
 from envs.errors import BadInput
 from envs.protocol import Spaces
 
 # These decide which of the other settings apply, as do those that a setting's `when` names.
-_DECIDING = ("env", *LEARNER_KEYS, "wrapper")
+_DECIDING = ("env", *LEARNER_KEYS, "wrapper", "load_path")
 _DECIDING_IF_USED = ("ram", "network")
 
 
@@ -36,10 +37,14 @@ class Cell(NamedTuple):
     seeds: list[int]
 
     def resolve(self) -> tuple[Config, Spaces]:
-        config, spaces = resolve(self.flags, self.file)
+        config, spaces = _resolve(self.flags, self.file)
         if single := [name for name in SINGLE_RUN_ONLY if getattr(config, name, None)]:
             raise BadInput(f"{single[0]} is for single runs, not for a sweep.")
         return config, spaces
+
+
+def _resolve(flags: Mapping[str, Any], file: Path | None) -> tuple[Config, Spaces]:
+    return new_run(Request.of(flags, file))[:2]
 
 
 def expand(study: Study) -> list[Cell]:
@@ -87,7 +92,7 @@ def _parts(grid: Grid, file: Path | None) -> Iterator[Grid]:
 
 
 def _decided(grid: Grid, chosen: dict[str, Any], file: Path | None) -> Iterator[Grid]:
-    config, spaces = resolve(chosen, file)
+    config, spaces = _resolve(chosen, file)
     declared = config.declared()
     used = {name: values for name, values in grid.items() if config.uses(name, spaces.pixels)}
     deciding = {*_DECIDING_IF_USED, *(name for each in declared.values() for name in each.when)}
@@ -102,7 +107,7 @@ def _decided(grid: Grid, chosen: dict[str, Any], file: Path | None) -> Iterator[
 def _refuse_unused(name: str, method: Method, grid: Grid, file: Path | None) -> None:
     place = f"[methods.{method.name}]: " if method.name and name in method.grid else ""
     try:  # `resolve` knows the reason
-        resolve({key: grid[key][0] for key in (*_DECIDING, name) if key in grid}, file)
+        _resolve({key: grid[key][0] for key in (*_DECIDING, name) if key in grid}, file)
     except BadInput as error:
         raise BadInput(f"{place}{error}") from None
     raise BadInput(f"{place}{name} applies to none of these runs: leave it out.")
@@ -111,7 +116,7 @@ def _refuse_unused(name: str, method: Method, grid: Grid, file: Path | None) -> 
 def _cells(method: Method, grid: Grid, part: Grid, file: Path | None) -> list[Cell]:
     """Only the first is resolved here: that takes long, and a job of an array needs just one."""
     every = list(_product({name: part[name] for name in part if name != "seed"}))
-    config, _ = resolve(every[0], file)
+    config, _ = _resolve(every[0], file)
     name, seeds = method.name or config.preset or config.alg, grid.get("seed", [config.seed])
     varying = tuple(key for key in every[0] if key != "env" and len(grid[key]) > 1)
     return [Cell(name, method.name is not None, varying, flags, file, seeds) for flags in every]

@@ -5,7 +5,7 @@ from typing import Any
 
 from agent.config.feasibility import check_training
 from agent.config.machine import usable_cores
-from agent.config.settings import Config
+from agent.config.resolve import Request
 from agent.display.summaries import count
 from agent.display.terminal import note, say, table
 from agent.storage.directory import KEPT_CHECKPOINTS
@@ -18,21 +18,18 @@ from agent.study.status import finishing_time
 from agent.study.sweep import is_done
 from agent.training.layout import LAYOUT, layouts_to_try
 from agent.training.signals import StopSignals
-from agent.training.trainer import run_path
-from envs.protocol import Spaces
+from agent.training.starting import new_run, run_path
 
 _MOST_CHECKPOINTS = KEPT_CHECKPOINTS + 1  # the oldest goes only once a new one is whole
 _WORTH_TIMING = 120  # seconds; a shorter run would be over before the layouts were timed
 _CLEAR_GAIN = 0.1  # less is within the noise of so short a measurement
 
 
-def dry_run_of_train(
-    flags: Mapping[str, Any], config: Config, spaces: Spaces, signals: StopSignals
-) -> int:
-    """`flags` are those that gave `config`, with `config` for its file. Returns the exit status."""
-    directory = run_path(config)
-    if saved := read_saved(directory):
-        config, spaces, *_ = continue_saved(config, spaces, saved)
+def dry_run_of_train(flags: Mapping[str, Any], request: Request, signals: StopSignals) -> int:
+    """`flags` are those of `request`, with `config` for its file. Returns the exit status."""
+    directory = run_path(request)
+    saved = read_saved(directory)
+    config, spaces, *_ = continue_saved(request, saved) if saved else new_run(request)
     check_training(config, spaces)
     layouts = layouts_to_try(config, usable_cores())
     free = config.unrolls and not (saved or config.ray_address or config.given & set(LAYOUT))

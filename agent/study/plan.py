@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from agent.config.feasibility import check_training
-from agent.config.resolve import saved_config
+from agent.config.game import reward_shorthands
+from agent.config.resolve import Request, saved_config
 from agent.config.settings import Config
 from agent.storage.checkpoint import Checkpoint
 from agent.storage.directory import safe_name
@@ -19,7 +20,7 @@ from agent.study.grid import Study
 from agent.study.jobs import Job
 from agent.study.naming import FoundRun, Variant, find_runs
 from agent.study.saved import SavedRun
-from agent.training.continuation import Continuation, continue_config
+from agent.training.continuation import Continuation, continue_run
 from envs.errors import BadInput
 from envs.protocol import Spaces
 
@@ -71,7 +72,9 @@ class _MethodPlan:
         self._existing: dict[tuple[str, Variant], dict[int, SavedRun]] = defaultdict(dict)
         self._one_of_each_game = {run.game: run.saved for run in found}
         for run in found:
-            variant = Variant.of(self._name, self._varying, run.saved.settings)
+            settings = migrate_saved(run.saved.settings)
+            settings |= reward_shorthands(settings.get("reward_transform"))
+            variant = Variant.of(self._name, self._varying, settings)
             self._existing[run.game, variant][run.seed] = run.saved
             self._label(run.saved.directory, variant)
 
@@ -86,11 +89,12 @@ class _MethodPlan:
         existing = self._existing[game, variant]
         flags = cell.flags | ({"config": str(cell.file)} if cell.file else {})
         if existing:
-            kept, spaces = self._kept_settings(config, spaces, list(existing.values()))
-            config = dataclasses.replace(config, **kept, given=config.given | {*kept})
-            flags |= kept
+            request = Request.of(cell.flags, cell.file)
+            if kept := self._kept_settings(request, config, list(existing.values())):
+                config, spaces = cell._replace(flags=cell.flags | kept).resolve()
+                flags |= kept
             for saved in existing.values():
-                _continue(config, spaces, saved)
+                _continue(request.with_flags(**kept), saved)
         elif other := others.get(game) or next(iter(others.values()), None):
             check_alike(config, spaces, other, self._varying)
         check_training(config, spaces)
@@ -104,13 +108,13 @@ class _MethodPlan:
         return jobs
 
     def _kept_settings(
-        self, config: Config, spaces: Spaces, existing: Sequence[SavedRun]
-    ) -> tuple[dict[str, Any], Spaces]:
+        self, request: Request, config: Config, existing: Sequence[SavedRun]
+    ) -> dict[str, Any]:
         """Runs keep their settings when a preset or a default changes, and new seeds share them."""
         for saved in existing:
             try:
-                theirs, spaces, *_ = _continue(config, spaces, saved)
-            except BadInput:  # a later seed was given them, and cannot tell
+                theirs, spaces, *_ = _continue(request, saved)
+            except BadInput:  # this run set them explicitly, so try the next
                 continue
             kept = {
                 name: value
@@ -121,8 +125,8 @@ class _MethodPlan:
                 self._plan.notes.append(
                     f"{self._name} keeps the settings of its runs here: {listed}."
                 )
-            return kept, spaces
-        return {}, spaces
+            return kept
+        return {}
 
 
 def check_alike(config: Config, spaces: Spaces, other: SavedRun, varying: Collection[str]) -> None:
@@ -142,17 +146,16 @@ def check_alike(config: Config, spaces: Spaces, other: SavedRun, varying: Collec
             raise _another_study(f"{other.directory} holds a run whose {name} is {old}, not {new}.")
 
 
-def continue_saved(config: Config, spaces: Spaces, saved: SavedRun) -> Continuation:
+def continue_saved(request: Request, saved: SavedRun) -> Continuation:
     """As `train` would go on from it. Raises `BadInput` if it is another run."""
     theirs = saved_config(saved.settings, str(saved.checkpoint))
     checkpoint = Checkpoint(saved.checkpoint, theirs, saved.spaces, saved.steps, {}, saved.training)
-    return continue_config(config, spaces, checkpoint)
+    return continue_run(request, checkpoint)
 
 
-def _continue(config: Config, spaces: Spaces, saved: SavedRun) -> Continuation:
+def _continue(request: Request, saved: SavedRun) -> Continuation:
     try:
-        own = dataclasses.replace(config, seed=saved.settings.get("seed", 0))
-        return continue_saved(own, spaces, saved)
+        return continue_saved(request.with_flags(seed=saved.settings.get("seed", 0)), saved)
     except BadInput as error:
         raise _another_study(str(error).partition("\n")[0]) from None
 

@@ -7,8 +7,6 @@ from agent.algorithms.learner import Learner
 from agent.backend.arithmetic import repeatable_arithmetic
 from agent.backend.threads import ThreadPool
 from agent.config.learners import learner_of
-from agent.config.machine import usable_cores
-from agent.config.settings import Config
 from agent.display import summaries
 from agent.display.scene import SceneMaker
 from agent.display.spectators import SpectatorGroup
@@ -27,13 +25,12 @@ from agent.training.callbacks.progress import ProgressDisplay, replay_progress
 from agent.training.callbacks.videos import Videos
 from agent.training.continuation import rounding_warning
 from agent.training.demonstration import Demonstration
-from agent.training.fine_tuning import transfer
-from agent.training.layout import laid_out
 from agent.training.loop import TrainingLoop
 from agent.training.records import Records
 from agent.training.run import Run, StopReason
 from agent.training.samplers import SamplerMaker, games_are_watchable, start_games
 from agent.training.signals import StopSignals
+from agent.training.transfer import transfer, wrapper_states_for
 from envs.errors import NotFinite, RunFailure, WorkerFailure
 from envs.plugins import blaming_if_plugin
 
@@ -50,7 +47,6 @@ class Assembly:
         signals: StopSignals,
         resources: contextlib.ExitStack,
     ) -> None:
-        run.config = laid_out(run.config, usable_cores())
         self._run, self._directory, self._user_callbacks = run, directory, user_callbacks
         self._trackers, self._signals, self._resources = trackers, signals, resources
         self._playing = resources.enter_context(contextlib.ExitStack())
@@ -138,8 +134,8 @@ class Assembly:
         if checkpoint:
             self._resume(checkpoint, records, sampler)
         else:
-            if donor and donor.wrapper_state and _same_wrappers(donor.config, run.config):
-                sampler.set_wrapper_state(donor.wrapper_state)
+            if donor and any(states := wrapper_states_for(run.config.games, donor)):
+                sampler.set_wrapper_states(states)
             records.begin()
         callbacks = [self._trackers, *own, user]
         loop = TrainingLoop(run, learner, sampler, records, callbacks, self._signals)
@@ -168,7 +164,3 @@ class Assembly:
                 f"{config.game_title} cannot be restored: {sampler.games_not_restored} games "
                 "did not repeat themselves and start fresh episodes, so the resume is not exact."
             )
-
-
-def _same_wrappers(one: Config, other: Config) -> bool:
-    return (one.env, one.wrapper) == (other.env, other.wrapper)

@@ -1,84 +1,105 @@
 """The rules for resuming a run from its checkpoint."""
 
 import dataclasses
+import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from agent.config.schema import Scope
+from agent.config.learners import learner_name
+from agent.config.resolve import Request, Saved
+from agent.config.schema import Scope, Source
 from agent.config.settings import Config
 from agent.storage.checkpoint import Checkpoint, expecting_valid
 from agent.storage.config_file import CONFIG
 from agent.storage.identity import CODE, MACHINE, Identity, weights_at
 from agent.storage.migrations import given_settings
+from envs import names
 from envs.errors import BadInput
-from envs.games import describe
 from envs.plugins import is_plugin
 from envs.protocol import Spaces
 
 
 class Continuation(NamedTuple):
-    config: Config  # its `given` is what the run's next checkpoint is to record
+    config: Config
     spaces: Spaces
     identity: Identity
-    notes: list[str]
+    given: frozenset[str]  # the settings that the run's next checkpoint is to record as given
     warnings: list[str]
 
 
-def continue_config(config: Config, spaces: Spaces, checkpoint: Checkpoint) -> Continuation:
-    """The settings with which `config` resumes the run of `checkpoint`. It has no side effects.
+def continue_run(request: Request, checkpoint: Checkpoint) -> Continuation:
+    """The settings with which `request` resumes the run of `checkpoint`. It has no side effects.
 
     A setting that nobody gave, then or now, keeps its saved value, whatever has become of the
     presets and the defaults. Raises `BadInput` if the result would be another run.
     """
     saved, pixels = checkpoint.config, checkpoint.spaces.pixels
-    _refuse(
-        {name: (getattr(saved, name), getattr(config, name)) for name in ("env", "alg")}, checkpoint
-    )
-    scopes = {
-        name: declared.scope
-        for name, declared in config.declared().items()
-        if declared.scope is not Scope.INVOCATION and name not in MACHINE
-    }
     with expecting_valid(checkpoint.path):
         given = given_settings(checkpoint.training or {})
-    kept = {
-        name: getattr(saved, name)
-        for name in scopes
-        if config.preset == saved.preset
-        and name not in given | config.given
-        and getattr(saved, name) != getattr(config, name)
-        and not is_plugin(str(getattr(saved, name)))  # a file alone never has code imported
-    }
-    machine, warnings = _machine_settings(config, checkpoint)
-    resumed = dataclasses.replace(config, **kept, **machine)
-    used = [name for name in scopes if resumed.uses(name, pixels)]
-    identity = _continue_identity(resumed, checkpoint)
-    if resumed.game_spec() != config.game_spec():
-        spaces = describe(resumed.game_spec())
-    check_spaces(checkpoint, spaces)
+    kept = _kept_settings(request, checkpoint, given)
+    asked = kept | request.typed
+    _refuse({"env": (saved.env, names.resolve(asked.get("env", Config.env)).game)}, checkpoint)
+    if "alg" in request.typed:
+        _refuse({"alg": (saved.alg, learner_name(request.typed))}, checkpoint)
+    if "sticky" not in given and not re.search(r"-v\d+\s*$", asked.get("env", ""), re.IGNORECASE):
+        request = request.respelled(env=saved.env)  # an id without a version may change its meaning
+    if asked.get("device") in (saved.device, "auto"):
+        request = request.without("device")
 
-    # Such as --stop_score, added now: leaving it out later must take it away again.
-    added = {
+    config, spaces = request.resolve(Saved(Source.RUN, str(checkpoint.path.parent.parent), kept))
+    _refuse({"alg": (saved.alg, config.alg)}, checkpoint)
+    identity = _continue_identity(config, checkpoint)
+    check_spaces(checkpoint, spaces)
+    changed = [
         name
-        for name in used
-        if scopes[name] is Scope.RUN and getattr(resumed, name) != getattr(saved, name)
-    }
-    differences = ", ".join(
-        f"{name} {kept[name]} (a new run gets {getattr(config, name)})"
-        for name in used
-        if name in kept
-    )
-    notes = [f"the run keeps its own settings: {differences}."] if differences else []
-    resumed = dataclasses.replace(resumed, given=given | added)
-    return Continuation(resumed, spaces, identity, notes, warnings)
+        for name in config.given & config.declared().keys()
+        if config.uses(name, pixels) and getattr(config, name) != getattr(saved, name)
+    ]
+    warnings = [
+        rounding_warning(name, getattr(saved, name), getattr(config, name))
+        for name in MACHINE
+        if name in changed
+    ]
+    # Such as --stop_score, added now: leaving it out later must take it away again.
+    added = {name for name in changed if config.declared()[name].scope is Scope.RUN}
+    return Continuation(config, spaces, identity, given | added, warnings)
+
+
+def _kept_settings(request: Request, checkpoint: Checkpoint, given: Set[str]) -> dict[str, Any]:
+    """Those that the run was not given; under another preset, only those of the machine."""
+    saved = checkpoint.config
+    values = saved.saved_settings(checkpoint.spaces.pixels, with_unset=True)
+    machine = {name: values[name] for name in MACHINE if name in values}
+    if saved.device == "gpu":
+        machine["device"] = "auto"  # a GPU if there still is one
+    kept = {name: values[name] for name in values.keys() - given - {"q_lambda"}}
+    same_preset = (kept | request.typed).get("preset") == saved.preset
+    return (kept if same_preset else {}) | machine
+
+
+def outlived_defaults(request: Request, run: Continuation) -> list[str]:
+    """In words, each setting that the run keeps although a new one would not get it."""
+    config = run.config
+    if run.identity.load_path:  # most of them came from its agent
+        return []
+    chosen = {name: getattr(config, name) for name in ("env", "alg", "preset")}
+    try:
+        new, _ = request.resolve(Saved(Source.RUN, "", chosen))
+    except BadInput:  # the flags make sense only with the run's own settings
+        return []
+    return [
+        f"{name} {value} (a new run gets {getattr(new, name)})"
+        for name, value in config.saved_settings(run.spaces.pixels).items()
+        if name not in MACHINE and value != getattr(new, name)
+    ]
 
 
 def _continue_identity(config: Config, checkpoint: Checkpoint) -> Identity:
     saved, steps = Identity.of_checkpoint(checkpoint), checkpoint.agent_steps
     wanted = Identity.of_new_run(dataclasses.replace(config, load_path=None), checkpoint.spaces)
-    now = dataclasses.replace(saved, settings=wanted.settings, code=wanted.code)
+    now = dataclasses.replace(saved, settings=wanted.settings, code={**saved.code, **wanted.code})
     changes = saved.differences(now)
     if config.num_timesteps > checkpoint.config.num_timesteps:
         del changes["num_timesteps"]
@@ -107,20 +128,6 @@ def _is_origin(load_path: str, identity: Identity, directory: Path) -> bool:
         or Path(load_path).resolve().is_relative_to(directory.resolve())
         or (identity.origin is not None and weights_at(load_path) == identity.origin)
     )
-
-
-def _machine_settings(config: Config, checkpoint: Checkpoint) -> tuple[dict[str, Any], list[str]]:
-    """The saved ones unless others were given, and a warning for each that changes."""
-    saved, values, warnings = checkpoint.config, {}, []
-    for name in MACHINE:
-        if not config.uses(name, checkpoint.spaces.pixels):
-            continue
-        before, now = getattr(saved, name), getattr(config, name)
-        if name not in config.given or now in (before, "auto"):
-            values[name] = "auto" if before == "gpu" else before  # a GPU if there still is one
-        else:
-            warnings.append(rounding_warning(name, before, now))
-    return values, warnings
 
 
 def rounding_warning(name: str, before: object, now: object) -> str:

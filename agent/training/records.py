@@ -114,7 +114,7 @@ class Records:
         """What training changes of it."""
         with blaming_learner(self._run.config, "get_state"):
             policy = self._learner.policy.get_state()
-        return {"policy": policy, "wrappers": states_as_array([self._sampler.get_wrapper_state()])}
+        return {"policy": policy, "wrappers": states_as_array(self._sampler.get_wrapper_states())}
 
     def _write(
         self,
@@ -124,7 +124,7 @@ class Records:
         training: State | None = None,
         score: Score | None = None,
     ) -> None:
-        run, (wrappers,) = self._run, states_from_array(agent["wrappers"])
+        run = self._run
         Checkpoint(
             path,
             run.config,
@@ -132,7 +132,8 @@ class Records:
             steps,
             agent["policy"],
             training,
-            wrapper_state=wrappers,
+            wrapper_states=tuple(states_from_array(agent["wrappers"])),
+            code=run.identity.code,
             score=score,
         ).write()
 
@@ -145,7 +146,7 @@ class Records:
             "algorithm": store_segments(path.parent, own),
             "logged": {name: str(value) for name, value in run.logged.items()},  # JSON has no NaN
             "last_step": run.last_step,
-            "given": sorted(run.config.given),
+            "given": sorted(run.given),
             "identity": run.identity.get_state(),
             "stretch": vars(self._stretch),
         }

@@ -1,62 +1,51 @@
 """One invocation of `train`: find the run, check everything, train it, and write its outputs."""
 
 import contextlib
-import os
 from collections.abc import Iterable
 from pathlib import Path
 
 from agent.config.feasibility import check_training
 from agent.config.files import preset_names, read_preset
 from agent.config.learners import builds_on, learner_name
-from agent.config.settings import Config
+from agent.config.machine import usable_cores
+from agent.config.resolve import Request
 from agent.display.terminal import note, warn
 from agent.display.video import check_recordable
-from agent.storage.checkpoint import Checkpoint, expecting_valid, find_checkpoint
-from agent.storage.directory import RunDirectory, safe_name
+from agent.storage.checkpoint import Checkpoint, expecting_valid
+from agent.storage.directory import RunDirectory
 from agent.storage.logs import saved_marks, verify_logs
 from agent.training.assembly import Assembly
 from agent.training.callbacks.trackers import Trackers
 from agent.training.callbacks.user import UserCallbacks
-from agent.training.continuation import continue_config, named_plugins
-from agent.training.fine_tuning import for_own_game, starting_from
+from agent.training.continuation import continue_run, named_plugins, outlived_defaults
+from agent.training.layout import laid_out
 from agent.training.outputs import check_outputs, save_outputs
 from agent.training.run import Run, StopReason
 from agent.training.signals import StopSignals
+from agent.training.starting import flags_from_agent, new_run, run_path
 from envs.errors import BadInput
 from envs.plugins import is_importable
-from envs.protocol import Spaces, split_list
+from envs.protocol import split_list
 
 
-def run_name(config: Config) -> str:
-    return "-".join(
-        map(safe_name, [config.game_title, config.preset or config.alg, str(config.seed)])
-    )
-
-
-def run_path(config: Config) -> Path:
-    named = config.log_path or os.path.expanduser(os.environ.get("OPENAI_LOGDIR", ""))
-    return Path(named) if named else Path("runs", run_name(config))
-
-
-def train(
-    config: Config, spaces: Spaces, signals: StopSignals, callbacks: Iterable[object] = ()
-) -> Run:
-    """Start the run, or resume it. `callbacks` follow those that `config` names."""
-    trackers = Trackers(config.track)
+def train(request: Request, signals: StopSignals, callbacks: Iterable[object] = ()) -> Run:
+    """Start the run, or resume it. `callbacks` follow those that `request` names."""
     with contextlib.ExitStack() as ends:
-        directory = RunDirectory(run_path(config), warn, config.allow_unlocked)
+        directory = RunDirectory(
+            run_path(request), warn, request.typed.get("allow_unlocked", False)
+        )
         ends.callback(directory.close)
         checkpoint, donor = directory.open(), None
         if checkpoint:
-            run = _resumed_run(config, spaces, checkpoint, directory.path)
+            run = _resumed_run(request, checkpoint, directory.path)
         else:
-            if config.load_path:
-                donor = find_checkpoint(Path(config.load_path), warn)
-                donor = for_own_game(donor, config.env)
-                config, spaces = starting_from(donor, config, note)
-            run = Run(config, spaces, directory.path)
+            config, spaces, donor = new_run(request)
+            if donor and (flags := flags_from_agent(config, spaces)):
+                note(f"to go on from the loaded agent, the run has {flags}.")
+            run = Run(laid_out(config, usable_cores()), spaces, directory.path)
+        trackers = Trackers(run.config.track)
         _check(run)
-        user_callbacks = UserCallbacks([*split_list(config.callback), *callbacks])
+        user_callbacks = UserCallbacks([*split_list(run.config.callback), *callbacks])
         ends.callback(trackers.on_end, run)  # last of all, so that no output waits for them
         run.stop_reason = run.reason_to_stop()
         if run.stop_reason is None:
@@ -75,15 +64,17 @@ def train(
     return run
 
 
-def _resumed_run(config: Config, spaces: Spaces, checkpoint: Checkpoint, directory: Path) -> Run:
-    config, spaces, identity, notes, warnings = continue_config(config, spaces, checkpoint)
-    run, saved = Run(config, spaces, directory, identity), checkpoint.training or {}
-    for message in notes:
-        note(message)
-    for message in warnings:
+def _resumed_run(request: Request, checkpoint: Checkpoint, directory: Path) -> Run:
+    resumed = continue_run(request, checkpoint)
+    config = laid_out(resumed.config, usable_cores())
+    run = Run(config, resumed.spaces, directory, resumed.identity)
+    run.given = resumed.given
+    if outlived := outlived_defaults(request, resumed):
+        note(f"the run keeps its own settings: {', '.join(outlived)}.")
+    for message in resumed.warnings:
         warn(message)
     with expecting_valid(checkpoint.path):
-        run.stats.set_state(saved["tally"])
+        run.stats.set_state((checkpoint.training or {})["tally"])
     return run
 
 

@@ -9,12 +9,10 @@ from agent.algorithms.dqn import move_towards, td_errors
 from agent.config.feasibility import check_training
 from agent.experience.replay import Transitions
 from agent.experience.rollout import Rollout
-from agent.interfaces import Plan
 from agent.storage.checkpoint import Checkpoint, list_checkpoints
 from agent.storage.segments import stored_segments
 from agent.training.backend import load_policy
 from envs.errors import BadInput
-from tests.algorithms.test_updates import sampler_for
 from tests.helpers import (
     ONE_THREAD,
     configure,
@@ -144,14 +142,14 @@ Q_LAMBDA |= {"learning_starts": 0, "lr": 0.005, "lrschedule": "linear", "log_int
 
 def test_pengs_returns_stop_at_a_death_and_bootstrap_at_a_cut():
     learner = learner_for(env="CartPole-v1", gamma=0.5, lam=0.5, **Q_LAMBDA)
-    learner.policy.act = lambda observations, *_: types.SimpleNamespace(values=observations[:, 0])
+    learner.policy.values = lambda observations: observations[:, 0]
     values = np.array([[10, 20, 30, 40]] * 3, "f4").T
     never = np.zeros((3, 3), bool)
     died, cut = never.copy(), never.copy()
     died[1, 1] = cut[1, 2] = True
     rewards, first, memory = np.ones((3, 3), "f4"), np.zeros((4, 3), bool), np.zeros((3, 0))
     played = Rollout(values[..., None], first, None, never, None, rewards, died, cut, None, memory)
-    assert learner.batch_of(played).returns.T.tolist() == [
+    assert learner.batch_of(learner._with_values(played)).returns.T.tolist() == [
         [9.4375, 13.75, 21],
         [6.25, 1, 21],
         [11, 20, 21],
@@ -191,17 +189,6 @@ def test_q_lambda_resumes_exactly(tmp_path):
     for stop_after in (400, 768):
         train_here(tmp_path / "paused", num_timesteps=768, stop_after=stop_after, **settings)
     assert outcome(tmp_path / "paused") == outcome(tmp_path / "calm")
-
-
-def test_root_rewards_keep_their_order_on_any_scale():
-    learner = learner_for(env="CartPole-v1", **Q_LAMBDA, root_rewards=True)
-    with sampler_for(learner.config, learner.policy) as sampler:
-        rollout = sampler.collect(learner.policy, Plan(8))
-    rollout.rewards[:] = 0
-    rollout.rewards[:4, 0] = [100, 100, -900, 500]  # their mean size is 400
-    learner.learn(rollout, 0)
-    rewards = learner.batch_of(rollout).rewards
-    assert rewards[:5, 0] == pytest.approx([0.5, 0.5, -1.5, 1.25**0.5, 0])
 
 
 def test_q_lambdas_first_values_stay_near_0_under_a_slight_tilt():

@@ -60,7 +60,7 @@ def a_wrapped_game_that_stacks_its_frames_resumes_on_ray_as_it_would_here():
         local.collect(Coin(), Plan(5))
         local.clear_info()
         state, expected = local.get_state(), local.collect(Coin(), Plan(10))
-        wrappers = local.get_wrapper_state()
+        wrappers = local.get_wrapper_states()
     with on_ray(spec) as remote:
         reports = []
         remote.on_replay = lambda *report: reports.append(report)
@@ -69,7 +69,7 @@ def a_wrapped_game_that_stacks_its_frames_resumes_on_ray_as_it_would_here():
     assert (reports[0], reports[-1], remote.games_not_restored) == ((0, 15), (15, 15), 0)
     np.testing.assert_array_equal(found.observations, expected.observations)
     np.testing.assert_array_equal(found.rewards, expected.rewards)
-    assert remote.get_wrapper_state() == wrappers != ""
+    assert remote.get_wrapper_states() == wrappers != ("",)
     games, info = remote.take_finished(), remote.info_means()
     assert (games, info) == (local.take_finished(), local.info_means())
     assert info["info_episode.r"] == pytest.approx(np.mean([game.score for game in games]) + 0.7)

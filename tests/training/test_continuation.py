@@ -8,7 +8,7 @@ import pytest
 
 import agent
 from agent.config import resolve
-from agent.training.continuation import continue_config
+from agent.training.continuation import continue_run, outlived_defaults
 from envs import names
 from envs.errors import BadInput
 from tests.helpers import (
@@ -18,6 +18,7 @@ from tests.helpers import (
     flags,
     latest,
     outcome,
+    request,
     rows,
     snapshot,
     train_here,
@@ -49,7 +50,7 @@ def upgrade(monkeypatch, preset, **changes):
 
 
 def continued(run, **settings):
-    return continue_config(*configure(**settings), latest(run))
+    return continue_run(request(**settings), latest(run))
 
 
 def test_a_changed_preset_does_not_change_a_run(run, tmp_path, monkeypatch, capsys):
@@ -63,13 +64,20 @@ def test_a_changed_preset_does_not_change_a_run(run, tmp_path, monkeypatch, caps
 def test_a_released_run_keeps_its_game_when_its_id_and_its_preset_change(monkeypatch):
     upgrade(monkeypatch, "fast", lr=1e-3, frame_stack=2, num_timesteps=10**7, log_interval=9)
     real = names.resolve
-    monkeypatch.setattr(names, "resolve", lambda name: real(name)._replace(sticky=0.25))
+    monkeypatch.setattr(
+        names,
+        "resolve",
+        lambda name: real(name)._replace(sticky=0.25) if "/" in name else real(name),
+    )
     run = ROOT / "tests/fixtures/run_v1_fast"
     today, todays_spaces = configure(**COMMANDS[run.name])
     assert (today.sticky, todays_spaces.observation_shape) == (0.25, (18, 18, 2))
-    config, spaces, _, (note,), warnings = continue_config(today, todays_spaces, latest(run))
-    assert (config, spaces, warnings) == (latest(run).config, latest(run).spaces, [])
-    assert "sticky 0.0 (a new run gets 0.25)" in note
+    resumed = continued(run, **COMMANDS[run.name])
+    assert resumed.config.saved_settings(True) == latest(run).config.saved_settings(True)
+    assert resumed.spaces == latest(run).spaces
+    assert resumed.warnings == []
+    outlived = outlived_defaults(request(**COMMANDS[run.name]), resumed)
+    assert "sticky 0.0 (a new run gets 0.25)" in outlived
 
 
 def test_a_setting_that_was_given_cannot_be_dropped_in_silence(run):
@@ -94,8 +102,8 @@ def test_a_stop_score_that_was_added_later_can_be_left_out_again(run):
 def test_a_checkpoint_cannot_keep_a_plug_in_that_nobody_named(run):
     checkpoint = latest(run)
     forged = dataclasses.replace(checkpoint.config, network="stranger:network")
-    with pytest.raises(BadInput, match="network is stranger:network, not linear"):
-        continue_config(*configure(**SEARCH), dataclasses.replace(checkpoint, config=forged))
+    with pytest.raises(BadInput, match="give --network stranger:network as well"):
+        continue_run(request(**SEARCH), dataclasses.replace(checkpoint, config=forged))
 
 
 def test_a_run_moves_from_a_gpu_and_to_other_threads_and_groups(tmp_path, capsys):
@@ -103,9 +111,9 @@ def test_a_run_moves_from_a_gpu_and_to_other_threads_and_groups(tmp_path, capsys
     saved = latest(tmp_path)
     dataclasses.replace(saved, config=dataclasses.replace(saved.config, device="gpu")).write()
     for given in ({}, {"device": "gpu"}):  # its own config.toml says gpu
-        config, *_, notes, warnings = continued(tmp_path, **CARTPOLE, **given)
+        config, *_, warnings = continued(tmp_path, **CARTPOLE, **given)
         assert (config.device, config.threads, config.num_groups) == ("auto", 1, 4)
-        assert notes == warnings == []
+        assert warnings == []
     assert "device changes from gpu to cpu" in continued(tmp_path, device="cpu", **CARTPOLE)[-1][0]
 
     assert train_here(tmp_path, threads=2, num_groups=1, **CARTPOLE).steps == 200
@@ -162,7 +170,10 @@ def test_under_our_presets_a_loaded_agent_brings_its_network(tmp_path, capsys):
     settings |= {"num_timesteps": 100}
     for _ in range(2):  # the same command finds its run again
         train_here(tmp_path / "new", **settings)
-    assert "the run has --network cnn_fast --value_head scalar" in capsys.readouterr().err
+    assert (
+        "the run has --network cnn_fast --ent_coef 0.003 --value_head scalar"
+        in capsys.readouterr().err
+    )
     loaded, original = (latest(run).policy["weights"] for run in (tmp_path / "new", donor))
     assert {n: w.tolist() for n, w in loaded.items()} == {
         n: w.tolist() for n, w in original.items()

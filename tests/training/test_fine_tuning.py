@@ -4,27 +4,56 @@ import numpy as np
 import pytest
 
 from agent import api
-from agent.training.fine_tuning import starting_from
+from agent.training.starting import new_run
 from envs.errors import BadInput
-from tests.helpers import ONE_THREAD, configure, latest, rows, train_here
+from tests.helpers import ONE_THREAD, latest, request, rows, train_here
 
 BRIEF = {"preset": "fast", "num_env": 2, "nsteps": 4, "nminibatches": 1, **ONE_THREAD}
 
 
-def settings_from_sticky_pong(**settings):
-    donor = latest("pretrained:pong")
-    donor = replace(donor, config=replace(donor.config, sticky=0.25))
-    return starting_from(donor, configure(**settings)[0], print)[0]
+def test_an_agent_keeps_its_rules_and_learns_gently_on_its_own_game(tmp_path):
+    agent, path = latest("pretrained:pong"), tmp_path / "sticky.safetensors"
+    replace(agent, path=path, config=replace(agent.config, sticky=0.25)).write()
 
+    def settings(**typed):
+        return new_run(request(load_path=str(path), **typed)).config
 
-def test_on_its_own_game_an_agent_keeps_its_rules_and_learns_gently():
-    own = {"env": "Pong", "preset": "fast"}
-    config = settings_from_sticky_pong(**own)
+    config = settings(env="Pong", preset="fast")
     assert (config.sticky, config.lr, config.ent_coef) == (0.25, 2e-4, 0.002)
-    config = settings_from_sticky_pong(protocol="baselines", lr=0.5, **own)
+    config = settings(env="Pong", preset="fast", protocol="baselines", lr=0.5)
     assert (config.sticky, config.lr) == (0, 0.5)
-    config = settings_from_sticky_pong(env="Breakout", alg="acktr")
-    assert (config.sticky, config.lr, config.network) == (0, 0.25, "cnn_global")
+    config = settings(env="Breakout", alg="acktr")
+    assert (config.sticky, config.lr, config.network) == (0.25, 0.25, "cnn_global")
+
+
+def test_an_agent_brings_its_learner_and_preset_unless_others_are_named():
+    config = new_run(request(env="Breakout", load_path="pretrained:boxing")).config
+    assert (config.alg, config.preset, config.color) == ("q_lambda", "best", True)
+    assert new_run(request(load_path="pretrained:boxing")).config.env == "boxing"
+    with pytest.raises(BadInput, match="Give --alg q_lambda, or leave --alg and --preset out"):
+        new_run(request(alg="a2c", load_path="pretrained:boxing"))
+
+
+def test_an_agent_keeps_its_reward_transform_under_another_preset():
+    config = new_run(request(preset="fast_dqn", load_path="pretrained:ms_pacman")).config
+    assert (config.reward_transform, config.gamma) == ("root", 0.99)
+
+
+def test_each_game_that_an_agent_knows_keeps_its_statistics(tmp_path):
+    def mean_of(run, row):
+        return latest(run).policy["statistics"]["mean"][row]
+
+    brief = BRIEF | {"observation_warmup": 4, "num_timesteps": 12}
+    one, other = tmp_path / "one", tmp_path / "other"
+    train_here(one, env="Breakout+Pong", load_path="pretrained:breakout", **brief)
+    assert latest(one).config.sticky == 0.25
+    breakout = latest("pretrained:breakout").policy["statistics"]["mean"]
+    np.testing.assert_allclose(mean_of(one, 0), breakout, atol=0.05)
+
+    train_here(other, env="Pong+Breakout", load_path=str(one), **brief)
+    np.testing.assert_allclose(mean_of(other, 1), breakout, atol=0.05)
+    counts = latest(other).policy["statistics"]["count"].ravel()
+    assert counts[0] == latest(one).policy["statistics"]["count"].ravel()[1] + 8
 
 
 def test_loaded_statistics_need_no_random_steps(tmp_path):

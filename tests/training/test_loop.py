@@ -43,8 +43,8 @@ class FakeSampler(Stateless):
     def info_means(self):
         return {"lives": 3.0 if self.cleared < 30 <= self.steps else float("nan")}
 
-    def get_wrapper_state(self):
-        return ""
+    def get_wrapper_states(self):
+        return ("",)
 
     def clear_info(self):
         self.cleared = self.steps

@@ -7,7 +7,7 @@ from agent.training.callbacks import evaluation
 from agent.training.run import StopReason
 from agent.training.signals import StopSignals
 from agent.training.trainer import train
-from tests.helpers import command_here, configure, latest, outcome, rows, train_here
+from tests.helpers import command_here, latest, outcome, request, rows, train_here
 
 PLAIN = {"env": "CartPole-v1", "num_env": 4, "num_timesteps": 600}
 EXAMINED = PLAIN | {"eval_interval": 100, "eval_episodes": 2, "lr": 0.01, "alpha": 0.5}
@@ -49,7 +49,7 @@ def test_an_evaluation_that_a_signal_cut_short_is_made_up_on_resume(steps, tmp_p
 
     with monkeypatch.context() as patch:
         patch.setattr(evaluation, "play_episodes", signalled)
-        result = train(*configure(log_path=str(tmp_path / "broken"), **settings), signals)
+        result = train(request(log_path=str(tmp_path / "broken"), **settings), signals)
     assert (result.stop_reason, latest(tmp_path / "broken").agent_steps) == (
         StopReason.SIGNALLED,
         100,

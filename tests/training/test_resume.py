@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from agent.config.learners import ALGORITHMS
-from agent.config.resolve import resolve
+from agent.config.resolve import Request
 from agent.storage.checkpoint import choose_checkpoint, list_checkpoints
 from agent.training.run import StopReason
 from agent.training.signals import StopSignals
@@ -105,7 +105,7 @@ def test_another_seed_is_another_run(run, tmp_path):
 
 
 def test_config_toml_repeats_the_run(run, tmp_path):
-    train(*resolve({"log_path": str(tmp_path / "again")}, run / "config.toml"), StopSignals())
+    train(Request.of({"log_path": str(tmp_path / "again")}, run / "config.toml"), StopSignals())
     assert outcome(tmp_path / "again") == outcome(run)
 
 

@@ -41,7 +41,7 @@ class ARSSettings(Config):
     network: str = "linear"
     ram: bool = True
     standardize_observations: bool = True
-    clip_rewards: bool = False
+    reward_transform: str = "none"
     max_frames: int = 18_000
     lr: float = 0.02
     lrschedule: str = "constant"
@@ -83,6 +83,8 @@ class ARSSettings(Config):
     def check(self, spaces: Spaces) -> None:
         if spaces.pixels:
             raise BadInput(f"{self.alg} needs a vector observation: on Atari, --ram.")
+        if self.reward_transform == "root":
+            raise BadInput(f"{self.alg} has no critic: give --reward_transform none or sign.")
         if (self.top_directions or 0) > self.directions:
             raise BadInput("top_directions must not exceed directions.")
         if self.games_at_once > MAX_TRIALS:

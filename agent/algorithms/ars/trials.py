@@ -78,7 +78,7 @@ class TrialPlayer:
             if (chosen := random.integers(moments.count)) < count:  # reservoir sampling
                 sample = self._seen[chosen].copy()
         totals = info_totals(np.reshape(info, (moments.count, -1)), self._info_keys) if info else {}
-        finished = FinishedGame(game.score, moments.count, capped)
+        finished = FinishedGame(game.score, int(moments.count), capped)
         return TrialResult(
             game.reward_sum, finished, moments, sample, totals, game.wrappers.get_state()
         )
@@ -112,11 +112,11 @@ class TrialSampler(StepCounter, abc.ABC):
         self.steps += sum(result.game.length for result in results)
         return results
 
-    def get_wrapper_state(self) -> str:
-        return self._wrapper_state
+    def get_wrapper_states(self) -> tuple[str, ...]:
+        return (self._wrapper_state,)
 
-    def set_wrapper_state(self, state: str) -> None:
-        self._wrapper_state = state
+    def set_wrapper_states(self, states: Sequence[str]) -> None:
+        (self._wrapper_state,) = states
 
     def get_state(self) -> State:
         own = {"wrappers": states_as_array([self._wrapper_state])} if self._wrapper_state else {}

@@ -47,7 +47,7 @@ class FeudalSettings(FeudalNetworkSettings, OptimizerSettings, AdvantageSettings
     log_interval: int = 10
 
     # fmt: off
-    worker_gamma: float = setting(0.95, "the worker's discount; gamma is the manager's", 0, 1)
+    worker_gamma: float = setting(0.95, "the worker's discount; gamma is the manager's", 0, 1, of_agent=True)
     intrinsic_coef: float = setting(0.1, "weight of the worker's reward for following goals", 0, 100)
     goal_noise: float = setting(0.05, "chance that a random goal replaces the manager's for one horizon", 0, 1)
     clip_per_module: bool = setting(False, "clip each module's gradient on its own instead of jointly")

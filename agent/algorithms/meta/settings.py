@@ -6,7 +6,7 @@ import dataclasses
 from agent.algorithms.actor_critic import AdvantageSettings
 from agent.algorithms.optimizers import OptimizerSettings, optimizer_setting
 from agent.config.feasibility import check_training
-from agent.config.game import describe_game, settings_of_id
+from agent.config.game import describe_game, settings_of_id, usual_transform
 from agent.config.resolve import fit_network
 from agent.config.schema import Scope, setting
 from envs import names
@@ -62,11 +62,12 @@ class MetaSettings(OptimizerSettings, AdvantageSettings):
             raise BadInput(f"meta_tasks must list 1 to {MAX_TASKS} games, with commas between.")
         result = []
         for index, name in enumerate(map(names.resolve, tasks)):
+            alike = name.atari == self.atari
             own = dataclasses.replace(
                 self,
                 env=name.game,
                 seed=derive_seed(self.seed, Stream.META_TASKS, index),
-                clip_rewards=self.clip_rewards if name.atari == self.atari else name.atari,
+                reward_transform=self.reward_transform if alike else usual_transform(name),
                 meta_tasks=None,
                 save_objective=None,
                 log_info=None,

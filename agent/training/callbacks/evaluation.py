@@ -74,7 +74,7 @@ class PeriodicEvaluation(Callback):
                 # Not `evaluate`'s games: the best is chosen on these, which flatters it on them.
                 derive_seed(config.seed, Stream.SELECTION),
                 interrupted=lambda: self._signals.received,
-                wrapper_state=self._sampler.get_wrapper_state(),
+                wrapper_state=self._sampler.get_wrapper_states()[game_id],
             )
 
 

@@ -1,64 +1,19 @@
-"""Starting a new run from a saved agent: the settings that it brings, and the weights that fit."""
+"""Fitting a saved agent to other games or other actions. Actions and games are matched by name."""
 
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from agent.config.learners import graph_of
-from agent.config.protocols import PROTOCOLS
 from agent.config.settings import Config
 from agent.interfaces import State
 from agent.ops.statistics import Moments
 from agent.storage.checkpoint import Checkpoint
 from envs.errors import BadInput
-from envs.games import describe
-from envs.names import resolve
-from envs.plugins import is_named
+from envs.names import resolve, title_of
 from envs.protocol import Spaces
-
-_RULES = (*PROTOCOLS["baselines"], "flicker", "mode", "difficulty", "clip_rewards")
-
-
-def starting_from(
-    donor: Checkpoint, config: Config, note: Callable[[str], None]
-) -> tuple[Config, Spaces]:
-    """What was not given is as the agent had it: its network, and on its own game, its rules."""
-    theirs, declared = donor.config, config.declared()
-    if config.model != theirs.model:
-        raise BadInput(
-            f"the agent in {donor.path} was trained by {theirs.alg}, "
-            f"whose weights {config.alg} cannot use."
-        )
-    saved, given = theirs.saved_settings(donor.spaces.pixels), set(config.given)
-    given |= PROTOCOLS[config.protocol].keys() if config.protocol else set()
-    shapes = [name for name in declared if declared[name].shapes and config.offers(name)]
-    wanted: dict[str, Any] = {name: getattr(theirs, name, None) for name in shapes}
-    if config.env == theirs.env:
-        wanted |= {name: saved[name] for name in _RULES if name in saved}
-        wanted |= config.for_fine_tuning(annealed=theirs.lrschedule != "constant")
-    own = {
-        name: value
-        for name, value in wanted.items()
-        if name not in given and hasattr(theirs, name) and is_named(str(value))
-    }
-    adapted = dataclasses.replace(config, **own)
-    spaces = describe(adapted.game_spec())
-    used = [name for name in wanted if adapted.uses(name, spaces.pixels)]
-    if needed := [
-        n for n in shapes if n in used and n in saved and getattr(adapted, n) != saved[n]
-    ]:
-        raise BadInput(f"the agent in {donor.path} needs {_flags(theirs, needed)}.")
-    if spaces.pixels != donor.spaces.pixels:
-        raise BadInput(
-            f"the agent in {donor.path} sees observations of shape {donor.spaces.observation_shape}"
-            f", and {config.game_title} gives {spaces.observation_shape}."
-        )
-    if changed := [name for name in used if getattr(adapted, name) != getattr(config, name)]:
-        note(f"to go on from the loaded agent, the run has {_flags(adapted, changed)}.")
-    return adapted, spaces
 
 
 def transfer(
@@ -66,13 +21,9 @@ def transfer(
 ) -> State:
     """The `fresh` state of a policy, with all of the donor's that fits."""
     weights = fitting_weights(donor, config, spaces, fresh["weights"])
-    state = fresh | {"weights": fresh["weights"] | weights}
-    state.pop("members", None)  # each then starts as the leader
-    same_game = (config.env, spaces) == (donor.config.env, donor.spaces)
-    if same_game:
-        state = fresh | donor.policy | {"weights": state["weights"]}
-    elif config.env == donor.config.env and spaces.frame_shape == donor.spaces.frame_shape:
-        state |= {key: donor.policy[key] for key in ("statistics",) if key in donor.policy}
+    state = fresh | donor.policy | {"weights": fresh["weights"] | weights}
+    if spaces.action_names != donor.spaces.action_names:
+        state.pop("members", None)  # each then starts as the leader
     networks = donor.policy.get("networks", {})
     state["networks"] = {
         name: own | _same_shapes(networks.get(name, {}), own)
@@ -83,14 +34,68 @@ def transfer(
     ]
     afresh += [name for name in state["networks"] if name not in networks]
     afresh += [f"the action {n}" for n in spaces.action_names if n not in donor.spaces.action_names]
-    if "statistics" in fresh and state["statistics"] is fresh["statistics"]:
-        afresh.append("the observation statistics")
-    if afresh or not same_game:
+
+    games = config.games
+    if "statistics" in fresh:
+        known = _statistics_by_game(donor) if spaces.frame_shape == donor.spaces.frame_shape else {}
+        state["statistics"] = _statistics_for(games, known, Moments.empty(spaces.frame_shape))
+        afresh += _lacking("the observation statistics", games, known)
+    if "reward_scale" in fresh:
+        scales = _reward_scales(donor) if _same_rewards(config, donor.config) else {}
+        state["reward_scale"] = {
+            name: np.array([scales.get(game, {}).get(name, 0.0) for game in games])
+            for name in fresh["reward_scale"]
+        }
+        if config.reward_transform != "sign":  # signs need no scale
+            afresh += _lacking("the rewards' scale", games, scales)
+    if afresh or games != donor.config.games:
         note(
             f"loaded the agent of {donor.config.game_title}, with its actions matched by name. "
             f"Starting afresh: {', '.join(afresh) or 'nothing'}."
         )
     return state
+
+
+def wrapper_states_for(games: list[str], agent: Checkpoint) -> tuple[str, ...]:
+    """The state of each game's wrappers. It is empty for a game that the agent does not know."""
+    known = dict(zip(agent.config.games, agent.wrapper_states, strict=False))
+    return tuple(known.get(game, "") for game in games)
+
+
+def _statistics_by_game(agent: Checkpoint) -> dict[str, Moments]:
+    saved, games = agent.policy["statistics"], agent.config.games
+    if len(games) == 1:
+        return {games[0]: Moments(**saved)}
+    counts = np.broadcast_to(np.ravel(saved["count"]), len(games)).tolist()
+    moments = map(Moments, counts, saved["mean"], saved["variance"])
+    return dict(zip(games, moments, strict=True))
+
+
+def _statistics_for(games: list[str], known: dict[str, Moments], unknown: Moments) -> State:
+    each = [known.get(game, unknown) for game in games]
+    if len(games) == 1:
+        return dict(vars(each[0]))
+    counts = np.reshape([own.count for own in each], (-1, *[1] * unknown.mean.ndim))
+    mean, variance = (np.stack([vars(own)[key] for own in each]) for key in ("mean", "variance"))
+    return {"count": counts, "mean": mean, "variance": variance}
+
+
+def _reward_scales(agent: Checkpoint) -> dict[str, State]:
+    saved = agent.policy.get("reward_scale", {})
+    games = agent.config.games if saved else []
+    return {game: {name: saved[name][row] for name in saved} for row, game in enumerate(games)}
+
+
+def _same_rewards(one: Config, other: Config) -> bool:
+    return (one.reward_transform, one.gamma) == (other.reward_transform, other.gamma)
+
+
+def _lacking(what: str, games: list[str], known: State) -> list[str]:
+    return [
+        what if len(games) == 1 else f"{what} of {title_of(game)}"
+        for game in games
+        if game not in known
+    ]
 
 
 def fitting_weights(donor: Checkpoint, config: Config, spaces: Spaces, fresh: State) -> State:
@@ -123,19 +128,25 @@ def on_another_game(agent: Checkpoint, config: Config, spaces: Spaces) -> Checkp
     if len(weights := fitting_weights(agent, config, spaces, blank)) < len(blank):
         raise BadInput(f"{config.alg}'s network fits only the actions that it was trained with.")
     policy = {key: part for key, part in agent.policy.items() if key != "members"}
-    if agent.spaces.own_actions and (saved := policy.get("statistics")):
-        pairs = zip(saved["mean"], saved["variance"], strict=True)
-        moments = [Moments(saved["count"], *pair) for pair in pairs]
-        own = dict(zip(agent.config.env.split("+"), moments, strict=True)).get(config.env)
-        policy["statistics"] = vars(own or functools.reduce(Moments.merge, moments))
+    states = agent.wrapper_states[:1]
+    if agent.spaces.own_actions:
+        states = wrapper_states_for(config.games, agent)
+        policy.pop("reward_scale", None)
+        if own_scale := _reward_scales(agent).get(config.env):
+            policy["reward_scale"] = {name: np.array([each]) for name, each in own_scale.items()}
+        if "statistics" in policy:
+            known = _statistics_by_game(agent)
+            pooled = functools.reduce(Moments.merge, known.values())
+            policy["statistics"] = _statistics_for(config.games, known, pooled)
+    policy["weights"] = weights
     return dataclasses.replace(
-        agent, config=config, spaces=spaces, policy=policy | {"weights": weights}
+        agent, config=config, spaces=spaces, policy=policy, wrapper_states=states
     )
 
 
 def for_own_game(agent: Checkpoint, rom: str) -> Checkpoint:
     """If that is one of its several games, an agent of that game alone. Else the agent."""
-    if not agent.spaces.own_actions or rom not in (roms := agent.config.env.split("+")):
+    if not agent.spaces.own_actions or rom not in (roms := agent.config.games):
         return agent
     names = agent.spaces.own_actions[roms.index(rom)]
     spaces = dataclasses.replace(agent.spaces, action_names=names, own_actions=())
@@ -159,15 +170,3 @@ def check_one_game(config: Config) -> None:
 
 def _same_shapes(theirs: State, ours: State) -> State:
     return {n: w for n, w in theirs.items() if n in ours and w.shape == ours[n].shape}
-
-
-def _flags(config: Config, names: list[str]) -> str:
-    values = {name: getattr(config, name) for name in names}
-    return " ".join(
-        f"no --{name}" if value is None else f"--{name} {_text(value)}"
-        for name, value in values.items()
-    )
-
-
-def _text(value: object) -> str:
-    return str(value).lower() if isinstance(value, bool) else str(value)

@@ -1,0 +1,145 @@
+"""Where a new run goes, and the settings that it takes from the agent of `--load_path`."""
+
+import os
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from agent.config.files import preset_names, read_preset
+from agent.config.game import GameSettings, spelled_out
+from agent.config.learners import find_learner, learner_name, settings_for
+from agent.config.resolve import Request, Saved
+from agent.config.schema import Source, settings_of
+from agent.config.settings import Config
+from agent.display.terminal import warn
+from agent.storage.checkpoint import Checkpoint, find_checkpoint
+from agent.storage.directory import safe_name
+from envs import names
+from envs.errors import BadInput
+from envs.protocol import Spaces
+
+_LEARNER = ("alg", "preset")
+# A protocol's name stands for other settings, and what is logged is no part of an agent.
+_GAME = settings_of(GameSettings).keys() - {"protocol", "log_info"}
+_OF_ONE_GAME = ("mode", "difficulty", "observation_layout")
+
+
+class NewRun(NamedTuple):
+    config: Config
+    spaces: Spaces
+    agent: Checkpoint | None = None  # that it starts from
+
+
+def run_path(request: Request) -> Path:
+    typed = request.typed
+    if named := typed.get("log_path") or os.path.expanduser(os.environ.get("OPENAI_LOGDIR", "")):
+        return Path(named)
+    if "load_path" in typed and not ("env" in typed and typed.keys() & _LEARNER):
+        typed = _agents_settings(request, _load(request)) | typed
+    game = names.title_of(names.resolve(typed.get("env", Config.env)).game)
+    words = [game, typed.get("preset") or learner_name(typed), str(typed.get("seed", Config.seed))]
+    return Path("runs", "-".join(map(safe_name, words)))
+
+
+def new_run(request: Request) -> NewRun:
+    if "load_path" not in request.typed:
+        return NewRun(*request.resolve())
+    agent = _load(request)
+    own = _agents_settings(request, agent)
+    _check_learner(request, agent)
+    source = f"the agent in {agent.path}"
+    config, spaces = request.resolve(Saved(Source.AGENT, source, own))
+    if set(config.games) <= set(agent.config.games):
+        own |= config.for_fine_tuning(annealed=agent.config.lrschedule != "constant")
+        config, spaces = request.resolve(Saved(Source.AGENT, source, own))
+    _check_fit(agent, config, spaces)
+    if not config.allow_code_change:
+        agent.check_code(config)
+    return NewRun(config, spaces, agent)
+
+
+def _load(request: Request) -> Checkpoint:
+    return find_checkpoint(Path(request.typed["load_path"]), warn)
+
+
+def _agents_settings(request: Request, agent: Checkpoint) -> dict[str, Any]:
+    """All that it saw the game through, and its learner unless another is named.
+
+    The rest of its run's settings, such as the batch's size, only say how it was trained.
+    """
+    theirs, built_in = agent.config, settings_for()
+    values = theirs.saved_settings(agent.spaces.pixels, with_unset=True)
+    own = {
+        name: value
+        for name, value in values.items()
+        # Any setting of a user's own learner may shape the network.
+        if name in _GAME or name not in built_in or built_in[name].shapes or built_in[name].of_agent
+    }
+    if not request.typed.keys() & _LEARNER:
+        own |= {name: values[name] for name in _LEARNER}
+    asked = spelled_out(request.typed, theirs.atari, theirs.reward_transform)
+    if any(asked.get(key, own.get(key)) != own.get(key) for key in ("env", "wrapper")):
+        own.pop("observation_layout")
+    if asked.get("env", theirs.env) != theirs.env:
+        own = {name: value for name, value in own.items() if name not in _OF_ONE_GAME}
+    return own
+
+
+def _check_learner(request: Request, agent: Checkpoint) -> None:
+    theirs, typed = agent.config, request.typed
+    if not typed.keys() & _LEARNER:
+        return
+    preset = read_preset(typed["preset"]) if "preset" in typed else {}
+    alg = learner_name(preset | typed)
+    if find_learner(alg).Settings.model != theirs.model:
+        raise BadInput(
+            f"the agent in {agent.path} was trained by {theirs.alg}, whose weights {alg} cannot "
+            f"use. Give --alg {theirs.alg}, or leave --alg and --preset out."
+        )
+
+
+def _check_fit(agent: Checkpoint, config: Config, spaces: Spaces) -> None:
+    """The settings that shape the network cannot change."""
+    if spaces.pixels != agent.spaces.pixels:
+        raise BadInput(
+            f"the agent in {agent.path} sees observations of shape {agent.spaces.observation_shape}"
+            f", and {config.game_title} gives {spaces.observation_shape}."
+        )
+    theirs, built_in = agent.config.saved_settings(spaces.pixels, with_unset=True), settings_for()
+    shapes = {n: value for n, value in theirs.items() if n in built_in and built_in[n].shapes}
+    for name, value in shapes.items():
+        if not config.offers(name) and value != built_in[name].default:
+            raise BadInput(
+                f"the agent in {agent.path} has {_as_flags({name: value})}, which {config.alg} "
+                f"lacks. Give --alg {agent.config.alg}, or leave --alg and --preset out."
+            )
+    needed = {
+        name: value
+        for name, value in shapes.items()
+        if config.uses(name, spaces.pixels) and getattr(config, name) != value
+    }
+    if needed:
+        raise BadInput(f"the agent in {agent.path} needs {_as_flags(needed)}.")
+
+
+def flags_from_agent(config: Config, spaces: Spaces) -> str:
+    """The settings that the loaded agent has changed, as they would be typed."""
+    usual = {name: declared.default for name, declared in config.declared().items()}
+    usual |= read_preset(config.preset) if config.preset in preset_names() else {}
+    return _as_flags(
+        {
+            name: value
+            for name, value in config.saved_settings(spaces.pixels).items()
+            if config.sources.get(name) is Source.AGENT and value != usual[name]
+        }
+    )
+
+
+def _as_flags(settings: dict[str, Any]) -> str:
+    return " ".join(
+        f"no --{name}" if value is None else f"--{name} {_text(value)}"
+        for name, value in settings.items()
+    )
+
+
+def _text(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
