@@ -141,6 +141,7 @@ def _evaluate_kept_agents(
 ) -> Report | None:
     """They share the emulators and the compiled policy, which are slow to start."""
     curve: list[Report] = []
+    edited: set[str] = set()
     for path in kept_agents(Path(options.checkpoint or ""), warn):
         one = dataclasses.replace(options, checkpoint=str(path), which="latest")
         player = open_agent(one)
@@ -153,7 +154,8 @@ def _evaluate_kept_agents(
             return None
         note(f"{report['game']} at step {report['agent_steps']:,}: {report['mean']:,.2f}")
         curve.append({key: report[key] for key in ("agent_steps", "mean", "ci95", "capped")})
-    return (report or {}) | {"which": "latest", "curve": curve}
+        edited.update(report["edited_parts"])
+    return (report or {}) | {"which": "latest", "curve": curve, "edited_parts": sorted(edited)}
 
 
 def _start(
@@ -204,6 +206,7 @@ def _evaluate_agent(
         "best": checkpoint is not None and options.which == "best",
         "member": checkpoint.policy.get("leader") if checkpoint else None,
         "human_steps": human_steps,
+        "edited_parts": checkpoint.edited_parts(config) if checkpoint else [],
         "agent_steps": checkpoint.agent_steps if checkpoint else 0,
         "seed": options.seed,
         **summarize(games, spec, greedy),

@@ -8,14 +8,14 @@ from typing import Any
 from agent.analysis.readers.evaluations import evaluation_file
 from agent.display.terminal import note, say, warn
 from agent.storage.atomic import check_writable, write_atomically
-from agent.storage.checkpoint import FOLDER, list_checkpoints
+from agent.storage.checkpoint import FOLDER, find_checkpoint, list_checkpoints
 from agent.study.display import printable
 from agent.study.saved import read_saved, run_directories
 from envs.errors import BadInput, RunFailure
 from envs.names import title
 from envs.protocol import GameSpec
 
-_NO_EFFECT = ("checkpoint", "num_env", "json")
+_NO_EFFECT = ("checkpoint", "num_env", "json", "allow_code_change")
 _FOR_ONE_AGENT = ("view", "video", "saliency", "random")
 
 Report = dict[str, Any]
@@ -51,7 +51,8 @@ def evaluate_folder(
         request = _request(run, {**options, "env": game or options["env"]})
         path = run / evaluation_file(game, options["which"] == "all")
         try:
-            if not (report := _kept(path)) or report["request"] != request:
+            report = None if options.get("allow_code_change") and _edited(run) else _kept(path)
+            if not report or report["request"] != request:
                 if (
                     not (report := evaluate(run, game))
                     or len(report["scores"]) < options["episodes"]
@@ -89,6 +90,12 @@ def _request(run: Path, options: Mapping[str, Any]) -> dict[str, Any]:
     return request | {"run_steps": saved.steps if saved else None}
 
 
+def _edited(run: Path) -> bool:
+    """Then a kept result is of other code than the user has asked to play."""
+    agent = find_checkpoint(run, warn)
+    return bool(agent.edited_parts(agent.config))
+
+
 def _several_games(run: Path) -> list[str]:
     saved = read_saved(run)
     several = saved and saved.spaces.own_actions
@@ -97,6 +104,9 @@ def _several_games(run: Path) -> list[str]:
 
 def _keep(run: Path, report: Report) -> None:
     """Under its game's name, unless that is the run's one game. A fuller result there stays."""
+    if report["edited_parts"]:
+        note(f"the result is not kept in {printable(str(run))}, which was trained with other code.")
+        return
     game = None if report["game"] == report["trained_on"] else report["game"]
     path, saved = run / evaluation_file(game, "curve" in report), read_saved(run)
     own_cap = (saved and saved.settings.get("max_frames")) or GameSpec.max_frames

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from tests.helpers import command_here
-from tests.study.studies import tiny_run
+from tests.helpers import command, command_here
+from tests.study.studies import TINY_LINE, tiny_run
 
 
 def test_each_result_is_kept_with_its_run_and_only_what_has_changed_is_played_again(tmp_path):
@@ -46,3 +46,34 @@ def test_a_quick_look_never_replaces_a_fuller_result(given, tmp_path):
     assert evaluate("--episodes=1") == (2, 18_000, True)
     assert evaluate("--episodes=3", "--max_frames=5") == (2, 18_000, True)
     assert evaluate("--episodes=3") == (3, 18_000, False)
+
+
+SCALED = """import gymnasium
+
+class Scaled(gymnasium.ObservationWrapper):
+    def observation(self, observation):
+        return {} * observation
+"""
+
+
+@pytest.mark.slow
+def test_only_the_code_that_a_run_was_trained_with_gives_its_result(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    source, kept = tmp_path / "scaled.py", tmp_path / "runs/a/evaluation.json"
+    source.write_text(SCALED.format("1"))
+    wrapper = "--wrapper=scaled:Scaled"
+    assert command("train", *TINY_LINE.split(), wrapper, "--log_path=runs/a").returncode == 0
+
+    def evaluate(*flags):
+        result = command("evaluate", wrapper, "--episodes=2", "--num_env=1", "--json", *flags)
+        assert result.returncode == 0, result.stderr
+        return json.loads(result.stdout)
+
+    evaluate("--checkpoint=runs")
+    written = kept.stat().st_mtime_ns
+    evaluate("--checkpoint=runs", "--allow_code_change")  # answered by the kept result
+    source.write_text(SCALED.format("-1"))
+    (of_folder,) = evaluate("--checkpoint=runs", "--allow_code_change")
+    of_run = evaluate("--checkpoint=runs/a", "--allow_code_change")
+    assert of_folder["edited_parts"] == of_run["edited_parts"] == ["scaled:Scaled"]
+    assert kept.stat().st_mtime_ns == written
