@@ -10,12 +10,13 @@ import psutil
 import pytest
 from PIL import Image, ImageSequence
 
+from agent import api
 from agent.display.scene import SceneMaker
 from agent.display.video import VideoRecorder
 from agent.interfaces import StepView
 from envs.errors import RunFailure
 from envs.processes import STOP_SIGNALS
-from tests.helpers import command, finish, start, wait_for
+from tests.helpers import command, finish, latest, start, train_here, wait_for
 
 SUFFIXES = [".mp4", ".webm", ".gif"]
 
@@ -140,3 +141,21 @@ def test_a_video_that_does_not_fit_on_the_disk_is_a_failure(suffix, count, tmp_p
     with pytest.raises(RunFailure, match="Is the disk full"):
         record(tmp_path / f"f{suffix}", pictures())
     assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize("unwritable", ["folder", "clip"])
+def test_a_clip_that_cannot_be_written_does_not_end_a_run(unwritable, tmp_path, capfd):
+    class Obstruct(api.Callback):
+        def on_start(self, run):
+            if unwritable == "folder":
+                (tmp_path / "videos").touch()
+            else:
+                (tmp_path / "videos").mkdir()
+                (tmp_path / "videos/.step-000000000000.partial.mp4").symlink_to("absent/clip")
+
+    settings = {"env": "Pong", "ram": True, "num_env": 1, "workers": 1, "num_timesteps": 40}
+    train_here(tmp_path, [Obstruct()], **settings, save_video_interval=30, save_video_length=5)
+    assert latest(tmp_path).agent_steps == 40
+    assert "training goes on without a clip" in capfd.readouterr().err
+    clips = [path.name for path in tmp_path.glob("videos/*")]
+    assert clips == ["step-000000000030.mp4"] * (unwritable == "clip")

@@ -1,13 +1,16 @@
 """Short videos of one training game at an interval, as baselines' --save_video_interval makes."""
 
 import contextlib
+from collections.abc import Iterator
 
 from agent.display.scene import SceneMaker
+from agent.display.terminal import warn
 from agent.display.video import VideoRecorder
 from agent.interfaces import StepView
 from agent.storage.atomic import replacing
 from agent.training.callbacks.base import Callback
 from agent.training.run import Run
+from envs.errors import RunFailure
 
 
 class Videos(Callback):
@@ -23,23 +26,38 @@ class Videos(Callback):
         self._step = run.steps // run.config.num_env
 
     def on_end(self, run: Run) -> None:
-        self._open.close()
+        with self._giving_up_on_failure():
+            self._open.close()
 
     def wants_frame(self) -> bool:
         config = self._config
         if not self._frames_left and self._step % config.save_video_interval == 0:
             path = self._folder / f"step-{self._step * config.num_env:012d}.mp4"
-            draft = self._open.enter_context(replacing(path))
-            self._recorder = VideoRecorder(
-                draft, self._scenes, config.step_seconds, panel=False, overlay=False
-            )
-            self._open.callback(self._recorder.close)
-            self._frames_left = config.save_video_length
+            with self._giving_up_on_failure():
+                draft = self._open.enter_context(replacing(path))
+                self._recorder = VideoRecorder(
+                    draft, self._scenes, config.step_seconds, panel=False, overlay=False
+                )
+                self._open.callback(self._recorder.close)
+                self._frames_left = config.save_video_length
         self._step += 1
         return self._frames_left > 0
 
     def show(self, view: StepView) -> None:
-        self._recorder.show(view)
-        self._frames_left -= 1
-        if not self._frames_left:
-            self._open.close()
+        with self._giving_up_on_failure():
+            self._recorder.show(view)
+            self._frames_left -= 1
+            if not self._frames_left:
+                self._open.close()
+
+    @contextlib.contextmanager
+    def _giving_up_on_failure(self) -> Iterator[None]:
+        """A clip is not worth the training since the last checkpoint."""
+        try:
+            with contextlib.ExitStack() as on_failure:
+                on_failure.push(self._open)  # it sees the error, and so discards the draft
+                yield
+                on_failure.pop_all()
+        except (RunFailure, OSError) as error:
+            self._frames_left = 0
+            warn(f"training goes on without a clip in {self._folder}: {error}")
