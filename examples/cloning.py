@@ -62,7 +62,8 @@ class Cloning(PPO):
         config, spaces = self.config, self.spaces
         if config.dataset not in minari.list_local_datasets():
             raise BadInput(f"there is no data set {config.dataset!r}: give --dataset ID.")
-        facts = minari.load_dataset(config.dataset).storage.metadata
+        games = minari.load_dataset(config.dataset)
+        facts = games.storage.metadata
         if "action_names" not in facts:
             raise BadInput(f"{config.dataset} does not name its actions, as `record` would.")
         theirs = {"wrapper": None, **facts["protocol"], "env": facts["game"]}
@@ -72,6 +73,8 @@ class Cloning(PPO):
                 raise BadInput(
                     f"the data set has {name} {theirs[name]}, and this run {ours[name]}."
                 )
+        if not config.atari and games.env_spec and games.env_spec.kwargs["wrapper_state"]:
+            raise BadInput(f"{config.dataset} was seen through wrappers whose state a clone lacks.")
         if config.atari and (config.ram or config.flicker or config.wrapper):
             raise BadInput("a data set holds plain screens: drop --ram, --flicker and --wrapper.")
         frame = (config.frame_size, config.frame_size, *[3] * spaces.color)

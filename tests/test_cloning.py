@@ -8,7 +8,7 @@ import pytest
 
 from agent import api
 from envs.seeds import Stream, derive_seed
-from tests.helpers import ROOT, command_here, configure
+from tests.helpers import ROOT, command_here, configure, flags, train_here
 
 specification = importlib.util.spec_from_file_location("cloning", ROOT / "examples/cloning.py")
 cloning = importlib.util.module_from_spec(specification)
@@ -56,3 +56,13 @@ def test_a_data_set_that_shows_something_else_is_refused(line, words, tmp_path):
     clone = ["--preset=fast", "--alg=cloning:Cloning", "--num_timesteps=1"]
     result = command_here("train", *clone, *line.split(), f"--log_path={tmp_path / 'run'}")
     assert (result.returncode, words in result.stderr) == (2, True), result.stderr
+
+
+def test_observations_that_the_teachers_statistics_scaled_are_refused(tmp_path):
+    game = {"env": "CartPole-v1", "wrapper": "gymnasium.wrappers:NormalizeObservation"}
+    train_here(tmp_path / "run", **game, alg="ars", directions=2, workers=1, num_timesteps=1)
+    line = [*flags(**game), "--dataset=scaled-v0"]
+    assert command_here("record", *line, "--checkpoint", tmp_path / "run").returncode == 0
+    clone = flags(alg="cloning:Cloning", num_timesteps=1, log_path=tmp_path / "clone")
+    result = command_here("train", *line, *clone)
+    assert (result.returncode, "whose state a clone lacks" in result.stderr) == (2, True)

@@ -74,7 +74,8 @@ class Agent:
                 f"expected a {dtype} batch of shape {('N', *self.observation_shape)}, "
                 f"not {batch.dtype} {batch.shape}."
             )
-        if self._checkpoint.config.game_spec().ram and batch.max(initial=0) > 1:
+        game = self._checkpoint.config.game_spec()
+        if game.ram and not game.wrappers and batch.max(initial=0) > 1:
             raise BadInput("expected the RAM's bytes divided by 255.")
         return batch.astype(dtype, copy=False)
 

@@ -59,3 +59,13 @@ def test_make_env_scales_by_the_saved_statistics_and_leaves_them_frozen(run):
 def test_a_wrapper_inside_the_users_own_game_is_saved_too(tmp_path):
     train_here(tmp_path, **ARS | {"env": "tests.envs.wrappers:normalized_cartpole"})
     assert statistics(tmp_path)[2] > 40
+
+
+def test_an_agent_takes_normalised_ram(tmp_path):
+    train_here(
+        tmp_path,
+        **ARS | {"env": "Pong", "max_frames": 100, "num_timesteps": 1, "wrapper": NORMALIZE},
+    )
+    observation, _ = api.make_env(tmp_path, wrappers=[NORMALIZE]).reset(seed=0)
+    assert observation.max() > 1
+    assert api.load_policy(tmp_path).act(observation[None]).probabilities.shape == (1, 6)
