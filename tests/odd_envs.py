@@ -151,3 +151,14 @@ class Chatty(Plain):
 
 for env in Plain.__subclasses__():
     gymnasium.register(f"{env.__name__}-v0", env)
+
+
+class BreaksInGame150(Plain):
+    games = 0
+
+    def reset(self, **options):
+        self.games += 1
+        return super().reset(**options)
+
+    def observe(self):
+        return super().observe() * (np.nan if self.games == 151 else 1)

@@ -38,6 +38,9 @@ class Options:
     alg: str | None = setting(None, "its learner again, if it is a module:name")
     env: str | None = setting(None, "one of the agent's several games; or its module:name again")
     wrapper: str | None = setting(None, "its wrappers again, if they normalise observations")
+    allow_code_change: bool = setting(
+        False, "go on although the code of one of its plug-ins has changed"
+    )
     out: str | None = setting(None, _FORMATS, path=True)
 
 
@@ -59,6 +62,7 @@ def run(arguments: Sequence[str]) -> int:
         options.member,
         alg=options.alg,
         network=options.network,
+        allow_code_change=options.allow_code_change,
     )
     if options.wrapper and split_list(options.wrapper) != checkpoint.config.game_spec().wrappers:
         raise BadInput(

@@ -13,21 +13,9 @@ from envs.games import describe
 from envs.protocol import GameSpec
 from envs.seeds import Stream, derive_seed
 from tests.helpers import command, command_here, finish, snapshot, start, train_here, wait_for
-from tests.odd_envs import Plain
 
 AGENT = ["--checkpoint=pretrained:Qbert", "--max_frames=1400", "--episodes=2"]
 ARS = {"alg": "ars", "directions": 2, "num_timesteps": 1, "workers": 1}
-
-
-class BreaksInGame150(Plain):
-    games = 0
-
-    def reset(self, **options):
-        self.games += 1
-        return super().reset(**options)
-
-    def observe(self):
-        return super().observe() * (np.nan if self.games == 151 else 1)
 
 
 @pytest.fixture(autouse=True)
@@ -135,7 +123,7 @@ def test_grey_frames_are_those_that_a_grey_agent_sees(tmp_path):
 
 
 def test_the_games_before_one_that_fails_are_kept(tmp_path):
-    game = f"{__name__}:BreaksInGame150"
+    game = "tests.odd_envs:BreaksInGame150"
     train_here(tmp_path / ".run", env=game, **ARS)
     line = [f"--checkpoint={tmp_path / '.run'}", f"--env={game}", "--episodes=200"]
     assert command_here("record", "--dataset=broken-v0", *line).returncode == 1

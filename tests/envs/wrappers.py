@@ -95,3 +95,12 @@ def flipped_on_request(env):
     """With FLIP_REWARDS set, the learner is paid for the opposite, and so collapses."""
     sign = -1 if os.environ.get("FLIP_REWARDS") else 1
     return wrappers.TransformReward(env, lambda reward: sign * reward)
+
+
+def normalized_twice():
+    env = gymnasium.wrappers.NormalizeObservation(gymnasium.make("CartPole-v1"), epsilon=0.5)
+    return gymnasium.wrappers.NormalizeReward(env)
+
+
+def clipped(env):
+    return gymnasium.wrappers.TransformObservation(env, lambda values: values.clip(-10, 10), None)

@@ -7,23 +7,14 @@ import gymnasium
 import numpy as np
 import onnxruntime
 import pytest
-from gymnasium.wrappers import NormalizeObservation, NormalizeReward, TransformObservation
 
 from agent import api
 from tests.export.test_export import run_exports
-from tests.helpers import command_here, finish, latest, snapshot, start, train_here
+from tests.helpers import command, command_here, finish, flags, latest, snapshot, start, train_here
 
 NORMALIZE = "gymnasium.wrappers:NormalizeObservation"
 BOTH = f"{NORMALIZE},gymnasium.wrappers:NormalizeReward"
 ARS = {"alg": "ars", "env": "CartPole-v1", "directions": 2, "workers": 1, "num_timesteps": 300}
-
-
-def normalized_inside():
-    return NormalizeReward(NormalizeObservation(gymnasium.make("CartPole-v1"), epsilon=0.5))
-
-
-def clip(env):
-    return TransformObservation(env, lambda observation: observation.clip(-10, 10), None)
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +33,8 @@ def metadata_of(path):
 
 
 @pytest.mark.parametrize(
-    "game", [{"env": "CartPole-v1", "wrapper": BOTH}, {"env": f"{__name__}:normalized_inside"}]
+    "game",
+    [{"env": "CartPole-v1", "wrapper": BOTH}, {"env": "tests.envs.wrappers:normalized_twice"}],
 )
 def test_a_model_normalises_observations_itself(game, tmp_path):
     run = tmp_path / "run"
@@ -66,7 +58,7 @@ def test_gymnasiums_normalisers_need_no_naming(run, tmp_path):
 
 @pytest.mark.parametrize("clipped_last", [False, True])
 def test_only_the_last_change_to_an_observation_moves_into_the_model(clipped_last, tmp_path):
-    own = f"{__name__}:clip"
+    own = "tests.envs.wrappers:clipped"
     names = [NORMALIZE, own] if clipped_last else [own, NORMALIZE]
     train_here(tmp_path / "run", **ARS, wrapper=",".join(names))
     line = ["export", "--checkpoint", tmp_path / "run", "--out", tmp_path / "p.onnx"]
@@ -120,3 +112,18 @@ def test_a_saved_model_on_a_full_disk_is_a_plain_failure(tmp_path):
     assert (result.returncode, "Traceback" in result.stderr) == (1, False)
     assert "The disk or quota is full" in result.stderr
     assert not any(tmp_path.iterdir())
+
+
+def test_export_and_record_notice_changed_code(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "sets"))
+    (part := tmp_path / "exported_part.py").write_text("def plain(env):\n    return env\n")
+    wrapper = "--wrapper=exported_part:plain"
+    assert command("train", *flags(**ARS), wrapper, "--log_path=run").returncode == 0
+    assert command_here("export", "--checkpoint=run", "--out=a.safetensors").returncode == 0
+    part.write_text("def plain(env):\n    return env.env\n")
+    for line in (["export", "--out=a.onnx"], ["record", wrapper, "--dataset=a-v0"]):
+        refused = command_here(*line, "--checkpoint=a.safetensors")
+        assert (refused.returncode, "trained with other code" in refused.stderr) == (2, True)
+    allowed = command_here("export", "--checkpoint=run", "--out=a.onnx", "--allow_code_change")
+    assert allowed.returncode == 0
