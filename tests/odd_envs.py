@@ -153,7 +153,7 @@ for env in Plain.__subclasses__():
     gymnasium.register(f"{env.__name__}-v0", env)
 
 
-class BreaksInGame150(Plain):
+class BreaksAfter151Games(Plain):
     games = 0
 
     def reset(self, **options):
@@ -161,4 +161,4 @@ class BreaksInGame150(Plain):
         return super().reset(**options)
 
     def observe(self):
-        return super().observe() * (np.nan if self.games == 151 else 1)
+        return super().observe() * (np.nan if self.games == 152 else 1)

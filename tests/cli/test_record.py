@@ -123,11 +123,11 @@ def test_grey_frames_are_those_that_a_grey_agent_sees(tmp_path):
 
 
 def test_the_games_before_one_that_fails_are_kept(tmp_path):
-    game = "tests.odd_envs:BreaksInGame150"
+    game = "tests.odd_envs:BreaksAfter151Games"
     train_here(tmp_path / ".run", env=game, **ARS)
     line = [f"--checkpoint={tmp_path / '.run'}", f"--env={game}", "--episodes=200"]
     assert command_here("record", "--dataset=broken-v0", *line).returncode == 1
-    assert whole_games("broken-v0") == 150
+    assert whole_games("broken-v0") == 151  # by then they are stored in pairs
 
 
 @pytest.mark.slow
