@@ -108,6 +108,7 @@ class DatasetWriter:
                 (draft := Path(hidden, "draft/data")).mkdir(parents=True)
                 self._write_files(draft)
                 self._declare_namespaces()
+                check_new(self._name)
                 draft.parent.rename(self.path)
         self.stored_games, self._unstored = len(self.scores), io.BytesIO()
 

@@ -8,9 +8,6 @@ import numpy as np
 import pytest
 
 from agent import api
-from agent.training.playthrough import game_for_a_person
-from envs.games import describe
-from envs.protocol import GameSpec
 from envs.seeds import Stream, derive_seed
 from tests.helpers import command, command_here, finish, snapshot, start, train_here, wait_for
 
@@ -153,10 +150,24 @@ def test_a_full_disk_leaves_whole_games_or_the_id_free(room, listed, cartpole, t
         assert f"The data set is whole, with {whole_games('full-v0')} games" in result.stderr
 
 
-@pytest.mark.parametrize(("game", "actions"), [("backgammon", 18), ("breakout", 4)])
-def test_a_person_can_always_rest(game, actions):
-    names = describe(game_for_a_person(GameSpec(game))).action_names
-    assert (names[0], len(names)) == ("NOOP", actions)
+@pytest.mark.parametrize(("game", "actions"), [("Backgammon", 18), ("Breakout", 4)])
+def test_a_resting_person_presses_nothing(game, actions, monkeypatch):
+    class Resting:
+        """In place of the window."""
+
+        def __init__(self, scenes, step_seconds):
+            self.close = lambda: None
+
+        def show(self, view):
+            assert view.picture.shape[2] == 3
+
+    for name in ("record", "play"):
+        monkeypatch.setattr(f"agent.cli.{name}.PlayerViewer", Resting)
+    line = [f"--env={game}", "--max_frames=100"]
+    dataset = record(*line)
+    names = dataset.storage.metadata["action_names"]
+    assert ({names[action] for action in dataset[0].actions}, len(names)) == ({"NOOP"}, actions)
+    assert "  you" in command_here("play", *line).stdout
 
 
 @pytest.mark.parametrize("line", [["play"], ["record", "--dataset=mine-v0"]])
