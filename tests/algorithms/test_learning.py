@@ -1,8 +1,11 @@
-"""Every learner is seen to learn."""
+"""Every learner is seen to learn, and to keep what it has learned."""
+
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from agent.api import Callback
 from agent.config.learners import ALGORITHMS
 from agent.training.backend import load_policy
 from tests.helpers import ONE_THREAD, latest, rows, train_here
@@ -22,34 +25,74 @@ SMALL = {
 }
 
 
+class Probation(Callback):
+    """Once 100 games are nearly all won, a run goes on for a third as long again, and 300 games.
+
+    Only those later games are judged, so a lucky streak proves nothing, and a collapse is seen.
+    """
+
+    def __init__(self):
+        self.until, self.won = None, []
+
+    def on_game(self, run, game):
+        if self.until:
+            self.won.append(game.score == 1)
+        elif run.scores.count(1) >= 95:
+            self.until = run.steps * 4 / 3
+
+    def on_update(self, run):
+        if len(self.won) >= 300 and run.steps >= self.until:
+            run.stop()
+
+    @property
+    def passed(self):
+        return len(self.won) >= 300 and np.mean(self.won[-300:]) >= 0.9
+
+
+def learns(path, **settings):
+    layout = {"workers": 1} if settings.get("alg") == "ars" else ONE_THREAD
+    train_here(path, [probation := Probation()], **layout, **settings)
+    return probation.passed
+
+
+@pytest.mark.parametrize(
+    ("chance", "passes"),
+    [(lambda game: 0.97, True), (lambda game: 0.8, False), (lambda game: game < 300, False)],
+    ids=["good", "80%", "collapse"],
+)
+def test_the_probation_tells_a_good_policy_from_others(chance, passes):
+    random, probation, scores = np.random.default_rng(0), Probation(), []
+    run = SimpleNamespace(stop=lambda: setattr(run, "stopped", True), stopped=False)
+    while not run.stopped and len(scores) < 20_000:
+        scores.append(float(random.random() < chance(len(scores))))
+        run.steps, run.scores = len(scores), scores[-100:]
+        probation.on_game(run, SimpleNamespace(score=scores[-1]))
+        probation.on_update(run)
+    assert probation.passed == passes
+
+
 @pytest.mark.parametrize("alg", ALGORITHMS)
 def test_corridor(alg, tmp_path):
-    settings = {"num_timesteps": 60_000, "stop_score": 1, **SMALL[alg]}
-    result = train_here(tmp_path, alg=alg, env="Toy/Corridor-v0", **settings)
-    assert result.stats.reached(1)  # 20 arrivals in a row; at random, one in 16
+    assert learns(tmp_path, alg=alg, env="Toy/Corridor-v0", num_timesteps=60_000, **SMALL[alg])
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("alg", [alg for alg in ALGORITHMS if alg != "ars"])
 def test_catch_from_pixels(alg, tmp_path):
     pixels = {"network": "cnn_compact", "frame_size": 24, "standardize_observations": True}
-    settings = SMALL[alg] | pixels | ({"lr": 0.001, **ONE_THREAD} if alg == "feudal" else {})
-    result = train_here(
-        tmp_path,
-        alg=alg,
-        env="Toy/Catch-v0",
-        num_timesteps=200_000,
-        stop_score=1,
-        **settings,
-    )
-    assert result.stats.reached(1)  # 20 catches in a row; at random, one in six
+    settings = SMALL[alg] | pixels
+    if alg in ("feudal", "q_lambda"):  # without the SOAP of their presets, they waver from 70% up
+        settings |= {"optimizer": "adam", "soap": True}
+    if alg == "feudal":
+        settings |= {"lr": 0.001, "epsilon": 1e-5}
+        del settings["alpha"]
+    assert learns(tmp_path, alg=alg, env="Toy/Catch-v0", num_timesteps=200_000, **settings)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("preset", ["fast", "fast_a2c", "fast_acktr", "best"])
 def test_the_fast_presets_learn_catch(preset, tmp_path):
-    settings = {"env": "Toy/Catch-v0", "num_timesteps": 100_000, "stop_score": 1}
-    assert train_here(tmp_path, preset=preset, **settings).stats.reached(1)
+    assert learns(tmp_path, preset=preset, env="Toy/Catch-v0", num_timesteps=100_000)
 
 
 @pytest.mark.slow
@@ -73,10 +116,8 @@ def test_cartpole(alg, tmp_path):
 )
 @pytest.mark.parametrize("network", ["lstm", "mlp"])
 def test_recall_needs_memory(settings, network, tmp_path):
-    """Without memory, 20 right answers in a row are one chance in a million."""
-    common = {"env": "Toy/Recall-v0", "num_env": 32, "stop_score": 1, **ONE_THREAD}
-    result = train_here(tmp_path, network=network, **common, **settings)
-    assert result.stats.reached(1) == (network == "lstm")
+    common = {"env": "Toy/Recall-v0", "num_env": 32}
+    assert learns(tmp_path, network=network, **common, **settings) == (network == "lstm")
 
 
 @pytest.mark.slow
