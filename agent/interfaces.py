@@ -9,7 +9,6 @@ Tensor: TypeAlias = Any  # a tf.Tensor, or what converts to one; TensorFlow ship
 Weights: TypeAlias = dict[str, Tensor]  # by name: "conv1/kernel", "conv1/bias", ...
 State: TypeAlias = dict[str, Any]  # nested dictionaries of NumPy arrays and JSON values
 Metrics: TypeAlias = dict[str, float]
-Version: TypeAlias = tuple[str, int]  # of weights: their network's name, and its updates so far
 
 
 class Stateful(Protocol):
@@ -38,12 +37,15 @@ class Decision(NamedTuple):
     log_policy: np.ndarray  # [N, A]
     values: np.ndarray  # [N]
     memory: np.ndarray  # [N, M], the recurrent state afterwards
-    activations: Sequence[Tensor] = ()  # of the hidden layers, for a backward pass to reuse
     draw_goal: Callable[[], np.ndarray] | None = None  # the first game's, as a grey frame
     heads: dict[str, np.ndarray] = {}  # noqa: RUF012  [N, ...] each, and "features"; on request
 
 
 class Policy(Protocol):
+    def snapshot(self) -> "Policy":
+        """One that acts the same but faster: for one thread, and until the weights change."""
+        return self
+
     def initial_memory(self, count: int) -> np.ndarray:
         """The recurrent state of `count` games, [count, M]; M is 0 for a feed-forward policy."""
 
@@ -89,7 +91,6 @@ class Plan(NamedTuple):
 
     steps: int  # of each game
     exploration: Exploration = NO_EXPLORATION
-    keep_activations: Version | None = None  # that of the weights, if the update can reuse them
 
 
 class Sampler(Stateful, Protocol):

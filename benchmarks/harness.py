@@ -5,6 +5,7 @@ import csv
 import json
 import os
 import platform
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -20,7 +21,9 @@ from agent.storage.logs import steps_logged
 
 ROOT = Path(__file__).parent.parent
 RESULTS = ROOT / "benchmarks" / "results"
-_LIBRARIES = ("tensorflow", "ale-py", "numpy", "scipy")
+GAMES = ("Pong", "MsPacman", "RoadRunner")
+WORST_GAME = "UpNDown"  # for the kernels: its whole screen scrolls
+_LIBRARIES = ("tensorflow", "numba", "ale-py", "numpy", "scipy")
 
 
 @contextlib.contextmanager
@@ -81,6 +84,14 @@ def rate(flags: Sequence[str], warmup: int, steps: int) -> tuple[float, float]:
         ]
     done, seconds = (rows[-1][name] - rows[0][name] for name in ("total_timesteps", "time_elapsed"))
     return round(done / seconds, 1), max(size for _, size in readings)
+
+
+def summary(ratios: dict[str, list[float]]) -> str:
+    """The median of each game's repeats, and the geometric mean of those of `GAMES`."""
+    medians = {game: statistics.median(each) for game, each in ratios.items()}
+    if medians.keys() >= set(GAMES):
+        medians["geometric mean"] = statistics.geometric_mean(medians[game] for game in GAMES)
+    return ", ".join(f"{name} {median:.2f}" for name, median in medians.items())
 
 
 def machine() -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Each learner's speed and memory on Pong, against those of an earlier commit.
+"""Each learner's speed, CPU time and memory, against those of an earlier commit.
 
 The machine's speed drifts by more than the differences sought. So both run at once and take turns:
 one is suspended while the other has the machine for a second.
@@ -9,7 +9,6 @@ import contextlib
 import itertools
 import os
 import signal
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -17,21 +16,26 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from agent.storage.logs import steps_logged
-from benchmarks.harness import ROOT, megabytes, save_entry
+import psutil
 
-RELEASED = "e696e5a"
+from agent.storage.logs import steps_logged
+from benchmarks.harness import GAMES, ROOT, WORST_GAME, megabytes, save_entry, summary
+
+RELEASED = "f30288e"
 TURN_SECONDS, POLL_SECONDS = 1.0, 0.02
 # Flags, steps of warm-up, and steps timed.
 WORK = {
-    "a2c": ("--alg a2c", 400, 12_000),
-    "acktr": ("--alg acktr", 1280, 12_800),
-    "ppo": ("--alg ppo", 1024, 5120),
+    "a2c": ("--alg a2c", 400, 8000),
+    "acktr": ("--alg acktr", 10_880, 12_800),
+    "ppo": ("--alg ppo", 1024, 4096),
     "dqn": ("--alg dqn --learning_starts 100", 200, 1600),
     "feudal": ("--alg feudal", 640, 7680),
     "meta": ("--alg meta", 640, 4800),
     "ars": ("--alg ars --directions 4", 1, 70_000),
-    "fast": ("--preset fast", 4000, 26_000),
+    "fast": ("--preset fast", 4000, 16_000),
+    "best": ("--preset best", 8000, 9000),  # the warm-up passes SOAP's first, frequent renewals
+    "impala": ("--alg a2c --network impala_cnn", 160, 1600),
+    "lstm": ("--alg a2c --network cnn_lstm", 400, 6000),
 }
 
 
@@ -43,6 +47,11 @@ class Contender:
     @property
     def steps(self) -> int:
         return steps_logged(self._run)
+
+    @property
+    def cpu_seconds(self) -> float:
+        parent = psutil.Process(self._process.pid)
+        return sum(sum(each.cpu_times()[:2]) for each in (parent, *parent.children()))
 
     def check(self) -> None:
         if self._process.poll() is not None:
@@ -78,17 +87,22 @@ def race(contenders: Sequence[Contender], until_step: int) -> None:
             each.take_turn(until_step)
 
 
-def compare(earlier: Path, name: str) -> dict[str, list[float]]:
-    """Steps per second and MB: then, and now."""
+def compare(earlier: Path, name: str, game: str) -> dict[str, list[float]]:
+    """Each measure then, and now."""
     own, warmup, steps = WORK[name]
-    flags = [*own.split(), "--env=Pong", "--log_interval=1", "--save_seconds=3600"]
+    flags = [*own.split(), f"--env={game}", "--log_interval=1", "--save_seconds=3600"]
     with contender(earlier, flags) as then, contender(ROOT, flags) as now:
-        race((then, now), warmup)
-        starts = {each: each.steps for each in (then, now)}
+        both = then, now
+        race(both, warmup)
+        starts = [(each.steps, each.cpu_seconds) for each in both]
         then.seconds = now.seconds = then.megabytes = now.megabytes = 0.0
-        race((then, now), warmup + steps)
-        rates = [round((each.steps - start) / each.seconds, 1) for each, start in starts.items()]
-        return {"steps_per_second": rates, "mb": [then.megabytes, now.megabytes]}
+        race(both, warmup + steps)
+        results: dict[str, list[float]] = {"steps_per_second": [], "steps_per_cpu_second": []}
+        for each, (first_step, cpu_before) in zip(both, starts, strict=True):
+            done, cpu_seconds = each.steps - first_step, each.cpu_seconds - cpu_before
+            results["steps_per_second"].append(round(done / each.seconds, 1))
+            results["steps_per_cpu_second"].append(round(done / cpu_seconds, 1))
+        return results | {"mb": [then.megabytes, now.megabytes]}
 
 
 @contextlib.contextmanager
@@ -104,17 +118,17 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help=f"default all: {', '.join(WORK)}")
     parser.add_argument("--against", default=RELEASED, help="a commit")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--games", nargs="+", default=[*GAMES, WORST_GAME])
     options = parser.parse_args()
-    results: dict[str, list[dict[str, list[float]]]] = {}
     with source_of(options.against) as earlier:
-        for _, name in itertools.product(range(options.repeats), options.names or WORK):
-            results.setdefault(name, []).append(compare(earlier, name))
-            print(f"{name}, then and now: {results[name][-1]}", flush=True)
-    for (name, runs), measure in itertools.product(results.items(), ("steps_per_second", "mb")):
-        ratios = [round(run[measure][1] / run[measure][0], 3) for run in runs]
-        print(f"{name} {measure}, now / then: median {statistics.median(ratios):.3f} of {ratios}")
-    for name, runs in results.items():
-        save_entry("regression", name, {"against": options.against, "runs": runs})
+        for name in options.names or WORK:
+            runs: dict[str, list[dict[str, list[float]]]] = {game: [] for game in options.games}
+            for _, game in itertools.product(range(options.repeats), runs):
+                runs[game].append(compare(earlier, name, game))
+            for measure, values in runs[options.games[0]][0].items():
+                ratios = {g: [e[measure][1] / e[measure][0] for e in runs[g]] for g in runs}
+                print(f"{name} {measure}, now / then: {summary(ratios)} (first: {values})")
+            save_entry("regression", name, {"against": options.against, "runs": runs})
 
 
 if __name__ == "__main__":

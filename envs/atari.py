@@ -9,6 +9,7 @@ from ale_py import Action, ALEInterface, LoggerMode, roms
 
 from envs.errors import BadInput
 from envs.names import title
+from envs.palette import brighter
 from envs.protocol import GameSpec, Outcome, Spaces
 from envs.wrapper_state import StatefulWrappers
 
@@ -70,7 +71,7 @@ class AtariGame:
         shapes = (screen, (*screen, 3)) if drawable else ()
         self._earlier_pictures = [np.zeros(shape, np.uint8) for shape in shapes]
         self.score = self.reward_sum = 0.0
-        self._life_lost = False
+        self._life_lost = self._numbered = False
         # Up to release 0.3, a fall to 0 lives was no lost life and hidden steps earned no reward.
         # A game that was saved in mid-play then can only be replayed under those rules.
         self.earlier_rules = False
@@ -82,6 +83,10 @@ class AtariGame:
     @property
     def info(self) -> dict[str, Any]:
         return {"lives": self.ale.lives(), "life_lost": self._life_lost}
+
+    def write_numbers_to(self, screens: np.ndarray) -> None:
+        """From now on, keep the last two screens in `screens`, as the console's colour numbers."""
+        self._screens, self._read_screen, self._numbered = list(screens), self.ale.getScreen, True
 
     def reset(self, seed: int) -> None:
         # reset_game() alone remembers earlier play in some games, Assault among them.
@@ -146,6 +151,8 @@ class AtariGame:
     def observe(self, out: np.ndarray) -> None:
         if self._spec.ram:
             np.divide(self.ale.getRAM(), np.float32(255), out=out)
+        elif self._numbered:
+            out[:] = brighter(self._screens[0], self._screens[1], self._spec.color)
         else:  # many games draw a sprite on every other frame only
             np.maximum(self._screens[0], self._screens[1], out=out)
 

@@ -9,10 +9,13 @@ import numpy as np
 from envs.buffers import Buffers
 from envs.games import describe, make_game
 from envs.info import info_numbers
-from envs.preprocess import advance_observations, clear_older_frames
-from envs.protocol import GameSpec
+from envs.palette import SCREEN, Shrinker
+from envs.preprocess import advance_observations, clear_older_frames, push_frames
+from envs.protocol import Game, GameSpec
 from envs.recordings import Recording
 from envs.seeds import Stream, derive_seed
+
+_LEAST_TO_SHRINK = 4  # with fewer games, finding what changed takes longer than it saves
 
 
 def _own_numbers(names: Sequence[str], own: Sequence[str]) -> Sequence[int]:
@@ -20,6 +23,19 @@ def _own_numbers(names: Sequence[str], own: Sequence[str]) -> Sequence[int]:
     if names == own:
         return range(len(own))
     return [own.index(name) if name in own else n % len(own) for n, name in enumerate(names)]
+
+
+def _shrinker_for(spec: GameSpec, games: Sequence[Game]) -> Shrinker | None:
+    """If all are NTSC games whose screens nothing else looks at."""
+    consoles = [game.console for game in games if game.console is game and game.console]
+    if len(consoles) < max(len(games), _LEAST_TO_SHRINK):
+        return None
+    if any(each.frame_shape[:2] != SCREEN for each in consoles):
+        return None
+    shrinker = Shrinker(len(games), spec.frame_size, spec.color)
+    for console, screens in zip(consoles, shrinker.screens, strict=True):
+        console.write_numbers_to(screens)
+    return shrinker
 
 
 class GameBatch:
@@ -37,6 +53,7 @@ class GameBatch:
         self._own_actions = [_own_numbers(names, game.action_names) for game in self._games]
         frames = [np.zeros(game.frame_shape, buffers.observations.dtype) for game in self._games]
         self._frames = np.stack(frames) if len({each.shape for each in frames}) == 1 else frames
+        self._shrinker = _shrinker_for(spec, self._games)
         self._numbers = [0] * len(slots)
         self._histories = [array("H") for _ in slots]
         self._wrappers_at_start = [""] * len(slots)
@@ -55,7 +72,6 @@ class GameBatch:
             )
         self._wrappers_at_start[row] = self._games[row].wrappers.get_state()
         self._games[row].reset(seed)
-        self._games[row].observe(self._frames[row])
         self._histories[row] = array("H")
         self._buffers.observations[row] = 0
         self._push(slice(row, row + 1))
@@ -68,7 +84,6 @@ class GameBatch:
             game, history = self._games[row], self._histories[row]
             history.append(action)
             outcomes.append((*game.step(self._own_actions[row][action]), game.score, len(history)))
-            game.observe(self._frames[row])
         self._push(slice(None))
         if out.info.size:
             out.info[:] = [info_numbers(game.info, self._spaces.info_keys) for game in self._games]
@@ -90,6 +105,11 @@ class GameBatch:
 
     def _push(self, rows: slice) -> None:
         observations, frames = self._buffers.observations[rows], self._frames[rows]
+        if self._shrinker:
+            push_frames(observations, self._shrinker.frames()[rows])
+            return
+        for game, frame in zip(self._games[rows], frames, strict=True):
+            game.observe(frame)
         if isinstance(frames, np.ndarray):
             advance_observations(observations, frames, self._spaces)
         else:  # a few games have taller screens
@@ -142,6 +162,8 @@ class GameBatch:
 
     def _fingerprint(self, row: int) -> int:
         game = self._games[row]
+        if self._shrinker:  # which has had no use for the whole frame
+            game.observe(self._frames[row])
         # A wrapper that remembers earlier games may show it in nothing but its rewards.
         totals = [game.score, game.reward_sum] if self._spec.wrappers else [game.score]
         return zlib.crc32(self._frames[row].tobytes() + np.array(totals, np.float64).tobytes())

@@ -22,37 +22,40 @@ def grey(frames: np.ndarray) -> np.ndarray:
     return ((frames @ _LUMA + 500) // 1000).astype(np.uint8)
 
 
-def color_preprocess(frames: np.ndarray, size: int) -> np.ndarray:
+def color_preprocess(frames: np.ndarray, size: int | tuple[int, int]) -> np.ndarray:
     """RGB [N, H, W, 3] -> uint8 [N, size, size, 3]: the grey, and Cb and Cr around 128."""
-    planes = np.moveaxis(resize(frames, size), -1, 1).reshape(len(frames), 3, -1)
-    mixed = np.rint(_Y_CB_CR @ planes.astype(np.float32) / 1000)
-    mixed[:, 1:] += 128
-    return np.moveaxis(mixed.clip(0, 255).astype(np.uint8).reshape(-1, 3, size, size), 1, -1)
+    planes = np.moveaxis(resize(frames, size), -1, 0)
+    mixed = np.rint(_Y_CB_CR @ planes.astype(np.float32, order="C").reshape(3, -1) / 1000)
+    mixed[1:] += 128
+    return np.moveaxis(mixed.clip(0, 255).astype(np.uint8).reshape(planes.shape), 0, -1)
 
 
-def resize(frames: np.ndarray, size: int) -> np.ndarray:
-    """[N, H, W] or [N, H, W, C], to uint8 squares.
+def resize(frames: np.ndarray, size: int | tuple[int, int]) -> np.ndarray:
+    """[N, H, W] or [N, H, W, C], to uint8 squares, or to a `size` of (rows, columns).
 
     An area resize: each output pixel is the rounded mean of the area that it covers, so a line
     one pixel wide cannot vanish. The sums are whole numbers that the float type holds exactly,
     so a frame's result cannot depend on the batch, the BLAS or the processor.
     """
     count, height, width, *channels = frames.shape
-    if height == width == size:
+    rows, columns = size if isinstance(size, tuple) else (size, size)
+    if (height, width) == (rows, columns):
         return frames.astype(np.uint8)
-    down, across, area = _area_weights(height, width, size)
+    down, across, area = _area_weights(height, width, rows, columns)
     sums = down @ frames.astype(down.dtype).reshape(-1, down.shape[1], frames[0, 0].size)
     if channels:
-        sums = np.moveaxis(sums.reshape(count, size, width, -1), -1, 1)
+        sums = np.moveaxis(sums.reshape(count, rows, width, -1), -1, 1)
     sums = sums.reshape(-1, across.shape[0]) @ across
     sums /= area
-    planes = np.rint(sums, out=sums).astype(np.uint8).reshape(count, *channels, size, size)
+    planes = np.rint(sums, out=sums).astype(np.uint8).reshape(count, *channels, rows, columns)
     return np.moveaxis(planes, 1, -1) if channels else planes
 
 
 @functools.cache
-def _area_weights(height: int, width: int, size: int) -> tuple[np.ndarray, np.ndarray, int]:
-    down, across = _overlaps(height, size), _overlaps(width, size).T
+def _area_weights(
+    height: int, width: int, rows: int, columns: int
+) -> tuple[np.ndarray, np.ndarray, int]:
+    down, across = _overlaps(height, rows), _overlaps(width, columns).T
     area = down.shape[1] * across.shape[0]
     dtype = np.float32 if 255 * area < 2**24 else np.float64
     return down.astype(dtype), np.ascontiguousarray(across, dtype), area

@@ -4,16 +4,29 @@ import sys
 import sysconfig
 import venv
 
+import numpy as np
 import pytest
 from hypothesis import settings
 
+from agent.algorithms.a2c import A2C
 from agent.training.backend import start_tensorflow
+from envs.protocol import Spaces
 from tests.helpers import ROOT, train_here
 
 start_tensorflow("cpu", threads=2, groups=2)  # as the product does, before any test imports it
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_sessionstart():
+    """Compile the kernels now, or the first test to use them would get a note on its stderr."""
+    config = A2C.Settings(network="cnn_fast")
+    network = A2C.build_network(config, Spaces((18, 18, 1), ("a",)))
+    stem = network.stem.snapshot(network.scaling, network.weights)
+    inputs = np.zeros((1, 1, 18, 18, 1), np.uint8), np.zeros((1, 1), int)
+    outputs, tape = stem.forward(*inputs, keep=True)
+    stem.backward(*inputs, tape, outputs)
 
 
 def pytest_addoption(parser):

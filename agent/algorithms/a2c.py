@@ -31,8 +31,6 @@ class A2C(ActorCritic):
     class Settings(ActorCriticSettings):
         """Those of openai/baselines on Atari, which are the defaults of every flag."""
 
-    on_policy = True
-
     def loss(self, output: Output, batch: Rollout, **weights: Tensor) -> Terms:
         return a2c_loss(output, batch, **weights)
 

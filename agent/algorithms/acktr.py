@@ -46,10 +46,6 @@ class ACKTR(A2C):
 
     config: Settings
 
-    @property
-    def on_policy(self) -> bool:  # type: ignore[override]
-        return self.config.one_step
-
     def loss(self, output: Output, batch: Rollout, **weights: Tensor) -> Terms:
         terms = super().loss(output, batch, **weights)
         if self.config.one_step:

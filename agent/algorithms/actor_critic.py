@@ -12,7 +12,7 @@ from agent.algorithms.optimizers import OptimizerSettings, build_optimizer
 from agent.algorithms.updater import Terms, Updater
 from agent.config.schema import setting
 from agent.config.settings import FINE_TUNING, Config
-from agent.experience.rollout import Rollout
+from agent.experience.rollout import Rollout, shuffled_steps
 from agent.interfaces import Metrics, Tensor
 from agent.networks.heads import Heads, actor_critic
 from agent.networks.network import Output
@@ -104,11 +104,13 @@ class ActorCritic(RolloutLearner):
         """One step on each shuffled minibatch of each pass. Returns the means of their metrics."""
         config, batch = self.config, self.batch_of(rollout)
         rate, coefficients = config.learning_rate(progress), self.loss_coefficients(batch, progress)
-        if not batch.memory.size:  # with memory, a minibatch is whole sequences
+        (steps, sequences), history = batch.actions.shape, []
+        if batch.memory.size:  # with memory, a minibatch is whole sequences
+            steps = 1
+        else:
             batch = batch.as_single_steps()
-        count, history = len(batch.memory), []
         for _ in range(passes):
-            for chosen in np.array_split(self.random.permutation(count), min(minibatches, count)):
+            for chosen in shuffled_steps((steps, sequences), minibatches, self.random):
                 own = self.standardized(batch, chosen)
                 history.append(self.updater.step(own, rate, chosen, **coefficients))
         means = {name: statistics.fmean(each[name] for each in history) for name in history[0]}

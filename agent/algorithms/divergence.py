@@ -26,8 +26,7 @@ class Divergence:
         inputs = {name: each[:1, self._games] for name, each in steps.items() if each is not None}
         inputs["memory"] = played.memory[self._games]
         if not self._compiled:
-            fuse = self._network.gains_from_xla(len(inputs["memory"]))
-            self._compiled = compiled(self._trace, like(inputs), fuse=fuse)
+            self._compiled = compiled(self._trace, like(inputs))
         return float(np.mean(self._compiled(inputs)))
 
     def _trace(self, inputs: dict[str, Tensor]) -> Tensor:

@@ -14,7 +14,15 @@ from agent.backend.stopwatch import Phase, timed
 from agent.backend.threads import ThreadPool
 from agent.config.settings import Config
 from agent.experience.rollout import Rollout
-from agent.interfaces import NO_EXPLORATION, Exploration, Metrics, Plan, State, TrainedPolicy
+from agent.interfaces import (
+    NO_EXPLORATION,
+    Exploration,
+    Metrics,
+    Plan,
+    Sampler,
+    State,
+    TrainedPolicy,
+)
 from agent.networks.builder import Builder, Features
 from agent.networks.graph import Graph
 from agent.networks.heads import further_graph, main_graph
@@ -66,7 +74,12 @@ class Learner:
         graph = cls.build_graph(config, spaces)
         with config.explaining_mistakes(spaces):
             return Network(
-                graph, spaces, config.seed, config.standardize_observations, config.keep_background
+                graph,
+                spaces,
+                config.seed,
+                config.standardize_observations,
+                config.keep_background,
+                config.kernels,
             )
 
     @classmethod
@@ -129,6 +142,9 @@ class Learner:
         """What to play after `steps`. `progress` is their share of the budget."""
         raise NotImplementedError
 
+    def play(self, sampler: Sampler, plan: Any, progress: float) -> Any:
+        return sampler.collect(self.policy, plan)
+
     def finish_iteration(self, plan: Any, played: Any, progress: float) -> Metrics:
         raise NotImplementedError
 
@@ -144,10 +160,6 @@ class Learner:
 
 class RolloutLearner(Learner):
     """Has `nsteps` of `num_env` games played by its network, and hands them to `learn`."""
-
-    # Whether its first update on a rollout takes the whole of it, with the weights that played it.
-    # That update can then skip its forward pass.
-    on_policy: ClassVar[bool] = False
 
     policy: NetworkPolicy
     random: np.random.Generator
@@ -195,8 +207,7 @@ class RolloutLearner(Learner):
 
     def plan_iteration(self, steps: int, progress: float) -> Plan:
         self.steps, self.random = steps, generator(self.config.seed, Stream.MINIBATCHES, steps)
-        keep = self.network.version if self.on_policy else None
-        return Plan(self.config.nsteps, self.exploration(progress), keep)
+        return Plan(self.config.nsteps, self.exploration(progress))
 
     def finish_iteration(self, plan: Plan, played: Rollout, progress: float) -> Metrics:
         self.steps += played.actions.size

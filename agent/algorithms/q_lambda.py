@@ -15,10 +15,11 @@ import numpy as np
 from agent.algorithms.actor_critic import BINS, RANGE
 from agent.algorithms.replay_learner import ReplayLearner, ReplaySettings
 from agent.algorithms.updater import Terms
+from agent.backend.compilation import compiled
 from agent.backend.lazy import tf
 from agent.backend.stopwatch import Phase, timed
 from agent.config.schema import setting
-from agent.experience.rollout import Rollout
+from agent.experience.rollout import Rollout, shuffled_steps
 from agent.interfaces import Metrics
 from agent.networks.graph import centred_places
 from agent.networks.heads import Heads, tilted_action_values
@@ -26,6 +27,8 @@ from agent.networks.network import Network, Output
 from agent.ops.critics import CategoricalCritic, value_bins
 from agent.ops.losses import pick
 from envs.protocol import Spaces
+
+_FRAMES_AT_ONCE = 144  # of the sequences whose values are needed; more would not fit in the cache
 
 
 class QLambdaSettings(ReplaySettings):
@@ -62,10 +65,20 @@ class QLambda(ReplayLearner):
         network.weights["value/bias"].assign(-0.5 * np.abs(centred_places(config.value_bins)))
         return network
 
+    def setup(self) -> None:
+        super().setup()
+        signature = self.network.observation_spec(None, None)
+        self._best_values = compiled(lambda frames: self.network(frames).values, signature)
+
     @timed(Phase.TARGETS)
     def _with_values(self, sequences: Rollout) -> Rollout:
         """Each observation's best action value, by the network as it is now."""
-        values = np.stack(self.network.pool.map(self.policy.values, list(sequences.observations)))
+        count, size = (
+            sequences.observations.shape[1],
+            max(1, _FRAMES_AT_ONCE // len(sequences.first)),
+        )
+        parts = [sequences.observations[:, n : n + size] for n in range(0, count, size)]
+        values = np.concatenate(self.network.pool.map(self._best_values, parts), axis=1)
         # Replay lacks a truncated episode's last observation. The value that stands in for it
         # makes the return of the last step equal to that step's own value.
         stand_in = (values[:-1] - sequences.rewards) / np.float32(self.config.gamma or 1)
@@ -92,7 +105,7 @@ class QLambda(ReplayLearner):
         config, rate = self.config, self.config.learning_rate(progress)
         sequences = self.replay.sequences(config.replay_ratio * config.num_env, self.random)
         batch = self.batch_of(self._with_values(sequences)).as_single_steps()
-        order = self.random.permutation(batch.actions.size)
-        minibatches = np.array_split(order, math.ceil(len(order) / config.batch_size))
+        count = math.ceil(batch.actions.size / config.batch_size)
+        minibatches = shuffled_steps(sequences.actions.shape, count, self.random)
         history = [self.updater.step(batch, rate, chosen) for chosen in minibatches]
         return {name: statistics.fmean(each[name] for each in history) for name in history[0]}

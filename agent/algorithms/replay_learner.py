@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 from agent.algorithms.learner import RolloutLearner
 from agent.algorithms.optimizers import OptimizerSettings, build_optimizer, optimizer_setting
+from agent.algorithms.overlap import Overlap
 from agent.algorithms.updater import Terms, Updater
 from agent.config.schema import setting
 from agent.experience.replay import Replay
 from agent.experience.rollout import Rollout
-from agent.interfaces import Exploration, Metrics, State
+from agent.interfaces import Exploration, Metrics, Plan, Sampler, State
 from agent.networks.network import Output
 from agent.ops.schedules import InverseLinearTimeDecay
 from envs.errors import BadInput
@@ -38,6 +39,7 @@ class ReplaySettings(OptimizerSettings):
     batch_size: int = setting(32, "transitions in an update", 1, 65_536)
     exploration_fraction: float = setting(0.1, "share of the budget over which epsilon falls from 1", 0, 1)
     exploration_final_eps: float = setting(0.01, "epsilon after that, and in evaluation", 0, 1, of_agent=True)
+    play_while_learning: bool = setting(False, "play the next rollout during the updates, on the weights from before them")
     # fmt: on
 
     @property
@@ -100,6 +102,7 @@ class ReplayLearner(RolloutLearner):
         )
         self.updater = Updater(self.network, self.loss, build_optimizer(config, self.network))
         self._no_metrics: Metrics = {}
+        self._overlap = Overlap(self.policy, config.view) if config.play_while_learning else None
 
     def loss(self, output: Output, batch: Any) -> Terms:
         raise NotImplementedError
@@ -119,10 +122,23 @@ class ReplayLearner(RolloutLearner):
     def exploration(self, progress: float) -> Exploration:
         return Exploration(self.config.extra_epsilon(progress))
 
+    def play(self, sampler: Sampler, plan: Plan, progress: float) -> Rollout | None:
+        if not self._overlap:
+            return sampler.collect(self.policy, plan)
+        new_steps = self.config.num_env * plan.steps
+        return self._overlap.play(sampler, plan, lambda: self._update_if_ready(new_steps, progress))
+
+    def _update_if_ready(self, new_steps: int, progress: float) -> Metrics:
+        ready = self.steps > self.config.learning_starts and self.replay.usable_rows
+        return self.learn_from_replay(new_steps, progress) if ready else {}
+
     def learn(self, rollout: Rollout, progress: float) -> Metrics:
         self.replay.add(rollout)
-        ready = self.steps > self.config.learning_starts and self.replay.usable_rows
-        if ready and (metrics := self.learn_from_replay(rollout.actions.size, progress)):
+        if self._overlap:
+            metrics = self._overlap.metrics
+        else:
+            metrics = self._update_if_ready(rollout.actions.size, progress)
+        if metrics:
             return metrics
         if not self._no_metrics:  # the first row of progress.csv fixes its columns
             names = [*self.updater.term_names(self.example_batch(rollout)), "grad_norm"]

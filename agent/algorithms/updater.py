@@ -45,24 +45,20 @@ class Updater:
         **scalars: Tensor,
     ) -> Metrics:
         """On all of `batch`, or on the sequences numbered in `minibatch`. Returns the terms."""
-        network, kept = self._network, getattr(batch, "activations", None)
+        network = self._network
         arrays: Any = map_batch(batch, np.asarray)
         shards: Sequence[slice | np.ndarray]
         if minibatch is None:
             shards = split_evenly(arrays.observations.shape[1], network.shard_count)
         else:
             shards = np.array_split(minibatch, min(network.shard_count, len(minibatch)))
-        layers = (
-            kept.layers if kept and kept.version == network.version and minibatch is None else ()
-        )
-        gradients, metrics = self._gradient(arrays, shards, scalars, layers)
+        gradients, metrics = self._gradient(arrays, shards, scalars)
         if (edited := getattr(batch, "edited", None)) and not edited & self._read_fields:
             warnings.warn(
                 f"replacing the batch's {' and '.join(sorted(edited))} has no effect, since the "
                 f"loss reads only its {', '.join(sorted(self._read_fields))}.",
                 stacklevel=1,
             )
-        network.updates += 1
         return metrics | self._optimizer.step(gradients, learning_rate, arrays)
 
     @timed(Phase.GRADIENTS)
@@ -71,20 +67,15 @@ class Updater:
         batch: Any,
         shards: Sequence[slice | np.ndarray],
         scalars: Mapping[str, float],
-        activations: Sequence[Sequence[Sequence[Tensor]]],
     ) -> tuple[list[Weights], Metrics]:
         """The shards' gradients, which add up to that of the mean loss, and each term's mean."""
-        sizes = [len(batch.observations[0, shard]) for shard in shards]
+        sizes = [len(np.arange(batch.observations.shape[1])[shard]) for shard in shards]
         numbers = {name: np.float32(value) for name, value in scalars.items()}
-        function = self._function(batch, numbers, bool(activations))
+        function = self._function(batch, numbers)
 
         def compute(index: int) -> tuple[Weights, Metrics, Terms]:
-            layers = zip(*activations[index], strict=True) if activations else ()
             gradients, means, per_step = function(
-                select(batch, shards[index]),
-                np.float32(sizes[index] / sum(sizes)),
-                numbers,
-                [tf.concat(steps, axis=0) for steps in layers],
+                select(batch, shards[index]), np.float32(sizes[index] / sum(sizes)), numbers
             )
             return gradients, {name: float(mean) for name, mean in means.items()}, per_step
 
@@ -98,31 +89,24 @@ class Updater:
 
     def term_names(self, batch: NamedTuple) -> list[str]:
         """The loss's own among what `step` would return for a batch like this one."""
-        _, means, _ = self._function(map_batch(batch, np.asarray), {}, False).layout
+        _, means, _ = self._function(map_batch(batch, np.asarray), {}).layout
         return [name for name in means if name != "loss"]
 
-    def _function(self, batch: Any, scalars: Mapping[str, object], reusing: bool) -> Call:
+    def _function(self, batch: Any, scalars: Mapping[str, object]) -> Call:
         absent = [field is None for field in batch]
-        variant = (type(batch), *absent, *getattr(batch, "extras", ()), reusing, *scalars)
+        variant = (type(batch), *absent, *getattr(batch, "extras", ()), *scalars)
         if variant not in self._compiled:
-            kept = [floats(None, *node.shape) for node in self._network.kept_layers if reusing]
             numbers = dict.fromkeys(scalars, floats())
-            self._compiled[variant] = compiled(
-                self._trace, signature_of(batch), floats(), numbers, kept
-            )
+            self._compiled[variant] = compiled(self._trace, signature_of(batch), floats(), numbers)
         return self._compiled[variant]
 
-    def _trace(
-        self, batch: Any, share: Tensor, scalars: Terms, activations: list[Tensor]
-    ) -> tuple[Weights, Terms, Terms]:
+    def _trace(self, batch: Any, share: Tensor, scalars: Terms) -> tuple[Weights, Terms, Terms]:
         network, weights = self._network, self._network.weights
         memory, first = getattr(batch, "memory", None), getattr(batch, "first", None)
         noise = getattr(batch, "extras", {}).get("noise")
         game_ids = getattr(batch, "game_ids", None)
         with tf.GradientTape() as tape:
-            output = network(
-                batch.observations, memory, first, noise, game_ids=game_ids, activations=activations
-            )
+            output = network(batch.observations, memory, first, noise, game_ids=game_ids)
             terms = self._loss(output, batch, **scalars)
             if not isinstance(terms, dict) or "loss" not in terms:
                 raise TypeError('a loss must return a dictionary of tensors, one of them "loss"')

@@ -9,7 +9,7 @@ import numpy as np
 
 from agent.api.parts import NamedParts, part_names
 from agent.backend.lazy import import_tensorflow, tf
-from agent.display.terminal import warn
+from agent.backend.messages import warn
 from agent.storage.checkpoint import Checkpoint, choose_checkpoint
 from agent.training import backend
 from agent.training.transfer import of_one_game

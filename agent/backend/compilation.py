@@ -1,7 +1,6 @@
 """Compiling a function once, for every batch size."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from agent.backend.lazy import tf
@@ -78,11 +77,6 @@ class Call:
         if self.layout is None:
             return None
         return outputs if self._flat else tf.nest.pack_sequence_as(self.layout, outputs)
-
-
-def has_avx512() -> bool:
-    processor = Path("/proc/cpuinfo")
-    return processor.exists() and b"avx512f" in processor.read_bytes().split()
 
 
 def scan(step: Callable[[Any, Any], Any], inputs: Any, initial: Any) -> Any:

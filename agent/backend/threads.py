@@ -14,25 +14,23 @@ class ThreadPool:
     """The number of threads changes when jobs run, never what they compute."""
 
     def __init__(self, count: int = 1) -> None:
-        self._count = count
+        self.count = count
         self._pool = ThreadPoolExecutor(max(1, count - 1), thread_name_prefix="pool")
 
     def map(self, function: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
         """Results in the order of `jobs`. The caller's thread does the first of them."""
 
         def run(thread: int) -> list[Result]:
-            return [function(job) for job in jobs[thread :: self._count]]
+            return [function(job) for job in jobs[thread :: self.count]]
 
-        others = [
-            self._pool.submit(run, thread) for thread in range(1, min(self._count, len(jobs)))
-        ]
+        others = [self._pool.submit(run, thread) for thread in range(1, min(self.count, len(jobs)))]
         try:
             results = [run(0)]
         finally:
             with timed(Phase.WAITING):
                 wait(others)  # no job is still running when an error reaches the caller
         results += [future.result() for future in others]
-        return [results[job % self._count][job // self._count] for job in range(len(jobs))]
+        return [results[job % self.count][job // self.count] for job in range(len(jobs))]
 
     def close(self) -> None:
         self._pool.shutdown()

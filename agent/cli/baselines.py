@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+from agent.backend.messages import note
 from agent.config.learners import find_learner
 from agent.config.schema import Setting, keyword
 from agent.config.settings import Config
-from agent.display.terminal import note
 from envs.errors import BadInput
 
 _ANY = None

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from agent.backend.messages import set_verbosity
 from agent.config.schema import Setting
-from agent.display.terminal import set_verbosity
 from envs.errors import BadInput
 
 HELP = """\

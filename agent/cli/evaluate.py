@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
+from agent.backend.messages import note, warn
 from agent.cli.agents import AgentOptions, Player, open_agent
 from agent.cli.flags import Parser, parse_flags
 from agent.config.machine import usable_cores
@@ -19,7 +20,7 @@ from agent.config.settings import Config
 from agent.display import summaries
 from agent.display.scene import SceneMaker
 from agent.display.spectators import SpectatorGroup
-from agent.display.terminal import ProgressBar, note, warn
+from agent.display.terminal import ProgressBar
 from agent.display.video import VideoRecorder, check_recordable
 from agent.display.viewer import PacedViewer
 from agent.interfaces import FinishedGame, Policy, TrainedPolicy

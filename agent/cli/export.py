@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from agent.backend.messages import warn
 from agent.cli.flags import Parser, parse_flags
 from agent.config.schema import setting, settings_of
-from agent.display.terminal import warn
 from agent.export.metadata import wrappers_left_out
 from agent.export.normalizer import (
     NORMALIZE_OBSERVATION,

@@ -12,10 +12,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+from agent.backend.messages import note
 from agent.cli.studies import FLAGS, parse_study
 from agent.config.schema import Setting
 from agent.display.summaries import count, protocol
-from agent.display.terminal import note, say
+from agent.display.terminal import say
 from agent.storage.atomic import check_writable
 from agent.storage.locks import claim
 from agent.study.dry_run import describe

@@ -11,10 +11,11 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
+from agent.backend.messages import note
 from agent.cli.studies import FLAGS, parse_study
 from agent.config.files import read_toml
 from agent.display.summaries import count
-from agent.display.terminal import note, say
+from agent.display.terminal import say
 from agent.storage.atomic import check_writable
 from agent.storage.locks import claim
 from agent.study.dry_run import describe_search

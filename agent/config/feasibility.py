@@ -44,7 +44,9 @@ def check_training(config: Config, spaces: Spaces) -> None:
         )
     if games := len(spaces.own_actions):
         if not config.several_games:
-            raise BadInput(f"{config.alg} trains on one game: use a2c, acktr or ppo for several.")
+            raise BadInput(
+                f"{config.alg} trains on one game: use --alg a2c, acktr or ppo for several."
+            )
         if config.num_env % games:
             raise BadInput(f"num_env ({config.num_env}) must be a multiple of the {games} games.")
         if config.stop_score is not None and (odd := without_human_score(config.env.split("+"))):

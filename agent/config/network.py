@@ -28,6 +28,7 @@ class NetworkSettings:
     value_network: str | None = setting(None, "whether the value shares the policy's torso; default copy for mlp, else shared", choices=("shared", "copy"), only=("critic",), shapes=True)
     standardize_observations: bool = setting(False, "standardise each pixel or feature by running statistics", shapes=True)
     keep_background: bool = setting(False, "standardise the stack's oldest frame as a whole, so that walls stay in it", only=("pixels",), when={"standardize_observations": (True,)}, shapes=True)
+    kernels: bool = setting(True, "on a CPU, run the leading convolutions in our own kernels; false leaves them to TensorFlow", only=("pixels",))
     # fmt: on
 
     @property

@@ -1,7 +1,6 @@
-"""Messages and the progress bar."""
+"""Results, tables and the progress bar."""
 
 import contextlib
-import logging
 import math
 import os
 import sys
@@ -13,8 +12,6 @@ from datetime import timedelta
 from types import TracebackType
 from typing import Any, TextIO
 
-from absl import logging as absl_logging
-from absl.logging import converter
 from rich.console import Console, RenderableType
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 from rich.text import Text
@@ -46,25 +43,6 @@ def hold_back_standard_error() -> Iterator[None]:
 
 def say(message: str) -> None:
     print(message, flush=True)
-
-
-class _ToStandardError(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        word = {logging.WARNING: "warning", logging.INFO: "note"}.get(record.levelno, "detail")
-        print(f"{word}: {record.getMessage()}", file=sys.stderr, flush=True)
-
-
-# Beneath absl's logger, but with a level and a handler of its own: that one is the caller's too.
-_log = absl_logging.get_absl_logger().getChild("atari_agent")
-_log.addHandler(_ToStandardError())
-_log.setLevel(logging.INFO)
-_log.propagate = False
-detail, note, warn = _log.debug, _log.info, _log.warning
-
-
-def set_verbosity(level: int) -> None:
-    """As absl counts: -1 is warnings alone, 0 adds notes, and 1 details."""
-    _log.setLevel(converter.absl_to_standard(level))
 
 
 def table(rows: Sequence[Sequence[str]], left: int = 1) -> list[str]:

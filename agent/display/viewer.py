@@ -13,9 +13,9 @@ from multiprocessing import Pipe
 
 import numpy as np
 
+from agent.backend.messages import warn
 from agent.display.joystick import Joystick
 from agent.display.scene import Scene, SceneMaker
-from agent.display.terminal import warn
 from agent.interfaces import StepView
 from envs.errors import BadInput
 from envs.processes import receive, send, spawn

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from agent.interfaces import Decision
+from agent.interfaces import Decision, Policy
 from agent.ops.sampling import choose_actions
 
 
-class RandomPolicy:
+class RandomPolicy(Policy):
     def __init__(self, num_actions: int) -> None:
         self._num_actions = num_actions
 

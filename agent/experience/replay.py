@@ -66,9 +66,14 @@ class Replay:
     def add(self, rollout: Rollout) -> None:
         frames = self._spaces.stored_part(rollout.observations)
         for t in range(len(rollout.actions)):
-            for name, column in self._ring.items():
-                source = frames if name == "frames" else getattr(rollout, name)
-                column[self._added % self._size] = source[t]
+            row = self._added % self._size
+            for name in self._ring.keys() - {"frames"}:
+                self._ring[name][row] = getattr(rollout, name)[t]
+            if self._spaces.builds_stacks:
+                for channel in range(frames.shape[-1]):  # NumPy is slow along a short last axis
+                    self._ring["frames"][row, ..., channel] = frames[t, ..., channel]
+            else:
+                self._ring["frames"][row] = frames[t]
             self._added += 1
 
     @property

@@ -2,26 +2,19 @@
 
 import functools
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from agent.backend.compilation import compiled, floats
 from agent.backend.lazy import tf
-from agent.interfaces import Tensor, Version
+from agent.interfaces import Tensor
 from agent.ops.returns import bootstrap_time_limits, generalized_advantages
 from agent.ops.statistics import standardize
 
 # A `Rollout`, or any named tuple of arrays [T, B, ...] that has `observations`.
 AnyBatch = TypeVar("AnyBatch", bound=NamedTuple)
-
-
-class Activations(NamedTuple):
-    """What the hidden layers put out while acting, so that an update can skip its forward pass."""
-
-    version: Version  # of the weights that acted
-    layers: list[list[Sequence[Tensor]]]  # by group of games, then by step
 
 
 class Estimator(NamedTuple):
@@ -51,7 +44,6 @@ class _Fields(NamedTuple):
     returns: Tensor = None  # [T, B]
     advantages: Tensor = None  # [T, B]
     extras: dict[str, Tensor] = {}  # noqa: RUF012  [T, B, ...] each; for a loss of one's own
-    activations: Activations | None = None
     game_ids: Tensor = None  # [T+1, B], if the run has several games
     estimator: Estimator | None = None
     edited: frozenset[str] | None = None  # the fields replaced since it got its returns
@@ -65,7 +57,7 @@ class Rollout(_Fields):
     @staticmethod
     def of(rollout: "Rollout", gamma: float, lam: float = 1.0) -> "Rollout":
         """With generalised advantages and their returns, which are n-step ones if `lam` is 1."""
-        arrays = map_batch(rollout, np.asarray)._replace(activations=rollout.activations)
+        arrays = map_batch(rollout, np.asarray)
         if len(arrays.values) != len(arrays.rewards) + 1:
             raise ValueError("values must have one row more than rewards, as in a fresh rollout")
         estimator = Estimator(gamma, lam, arrays.values)
@@ -113,10 +105,8 @@ class Rollout(_Fields):
     old_log_policy = property(lambda self: self.log_policy)
 
     def _replace(self, **changes: Tensor) -> "Rollout":
-        """Whatever was computed from a changed field follows it, or is dropped."""
+        """Whatever was computed from a changed field follows it."""
         fields = {name.removeprefix("old_"): value for name, value in changes.items()}
-        if fields.keys() & _NETWORK_INPUTS:
-            fields.setdefault("activations", None)
         changed = self._with(**fields)
         if self.returns is None:
             return changed
@@ -145,10 +135,9 @@ class Rollout(_Fields):
 
 
 Batch = Rollout  # its name in a loss
-_NETWORK_INPUTS = {"observations", "first", "memory", "game_ids"}
 _OUTCOMES = {"rewards", "terminated", "truncated", "final_values"}
 _ESTIMATES = {"returns", "advantages"}
-_NOT_ARRAYS = ("activations", "estimator", "edited")
+_NOT_ARRAYS = ("estimator", "edited")
 
 
 def _advantages(gamma: Tensor, lam: Tensor, *outcomes: Tensor) -> Tensor:
@@ -168,7 +157,7 @@ def map_batch(
     of_steps: Callable[[Tensor], Tensor],
     of_memory: Callable[[Tensor], Tensor] = np.asarray,
 ) -> AnyBatch:
-    """Transform every array. The result holds nothing else, such as kept activations."""
+    """Transform every array. The result holds nothing else, such as its estimator."""
 
     def mapped(name: str, field: Tensor) -> Tensor:
         if field is None or name in _NOT_ARRAYS:
@@ -178,6 +167,18 @@ def map_batch(
         return of_memory(field) if name == "memory" else of_steps(field)
 
     return batch._make(map(mapped, batch._fields, batch))
+
+
+def shuffled_steps(
+    shape: tuple[int, ...], count: int, random: np.random.Generator
+) -> list[np.ndarray]:
+    """Up to `count` random minibatches of the steps [T, B], numbered as in `as_single_steps`.
+
+    Within each, the steps of one sequence stand together, as the kernels gain from similar frames.
+    """
+    steps, sequences = shape
+    parts = np.array_split(random.permutation(steps * sequences), min(count, steps * sequences))
+    return [part[np.lexsort((part, part % sequences))] for part in parts]
 
 
 def select(batch: AnyBatch, sequences: slice | np.ndarray) -> AnyBatch:

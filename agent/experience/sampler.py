@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from agent.backend.threads import ThreadPool
-from agent.experience.rollout import Activations, Rollout
+from agent.experience.rollout import Rollout
 from agent.experience.unrolling import GroupResult, RandomDraws, empty_rollout, unroll_group
 from agent.interfaces import FinishedGame, Metrics, Plan, Sampler, Spectator, State, TrainedPolicy
 from envs.errors import RunFailure
@@ -104,7 +104,7 @@ class RolloutSampler(StepCounter, abc.ABC):
         rollout = empty_rollout(self._spaces, plan.steps, self._memory)
         random = generator(self._seed, Stream.TRAINING_ACTIONS, self.steps)
         randomness = RandomDraws(random.random(rollout.actions.shape), plan.exploration)
-        results = self._fill(rollout, policy, randomness, bool(plan.keep_activations))
+        results = self._fill(rollout, policy, randomness)
         check_rewards(rollout.rewards)
         self._memory = np.concatenate([result.memory for result in results])
         game_ends = sorted(end for result in results for end in result.game_ends)
@@ -114,11 +114,7 @@ class RolloutSampler(StepCounter, abc.ABC):
         self.steps += rollout.actions.size
         if plan.exploration.noise is not None:
             rollout.extras["noise"] = plan.exploration.noise
-        if not plan.keep_activations:
-            return rollout
-        rollout.observations.flags.writeable = False  # a change must go through `_replace`
-        layers = [result.activations for result in results]
-        return rollout._replace(activations=Activations(plan.keep_activations, layers))
+        return rollout
 
     def get_state(self) -> State:
         return super().get_state() | {"memory": self._memory.copy(), "games": self._save_games()}
@@ -137,7 +133,7 @@ class RolloutSampler(StepCounter, abc.ABC):
 
     @abc.abstractmethod
     def _fill(
-        self, rollout: Rollout, policy: TrainedPolicy, randomness: RandomDraws, keep: bool
+        self, rollout: Rollout, policy: TrainedPolicy, randomness: RandomDraws
     ) -> list[GroupResult]: ...
 
     @abc.abstractmethod
@@ -162,12 +158,12 @@ class LocalSampler(RolloutSampler):
         self._games, self._threads, self._spectator = games, threads, spectator
 
     def _fill(
-        self, rollout: Rollout, policy: TrainedPolicy, randomness: RandomDraws, keep: bool
+        self, rollout: Rollout, policy: TrainedPolicy, randomness: RandomDraws
     ) -> list[GroupResult]:
         def play(index: int) -> GroupResult:
             group, spectator = self._games.groups[index], None if index else self._spectator
             draws = randomness.of(group.games)
-            return unroll_group(rollout, group.games, group, policy, draws, keep, spectator)
+            return unroll_group(rollout, group.games, group, policy, draws, spectator)
 
         return self._threads.map(play, range(len(self._groups)))
 

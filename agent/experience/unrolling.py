@@ -1,6 +1,5 @@
 """One group of games through one rollout, wherever that runs."""
 
-from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -15,7 +14,6 @@ from agent.interfaces import (
     Policy,
     Spectator,
     StepView,
-    Tensor,
 )
 from agent.ops.sampling import choose_actions, log_mixture
 from envs.buffers import Group
@@ -42,7 +40,6 @@ class GroupResult(NamedTuple):
     memory: np.ndarray  # [n, M], the recurrent state afterwards
     game_ends: list[GameEnd]
     info: np.ndarray  # [T, n, keys]
-    activations: list[Sequence[Tensor]]  # by step, if they are kept
 
 
 def empty_rollout(spaces: Spaces, steps: int, memory: np.ndarray) -> Rollout:
@@ -71,13 +68,13 @@ def unroll_group(
     group: Group,
     policy: Policy,
     randomness: RandomDraws,
-    keep_activations: bool = False,
     spectator: Spectator | None = None,
 ) -> GroupResult:
     """Fill the rollout's columns `games`."""
-    now, game_ends, activations = group.buffers, [], []
+    now, game_ends = group.buffers, []
     memory, (epsilon, noise) = rollout.memory[games], randomness.exploration
     info = np.empty((len(randomness.uniform), *now.info.shape))
+    policy = policy.snapshot()
     act = policy.act if rollout.game_ids is None else partial(policy.act, game_ids=now.game_ids)
     for t, draws in enumerate(randomness.uniform):
         rollout.observations[t, games], rollout.first[t, games] = now.observations, now.first
@@ -98,8 +95,6 @@ def unroll_group(
         rollout.terminated[t, games] = now.terminated
         rollout.truncated[t, games] = now.truncated
         info[t] = now.info
-        if keep_activations:
-            activations.append(decision.activations)
         if now.truncated.any():
             final = act(now.final_observations, memory, np.zeros_like(now.first), None)
             rollout.final_values[t, games] = np.where(now.truncated, final.values, 0)
@@ -108,7 +103,7 @@ def unroll_group(
             game_ends.append((t, games.start + row, FinishedGame(*result)))
     rollout.observations[-1, games], rollout.first[-1, games] = now.observations, now.first
     rollout.values[-1, games] = act(now.observations, memory, now.first, None).values
-    return GroupResult(memory, game_ends, info, activations)
+    return GroupResult(memory, game_ends, info)
 
 
 def show_step(

@@ -2,6 +2,7 @@
 
 import json
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import tensorflow as tf
@@ -17,7 +18,7 @@ from envs.errors import DISK_FULL
 
 def write_saved_model(checkpoint: Checkpoint, path: Path, normalizer: Normalizer | None) -> None:
     config, epsilon = checkpoint.config, checkpoint.config.greedy_epsilon
-    network = learner_of(config).build_network(config, checkpoint.spaces)
+    network = learner_of(config).build_network(replace(config, kernels=False), checkpoint.spaces)
     NetworkPolicy(network, epsilon).set_state(checkpoint.policy)
 
     def probabilities(logits: Tensor) -> Tensor:

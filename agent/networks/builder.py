@@ -82,7 +82,8 @@ class Builder:
         """A convolution, with no activation. `padding` is "valid" or "same"."""
         sides, name = _slide(x, size, stride, padding), self._name("conv")
         self._weights |= layer_specs(name, (size, size, x.shape[2], _count(filters)), gain)
-        return self.node("conv", [x], (*sides, filters), name, stride=stride, padding=padding)
+        shape = (*sides, filters)
+        return self.node("conv", [x], shape, name, size=size, stride=stride, padding=padding)
 
     def dense(self, x: Features, units: int, gain: float = RELU_GAIN, name: str = "") -> Features:
         """A fully connected layer on all of `x`, with no activation."""

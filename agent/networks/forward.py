@@ -1,19 +1,18 @@
 """One pass through a `Graph` in TensorFlow."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from agent.backend.lazy import tf
 from agent.interfaces import LayerTrace, Tensor, Weights
 from agent.networks.graph import Graph, Node, centred_places, coordinate_grid
-from agent.networks.layers import conv, fc, layer_norm, reused_relu
+from agent.networks.layers import conv, fc, layer_norm
 from agent.networks.recurrent import lstm
 
 
 class Pass(NamedTuple):
     outputs: dict[str, Tensor]  # [T B, ...] each
     memory: Tensor  # [B, M], after the last step
-    activations: list[Tensor]  # what each ReLU put out
     traces: dict[str, LayerTrace]  # by layer, for K-FAC
 
 
@@ -23,34 +22,30 @@ def forward(
     weights: Weights,
     memory: Tensor = None,
     first: Tensor = None,
-    activations: Sequence[Tensor] = (),
+    known: Mapping[int, Tensor] | None = None,
 ) -> Pass:
     """`inputs` are [T B, ...]. Only an LSTM reads `memory` [B, M] and `first` [T, B].
 
-    `activations` may be those of an earlier pass on the same inputs and weights.
+    `known` has the values of the nodes that are not to be computed, by their places.
     """
     values, traces = [inputs], {}
-    relus: list[Tensor] = []
     memories: list[Tensor] = []
-    for node in graph.nodes[1:]:
+    for own_place, node in enumerate(graph.nodes[1:], start=1):
+        if known and own_place in known:
+            values.append(known[own_place])
+            continue
         parts, name = [values[place] for place in node.inputs], node.name
         match node.op:
             case "conv":
                 kernel, bias = weights[f"{name}/kernel"], weights[f"{name}/bias"]
-                x, traces[name] = conv(parts[0], kernel, bias, **node.options)
+                stride, padding = node.options["stride"], node.options["padding"]
+                x, traces[name] = conv(parts[0], kernel, bias, stride, padding)
             case "dense":
                 x, traces[name] = fc(parts[0], weights[f"{name}/kernel"], weights[f"{name}/bias"])
             case "norm" if name:
                 normal = layer_norm(parts[0])
                 x = normal * weights[f"{name}/gain"] + weights[f"{name}/shift"]
                 traces[name] = LayerTrace(normal, x, (1, 1))
-            case "relu":
-                x = (
-                    reused_relu(parts[0], activations[len(relus)])
-                    if activations
-                    else tf.nn.relu(parts[0])
-                )
-                relus.append(x)
             case "lstm":
                 steps, batch = tf.shape(first)[0], tf.shape(first)[1]
                 own = tf.split(memory, graph.memory_sizes, axis=1)[len(memories)]
@@ -64,7 +59,7 @@ def forward(
                 x = _without_weights(node, *parts)
         values.append(x)
     outputs = {name: values[place] for name, place in graph.outputs.items()}
-    return Pass(outputs, tf.concat(memories, axis=1) if memories else memory, relus, traces)
+    return Pass(outputs, tf.concat(memories, axis=1) if memories else memory, traces)
 
 
 def _without_weights(node: Node, x: Tensor, *others: Tensor) -> Tensor:
@@ -72,6 +67,8 @@ def _without_weights(node: Node, x: Tensor, *others: Tensor) -> Tensor:
     match node.op:
         case "tanh" | "sigmoid" | "add" | "multiply":
             return getattr(tf.math, node.op)(x, *others)
+        case "relu":
+            return tf.nn.relu(x)
         case "scale":
             return options["factor"] * x
         case "norm":

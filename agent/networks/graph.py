@@ -64,6 +64,16 @@ class Graph(NamedTuple):
         return [2 * node.shape[0] for node in self.find("lstm")]
 
 
+def stem_places(graph: Graph) -> list[int]:
+    """The leading nodes that the kernels can run. Only a convolution may read the observation."""
+    places: dict[int, None] = {}
+    for place, node in enumerate(graph.nodes):
+        known = [each in places or (each == 0 and node.op == "conv") for each in node.inputs]
+        if node.op in ("conv", "pool", "relu", "add", "coordinates") and all(known):
+            places[place] = None
+    return list(places)
+
+
 def layer_specs(name: str, kernel: Shape, gain: float) -> dict[str, WeightSpec]:
     return {
         f"{name}/kernel": WeightSpec(kernel, True, gain),

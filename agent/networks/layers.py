@@ -1,7 +1,7 @@
 """Convolutions and dense layers, as pure functions of their weights."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -61,19 +61,3 @@ def layer_norm(values: Tensor) -> Tensor:
     centred = values - tf.reduce_mean(values, axis=-1, keepdims=True)
     variance = tf.reduce_mean(tf.square(centred), axis=-1, keepdims=True)
     return centred * tf.math.rsqrt(variance + NORM_EPSILON)
-
-
-def reused_relu(inputs: Tensor, outputs: Tensor) -> Tensor:
-    """A ReLU that is told its `outputs`, from an earlier pass with the same weights.
-
-    Gradients flow as usual, but nothing needs the value of `inputs`, so TensorFlow prunes the
-    layer's forward product.
-    """
-
-    @tf.custom_gradient
-    def relu(_: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
-        return tf.identity(outputs), lambda upstream: tf.raw_ops.ReluGrad(
-            gradients=upstream, features=outputs
-        )
-
-    return relu(inputs)

@@ -1,27 +1,24 @@
 """A graph with its weights and its scaling of observations, unrolled over time."""
 
 import copy
-import math
 import zlib
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from agent.backend.compilation import has_avx512
 from agent.backend.lazy import tf
 from agent.backend.threads import ThreadPool
 from agent.backend.variables import variables_of
-from agent.interfaces import LayerTrace, Tensor, Version, Weights
-from agent.networks.forward import forward
-from agent.networks.graph import Graph
+from agent.interfaces import LayerTrace, Tensor, Weights
+from agent.networks.forward import Pass, forward
+from agent.networks.graph import Graph, stem_places
 from agent.networks.layers import initial_weights
 from agent.networks.standardizer import Standardizer
 from agent.ops.critics import CategoricalCritic, Critic, ScalarCritic
 from envs.protocol import Spaces
 from envs.seeds import Stream, generator
 
-_FEW_PIXELS = 100_000  # eight stacks of 42x42, or three of 84x84
 _BARRED = -1e4  # added to the logit of an action that a game lacks
 
 
@@ -29,7 +26,6 @@ class Output(NamedTuple):
     heads: dict[str, Tensor]  # [T, B, ...] each
     features: Tensor = None  # [T, B, F]: what the policy's head reads
     memory: Tensor = None  # [B, M], after the last step
-    activations: Sequence[Tensor] = ()  # [T B, ...] each
     traces: dict[str, LayerTrace] = {}  # noqa: RUF012
     bins: Sequence[float] = ()  # the values of a categorical critic's
 
@@ -64,7 +60,10 @@ class Network:
         seed: int,
         standardize: bool,
         keep_background: bool = False,
+        kernels: bool = False,
     ) -> None:
+        """With `kernels`, a CPU runs the leading convolutions in those of agent/kernels."""
+        self._kernels = kernels and spaces.pixels and not tf.config.get_visible_devices("GPU")
         self.spaces, self._seed = spaces, seed
         self.standardizer = Standardizer(spaces, keep_background) if standardize else None
         self.pool, self.shard_count = ThreadPool(), 1  # a batch goes through it in shards
@@ -72,9 +71,15 @@ class Network:
         self._build("", graph, generator(seed, Stream.WEIGHTS))
 
     def _build(self, name: str, graph: Graph, random: np.random.Generator) -> None:
-        self.name, self.graph, self.updates = name, graph, 0
+        self.name, self.graph = name, graph
         self.frozen: Collection[str] = ()  # layers that get no gradient
-        self.memory_size, self.kept_layers = sum(graph.memory_sizes), graph.find("relu")
+        self.memory_size, self.stem = sum(graph.memory_sizes), None
+        if self._kernels and stem_places(graph):
+            from agent.networks.stem import KernelStem  # Numba takes half a second to load
+
+            self.stem = KernelStem(graph)
+            shape = (len(self.spaces.own_actions) or 1, *self.spaces.observation_shape)
+            self._plain_scaling = tf.zeros(shape), tf.fill(shape, 1 / 255)
         self.weights = variables_of(initial_weights(graph.weights, random))
         self.family[name] = self
         if graph.find("tensorflow"):  # a user's own code, whose mistakes should show at once
@@ -92,22 +97,15 @@ class Network:
         return other
 
     @property
-    def version(self) -> Version:
-        return self.name, self.updates
-
-    @property
     def bins(self) -> Sequence[float]:
         """The values of a categorical critic's bins. A scalar critic has none."""
         return next((node.options["bins"] for node in self.graph.find("expectation")), ())
 
-    def gains_from_xla(self, count: int) -> bool:
-        """XLA costs less for each call. Without AVX-512, oneDNN costs less for each frame.
-
-        XLA may not know every operation of a user's own.
-        """
-        few = count * math.prod(self.spaces.observation_shape) <= _FEW_PIXELS
-        known = bool(self.graph.find("conv")) and not self.graph.find("tensorflow")
-        return known and (few or has_avx512())
+    @property
+    def convolves_in_tensorflow(self) -> bool:
+        in_kernels = stem_places(self.graph) if self.stem else []
+        nodes = enumerate(self.graph.nodes)
+        return any(node.op in ("conv", "tensorflow") and n not in in_kernels for n, node in nodes)
 
     def __call__(
         self,
@@ -118,9 +116,14 @@ class Network:
         *,
         game_ids: Tensor = None,
         weights: Weights | None = None,
-        activations: Sequence[Tensor] = (),
+        traces: bool = False,
+        stem_outputs: Tensor = None,
     ) -> Output:
-        """Unroll over observations [T, B, ...], on the network's own weights or supplied ones."""
+        """Unroll over observations [T, B, ...], on the network's own weights or supplied ones.
+
+        With `traces`, TensorFlow runs every layer, so that the output has the traces of all.
+        `stem_outputs` are those of the kernels, if they have run already.
+        """
         if tuple(observations.shape[2:]) != (shape := self.spaces.observation_shape):
             raise ValueError(
                 f"expected observations {('T', 'B', *shape)}, not {observations.shape}"
@@ -128,8 +131,9 @@ class Network:
         if self.spaces.own_actions and game_ids is None:
             raise ValueError("with several games, call a network with game_ids=batch.game_ids")
         steps, batch = tf.shape(observations)[0], tf.shape(observations)[1]
-        inputs = self._scale(observations, game_ids)
-        result = forward(self.graph, inputs, weights or self.weights, memory, first, activations)
+        result = self._pass(
+            observations, weights or self.weights, memory, first, game_ids, traces, stem_outputs
+        )
         heads = {
             name: tf.reshape(head, [steps, batch, *head.shape[1:]])
             for name, head in result.outputs.items()
@@ -139,7 +143,35 @@ class Network:
             barred = [[0.0 if name in each else _BARRED for name in names] for each in own]
             heads["logits"] += tf.gather(barred, game_ids)
         features = heads.pop("features", None)
-        return Output(heads, features, result.memory, result.activations, result.traces, self.bins)
+        return Output(heads, features, result.memory, result.traces, self.bins)
+
+    def _pass(
+        self,
+        observations: Tensor,
+        weights: Weights,
+        memory: Tensor = None,
+        first: Tensor = None,
+        game_ids: Tensor = None,
+        traces: bool = False,
+        stem_outputs: Tensor = None,
+    ) -> Pass:
+        observations = tf.convert_to_tensor(observations)
+        inputs, known = self._scale(observations, game_ids), None
+        if self.stem and not traces and observations.dtype == tf.uint8:
+            if stem_outputs is None:
+                games = tf.broadcast_to(
+                    0 if game_ids is None else game_ids, tf.shape(observations)[:2]
+                )
+                stem_outputs = self.stem(observations, games, self.scaling, inputs, weights)
+            known = self.stem.by_node(stem_outputs)
+        return forward(self.graph, inputs, weights, memory, first, known)
+
+    @property
+    def scaling(self) -> tuple[Tensor, Tensor]:
+        """The mean and the scale of frames, for each game if there are several."""
+        if self.standardizer:
+            return self.standardizer.mean, self.standardizer.scale
+        return self._plain_scaling
 
     def _scale(self, observations: Tensor, game_ids: Tensor = None) -> Tensor:
         """[T, B, ...] as the torso's input, [T B, ...]."""

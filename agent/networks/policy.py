@@ -1,19 +1,24 @@
 """A network as a `Policy`: NumPy in, actions out."""
 
+import copy
 import functools
 import threading
 from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from agent.backend.compilation import compiled, floats
 from agent.backend.lazy import tf
 from agent.backend.stopwatch import Phase, timed
-from agent.backend.variables import arrays_of, assign
+from agent.backend.variables import arrays_of, assign, variables_of
 from agent.interfaces import Decision, State, Tensor
 from agent.networks.network import Network
 from agent.ops.rewards import RewardScale
 from agent.ops.sampling import choose_actions, log_policy_of
+
+if TYPE_CHECKING:
+    from agent.kernels.stem import Stem
 
 
 class NetworkPolicy:
@@ -35,15 +40,32 @@ class NetworkPolicy:
             self._signature.append(floats(None, network.noise_size))
         if network.spaces.own_actions:
             self._signature.append(tf.TensorSpec([None], tf.int32))
-        # XLA is slow to compile for each new size.
-        self._fused_sizes = set(filter(network.gains_from_xla, {1, *usual_sizes}))
+        if network.stem:
+            self._signature.append(floats(None, network.stem.width))
+        self._doubles = network.convolves_in_tensorflow
+        # XLA makes one call of the many small layers after the kernels, but compiles for each size.
+        self._fused_sizes = {1, *usual_sizes} if network.stem and not self._doubles else set()
+        self._stem: Stem | None = None  # of a snapshot
         self._compiled: dict[tuple[bool, bool], Callable[[list[np.ndarray]], list[Tensor]]] = {}
-        self._compiling = threading.Lock()
+        self._compiling, self._head_names = threading.Lock(), list[str]()
+
+    def snapshot(self) -> "NetworkPolicy":
+        snapshot, network = copy.copy(self), self.network
+        if network.stem:
+            snapshot._stem = network.stem.snapshot(network.scaling, network.weights)
+        return snapshot
+
+    def with_own_weights(self) -> "NetworkPolicy":
+        """A copy that can act while this one's weights change. It shares the statistics."""
+        other = copy.copy(self)
+        other.network, other._compiled = copy.copy(self.network), {}
+        other.network.weights = variables_of(self.network.weights)
+        return other
 
     def _run(self, inputs: list[np.ndarray]) -> list[Tensor]:
         fuse = len(inputs[0]) in self._fused_sizes
         # oneDNN convolves a batch of one 100 times slower than of two.
-        double = len(inputs[0]) == 1 and not fuse
+        double = self._doubles and len(inputs[0]) == 1
         if (variant := (fuse, double)) not in self._compiled:
             with self._compiling:
                 if variant not in self._compiled:
@@ -54,16 +76,18 @@ class NetworkPolicy:
     def _step(self, inputs: list[Tensor]) -> list[Tensor]:
         """Acting is an unroll of length one."""
         observations, *others = inputs
+        stem_outputs = others.pop() if self.network.stem else None
         game_ids = others.pop()[None] if self.network.spaces.own_actions else None
         recurrent = [*others[:1], *(each[None] for each in others[1:])]  # memory has no time axis
-        output = self.network(observations[None], *recurrent, game_ids=game_ids)
+        output = self.network(
+            observations[None], *recurrent, game_ids=game_ids, stem_outputs=stem_outputs
+        )
         columns = [output.logits[0], output.values[0, :, None]]
         if self.network.memory_size:
             columns.append(output.memory)
-        heads = output.heads | {"features": output.features}
-        self._head_names = list(heads)
-        shown = [head[0] for head in heads.values()]
-        return [tf.concat(columns, axis=1), *(shown if self.shows_heads else output.activations)]
+        heads = output.heads | {"features": output.features} if self.shows_heads else {}
+        self._head_names[:] = heads
+        return [tf.concat(columns, axis=1), *(head[0] for head in heads.values())]
 
     def _step_doubled(self, inputs: list[Tensor]) -> list[Tensor]:
         return [each[:1] for each in self._step([tf.concat([x, x], axis=0) for x in inputs])]
@@ -87,6 +111,10 @@ class NetworkPolicy:
             inputs.append(np.zeros((count, network.noise_size), "f4") if noise is None else noise)
         if game_ids is not None:
             inputs.append(game_ids)
+        if network.stem:
+            stem = self._stem or network.stem.snapshot(network.scaling, network.weights)
+            games = np.zeros(count, int) if game_ids is None else game_ids
+            inputs.append(stem.forward(observations[None], games[None], keep=False)[0])
         packed, *others = self._run(inputs)
         columns, width = packed.numpy(), network.spaces.num_actions
         logits, values, memory = columns[:, :width], columns[:, width], columns[:, width + 1 :]
@@ -95,17 +123,8 @@ class NetworkPolicy:
             network.draw_goal, observations[0], memory[0]
         )
         actions = choose_actions(log_policy, draws)
-        if self.shows_heads:
-            heads = {
-                name: head.numpy() for name, head in zip(self._head_names, others, strict=True)
-            }
-            return Decision(actions, logits, log_policy, values, memory, (), draw, heads)
-        return Decision(actions, logits, log_policy, values, memory, others, draw)
-
-    def values(self, observations: np.ndarray) -> np.ndarray:
-        """The critic's values [N], for a network without memory on a single game."""
-        packed: np.ndarray = self._run([observations])[0].numpy()
-        return packed[:, self.network.spaces.num_actions]
+        heads = {name: head.numpy() for name, head in zip(self._head_names, others, strict=True)}
+        return Decision(actions, logits, log_policy, values, memory, draw, heads)
 
     def get_state(self) -> State:
         network, further = self.network, self._further_networks()

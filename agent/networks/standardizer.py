@@ -14,10 +14,10 @@ class Standardizer:
     def __init__(self, spaces: Spaces, keep_background: bool = False) -> None:
         self._spaces, self._keep_background = spaces, keep_background
         self.moments = Moments.empty(spaces.statistics_shape)
-        self._mean, self._scale = (tf.Variable(each, trainable=False) for each in self._arrays())
+        self.mean, self.scale = (tf.Variable(each, trainable=False) for each in self._arrays())
 
     def __call__(self, observations: Tensor, game_ids: Tensor = None) -> Tensor:
-        mean, scale = self._mean, self._scale
+        mean, scale = self.mean, self.scale
         if game_ids is not None:
             mean, scale = (tf.gather(each, tf.reshape(game_ids, [-1])) for each in (mean, scale))
         scaled = (tf.cast(observations, tf.float32) - mean) * scale
@@ -26,7 +26,7 @@ class Standardizer:
     def undo(self, frame: Tensor) -> Tensor:
         """The pixels of one standardised grey frame [H, W, 1]."""
         newest = self._spaces.depth - 1
-        return frame / self._scale[..., newest, None] + self._mean[..., newest, None]
+        return frame / self.scale[..., newest, None] + self.mean[..., newest, None]
 
     def measure(self, observations: np.ndarray) -> Moments:
         """The moments of [T, N, ...], in which any several games take turns along N."""
@@ -38,7 +38,7 @@ class Standardizer:
 
     def _adopt(self, moments: Moments) -> None:
         self.moments = moments
-        for variable, array in zip((self._mean, self._scale), self._arrays(), strict=True):
+        for variable, array in zip((self.mean, self.scale), self._arrays(), strict=True):
             variable.assign(array)
 
     def _arrays(self) -> list[np.ndarray]:

@@ -30,7 +30,7 @@ from envs.protocol import Spaces
 
 IDENTITY = "identity.json"
 CODE = "code({})"  # the name of the trait for a plug-in's code
-MACHINE = ("device", "threads", "num_groups")  # a change alters the rounding, and nothing else
+MACHINE = ("device", "threads", "num_groups", "kernels")  # a change alters only the rounding
 # The name of a protocol stands for other settings, and what is logged changes no result.
 _INCIDENTAL = (*MACHINE, "protocol", "log_info", *REWARD_SHORTHANDS)
 

@@ -3,11 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from agent.backend.messages import note
 from agent.config.feasibility import check_training
 from agent.config.machine import usable_cores
 from agent.config.resolve import Request
 from agent.display.summaries import count
-from agent.display.terminal import note, say, table
+from agent.display.terminal import say, table
 from agent.storage.directory import KEPT_CHECKPOINTS
 from agent.study.display import duration, size
 from agent.study.jobs import PROCESS_BYTES, Job

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from agent.analysis.readers.evaluations import evaluation_file
-from agent.display.terminal import note, say, warn
+from agent.backend.messages import note, warn
+from agent.display.terminal import say
 from agent.storage.atomic import check_writable, write_atomically
 from agent.storage.checkpoint import FOLDER, find_checkpoint, list_checkpoints
 from agent.study.display import printable

@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from agent.display.terminal import warn
+from agent.backend.messages import warn
 from agent.storage.atomic import write_atomically
 from agent.storage.checkpoint import FOLDER, list_checkpoints
 from agent.storage.directory import RunDirectory

@@ -9,8 +9,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from agent.backend.messages import warn
 from agent.config.learners import learner_of
-from agent.display.terminal import warn
 from agent.storage.checkpoint import FOLDER, find_checkpoint, list_checkpoints
 from agent.storage.logs import MONITOR, PROGRESS, read_progress
 from agent.study.grid import SINGLE_RUN_ONLY

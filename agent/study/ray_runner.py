@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from agent.backend.messages import note, warn
 from agent.config.machine import usable_cores
-from agent.display.terminal import note, warn
 from agent.experience.ray.cluster import START_SECONDS, check_cluster, check_identity
 from agent.experience.ray.pool import connection
 from agent.storage.checkpoint import FOLDER, list_checkpoints

@@ -6,7 +6,8 @@ import statistics
 import time
 from collections.abc import Sequence
 
-from agent.display.terminal import say, warn
+from agent.backend.messages import warn
+from agent.display.terminal import say
 from agent.study.display import LiveLines, running_table, totals
 from agent.study.folder import record_failure, trim_checkpoints
 from agent.study.jobs import Job, Outcome, Runner

@@ -5,12 +5,13 @@ import dataclasses
 
 from agent.algorithms.learner import Learner
 from agent.backend.arithmetic import repeatable_arithmetic
+from agent.backend.messages import detail, note, warn
 from agent.backend.threads import ThreadPool
 from agent.config.learners import learner_of
 from agent.display import summaries
 from agent.display.scene import SceneMaker
 from agent.display.spectators import SpectatorGroup
-from agent.display.terminal import detail, note, say, warn
+from agent.display.terminal import say
 from agent.display.viewer import Viewer
 from agent.experience.ray.cluster import check_cluster
 from agent.interfaces import Sampler, Stateful

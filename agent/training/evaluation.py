@@ -44,10 +44,10 @@ def play_episodes(
     def play(group: GameGroup, episode: int) -> None:
         group.start_evaluation(derive_seed(seed, Stream.EVALUATION_GAMES, episode), wrapper_state)
         random = generator(seed, Stream.EVALUATION_ACTIONS, episode)
-        now, memory = group.buffers, policy.initial_memory(1)
+        now, memory, act = group.buffers, policy.initial_memory(1), policy.snapshot().act
         while going():
             draws = None if greedy else random.random(1)
-            decision = policy.act(now.observations, memory, now.first, draws)
+            decision = act(now.observations, memory, now.first, draws)
             override = show_step(spectator, group, memory, decision)
             group.step(decision.actions if override is None else np.array([override]))
             memory = decision.memory

@@ -5,8 +5,8 @@ import time
 from collections.abc import Sequence
 
 from agent.algorithms.learner import Learner
+from agent.backend.messages import detail
 from agent.backend.stopwatch import Phase, timed
-from agent.display.terminal import detail
 from agent.interfaces import Metrics, Sampler
 from agent.training.blame import blaming_learner
 from agent.training.callbacks import Callback
@@ -21,7 +21,7 @@ def iterate(learner: Learner, sampler: Sampler, progress: float) -> Metrics:
         if (played := sampler.collect(learner.policy, warm_up)) is not None:
             learner.absorb_observations(played)
     plan = learner.plan_iteration(sampler.steps, progress)
-    if (played := sampler.collect(learner.policy, plan)) is None:
+    if (played := learner.play(sampler, plan, progress)) is None:
         return {}
     metrics = learner.finish_iteration(plan, played, progress)
     return {str(name): float(value) for name, value in metrics.items()}

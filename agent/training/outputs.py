@@ -5,8 +5,9 @@ import functools
 from collections.abc import Callable
 from pathlib import Path
 
+from agent.backend.messages import warn
 from agent.config.settings import Config
-from agent.display.terminal import say, warn
+from agent.display.terminal import say
 from agent.storage.atomic import check_output
 from agent.storage.checkpoint import Checkpoint, find_checkpoint
 from agent.storage.container import read_part, write_tree

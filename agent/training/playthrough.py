@@ -52,10 +52,11 @@ def play_through(
     observation, info = env.reset(seed=game_seed(seed, episode))
     random = generator(seed, Stream.EVALUATION_ACTIONS, episode)
     now, memory = Moment(observation, True, 0.0), policy.initial_memory(1)
+    act = policy.snapshot().act
     yield now
     while not (now.over or now.capped):
         draws = None if greedy else random.random(1)
-        decision = policy.act(observation[None], memory, np.array([now.first]), draws)
+        decision = act(observation[None], memory, np.array([now.first]), draws)
         action, log_policy = int(decision.actions[0]), decision.log_policy[0]
         if person:
             picture = env.render()

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from agent.algorithms.learner import Learner
+from agent.backend.messages import warn
 from agent.config.settings import Config
-from agent.display.terminal import warn
 from agent.interfaces import FinishedGame, Metrics, Sampler, State, Stateful
 from agent.storage.best import Score, Stretch
 from agent.storage.checkpoint import KEPT, Checkpoint, checkpoint_name, expecting_valid

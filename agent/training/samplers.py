@@ -53,8 +53,8 @@ def _start_rollouts(
     if pool:
         make_policy = functools.partial(policy_for_acting, config, spaces)
         pool.start(_actor_count(config, pool), GroupPlayer, spec, spaces, seed, make_policy)
-        return lambda policy, threads, _: RemoteSampler(
-            pool, threads, spaces, config.groups, seed, policy.initial_memory(count)
+        return lambda policy, *_: RemoteSampler(
+            pool, spaces, config.groups, seed, policy.initial_memory(count)
         )
     games = VectorGames(
         spec,

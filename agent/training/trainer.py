@@ -4,12 +4,12 @@ import contextlib
 from collections.abc import Iterable
 from pathlib import Path
 
+from agent.backend.messages import note, warn
 from agent.config.feasibility import check_training
 from agent.config.files import preset_names, read_preset
 from agent.config.learners import builds_on, learner_name
 from agent.config.machine import usable_cores
 from agent.config.resolve import Request
-from agent.display.terminal import note, warn
 from agent.display.video import check_recordable
 from agent.storage.checkpoint import Checkpoint, expecting_valid
 from agent.storage.directory import RunDirectory

@@ -142,7 +142,7 @@ Q_LAMBDA |= {"learning_starts": 0, "lr": 0.005, "lrschedule": "linear", "log_int
 
 def test_pengs_returns_stop_at_a_death_and_bootstrap_at_a_cut():
     learner = learner_for(env="CartPole-v1", gamma=0.5, lam=0.5, **Q_LAMBDA)
-    learner.policy.values = lambda observations: observations[:, 0]
+    learner._best_values = lambda observations: observations[..., 0]
     values = np.array([[10, 20, 30, 40]] * 3, "f4").T
     never = np.zeros((3, 3), bool)
     died, cut = never.copy(), never.copy()
@@ -189,6 +189,17 @@ def test_q_lambda_resumes_exactly(tmp_path):
     for stop_after in (400, 768):
         train_here(tmp_path / "paused", num_timesteps=768, stop_after=stop_after, **settings)
     assert outcome(tmp_path / "paused") == outcome(tmp_path / "calm")
+
+
+def test_playing_while_learning_repeats_itself_on_any_threads_and_resumes_exactly(tmp_path):
+    settings = Q_LAMBDA | {"env": "Toy/Catch-v0", "network": "cnn_fast", "frame_size": 18}
+    settings |= {"play_while_learning": True, "standardize_observations": True}
+    settings |= {"observation_warmup": 32, "num_timesteps": 512, "workers": 1}
+    train_here(tmp_path / "in_turn", threads=1, **settings)
+    for stop_after in (256, 512):
+        train_here(tmp_path / "at_once", threads=2, stop_after=stop_after, **settings)
+    assert outcome(tmp_path / "at_once") == outcome(tmp_path / "in_turn")
+    assert float(rows(tmp_path / "at_once/progress.csv")[-1]["grad_norm"]) > 0
 
 
 def test_q_lambdas_first_values_stay_near_0_under_a_slight_tilt():

@@ -13,7 +13,6 @@ from agent.algorithms.updater import Updater
 from agent.backend.threads import ThreadPool
 from agent.experience.rollout import Rollout
 from agent.experience.sampler import LocalSampler
-from agent.interfaces import Plan
 from agent.networks.network import Output
 from agent.optimizers.links import add_up
 from agent.training.loop import iterate
@@ -45,7 +44,9 @@ class Recorder:
 
 def plain_gradient(network, batch):
     with tf.GradientTape() as tape:
-        terms = a2c_loss(network(batch.observations, batch.memory, batch.first), batch, 0.5, 0.01)
+        terms = a2c_loss(
+            network(batch.observations, batch.memory, batch.first, traces=True), batch, 0.5, 0.01
+        )
     return terms, tape.gradient(terms["loss"], network.weights)
 
 
@@ -210,36 +211,19 @@ def test_an_annealed_entropy_bonus_is_a_quarter_after_three_quarters_of_the_budg
         CATCH | {"network": "cnn_lstm", "nsteps": 7},
     ],
 )
-def test_shards_with_kept_activations_add_up_to_the_plain_gradient(settings):
+def test_shards_in_the_kernels_add_up_to_the_plain_gradient(settings):
     learner, optimizer = learner_for(**settings), Recorder()
     updater = Updater(learner.network, a2c_loss, optimizer)
     with sampler_for(learner.config, learner.policy) as sampler:
         for _ in range(2):  # the second starts in mid-episode
             rollout = sampler.collect(learner.policy, learner.plan_iteration(0, 0))
             batch = Rollout.of(rollout, 0.9)
-            assert batch.activations
             metrics = updater.step(batch, 0, vf_coef=0.5, ent_coef=0.01)
             terms, plain = plain_gradient(learner.network, batch)
             learner.absorb_observations(rollout)
     assert metrics["value_loss"] == pytest.approx(float(terms["value_loss"]), rel=1e-4)
     for name, gradient in optimizer.gradient.items():
         assert np.linalg.norm(gradient - plain[name]) < 1e-4 * np.linalg.norm(plain[name]), name
-
-
-@pytest.mark.parametrize("case", ["first step", "second step", "other observations"])
-def test_kept_activations_serve_only_the_first_step_on_their_own_observations(case):
-    learner, optimizer = learner_for(**CATCH), Recorder()
-    updater = Updater(learner.network, a2c_loss, optimizer)
-    with sampler_for(learner.config, learner.policy) as sampler:
-        rollout = sampler.collect(learner.policy, Plan(5, keep_activations=learner.network.version))
-        for steps in rollout.activations.layers:  # spoilt, so that their use shows
-            steps[:] = [[0 * layer for layer in step] for step in steps]
-        batch = Rollout.of(rollout, 0.9)
-        if case == "other observations":
-            batch = batch._replace(observations=rollout.observations[1:])
-        for _ in range(2 if case == "second step" else 1):
-            updater.step(batch, 0, vf_coef=0.5, ent_coef=0.01)
-    assert np.any(optimizer.gradient["conv1/kernel"]) == (case != "first step")
 
 
 def test_statistics_start_from_counted_random_steps_and_are_frozen_within_an_iteration():

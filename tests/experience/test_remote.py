@@ -46,7 +46,7 @@ def on_ray(spec):
         assert before == {name: os.environ.get(name) for name in before}
         spaces = describe(spec)
         pool.start(1, GroupPlayer, spec, spaces, 0, Coin)
-        yield RemoteSampler(pool, ThreadPool(), spaces, split_evenly(3, 2), 0, MEMORY)
+        yield RemoteSampler(pool, spaces, split_evenly(3, 2), 0, MEMORY)
 
 
 def a_wrapped_game_that_stacks_its_frames_resumes_on_ray_as_it_would_here():

@@ -1,9 +1,10 @@
+import itertools
+
 import numpy as np
 import pytest
 import tensorflow as tf
 
 from agent.algorithms.a2c import A2C
-from agent.networks.network import Network
 from agent.networks.standardizer import Standardizer
 from envs import plugins
 from envs.protocol import Spaces
@@ -57,32 +58,26 @@ def test_stepping_equals_unrolling_and_a_reset_forgets(layer_norm):
     assert same.T.tolist() == [[False] * 3 + [True] * 3, [False] * 6]
 
 
-@pytest.mark.parametrize("xla", [True, False])
-def test_one_observation_gets_the_answer_that_it_gets_in_a_batch(xla, monkeypatch):
-    monkeypatch.setattr(Network, "gains_from_xla", lambda self, count: xla)
-    policy = A2C.build_policy(A2C.Settings(network="cnn_compact"), Spaces((42, 42, 4), SIX))
-    frames = np.random.default_rng(0).integers(256, size=(3, 42, 42, 4), dtype=np.uint8)
-    alone, batch = (
-        policy.act(frames[:n], policy.initial_memory(n), np.zeros(n, bool), None) for n in (1, 3)
-    )
-    np.testing.assert_allclose(alone.values, batch.values[:1], atol=1e-5)
-    for mine, all_three in zip(alone.activations, batch.activations, strict=True):
-        np.testing.assert_allclose(mine, all_three[:1], atol=1e-5)
-
-
+@pytest.mark.parametrize("kernels", [True, False])
 @pytest.mark.parametrize("network", ["cnn_fast", "cnn_compact_lstm"])
-def test_a_group_under_xla_gets_the_answers_of_any_other_batch(network):
-    policy = A2C.build_policy(A2C.Settings(network=network, num_env=4), Spaces((42, 42, 4), SIX))
+def test_an_observation_gets_the_same_answer_in_a_batch_of_any_size(network, kernels):
+    config = A2C.Settings(network=network, num_env=4, kernels=kernels)
+    policy = A2C.build_policy(config, Spaces((42, 42, 4), SIX))
     frames = np.random.default_rng(0).integers(256, size=(3, 42, 42, 4), dtype=np.uint8)
-    group, plain = (
-        policy.act(frames[:n], policy.initial_memory(n), np.zeros(n, bool), None) for n in (2, 3)
+    *few, all_three = (
+        policy.act(frames[:n], policy.initial_memory(n), np.zeros(n, bool), None) for n in (1, 2, 3)
     )
-    for fused, expected in zip(
-        [group.logits, group.values, group.memory, *group.activations],
-        [plain.logits, plain.values, plain.memory, *plain.activations],
-        strict=True,
-    ):
-        np.testing.assert_allclose(fused, expected[:2], atol=1e-5, rtol=1e-4)
+    for decision, field in itertools.product(few, ["logits", "values", "memory"]):
+        found, expected = getattr(decision, field), getattr(all_three, field)
+        np.testing.assert_allclose(found, expected[: len(found)], atol=1e-5, rtol=1e-4)
+
+
+def test_a_policy_acts_on_its_weights_as_they_are_now():
+    policy = A2C.build_policy(A2C.Settings(network="cnn_fast"), Spaces((42, 42, 4), SIX))
+    inputs = np.full((1, 42, 42, 4), 200, np.uint8), None, None, None
+    assert policy.snapshot().act(*inputs).values == policy.act(*inputs).values != 0
+    policy.network.weights["conv1/kernel"].assign(0 * policy.network.weights["conv1/kernel"])
+    assert policy.snapshot().act(*inputs).values == policy.act(*inputs).values == 0
 
 
 def test_standardizer_uses_the_newest_frames_and_keeps_constants_finite_across_saving():

@@ -59,6 +59,9 @@ class FakeLearner(Stateless):
     def plan_iteration(self, steps, progress):
         return 10
 
+    def play(self, sampler, plan, progress):
+        return sampler.collect(self.policy, plan)
+
     def finish_iteration(self, plan, played, progress):
         return {"progress": np.float64(progress)}
 

@@ -168,8 +168,9 @@ def test_save_path_and_load_path(run, tmp_path):
     assert latest(tmp_path / "new").weights_sha256() == latest(run).weights_sha256()
     with pytest.raises(BadInput, match="needs --network mlp"):
         train_here(tmp_path / "unfit", load_path=str(agent), network="lstm", **CARTPOLE)
+    (notes := tmp_path / "notes.txt").write_text("mine")
     with pytest.raises(BadInput, match="not a saved agent"):
-        train_here(tmp_path / "unfit", save_path=str(run / "progress.csv"), **CARTPOLE)
+        train_here(tmp_path / "unfit", save_path=str(notes), **CARTPOLE)
     assert not (tmp_path / "unfit").exists()
 
 

@@ -91,7 +91,7 @@ def test_under_any_preset_a_loaded_agent_is_as_it_was_or_is_refused(agent, tmp_p
         few = {} if "ars" in (preset or before.config.alg) else {"num_env": 2 * games}
         if message := refusal(run, load_path=agent, **named, **few):
             assert preset, message
-            assert re.search(r"(Give|needs) --\w+", message), preset
+            assert re.search(r"([Gg]ive|needs|use) --\w+", message), preset
             continue
         after = latest(run)
         assert after.agent_steps == 0

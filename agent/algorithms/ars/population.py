@@ -41,6 +41,9 @@ class Population:
         scale = standard_scale(moments.variance, pixels=False)
         return Whitening(moments.mean.astype("f4"), scale.astype("f4"))
 
+    def snapshot(self) -> "Population":
+        return self
+
     def initial_memory(self, count: int) -> np.ndarray:
         return np.zeros((count, 0), np.float32)
 

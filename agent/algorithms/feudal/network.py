@@ -10,7 +10,6 @@ from agent.config.schema import setting
 from agent.config.settings import Config
 from agent.interfaces import Tensor
 from agent.networks.builder import RELU_GAIN
-from agent.networks.forward import forward
 from agent.networks.graph import Graph, WeightSpec, layer_specs, lstm_specs
 from agent.networks.heads import Heads, no_heads
 from agent.networks.layers import dense
@@ -90,7 +89,6 @@ class FeudalOutput(NamedTuple):
     goals: Tensor  # [T, B, D], those in force; no gradient passes through them
     inputs: Tensor  # [T B, ...], the scaled observations
     features: Tensor  # [T, B, F], the torso's
-    activations: tuple[Tensor, ...] = ()
 
     @property
     def heads(self) -> dict[str, Tensor]:
@@ -102,11 +100,15 @@ class FeudalNetwork(Network):
 
     def __init__(self, graph: Graph, spaces: Spaces, config: FeudalNetworkSettings) -> None:
         super().__init__(
-            graph, spaces, config.seed, config.standardize_observations, config.keep_background
+            graph,
+            spaces,
+            config.seed,
+            config.standardize_observations,
+            config.keep_background,
+            config.kernels,
         )
         self._config, self._parts = config, config.memory_parts(spaces)
         self.memory_size, self.noise_size = sum(self._parts), config.latent_size
-        self.kept_layers = []
         if config.decoder:
             draw = compiled(self._draw, self.observation_spec(), floats(self.memory_size))
             self.draw_goal = lambda observation, memory: draw(observation, memory).numpy()
@@ -117,13 +119,14 @@ class FeudalNetwork(Network):
         memory: Tensor,
         first: Tensor,
         noise: Tensor = None,
+        stem_outputs: Tensor = None,
         **unused: object,
     ) -> FeudalOutput:
         """Where `noise` [T, B, D] is not zero, it is the goal in place of the manager's."""
         config, weights, shape = self._config, self.weights, tf.shape(first)
         manager, past_goals, age, worker = tf.split(memory, list(self._parts), axis=1)
         inputs = self._scale(observations)
-        features, states = self._perceive(inputs, shape)
+        features, states = self._perceive(observations, shape, stem_outputs)
 
         manager = tf.reshape(manager, [-1, config.horizon, 2 * config.latent_size])
         plans, manager = dilated_lstm(states, manager, first, weights, "manager/lstm")
@@ -163,9 +166,13 @@ class FeudalNetwork(Network):
             features=features,
         )
 
-    def _perceive(self, inputs: Tensor, shape: Tensor) -> tuple[Tensor, Tensor]:
+    def _perceive(
+        self, observations: Tensor, shape: Tensor, stem_outputs: Tensor = None
+    ) -> tuple[Tensor, Tensor]:
         """The torso's features and the manager's states, [T, B, ...]."""
-        features = forward(self.graph, inputs, self.weights).outputs["features"]
+        features = self._pass(observations, self.weights, stem_outputs=stem_outputs).outputs[
+            "features"
+        ]
         features = tf.reshape(features, [shape[0], shape[1], features.shape[-1]])
         states = dense(features, self.weights, "manager/state")
         # The decoder's prior pulls states to zero, where a ReLU would die.
@@ -189,7 +196,7 @@ class FeudalNetwork(Network):
     def _draw(self, observation: Tensor, memory: Tensor) -> Tensor:
         goal = tf.split(memory, list(self._parts))[1][-self._config.latent_size :][None]
         if not self._config.absolute_goals:
-            pair = tf.tile(self._scale(observation), [2, 1, 1, 1])  # oneDNN is slow on just one
+            pair = tf.stack([observation] * 2)[None]  # oneDNN is slow on just one
             goal = _follow(self._perceive(pair, [1, 2])[1][0, :1], goal)
         frame = decode(tf.tile(goal, [2, 1]), self.weights, self.spaces)[0]
         return tf.saturate_cast(self.as_pixels(frame)[..., 0], tf.uint8)

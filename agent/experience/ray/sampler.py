@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from agent.backend.stopwatch import Phase, timed
-from agent.backend.threads import ThreadPool
 from agent.experience.ray.pool import RayPool
 from agent.experience.rollout import Rollout
 from agent.experience.sampler import RolloutSampler, warn_of_fresh_starts
@@ -90,14 +89,13 @@ class RemoteSampler(RolloutSampler):
     def __init__(
         self,
         pool: RayPool,
-        threads: ThreadPool,
         spaces: Spaces,
         groups: Sequence[slice],
         seed: int,
         initial_memory: np.ndarray,
     ) -> None:
         super().__init__(spaces, groups, seed, initial_memory)
-        self._pool, self._threads = pool, threads
+        self._pool = pool
         self._slots = [range(games.start, games.stop) for games in groups]
         self._load([None] * len(groups))
 
@@ -119,7 +117,7 @@ class RemoteSampler(RolloutSampler):
 
     @timed(Phase.GAMES)
     def _fill(
-        self, rollout: Rollout, policy: TrainedPolicy, randomness: RandomDraws, keep: bool
+        self, rollout: Rollout, policy: TrainedPolicy, randomness: RandomDraws
     ) -> list[GroupResult]:
         weights = self._pool.share(policy.get_state())
 
@@ -132,18 +130,8 @@ class RemoteSampler(RolloutSampler):
             "unroll", len(self._groups), arguments, owned=True
         )
         warn_of_fresh_starts(sum(report.not_restored for report in reports))
-
-        def take_in(index: int) -> None:
-            self._copy_in(rollout, self._groups[index], reports[index])
-            if keep:  # in the batches in which they were played, for the same bits
-                games = self._groups[index]
-                ids = None if rollout.game_ids is None else rollout.game_ids[0, games]
-                for frames, first in zip(rollout.observations[:-1], rollout.first, strict=False):
-                    inputs = frames[games], self._memory[games], first[games]
-                    decision = policy.act(*inputs, None, game_ids=ids)
-                    reports[index].result.activations.append(decision.activations)
-
-        self._threads.map(take_in, range(len(reports)))
+        for games, report in zip(self._groups, reports, strict=True):
+            self._copy_in(rollout, games, report)
         return [report.result for report in reports]
 
     def _copy_in(self, rollout: Rollout, games: slice, report: GroupReport) -> None:

@@ -60,7 +60,7 @@ class NaturalGradient:
 
     def _measure_factors(self, inputs: Tensor, seeds: Tensor, unit: Tensor) -> Weights:
         with tf.GradientTape() as tape:
-            output = self._network(**inputs)
+            output = self._network(**inputs, traces=True)
             loss = self._sampled_loss(output, seeds, unit)
         derivatives = tape.gradient(
             loss,

@@ -5,8 +5,8 @@ import statistics
 
 import numpy as np
 
+from agent.backend.messages import warn
 from agent.config.settings import Config
-from agent.display.terminal import warn
 from agent.interfaces import State
 from agent.storage.stats import RunStats
 from agent.storage.yardstick import expected_score

@@ -1,6 +1,7 @@
 """Evaluation during training, on games of its own, so that the training is not touched."""
 
 import contextlib
+import copy
 from typing import Any
 
 import numpy as np
@@ -85,6 +86,11 @@ class _OneOfSeveral:
         self._policy, self._ids = policy, np.array([game_id], np.int32)
         self._columns = [spaces.action_names.index(name) for name in spaces.own_actions[game_id]]
         self.initial_memory = policy.initial_memory
+
+    def snapshot(self) -> Policy:
+        snapshot = copy.copy(self)
+        snapshot._policy = self._policy.snapshot()
+        return snapshot
 
     def act(self, *inputs: Any, **_: Any) -> Decision:
         decision = self._policy.act(*inputs, game_ids=self._ids)  # type: ignore[misc]

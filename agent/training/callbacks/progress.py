@@ -5,7 +5,8 @@ import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
 
-from agent.display.terminal import ProgressBar, note
+from agent.backend.messages import note
+from agent.display.terminal import ProgressBar
 from agent.storage.yardstick import expected_score
 from agent.training.callbacks.base import Callback
 from agent.training.evaluation import reference_for

@@ -8,8 +8,8 @@ import time
 from multiprocessing import Pipe
 from pathlib import Path
 
+from agent.backend.messages import warn
 from agent.config.trackers import tracker_names
-from agent.display.terminal import warn
 from agent.training.callbacks.base import Callback
 from agent.training.run import Run, StopReason
 from agent.training.tracking.tracker import FOLDER, Ending, Subject

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from agent.display.terminal import note, warn
+from agent.backend.messages import note, warn
 from agent.interfaces import FinishedGame, Metrics, State
 from agent.storage.container import check_storable
 from agent.training.blame import blaming_plugin

@@ -3,8 +3,8 @@
 import contextlib
 from collections.abc import Iterator
 
+from agent.backend.messages import warn
 from agent.display.scene import SceneMaker
-from agent.display.terminal import warn
 from agent.display.video import VideoRecorder
 from agent.interfaces import StepView
 from agent.storage.atomic import replacing

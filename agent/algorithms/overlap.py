@@ -1,0 +1,33 @@
+"""Playing the next rollout while the updates run."""
+
+from collections.abc import Callable
+from typing import Any
+
+from agent.backend.threads import ThreadPool
+from agent.backend.variables import assign
+from agent.experience.rollout import Rollout
+from agent.interfaces import Metrics, Plan, Sampler
+from agent.networks.policy import NetworkPolicy
+
+
+class Overlap:
+    """The games are played on a copy of the weights from before the updates.
+
+    So the two share nothing that changes, and their timing cannot matter: one thread that does
+    them in turn gets the same result. Both end within the iteration, so there is nothing to save.
+    """
+
+    def __init__(self, policy: NetworkPolicy, has_window: bool) -> None:
+        self._network, self._player = policy.network, policy.with_own_weights()
+        self._has_window, threads = has_window, policy.network.pool.count
+        # The sampler's threads are busy for a whole rollout, so the updates need their own.
+        self._network.pool, self._pair = ThreadPool(threads), ThreadPool(min(2, threads))
+        self.metrics: Metrics = {}  # of the latest updates
+
+    def play(self, sampler: Sampler, plan: Plan, update: Callable[[], Metrics]) -> Rollout | None:
+        assign(self._player.network.weights, self._network.weights)
+        jobs: list[Callable[[], Any]] = [update, lambda: sampler.collect(self._player, plan)]
+        # The first job gets the main thread, which a window needs.
+        order = -1 if self._has_window else 1
+        self.metrics, played = self._pair.map(lambda job: job(), jobs[::order])[::order]
+        return played

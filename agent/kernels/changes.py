@@ -1,0 +1,100 @@
+"""Which pixels of each layer must be computed again, after the frame before."""
+
+from agent.kernels.compiling import entry_point, inlined, kernel
+from agent.kernels.layout import Kind
+from agent.kernels.pixels import Array, Row, corner, pixel, unsigned, window
+from agent.kernels.vectors import WORD, differing_bytes
+
+
+@entry_point
+def find_changes(
+    layers: Array,
+    frames: Array,
+    games: Array,
+    order: Array,
+    before: Array,
+    game_before: int,
+    changes: Array,
+    bits: Array,
+) -> int:
+    """Set a flag in `changes` [frames, flags] for each pixel that depends on a changed input.
+
+    The first frame is compared with `before`. Layer 0 has a flag for each row. `bits` is room for
+    the same flags as bits, [layers, rows, words]; layer 0 has one there for each channel of a
+    pixel. Returns the number of floats in all flagged pixels.
+    """
+    floats = 0
+    for n in order:
+        afresh = games[n] != game_before  # each game is standardised in its own way
+        _compare(layers[0], frames[n], before, afresh, changes[n], bits[0])
+        before, game_before = frames[n], games[n]
+        for number in range(1, len(layers)):
+            floats += layers[number].depth * _spread(layers, number, changes[n], bits)
+    return floats
+
+
+@kernel
+def _compare(
+    layer: Row, frame: Array, before: Array, afresh: bool, flags: Array, bits: Array
+) -> None:
+    width = layer.columns * layer.channels
+    for y in range(layer.rows):
+        found = 0
+        for word in range((width + WORD - 1) // WORD):
+            start, differing = y * width + word * WORD, 0
+            if start + WORD <= len(frame):  # bits beyond the row's end are never read
+                differing = differing_bytes(frame, before, start)
+            else:
+                for i in range(len(frame) - start):
+                    differing |= int(frame[start + i] != before[start + i]) << i
+            bits[y, word] = -1 if afresh else differing
+            found |= bits[y, word]
+        flags[y] = found != 0
+
+
+@kernel
+def _spread(layers: Array, number: int, flags: Array, bits: Array) -> int:
+    """Flag each pixel of a layer whose window holds a flag. Returns how many there are."""
+    layer, source, count = layers[number], layers[layers[number].source], 0
+    unit = source.channels if source.kind == Kind.FRAME else 1
+    for y in range(layer.rows):
+        band, own = bits[-1, 0], bits[number, y]  # the window's rows, laid on top of each other
+        top, bottom = window(layer, y, layer.top, source.rows)
+        for word in range(len(band)):
+            band[word] = own[word] = 0
+            for row in range(top, bottom):
+                band[word] |= bits[layer.source, unsigned(row), word]
+            if layer.kind == Kind.SUM:
+                band[word] |= bits[layer.other, y, word]
+        for x in range(layer.columns):
+            left, right = window(layer, x, layer.left, source.columns)
+            changed = _any_bit(band, left * unit, right * unit)
+            flags[unsigned(layer.changes + y * layer.columns + x)] = changed
+            own[x // WORD] |= changed << (x % WORD)
+            count += changed
+    return count
+
+
+@inlined
+def _any_bit(words: Array, start: int, stop: int) -> int:
+    """1 if any bit from `start` to before `stop` is set."""
+    first, last = unsigned(start) // unsigned(WORD), unsigned(stop - 1) // unsigned(WORD)
+    found, pending = 0, words[first] & (-1 << (start % WORD))
+    for word in range(first, last):
+        found, pending = found | pending, words[word + unsigned(1)]
+    return int((found | (pending << (-stop % WORD))) != 0)
+
+
+@kernel
+def list_changes(layer: Row, source: Row, flags: Array, places: Array) -> int:
+    """Fill a row of `places` for each flagged pixel. Returns their number."""
+    count, columns, depth, step = 0, layer.columns, layer.depth, layer.stride * source.depth
+    for y in range(layer.rows):
+        own = flags[layer.changes + y * columns :]
+        first_pixel, first_corner = pixel(layer, y, 0), corner(layer, source, y, 0)
+        for x in range(columns):  # without a branch, which would often be mispredicted
+            place = places[unsigned(count)]
+            place.y, place.x = y, x
+            place.pixel, place.corner = first_pixel + x * depth, first_corner + x * step
+            count += own[x]
+    return count

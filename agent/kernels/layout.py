@@ -1,0 +1,127 @@
+"""Where the kernels find everything: a table with a row for each layer, and flat arrays.
+
+One array, `values`, holds what every layer puts out for one frame. A layer's part is rows of
+pixels, inside a margin of zeros that pads the convolutions. A pixel is `depth` floats: its
+channels, filled up to whole registers. `gradients` has the same layout.
+"""
+
+import enum
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from agent.kernels.vectors import FOUR, LANES, WORD
+
+CHUNK = len(FOUR) * LANES  # the floats of a patch that the backward pass holds in registers
+
+
+class Kind(enum.IntEnum):
+    FRAME = enum.auto()  # layer 0: the standardised observation
+    CONVOLUTION = enum.auto()
+    MAX_POOL = enum.auto()  # of size 1, it copies its source
+    MEAN_POOL = enum.auto()
+    SUM = enum.auto()  # of `source` and `other`
+    COORDINATES = enum.auto()  # a copy of its source, with two more channels
+
+
+class Layer(NamedTuple):
+    """Each pixel is computed from a window of `size` by `size` pixels of the layer `source`."""
+
+    kind: Kind
+    rows: int
+    columns: int
+    channels: int
+    source: int = 0
+    other: int = 0
+    size: int = 1
+    stride: int = 1
+    top: int = 0  # the padding above the source
+    left: int = 0
+    relu: bool = False  # whether a ReLU follows
+    output: bool = False  # whether the rest of the network reads it
+
+
+_PLACES = (
+    "depth",
+    "pitch",  # the floats from one row to the next
+    "origin",  # where its first pixel lies in `values`
+    "changes",  # where its flags begin, in a frame's row of changes
+    "column",  # where it begins in a frame's row of outputs
+    "patch",  # the inputs of one filter
+    "offsets",  # where those of a patch's inputs begin in `offsets`; those of its pieces follow
+    "chunks",
+    "weights",  # where its kernel [patch, depth] begins in `weights`; its bias follows
+    "turned",  # where its kernel [chunks, channels, CHUNK] begins in `turned`; its bias follows
+)
+ROW = np.dtype([(name, np.int64) for name in (*Layer._fields, *_PLACES)])
+# A pixel to compute: its row and column, and where it and its window begin in `values`. The
+# backward pass notes in `filters` which of them have a gradient there, as bits.
+PLACE = np.dtype([(name, np.int64) for name in ("y", "x", "pixel", "corner", "filters")])
+
+
+class Layout:
+    def __init__(self, layers: Sequence[Layer]) -> None:
+        self.table = np.array([(*layer, *[0] * len(_PLACES)) for layer in layers], ROW)
+        self.frame_shape = layers[0].rows, layers[0].columns, layers[0].channels
+        self.value_count = self.change_count = self.output_count = 0
+        self.weight_count = self.turned_count = 0
+        self.offsets = np.zeros(0, np.int64)
+        # For each kernel [patch, filters] and each bias, where its weights lie in `turned`.
+        self.turned_places: list[np.ndarray] = []
+        for number, row in enumerate(self.table):
+            readers = [e for e in layers if e.kind is Kind.CONVOLUTION and e.source == number]
+            padded = [each.size - 1 for each in readers if _is_padded(each, layers[number])]
+            self._place_values(row, margin=max(padded, default=0))
+            if row["kind"] == Kind.CONVOLUTION:
+                self._place_weights(row, self.table[row["source"]])
+        # For `find_changes`, which uses one more layer's room to work in.
+        words = math.ceil(layers[0].columns * layers[0].channels / WORD)
+        self.bits_shape = len(layers) + 1, layers[0].rows, words
+        convolutions = self.table[self.table["kind"] == Kind.CONVOLUTION]
+        self.blocks = convolutions[["weights", "patch", "channels", "depth"]].tolist()
+
+    def _place_values(self, row: np.void, margin: int) -> None:
+        rows, columns, channels = row["rows"], row["columns"], row["channels"]
+        row["depth"] = depth = channels if row["kind"] == Kind.FRAME else _whole(channels, LANES)
+        row["pitch"] = pitch = (columns + 2 * margin) * depth
+        row["origin"] = self.value_count + margin * (pitch + depth)
+        # The last chunk of a patch may reach past the end.
+        self.value_count += _whole((rows + 2 * margin) * pitch + CHUNK, LANES)
+        row["changes"], row["column"] = self.change_count, self.output_count
+        self.change_count += rows if row["kind"] == Kind.FRAME else rows * columns
+        self.output_count += rows * columns * channels * row["output"]
+
+    def _place_weights(self, row: np.void, source: np.void) -> None:
+        y, x, channel = np.indices((row["size"], row["size"], source["channels"])).reshape(3, -1)
+        offsets = y * source["pitch"] + x * source["depth"] + channel
+        pieces, lanes = [0], []  # the fewest pieces that cover the patch, and each input's lane
+        for offset in offsets.tolist():
+            if offset >= pieces[-1] + LANES:
+                pieces.append(offset)
+            lanes.append((len(pieces) - 1) * LANES + offset - pieces[-1])
+        row["chunks"] = chunks = math.ceil(len(pieces) / len(FOUR))
+        while len(pieces) % len(FOUR):  # these have weights of 0, and only fill the last chunk
+            pieces.append(pieces[-1] + LANES)
+        row["patch"], row["offsets"] = len(offsets), len(self.offsets)
+        self.offsets = np.concatenate([self.offsets, offsets, pieces])
+
+        row["weights"], row["turned"] = self.weight_count, self.turned_count
+        self.weight_count += (len(offsets) + 1) * row["depth"]
+        self.turned_count += chunks * row["channels"] * CHUNK + row["depth"]
+        chunk, lane = np.divmod(np.array(lanes)[:, None], CHUNK)
+        filters = np.arange(row["channels"])
+        self.turned_places += [
+            row["turned"] + (chunk * len(filters) + filters) * CHUNK + lane,
+            self.turned_count - row["depth"] + filters,
+        ]
+
+
+def _is_padded(layer: Layer, source: Layer) -> bool:
+    rows, columns = ((count - 1) * layer.stride + layer.size for count in layer[1:3])
+    return rows > source.rows or columns > source.columns
+
+
+def _whole(count: int, unit: int) -> int:
+    return math.ceil(count / unit) * unit

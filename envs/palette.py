@@ -1,0 +1,90 @@
+"""Shrinking Atari screens straight from the console's colour numbers, only where they changed.
+
+The result has the same bytes as shrinking the emulator's pictures, at half the cost.
+"""
+
+import functools
+import math
+
+import numpy as np
+
+from envs.preprocess import color_preprocess, resize
+
+SCREEN = 210, 160  # of an NTSC game. A taller one may have PAL's colours, which are not here
+# The colours that the Stella emulator in ALE gives to the even numbers: 16 hues, of 8 shades each.
+_NTSC = """
+000000 4a4a4a 6f6f6f 8e8e8e aaaaaa c0c0c0 d6d6d6 ececec
+484800 69690f 86861d a2a22a bbbb35 d2d240 e8e84a fcfc54
+7c2c00 904811 a26221 b47a30 c3903d d2a44a dfb755 ecc860
+901c00 a33915 b55328 c66c3a d5824a e39759 f0aa67 fcbc74
+940000 a71a1a b83232 c84848 d65c5c e46f6f f08080 fc9090
+840064 97197a a8308f b846a2 c659b3 d46cc3 e07cd2 ec8ce0
+500084 68199a 7d30ad 9246c0 a459d0 b56ce0 c57cee d48cfc
+140090 331aa3 4e32b5 6848c6 7f5cd5 956fe3 a980f0 bc90fc
+000094 181aa7 2d32b8 4248c8 545cd6 656fe4 7580f0 8490fc
+001c88 183b9d 2d57b0 4272c2 548ad2 65a0e1 75b5ef 84c8fc
+003064 185080 2d6d98 4288b0 54a0c5 65b7d9 75cceb 84e0fc
+004030 18624e 2d8169 429e82 54b899 65d1ae 75e7c2 84fcd4
+004400 1a661a 328432 48a048 5cba5c 6fd26f 80e880 90fc90
+143c00 355f18 527e2d 6e9c42 87b754 9ed065 b4e775 c8fc84
+303800 505916 6d762b 88923e a0ab4f b7c25f ccd86e e0ec7c
+482c00 694d14 866a26 a28638 bb9f47 d2b656 e8cc63 fce070
+"""
+_WORD = 8  # pixels that are compared at once
+
+
+@functools.cache
+def _pairs(color: bool) -> np.ndarray:
+    """For two colour numbers a and b, at 256 a + b: the maximum of their grey, or of their RGB."""
+    colors = np.frombuffer(bytes.fromhex(_NTSC), np.uint8).reshape(-1, 3).repeat(2, axis=0)
+    if not color:  # as ALE rounds it
+        colors = (colors @ [0.2989, 0.5870, 0.1140] + 0.5).astype(np.uint8)
+    pairs: np.ndarray = np.maximum(colors[:, None], colors).reshape(-1, *colors.shape[1:])
+    return pairs
+
+
+def brighter(earlier: np.ndarray, later: np.ndarray, color: bool) -> np.ndarray:
+    """The maximum of two screens' pictures, from their colour numbers."""
+    return _pairs(color).take(earlier.astype(np.uint16) << 8 | later, axis=0)
+
+
+class Shrinker:
+    """Each game writes its last two screens into its row of `screens`.
+
+    A screen is cut into blocks, each of which shrinks to whole pixels, such as 5x40 to 2x21.
+    """
+
+    def __init__(self, games: int, size: int, color: bool) -> None:
+        self._color, (height, width) = color, SCREEN
+        down, across = math.gcd(height, size), math.gcd(width // _WORD, size)
+        self.screens = np.zeros((games, 2, height, width), np.uint8)
+        self._blocks = self.screens.reshape(games, 2, down, height // down, across, -1)
+        self._words = self._blocks.view(np.uint64)
+        self._last_words = ~self._words  # so that every block starts out as changed
+        self._block_size = size // down, size // across
+        self._frames = np.zeros((games, size, size, 3 if color else 1), np.uint8)
+        self._frame_blocks = self._frames.reshape(
+            games, down, size // down, across, size // across, -1
+        )
+
+    def frames(self) -> np.ndarray:
+        """[games, size, size, channels]: the grey, and with colour also Cb and Cr."""
+        differs = self._words != self._last_words
+        game, row, column = np.nonzero(_any_in_block(differs[:, 0] | differs[:, 1]))
+        if len(game):
+            np.copyto(self._last_words, self._words)
+            blocks = self._blocks[game, :, row, :, column]
+            pictures = brighter(blocks[:, 0], blocks[:, 1], self._color)
+            if self._color:
+                small = color_preprocess(pictures, self._block_size)
+            else:
+                small = resize(pictures, self._block_size)[..., None]
+            self._frame_blocks[game, row, :, column] = small
+        return self._frames
+
+
+def _any_in_block(flags: np.ndarray) -> np.ndarray:
+    """[games, down, rows, across, words] -> [games, down, across]. `any` is slow on short axes."""
+    by_word = functools.reduce(np.bitwise_or, np.moveaxis(flags, 2, 0))
+    by_block: np.ndarray = functools.reduce(np.bitwise_or, np.moveaxis(by_word, 3, 0))
+    return by_block
