@@ -51,6 +51,7 @@ lint: $(VENV)/.dev
 bench: $(VENV)/.dev $(PEER_VENV)/.installed
 	$(BIN)/python -m benchmarks.speed --peer $(PEER_VENV)/bin/python $(ARGS)
 	$(BIN)/python -m benchmarks.regression
+	$(BIN)/python -m benchmarks.cores
 	$(BIN)/python -m benchmarks.memory
 	$(BIN)/python -m benchmarks.search
 	$(BIN)/python -m benchmarks.fast_rate

@@ -6,6 +6,7 @@ one is suspended while the other has the machine for a second.
 
 import argparse
 import contextlib
+import functools
 import itertools
 import os
 import signal
@@ -13,7 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import psutil
@@ -37,6 +38,7 @@ WORK = {
     "impala": ("--alg a2c --network impala_cnn", 160, 1600),
     "lstm": ("--alg a2c --network cnn_lstm", 400, 6000),
 }
+Pair = dict[str, list[float]]  # by measure, its value for each of two contenders
 
 
 class Contender:
@@ -71,9 +73,11 @@ class Contender:
 
 
 @contextlib.contextmanager
-def contender(source: Path, flags: Sequence[str]) -> Iterator[Contender]:
+def contender(
+    source: Path, flags: Sequence[str], prefix: Sequence[str] = ()
+) -> Iterator[Contender]:
     with tempfile.TemporaryDirectory() as run:
-        command = [sys.executable, str(source / "train.py"), f"--log_path={run}", *flags]
+        command = [*prefix, sys.executable, str(source / "train.py"), f"--log_path={run}", *flags]
         with subprocess.Popen(command, stdout=subprocess.DEVNULL, process_group=0) as process:
             try:
                 yield Contender(process, Path(run))
@@ -87,17 +91,17 @@ def race(contenders: Sequence[Contender], until_step: int) -> None:
             each.take_turn(until_step)
 
 
-def compare(earlier: Path, name: str, game: str) -> dict[str, list[float]]:
-    """Each measure then, and now."""
+def compare(earlier: Path, name: str, game: str, prefix: Sequence[str] = ()) -> Pair:
+    """Each measure then, and now. `prefix` goes before the earlier one's command."""
     own, warmup, steps = WORK[name]
     flags = [*own.split(), f"--env={game}", "--log_interval=1", "--save_seconds=3600"]
-    with contender(earlier, flags) as then, contender(ROOT, flags) as now:
+    with contender(earlier, flags, prefix) as then, contender(ROOT, flags) as now:
         both = then, now
         race(both, warmup)
         starts = [(each.steps, each.cpu_seconds) for each in both]
         then.seconds = now.seconds = then.megabytes = now.megabytes = 0.0
         race(both, warmup + steps)
-        results: dict[str, list[float]] = {"steps_per_second": [], "steps_per_cpu_second": []}
+        results: Pair = {"steps_per_second": [], "steps_per_cpu_second": []}
         for each, (first_step, cpu_before) in zip(both, starts, strict=True):
             done, cpu_seconds = each.steps - first_step, each.cpu_seconds - cpu_before
             results["steps_per_second"].append(round(done / each.seconds, 1))
@@ -113,6 +117,19 @@ def source_of(commit: str) -> Iterator[Path]:
         yield Path(folder)
 
 
+def repeated(
+    name: str, measure: Callable[[str], Pair], games: Sequence[str], repeats: int
+) -> dict[str, list[Pair]]:
+    """Prints each measure's ratio of the second contender to the first."""
+    runs: dict[str, list[Pair]] = {game: [] for game in games}
+    for _, game in itertools.product(range(repeats), games):
+        runs[game].append(measure(game))
+    for key in runs[games[0]][0]:
+        ratios = {game: [pair[key][1] / pair[key][0] for pair in runs[game]] for game in games}
+        print(f"{name} {key}: {summary(ratios)}", flush=True)
+    return runs
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"default all: {', '.join(WORK)}")
@@ -122,12 +139,8 @@ def main() -> None:
     options = parser.parse_args()
     with source_of(options.against) as earlier:
         for name in options.names or WORK:
-            runs: dict[str, list[dict[str, list[float]]]] = {game: [] for game in options.games}
-            for _, game in itertools.product(range(options.repeats), runs):
-                runs[game].append(compare(earlier, name, game))
-            for measure, values in runs[options.games[0]][0].items():
-                ratios = {g: [e[measure][1] / e[measure][0] for e in runs[g]] for g in runs}
-                print(f"{name} {measure}, now / then: {summary(ratios)} (first: {values})")
+            measure = functools.partial(compare, earlier, name)
+            runs = repeated(name, measure, options.games, options.repeats)
             save_entry("regression", name, {"against": options.against, "runs": runs})
 
 

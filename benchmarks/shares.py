@@ -1,10 +1,12 @@
 """What bounds the rate on many cores: the serial share of the work, and the share under the GIL.
 
 A run takes its groups in turn on one thread, and its CPU time is split by where it was spent. All
-that is not inside a compiled graph counts as holding the GIL, so that share is an upper bound.
+that is not inside a compiled graph or a kernel counts as holding the GIL, though NumPy and waiting
+release it too, so that share is an upper bound.
 """
 
 import argparse
+import contextlib
 import tempfile
 import time
 from collections import defaultdict
@@ -15,7 +17,11 @@ from unittest import mock
 import psutil
 
 from agent.backend.threads import ThreadPool
+from agent.config.files import read_preset
 from agent.config.resolve import Request
+from agent.experience.sampler import LocalSampler
+from agent.kernels import passes, stem
+from agent.networks import stem as bridge
 from agent.training.backend import start_tensorflow
 from agent.training.callbacks import Callback
 from agent.training.run import Run
@@ -51,27 +57,46 @@ class Meter(Callback):
 def shares(preset: str, groups: int) -> dict[str, float]:
     from tensorflow.python.eager import execute
 
-    meter = Meter()
-    with (
-        tempfile.TemporaryDirectory() as run,
-        mock.patch.object(ThreadPool, "map", meter.timing("groups", ThreadPool.map)),
-        mock.patch.object(execute, "quick_execute", meter.timing("graphs", execute.quick_execute)),
-    ):
+    meter, call = Meter(), bridge._call
+    with contextlib.ExitStack() as stack:
+        for owner, function, name in [
+            (execute, "quick_execute", "graphs"),
+            (stem, "find_changes", "kernels"),
+            (passes, "forward", "kernels"),
+            (passes, "backward", "kernels"),
+            (ThreadPool, "map", "groups"),
+            (LocalSampler, "_fill", "playing"),
+        ]:
+            timed = meter.timing(name, getattr(owner, function))
+            stack.enter_context(mock.patch.object(owner, function, timed))
+
+        def call_back(function: Callable[..., Any], *others: Any) -> Any:
+            return call(meter.timing("called back", function), *others)
+
+        stack.enter_context(mock.patch.object(bridge, "_call", call_back))
         flags = {"preset": preset, "num_groups": groups, "threads": 1, "workers": groups}
-        request = Request.of(flags | {"stop_after": WARMUP + STEPS, "log_path": run})
-        train(request, StopSignals(), [meter])
+        flags |= {"stop_after": WARMUP + STEPS}
+        flags |= {"log_path": stack.enter_context(tempfile.TemporaryDirectory())}
+        if overlaps := read_preset(preset).get("play_while_learning"):
+            flags["play_while_learning"] = False  # or its pair of jobs would count as groups
+        train(Request.of(flags), StopSignals(), [meter])
     spent = {name: last - meter.readings[0][name] for name, last in meter.readings[-1].items()}
-    total = spent["own"] + spent["games"]
+    total, serial = spent["own"] + spent["games"], spent["own"] - spent["groups"]
+    gil = spent["own"] - spent["graphs"] + spent["called back"] - spent["kernels"]
+    playing, learning = spent["playing"] + spent["games"], spent["groups"] - spent["playing"]
+    in_turn = serial + (learning + playing) / groups
+    longest_path = max(serial + learning / groups, playing / groups) if overlaps else in_turn
     return {
         "games": round(spent["games"] / total, 3),
-        "serial": round((spent["own"] - spent["groups"]) / total, 3),
-        "gil": round((spent["own"] - spent["graphs"]) / total, 3),
+        "serial": round(serial / total, 3),
+        "gil": round(gil / total, 3),
+        "most_gain_on_eight_cores": round(total / max(longest_path, gil, total / 8), 1),
     }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--preset", default="fast")
+    parser.add_argument("--preset", default="best")
     parser.add_argument("--groups", type=int, nargs="+", default=[2, 4, 8])
     options = parser.parse_args()
     start_tensorflow("cpu", threads=1, groups=1)

@@ -1,36 +1,26 @@
-"""Steps per second on Pong, ours and Stable-Baselines3's in turn, on the same work.
+"""Steps per second, ours and Stable-Baselines3's in turn, on the same work.
 
-Start-up and a warm-up are left out on both sides. The peer gets the best of its thread and vector
-settings, found in a short trial first. The limit is what all cores would make if a step cost only
-the bare emulator's and the network's time on one core.
+Start-up and a warm-up are left out on both sides. The peer gets the fastest of its numbers of
+threads and its ways to run games, EnvPool among them, found in a short trial first.
 """
 
 import argparse
 import itertools
-import statistics
 import subprocess
-import sys
-import tempfile
 
 from agent.config.machine import usable_cores
-from benchmarks.emulator import bare_rate
-from benchmarks.harness import ROOT, rate, save_results
+from benchmarks.harness import GAMES, ROOT, WORST_GAME, rate, save_results, summary
 
-# Steps of warm-up, and steps timed. ACKTR's span one whole period between decompositions.
-WORK = {"a2c": (800, 8000), "acktr": (10_880, 12_800), "ppo": (1024, 3072)}
-TRIAL = {"a2c": (160, 2400), "ppo": (1024, 1024)}
-RATIOS: tuple[tuple[str, str], ...] = (("a2c", "peer a2c"), ("ppo", "peer ppo"), ("acktr", "a2c"))
-RATIOS += (("a2c", "limit a2c"), ("ppo", "limit ppo"))
+WORK = {"a2c": (400, 4000), "ppo": (1024, 2048)}  # steps of warm-up, and steps timed
+TRIAL = {"a2c": (160, 1600), "ppo": (1024, 1024)}
+OUR_FACTOR = 2  # we time that many more steps, for about as long
 
 
-def time_peer(python: str, algorithm: str, setting: str, work: tuple[int, int]) -> float:
-    command = [
-        python,
-        str(ROOT / "benchmarks/peer.py"),
-        algorithm,
-        *setting.split(),
-        *map(str, work),
-    ]
+def time_peer(
+    python: str, algorithm: str, setting: str, work: tuple[int, int], game: str = "Pong"
+) -> float:
+    script = str(ROOT / "benchmarks/peer.py")
+    command = [python, script, game, algorithm, *setting.split(), *map(str, work)]
     result = subprocess.run(command, capture_output=True, text=True, timeout=1800, check=False)
     if result.returncode:
         raise SystemExit(result.stderr)
@@ -39,22 +29,11 @@ def time_peer(python: str, algorithm: str, setting: str, work: tuple[int, int]) 
 
 def best_peer_setting(python: str, algorithm: str) -> tuple[str, dict[str, float]]:
     """The fastest "THREADS VECTOR" in a short trial, and the rate of each."""
-    threads = sorted({1, min(2, usable_cores()), usable_cores()})
-    settings = [f"{n} {vector}" for n, vector in itertools.product(threads, ("dummy", "subproc"))]
+    threads, vectors = sorted({1, usable_cores()}), ("dummy", "subproc", "envpool")
+    settings = [f"{count} {vector}" for count, vector in itertools.product(threads, vectors)]
     rates = {each: time_peer(python, algorithm, each, TRIAL[algorithm]) for each in settings}
     print(f"peer {algorithm} (threads, vector): {rates}", flush=True)
     return max(rates, key=rates.__getitem__), rates
-
-
-def limit(algorithm: str) -> float:
-    """The network's cost is read from the profile of a run in one thread."""
-    with tempfile.TemporaryDirectory() as run:
-        flags = [f"--alg={algorithm}", f"--stop_after={sum(TRIAL[algorithm])}", f"--log_path={run}"]
-        command = [sys.executable, str(ROOT / "train.py"), "--threads=1", "--profile", *flags]
-        lines = subprocess.check_output(command, text=True, timeout=1800).splitlines()
-    network = [line for line in lines if line.startswith(("network:", "optimiser:"))]
-    seconds = sum(float(line.split()[-1]) for line in network) / 1000 + 1 / bare_rate()
-    return round(usable_cores() / seconds, 1)
 
 
 def main() -> None:
@@ -63,32 +42,18 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
 
-    trials = {algorithm: best_peer_setting(options.peer, algorithm) for algorithm in TRIAL}
-
-    rates: dict[str, list[float]] = {}
-    memory = dict.fromkeys(WORK, 0.0)
-    for _, algorithm in itertools.product(range(options.repeats), WORK):
-        if algorithm in trials:
-            rates.setdefault(f"limit {algorithm}", []).append(limit(algorithm))
-            theirs = time_peer(options.peer, algorithm, trials[algorithm][0], WORK[algorithm])
-            rates.setdefault(f"peer {algorithm}", []).append(theirs)
-        ours, megabytes = rate(["--env=Pong", f"--alg={algorithm}"], *WORK[algorithm])
-        rates.setdefault(algorithm, []).append(ours)
-        memory[algorithm] = max(memory[algorithm], megabytes)
-        print(f"steps/s: {rates}", flush=True)
-
-    ratios = {
-        f"{top} / {bottom}": [
-            round(a / b, 2) for a, b in zip(rates[top], rates[bottom], strict=True)
-        ]
-        for top, bottom in RATIOS
-    }
-    for name, values in ratios.items():
-        print(f"{name}: median {statistics.median(values):.2f} of {values}")
-    print(f"most memory, MB: {memory}")
-    save_results(
-        "speed", {"peer_trials": trials, "steps_per_second": rates, "ratios": ratios, "mb": memory}
-    )
+    results = {}
+    for algorithm, (warmup, steps) in WORK.items():
+        setting, trial = best_peer_setting(options.peer, algorithm)
+        runs: dict[str, list[dict[str, float]]] = {game: [] for game in (*GAMES, WORST_GAME)}
+        for _, game in itertools.product(range(options.repeats), runs):
+            theirs = time_peer(options.peer, algorithm, setting, (warmup, steps), game)
+            ours, mb = rate([f"--env={game}", f"--alg={algorithm}"], warmup, OUR_FACTOR * steps)
+            runs[game].append({"peer": theirs, "ours": ours, "mb": mb})
+        ratios = {game: [run["ours"] / run["peer"] for run in runs[game]] for game in runs}
+        print(f"{algorithm}, ours / the peer's: {summary(ratios)}", flush=True)
+        results[algorithm] = {"peer_trial": trial, "steps_per_second": runs}
+    save_results("speed", results)
 
 
 if __name__ == "__main__":

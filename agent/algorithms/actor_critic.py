@@ -109,8 +109,9 @@ class ActorCritic(RolloutLearner):
             steps = 1
         else:
             batch = batch.as_single_steps()
+        by_sequence = self.network.stem is not None
         for _ in range(passes):
-            for chosen in shuffled_steps((steps, sequences), minibatches, self.random):
+            for chosen in shuffled_steps((steps, sequences), minibatches, self.random, by_sequence):
                 own = self.standardized(batch, chosen)
                 history.append(self.updater.step(own, rate, chosen, **coefficients))
         means = {name: statistics.fmean(each[name] for each in history) for name in history[0]}

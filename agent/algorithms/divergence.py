@@ -1,36 +1,31 @@
 """How far an update moved the policy: the KL divergence from the one that played its rollout."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from agent.backend.compilation import Call, compiled, like
-from agent.backend.lazy import tf
 from agent.experience.rollout import Rollout
-from agent.interfaces import Tensor
-from agent.networks.network import Network
-from agent.ops.losses import kl_divergence
+from agent.interfaces import Policy
+from agent.ops.sampling import log_softmax
 
 _STEPS_A_SAMPLE = 20  # so that it costs at most a fortieth of an iteration
 
 
-class Divergence:
+def sampled_games(groups: Sequence[slice], steps: int) -> list[slice]:
+    """In the groups that they were played in, since acting is compiled for each size."""
+    count = max(2, groups[-1].stop * steps // _STEPS_A_SAMPLE)
+    return [slice(each.start, min(each.stop, count)) for each in groups if each.start < count]
+
+
+def divergence(policy: Policy, played: Rollout, groups: Sequence[slice]) -> float:
     """Measured on the games' first step, the only one whose recurrent state a rollout keeps."""
-
-    def __init__(self, network: Network, rollout_size: int) -> None:
-        self._network = network
-        self._games = slice(max(2, rollout_size // _STEPS_A_SAMPLE))  # oneDNN is slow on just one
-        self._compiled: Call | None = None
-
-    def __call__(self, played: Rollout) -> float:
-        steps = {name: getattr(played, name) for name in ("observations", "first", "game_ids")}
-        steps |= {"noise": played.extras.get("noise"), "log_policy": played.log_policy}
-        inputs = {name: each[:1, self._games] for name, each in steps.items() if each is not None}
-        inputs["memory"] = played.memory[self._games]
-        if not self._compiled:
-            self._compiled = compiled(self._trace, like(inputs))
-        return float(np.mean(self._compiled(inputs)))
-
-    def _trace(self, inputs: dict[str, Tensor]) -> Tensor:
-        given = {name: each for name, each in inputs.items() if name != "log_policy"}
-        both = inputs["log_policy"], self._network(**given).logits
-        # In float32 the rounding of a log-probability is as large as a small step's divergence.
-        return kl_divergence(*(tf.nn.log_softmax(tf.cast(each, tf.float64)) for each in both))
+    act, logits = policy.snapshot().act, []
+    for games in sampled_games(groups, len(played.actions)):
+        optional = played.extras.get("noise"), played.game_ids
+        noise, game_ids = (None if each is None else each[0, games] for each in optional)
+        observations, first = played.observations[0, games], played.first[0, games]
+        logits.append(act(observations, played.memory[games], first, None, noise, game_ids).logits)
+    # In float32 the rounding of a log-probability is as large as a small step's divergence.
+    new = log_softmax(np.concatenate(logits, dtype=float))
+    old = log_softmax(played.log_policy[0, : len(new)].astype(float))
+    return float(np.mean(np.sum(np.exp(old) * (old - new), axis=-1)))

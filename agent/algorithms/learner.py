@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from agent.algorithms.attributes import restore_attributes, save_attributes
-from agent.algorithms.divergence import Divergence
+from agent.algorithms.divergence import divergence, sampled_games
 from agent.algorithms.optimizers import check_optimizer, optimizer_memory
 from agent.backend.stopwatch import Phase, timed
 from agent.backend.threads import ThreadPool
@@ -94,7 +94,7 @@ class Learner:
         if root or network.bins:
             limit = max(network.bins, default=math.inf)
             scale = RewardScale(len(spaces.own_actions) or 1, root, limit)
-        sizes = {group.stop - group.start for group in groups}
+        sizes = {each.stop - each.start for each in groups + sampled_games(groups, config.nsteps)}
         return NetworkPolicy(network, config.greedy_epsilon, sizes, scale)
 
     @classmethod
@@ -169,10 +169,6 @@ class RolloutLearner(Learner):
     def network(self) -> Network:
         return self.policy.network
 
-    @functools.cached_property
-    def _divergence(self) -> Divergence:
-        return Divergence(self.network, self.config.num_env * self.config.nsteps)
-
     def new_network(self, name: str, function: Callable[..., Features | None]) -> Network:
         """A further network over the same observations, with its own seed, saved by its name."""
         return self.network.add_to_family(name, further_graph(function, self.spaces))
@@ -219,7 +215,7 @@ class RolloutLearner(Learner):
         if not isinstance(metrics, dict):
             raise TypeError(f"learn must return a dictionary of numbers to log, not {metrics!r}")
         if self.config.greedy_epsilon is None and not plan.exploration.epsilon:
-            metrics = {"kl": self._divergence(played)} | metrics
+            metrics = {"kl": divergence(self.policy, played, self.config.groups)} | metrics
         self.absorb_observations(played)  # only now, so that it learns from what it saw
         return dict(self.config.schedules(progress)) | metrics
 

@@ -17,11 +17,14 @@ class Overlap:
     them in turn gets the same result. Both end within the iteration, so there is nothing to save.
     """
 
-    def __init__(self, policy: NetworkPolicy, has_window: bool) -> None:
+    def __init__(self, policy: NetworkPolicy, threads: int, has_window: bool) -> None:
         self._network, self._player = policy.network, policy.with_own_weights()
-        self._has_window, threads = has_window, policy.network.pool.count
+        self._has_window = has_window
         # The sampler's threads are busy for a whole rollout, so the updates need their own.
-        self._network.pool, self._pair = ThreadPool(threads), ThreadPool(min(2, threads))
+        self._network.pool, self._pair = (
+            ThreadPool(self._network.pool.count),
+            ThreadPool(min(2, threads)),
+        )
         self.metrics: Metrics = {}  # of the latest updates
 
     def play(self, sampler: Sampler, plan: Plan, update: Callable[[], Metrics]) -> Rollout | None:

@@ -106,6 +106,7 @@ class QLambda(ReplayLearner):
         sequences = self.replay.sequences(config.replay_ratio * config.num_env, self.random)
         batch = self.batch_of(self._with_values(sequences)).as_single_steps()
         count = math.ceil(batch.actions.size / config.batch_size)
-        minibatches = shuffled_steps(sequences.actions.shape, count, self.random)
+        by_sequence = self.network.stem is not None
+        minibatches = shuffled_steps(sequences.actions.shape, count, self.random, by_sequence)
         history = [self.updater.step(batch, rate, chosen) for chosen in minibatches]
         return {name: statistics.fmean(each[name] for each in history) for name in history[0]}

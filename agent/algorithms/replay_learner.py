@@ -17,6 +17,8 @@ from agent.ops.schedules import InverseLinearTimeDecay
 from envs.errors import BadInput
 from envs.protocol import Spaces
 
+_STEPS_TO_REFILL = 10_000
+
 
 class ReplaySettings(OptimizerSettings):
     """Those of baselines' deepq on Atari, but for the network and for uniform replay."""
@@ -48,6 +50,10 @@ class ReplaySettings(OptimizerSettings):
         return self.nsteps
 
     @property
+    def overlaps(self) -> bool:
+        return self.play_while_learning
+
+    @property
     def greedy_epsilon(self) -> float:
         return self.exploration_final_eps
 
@@ -61,7 +67,10 @@ class ReplaySettings(OptimizerSettings):
         return InverseLinearTimeDecay(1.0, fraction)(progress) if fraction else 0.0
 
     def for_fine_tuning(self, annealed: bool) -> dict[str, Any]:
-        return super().for_fine_tuning(annealed) | {"exploration_fraction": 0.0}
+        """A replay of only the games' first seconds would make it forget the rest."""
+        starts = max(self.learning_starts, min(_STEPS_TO_REFILL, self.num_timesteps // 10))
+        own = {"exploration_fraction": 0.0, "learning_starts": starts}
+        return super().for_fine_tuning(annealed) | own
 
     def schedules(self, progress: float) -> Metrics:
         extra = self.extra_epsilon(progress)
@@ -102,7 +111,9 @@ class ReplayLearner(RolloutLearner):
         )
         self.updater = Updater(self.network, self.loss, build_optimizer(config, self.network))
         self._no_metrics: Metrics = {}
-        self._overlap = Overlap(self.policy, config.view) if config.play_while_learning else None
+        self._overlap = None
+        if config.play_while_learning:
+            self._overlap = Overlap(self.policy, config.threads or 1, config.view)
 
     def loss(self, output: Output, batch: Any) -> Terms:
         raise NotImplementedError

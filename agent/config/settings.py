@@ -176,6 +176,16 @@ class Config(NetworkSettings, GameSettings, _SubclassesAreDataclasses):
         return min(self.num_groups, self.num_env)
 
     @property
+    def overlaps(self) -> bool:
+        """Whether it plays while it learns."""
+        return False
+
+    @property
+    def busy_threads(self) -> int:
+        """How many run the network at once."""
+        return 2 * self.group_count if self.overlaps else self.group_count
+
+    @property
     def groups(self) -> list[slice]:
         """The games that go through the network together."""
         return split_evenly(self.num_env, self.num_groups)

@@ -96,7 +96,7 @@ def evaluation(report: dict[str, Any]) -> str:
     interval = "needs two or more different scores"
     if report["ci95"]:
         interval = "{:,.2f} to {:,.2f}".format(*report["ci95"])
-    unrated = "none, since a capped game is not a whole one" if report["capped"] else "no reference"
+    unrated = "none: it needs whole games, and published random and human scores"
     return _table(
         **{
             "game": report["game"],

@@ -170,15 +170,15 @@ def map_batch(
 
 
 def shuffled_steps(
-    shape: tuple[int, ...], count: int, random: np.random.Generator
+    shape: tuple[int, ...], count: int, random: np.random.Generator, by_sequence: bool
 ) -> list[np.ndarray]:
     """Up to `count` random minibatches of the steps [T, B], numbered as in `as_single_steps`.
 
-    Within each, the steps of one sequence stand together, as the kernels gain from similar frames.
+    `by_sequence` sorts each of them, for the kernels, which gain from similar frames in a row.
     """
     steps, sequences = shape
     parts = np.array_split(random.permutation(steps * sequences), min(count, steps * sequences))
-    return [part[np.lexsort((part, part % sequences))] for part in parts]
+    return [part[np.lexsort((part, part % sequences))] if by_sequence else part for part in parts]
 
 
 def select(batch: AnyBatch, sequences: slice | np.ndarray) -> AnyBatch:

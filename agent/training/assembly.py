@@ -83,7 +83,7 @@ class Assembly:
     def _choose_device(self, checkpoint: Checkpoint | None) -> None:
         config, device = self._run.config, "cpu"
         if config.unrolls:
-            device = start_tensorflow(config.device, config.threads or 1, config.group_count)
+            device = start_tensorflow(config.device, config.threads or 1, config.busy_threads)
             self._resources.enter_context(repeatable_arithmetic(device))
             if checkpoint and config.device == "auto" and device != checkpoint.config.device:
                 warn(rounding_warning("device", checkpoint.config.device, device))

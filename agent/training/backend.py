@@ -42,7 +42,7 @@ def build_policy(config: Config, spaces: Spaces) -> TrainedPolicy:
 
 def policy_for_acting(config: Config, spaces: Spaces) -> TrainedPolicy:
     """In another process, a policy that rounds as the training's own does on a CPU."""
-    start_tensorflow("cpu", config.threads or 1, config.group_count)
+    start_tensorflow("cpu", config.threads or 1, config.busy_threads)
     load_plugins({"alg": config.alg, "network": config.network})
     return build_policy(config, spaces)
 

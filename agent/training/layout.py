@@ -18,11 +18,12 @@ def laid_out(config: Config, cores: int) -> Config:
     groups = config.num_groups
     if config.unrolls and not config.threads and "num_groups" not in config.given:
         groups = max(groups, min(cores // 2, config.num_env // _LEAST_GAMES_A_GROUP, _MOST_GROUPS))
+    free_cores = max(1, cores - 1) if config.overlaps else cores  # the updates keep one busy
     return dataclasses.replace(
         config,
         num_groups=groups,
         threads=config.threads or min(cores, _MOST_THREADS),
-        workers=min(config.workers or cores, config.games_at_once),
+        workers=min(config.workers or free_cores, config.games_at_once),
     )
 
 

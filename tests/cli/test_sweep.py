@@ -101,7 +101,8 @@ def test_a_killed_study_with_plug_ins_gives_the_same_table_and_edited_code_is_no
 
     (tmp_path / "own.py").write_text(PARTS.replace("2 *", "-2 *"))
     refused = command(*line, "--seed=2", "--log_path=killed", cwd=tmp_path)
-    assert (refused.returncode, "other code for own:Mine" in refused.stderr) == (2, True)
+    assert refused.returncode == 2
+    assert "other code for own:normalized, own:Mine" in refused.stderr
     command("train", *own, "--seed=2", "--log_path=killed/by_hand", cwd=tmp_path)
     assert sorted(cell["runs"] for cell in api.report(tmp_path / "killed").table) == [1, 2]
 

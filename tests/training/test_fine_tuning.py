@@ -37,6 +37,7 @@ def test_an_agent_brings_its_learner_and_preset_unless_others_are_named():
 def test_an_agent_keeps_its_reward_transform_under_another_preset():
     config = new_run(request(preset="fast_dqn", load_path="pretrained:ms_pacman")).config
     assert (config.reward_transform, config.gamma) == ("root", 0.99)
+    assert (config.learning_starts, config.exploration_fraction) == (10_000, 0)
 
 
 def test_each_game_that_an_agent_knows_keeps_its_statistics(tmp_path):
