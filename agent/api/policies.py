@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import threading
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -41,8 +42,9 @@ class Agent:
         self.action_names, self.observation_shape = spaces.action_names, spaces.observation_shape
         self._random = np.random.default_rng(seed)
         with self._on_the_cpu():
-            self._policy = backend.load_policy(checkpoint)
-        self._policy.shows_heads = True
+            policy = backend.load_policy(checkpoint)
+            policy.shows_heads = True
+            self._policy, self._acting = policy.snapshot(), threading.Lock()
 
     def act(
         self, observations: np.ndarray, memory: np.ndarray | None = None, greedy: bool = False
@@ -51,7 +53,7 @@ class Agent:
         batch = self._checked_observations(np.asarray(observations))
         memory, first = self._checked_memory(memory, len(batch)), np.zeros(len(batch), bool)
         draws = None if greedy else self._random.random(len(batch))
-        with self._on_the_cpu():
+        with self._acting, self._on_the_cpu():
             decision = self._policy.act(batch, memory, first, draws)
         actions = decision.actions + self._checkpoint.spaces.first_action
         choice = Choice(actions, np.exp(decision.log_policy), decision.values, decision.memory)
