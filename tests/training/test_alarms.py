@@ -72,6 +72,13 @@ def test_no_false_alarms():
     assert warnings(Config(env="CartPole-v1", num_timesteps=100_000), capped=True) == []
 
 
+@pytest.mark.parametrize(("step", "count"), [(30_000, 0), (40_000, 1)])
+def test_no_run_is_far_behind_in_its_first_steps(step, count):
+    stats = RunStats()
+    stats.count_update(step, 1.0, [FinishedGame(0.0, 100, False)] * 50, {})
+    assert len(Alarms(Config(env="seaquest"), 6).check(stats)) == count
+
+
 def test_a_real_run_warns(tmp_path, capsys):
     train_here(tmp_path, network="mlp", frame_size=8, max_frames=60, num_timesteps=800)
     assert capsys.readouterr().err.count("ran into the frame cap of 60") == 1

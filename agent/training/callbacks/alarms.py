@@ -20,6 +20,7 @@ COLLAPSED_STEPS = 10_000
 LONG_RUN = 1_000_000
 LOST_SHARE = 1 / 3  # of what the run had gained over its first games
 BEHIND_SHARE = 1 / 4  # of what the yardstick had gained over random play
+BEHIND_FROM = 35_000  # steps. Its curves have too few points before that to say when it took off
 _GAMES, _LATEST_GAMES = 10, 20
 _ADVICE = "See docs/not_learning.md."
 
@@ -87,7 +88,8 @@ class Alarms(Callback):
     def _far_behind(self, stats: RunStats) -> str | None:
         if not self._reference or len(stats.recent) < _GAMES or not _past_first_round(stats):
             return None
-        if (expected := expected_score(self._spec, stats.steps)) is None:
+        expected = expected_score(self._spec, stats.steps)
+        if expected is None or stats.steps < BEHIND_FROM:
             return None
         gain = max(_gain_at_most(stats, self._reference), _slack(self._reference))
         if gain >= BEHIND_SHARE * (expected - self._reference.random):
