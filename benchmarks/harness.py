@@ -41,15 +41,15 @@ def training(
             process.kill()
 
 
-def train(run: Path, flags: Sequence[str]) -> list[tuple[int, float]]:
-    """Train to the end. Returns, once a second, the step reached and the memory in MB."""
+def train(run: Path, flags: Sequence[str], seconds: float = 1) -> list[tuple[int, float]]:
+    """Train to the end. Returns, every so many `seconds`, the step reached and the memory in MB."""
     readings = []
     with training(run, flags) as process:
         while process.poll() is None:
             with contextlib.suppress(psutil.Error):
                 readings.append((steps_logged(run), megabytes(process.pid)))
             with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(1)
+                process.wait(seconds)
     if process.returncode:
         raise SystemExit(f"training failed with status {process.returncode}")
     return readings
@@ -78,7 +78,8 @@ def read_rows(path: Path) -> list[dict[str, float]]:
 def rate(flags: Sequence[str], warmup: int, steps: int) -> tuple[float, float]:
     """Steps per second over about `steps` after a warm-up, and the most memory seen in MB."""
     with tempfile.TemporaryDirectory() as run:
-        readings = train(Path(run), [*flags, f"--stop_after={warmup + steps}", "--log_interval=1"])
+        own = [f"--stop_after={warmup + steps}", "--log_interval=1"]
+        readings = train(Path(run), [*flags, *own], seconds=5)  # a reading takes CPU time from it
         rows = [
             row for row in read_rows(Path(run, "progress.csv")) if row["total_timesteps"] >= warmup
         ]

@@ -9,7 +9,7 @@ import itertools
 import subprocess
 
 from agent.config.machine import usable_cores
-from benchmarks.harness import GAMES, ROOT, WORST_GAME, rate, save_results, summary
+from benchmarks.harness import GAMES, ROOT, WORST_GAME, rate, save_entry, summary
 
 WORK = {"a2c": (400, 4000), "ppo": (1024, 2048)}  # steps of warm-up, and steps timed
 TRIAL = {"a2c": (160, 1600), "ppo": (1024, 1024)}
@@ -38,12 +38,13 @@ def best_peer_setting(python: str, algorithm: str) -> tuple[str, dict[str, float
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("algorithms", nargs="*", help=f"default all: {', '.join(WORK)}")
     parser.add_argument("--peer", required=True, help="a Python with peer-requirements.txt")
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
 
-    results = {}
-    for algorithm, (warmup, steps) in WORK.items():
+    for algorithm in options.algorithms or WORK:
+        warmup, steps = WORK[algorithm]
         setting, trial = best_peer_setting(options.peer, algorithm)
         runs: dict[str, list[dict[str, float]]] = {game: [] for game in (*GAMES, WORST_GAME)}
         for _, game in itertools.product(range(options.repeats), runs):
@@ -52,8 +53,7 @@ def main() -> None:
             runs[game].append({"peer": theirs, "ours": ours, "mb": mb})
         ratios = {game: [run["ours"] / run["peer"] for run in runs[game]] for game in runs}
         print(f"{algorithm}, ours / the peer's: {summary(ratios)}", flush=True)
-        results[algorithm] = {"peer_trial": trial, "steps_per_second": runs}
-    save_results("speed", results)
+        save_entry("speed", algorithm, {"peer_trial": trial, "steps_per_second": runs})
 
 
 if __name__ == "__main__":

@@ -52,6 +52,12 @@ class DQNSettings(ReplaySettings):
         return self.return_steps
 
     @property
+    def shard_count(self) -> int:
+        """It may play only one game, and the kernels keep to one thread for each shard."""
+        spare_thread = self.atari and self.kernels and not self.ram and not self.overlaps
+        return max(self.group_count, min(self.threads or 1, 2) if spare_thread else 1)
+
+    @property
     def heads(self) -> Heads:
         widths = re.sub(r"^[\[(]|[\])]$|,", " ", (self.hiddens or "").strip()).split()
         if len(widths) > 100 or not all(re.fullmatch(r"[1-9]\d{0,4}", each) for each in widths):

@@ -89,7 +89,7 @@ class Learner:
         """What acts, untrained."""
         network, groups = cls.build_network(config, spaces), config.groups
         network.frozen = split_list(config.freeze)
-        network.pool, network.shard_count = pool or network.pool, len(groups)
+        network.pool, network.shard_count = pool or network.pool, config.shard_count
         root, scale = config.reward_transform == "root", None
         if root or network.bins:
             limit = max(network.bins, default=math.inf)

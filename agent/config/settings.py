@@ -181,9 +181,14 @@ class Config(NetworkSettings, GameSettings, _SubclassesAreDataclasses):
         return False
 
     @property
+    def shard_count(self) -> int:
+        """The parts of a batch, whose gradients are computed side by side."""
+        return self.group_count
+
+    @property
     def busy_threads(self) -> int:
         """How many run the network at once."""
-        return 2 * self.group_count if self.overlaps else self.group_count
+        return self.shard_count + (self.group_count if self.overlaps else 0)
 
     @property
     def groups(self) -> list[slice]:

@@ -91,7 +91,7 @@ class Assembly:
 
     def _build_learner(self, donor: Checkpoint | None, new: bool) -> Learner:
         config = self._run.config
-        self._threads = ThreadPool(min(config.threads or 1, config.group_count))
+        self._threads = ThreadPool(min(config.threads or 1, config.shard_count))
         self._resources.callback(self._threads.close)
         with blaming_if_plugin(config.alg):
             learner: Learner = learner_of(config)(config, self._run.spaces, self._threads)
