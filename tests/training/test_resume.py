@@ -193,6 +193,7 @@ def test_exploding_weights_never_reach_a_checkpoint(run, monkeypatch):
 
     real_step, before = FirstOrder.step, snapshot(run / "checkpoints")
     monkeypatch.setattr(FirstOrder, "step", lambda self, g, *_: real_step(self, g, float("inf")))
+    monkeypatch.setattr("agent.algorithms.learner.divergence", lambda *_: 0.0)  # it would notice
     with pytest.raises(RunFailure, match=r"diverged at step 420: policy\.weights.* not finite"):
         train_here(run, save_interval=1, **CARTPOLE | {"num_timesteps": 800})
     assert snapshot(run / "checkpoints") == before
