@@ -157,13 +157,11 @@ class GameBatch:
             outcome = game.step(self._own_actions[row][action])
             if outcome.game_over or outcome.capped:
                 return False
-        game.observe(self._frames[row])
         return self._fingerprint(row) == recording.fingerprint
 
     def _fingerprint(self, row: int) -> int:
         game = self._games[row]
-        if self._shrinker:  # which has had no use for the whole frame
-            game.observe(self._frames[row])
+        game.observe(self._frames[row])
         # A wrapper that remembers earlier games may show it in nothing but its rewards.
         totals = [game.score, game.reward_sum] if self._spec.wrappers else [game.score]
         return zlib.crc32(self._frames[row].tobytes() + np.array(totals, np.float64).tobytes())

@@ -13,21 +13,18 @@ from envs.preprocess import advance_observations, clear_older_frames
 from envs.protocol import GameSpec
 
 
-def gymnasium_view(
-    spec: GameSpec, render_mode: str | None = None, wrapper_state: str = ""
-) -> "GameView":
+class GameView(gymnasium.Env[np.ndarray, Any]):
     """An episode is a whole game, and rewards are the learner's: clipped and shaped.
 
     `info["raw_score"]` is the game's score so far. `info["first"]` is true where the learner's
     episode begins, as after a lost life, and so where a recurrent policy forgets.
     """
-    if render_mode not in (None, "rgb_array"):
-        raise BadInput(f"render_mode = {render_mode!r}: expected 'rgb_array' or None.")
-    return GameView(spec, render_mode, wrapper_state)
 
-
-class GameView(gymnasium.Env[np.ndarray, Any]):
-    def __init__(self, spec: GameSpec, render_mode: str | None, wrapper_state: str) -> None:
+    def __init__(
+        self, spec: GameSpec, render_mode: str | None = None, wrapper_state: str = ""
+    ) -> None:
+        if render_mode not in (None, "rgb_array"):
+            raise BadInput(f"render_mode = {render_mode!r}: expected 'rgb_array' or None.")
         self._wrapper_state = wrapper_state
         self._spec, self._game = spec, make_game(spec, drawable=render_mode is not None)
         fps = 60 / spec.frame_skip if spec.atari else 30

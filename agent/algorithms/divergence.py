@@ -12,7 +12,10 @@ _STEPS_A_SAMPLE = 20  # so that it costs at most a fortieth of an iteration
 
 
 def sampled_games(groups: Sequence[slice], steps: int) -> list[slice]:
-    """In the groups that they were played in, since acting is compiled for each size."""
+    """The first few games, on which the divergence is measured.
+
+    They are cut into the rollout's groups, because the policy is already compiled for those sizes.
+    """
     count = max(2, groups[-1].stop * steps // _STEPS_A_SAMPLE)
     return [slice(each.start, min(each.stop, count)) for each in groups if each.start < count]
 

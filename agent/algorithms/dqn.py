@@ -53,7 +53,7 @@ class DQNSettings(ReplaySettings):
 
     @property
     def shard_count(self) -> int:
-        """It may play only one game, and the kernels keep to one thread for each shard."""
+        """Two even for a single game, or the kernels would leave a second core idle."""
         spare_thread = self.atari and self.kernels and not self.ram and not self.overlaps
         return max(self.group_count, min(self.threads or 1, 2) if spare_thread else 1)
 

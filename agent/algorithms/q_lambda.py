@@ -28,7 +28,7 @@ from agent.ops.critics import CategoricalCritic, value_bins
 from agent.ops.losses import pick
 from envs.protocol import Spaces
 
-_FRAMES_AT_ONCE = 144  # of the sequences whose values are needed; more would not fit in the cache
+_FRAMES_AT_ONCE = 144  # replayed sequences are valued in pieces of about this size
 
 
 class QLambdaSettings(ReplaySettings):

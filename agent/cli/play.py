@@ -19,7 +19,7 @@ from agent.training.playthrough import game_for_a_person, play_through
 from agent.training.signals import StopSignals
 from envs.errors import BadInput
 from envs.games import describe
-from envs.view import gymnasium_view
+from envs.view import GameView
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -35,7 +35,7 @@ def run(arguments: Sequence[str]) -> int:
     score, who = 0.0, "you, until you quit"
     with (
         contextlib.closing(PlayerViewer(scenes, config.step_seconds)) as viewer,
-        gymnasium_view(spec, "rgb_array") as env,
+        GameView(spec, "rgb_array") as env,
         contextlib.suppress(Quit),
     ):
         idle = RandomPolicy(spaces.num_actions)

@@ -49,7 +49,7 @@ def check_training(config: Config, spaces: Spaces) -> None:
             )
         if config.num_env % games:
             raise BadInput(f"num_env ({config.num_env}) must be a multiple of the {games} games.")
-        if config.stop_score is not None and (odd := without_human_score(config.env.split("+"))):
+        if config.stop_score is not None and (odd := without_human_score(config.games)):
             raise BadInput(
                 f"stop_score needs one scale for all the games, and {title(odd[0])} has no human "
                 "score. Leave --stop_score out, or stop the run from a callback."

@@ -126,14 +126,11 @@ class OnnxGraph:
         options, sides = node.options, self.graph.nodes[node.inputs[0]].shape[:2]
         if node.op == "conv":
             kernel = self.weights[f"{node.name}/kernel"].transpose(3, 2, 0, 1)
-            operator, size, weights = (
-                "Conv",
-                kernel.shape[-1],
-                [kernel, self.weights[f"{node.name}/bias"]],
-            )
+            operator, weights = "Conv", [kernel, self.weights[f"{node.name}/bias"]]
         else:
             operator = "MaxPool" if options["kind"] == "max" else "AveragePool"
-            size, weights = options["size"], []
+            weights = []
+        size = options["size"]
         margins = np.array([same_padding(side, size, options["stride"]) for side in sides])
         x = self.add(
             operator,

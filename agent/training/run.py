@@ -30,7 +30,7 @@ class Run:
         self.config, self.spaces, self.directory = config, spaces, directory
         self.identity = identity or Identity.of_new_run(config, spaces)
         self.given = config.given  # as its checkpoints record them
-        self.stats = RunStats(config.num_env, config.env.split("+") if spaces.own_actions else ())
+        self.stats = RunStats(config.num_env, config.games if spaces.own_actions else ())
         self.stop_reason: StopReason | None = None  # None while it trains, and if it fails
         self.trained = False  # stays False if the run had already ended
         self.logged: Metrics = {}

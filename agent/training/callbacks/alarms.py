@@ -20,7 +20,7 @@ COLLAPSED_STEPS = 10_000
 LONG_RUN = 1_000_000
 LOST_SHARE = 1 / 3  # of what the run had gained over its first games
 BEHIND_SHARE = 1 / 4  # of what the yardstick had gained over random play
-BEHIND_FROM = 35_000  # steps. Its curves have too few points before that to say when it took off
+BEHIND_FROM = 35_000  # steps; before that, the yardstick's curves are too coarse to compare with
 _GAMES, _LATEST_GAMES = 10, 20
 _ADVICE = "See docs/not_learning.md."
 

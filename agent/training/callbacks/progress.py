@@ -26,7 +26,7 @@ class ProgressDisplay(Callback):
         self._stride, self._updates = 1, 0
 
     def on_start(self, run: Run) -> None:
-        if run.spaces.own_actions and (games := without_human_score(run.config.env.split("+"))):
+        if run.spaces.own_actions and (games := without_human_score(run.config.games)):
             note(f"{title(games[0])} has no human score, so the joint score is of raw scores.")
         self._bar = self._open.enter_context(ProgressBar(run.steps, run.config.last_step))
 
