@@ -99,7 +99,7 @@ def _evaluate_each_game(
     if options.checkpoint and not options.env and not options.video:
         load_plugins({"alg": options.alg, "network": options.network})
         config = find_checkpoint(Path(options.checkpoint), warn=lambda _: None).config
-        games = config.games if len(config.game_spec().games) > 1 else games
+        games = [*config.games] if len(config.game_spec().games) > 1 else games
     for game in games:
         own = dataclasses.replace(options, env=game)
         if not (report := evaluate(own, signals)):
