@@ -9,8 +9,8 @@ from unittest import mock
 
 from agent.config.resolve import Request, resolve
 from agent.config.settings import Config
+from agent.signals import StopSignals
 from agent.training.records import Records
-from agent.training.signals import StopSignals
 from agent.training.trainer import train
 from benchmarks.harness import save_results
 

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import time
 
-from agent.config.machine import usable_cores
+from agent.machine import usable_cores
 from benchmarks.harness import ROOT
 from envs.atari import load_emulator
 

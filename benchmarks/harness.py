@@ -16,7 +16,7 @@ from typing import Any
 
 import psutil
 
-from agent.config.machine import usable_cores
+from agent.machine import usable_cores
 from agent.storage.logs import steps_logged
 
 ROOT = Path(__file__).parent.parent

@@ -14,7 +14,7 @@ from agent.config.learners import learner_of
 from agent.config.resolve import resolve
 from agent.display.spectators import SpectatorGroup
 from agent.experience.ray.pool import RayPool
-from agent.training.backend import start_tensorflow
+from agent.playing.backend import start_tensorflow
 from agent.training.loop import iterate
 from agent.training.samplers import start_games
 from benchmarks.cluster import ON_LOOPBACK, free_address, ray_node

@@ -22,10 +22,10 @@ from agent.config.resolve import Request
 from agent.experience.sampler import LocalSampler
 from agent.kernels import passes, stem
 from agent.networks import stem as bridge
-from agent.training.backend import start_tensorflow
+from agent.playing.backend import start_tensorflow
+from agent.signals import StopSignals
 from agent.training.callbacks import Callback
 from agent.training.run import Run
-from agent.training.signals import StopSignals
 from agent.training.trainer import train
 from benchmarks.harness import save_results
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from agent.analysis.curves import Axes, run_curve
 from agent.analysis.logs import load_runs
+from agent.scores.yardstick import CURVES, yardstick_curves
 from agent.storage.checkpoint import Checkpoint, find_checkpoint
-from agent.storage.yardstick import CURVES, yardstick_curves
 from benchmarks.harness import save_entry
 
 POINTS = 20

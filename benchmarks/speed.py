@@ -8,7 +8,7 @@ import argparse
 import itertools
 import subprocess
 
-from agent.config.machine import usable_cores
+from agent.machine import usable_cores
 from benchmarks.harness import GAMES, ROOT, WORST_GAME, rate, save_entry, summary
 
 WORK = {"a2c": (400, 4000), "ppo": (1024, 2048)}  # steps of warm-up, and steps timed

@@ -1,1 +1,1 @@
-"""Games and batches of games. Nothing here imports TensorFlow or `agent`."""
+"""Games and batches of games. Nothing here imports TensorFlow."""

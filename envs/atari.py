@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from ale_py import Action, ALEInterface, LoggerMode, roms
 
-from envs.errors import BadInput
+from agent.errors import BadInput
 from envs.names import title
 from envs.palette import brighter
 from envs.protocol import GameSpec, Outcome, Spaces

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from agent.seeds import Stream, derive_seed
 from envs.buffers import Buffers
 from envs.games import describe, make_game
 from envs.info import info_numbers
@@ -13,7 +14,6 @@ from envs.palette import SCREEN, Shrinker
 from envs.preprocess import advance_observations, clear_older_frames, push_frames
 from envs.protocol import Game, GameSpec
 from envs.recordings import Recording
-from envs.seeds import Stream, derive_seed
 
 _LEAST_TO_SHRINK = 4  # with fewer games, finding what changed takes longer than it saves
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from agent.seeds import Stream, generator
 from envs.protocol import Game, Outcome
-from envs.seeds import Stream, generator
 
 
 class Flickering:

@@ -7,11 +7,11 @@ from traceback import walk_tb
 
 import numpy as np
 
-from envs.errors import BadInput, GameFailure, user_traceback
+from agent.errors import BadInput, GameFailure, user_traceback
+from agent.streams import printing_to_stderr
 from envs.flicker import Flickering
 from envs.info import as_number, look_up
 from envs.protocol import Game, GameSpec, Spaces
-from envs.streams import printing_to_stderr
 
 _GYMNASIUM_API = (
     "Gymnasium's reset(seed, options) returns (observation, info), its step (observation, reward, "

@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.wrappers import FrameStackObservation
 
-from envs.errors import BadInput, GameFailure
+from agent.errors import BadInput, GameFailure
 from envs.layouts import ObservationReader, is_image
 from envs.protocol import GameSpec, Outcome, Spaces
 from envs.registry import Env, apply_wrapper, make_environment

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from agent.streams import printing_to_stderr
 from envs.batch import GameBatch
 from envs.buffers import map_buffers
 from envs.protocol import GameSpec, Spaces
@@ -17,7 +18,6 @@ from envs.recordings import (
     restore_buffers,
     unpack_games,
 )
-from envs.streams import printing_to_stderr
 
 
 class InlineGames:

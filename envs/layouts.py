@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from envs.errors import BadInput
+from agent.errors import BadInput
 from envs.protocol import LAYOUTS, MAX_STACK, STACK_LAYOUTS
 
 MAX_FEATURES = 1 << 24

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from typing import NamedTuple
 
-from envs.errors import BadInput, suggestion
+from agent.errors import BadInput, suggestion
 from envs.game_sets import game_sets
 
 MAX_GAMES = 128

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
-from envs import plugins
-from envs.errors import BadInput
+from agent import plugins
+from agent.errors import BadInput
 from envs.wrapper_state import StatefulWrappers
 
 if TYPE_CHECKING:

@@ -12,8 +12,8 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
-from envs import plugins
-from envs.errors import BadInput
+from agent import plugins
+from agent.errors import BadInput
 from envs.toy import TOY_TASKS
 
 Env = gymnasium.Env[Any, Any]

@@ -6,8 +6,8 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from agent.errors import BadInput
 from envs.atari import AtariGame
-from envs.errors import BadInput
 from envs.games import make_game
 from envs.preprocess import advance_observations, clear_older_frames
 from envs.protocol import GameSpec

@@ -13,10 +13,10 @@ from agent.cli.main import main
 from agent.config.files import parse_settings
 from agent.config.learners import learner_of
 from agent.config.resolve import Request, resolve
+from agent.processes import STOP_SIGNALS
+from agent.signals import StopSignals
 from agent.storage.checkpoint import find_checkpoint
-from agent.training.signals import StopSignals
 from agent.training.trainer import train
-from envs.processes import STOP_SIGNALS
 
 ROOT = Path(__file__).parent.parent
 ONE_THREAD = {"num_groups": 1, "workers": 1}  # on a toy task, hand-offs are most of the work

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from agent import api
-from envs.seeds import Stream, derive_seed
+from agent.seeds import Stream, derive_seed
 from tests.helpers import ROOT, command_here, configure, flags, train_here
 
 specification = importlib.util.spec_from_file_location("cloning", ROOT / "examples/cloning.py")

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from agent.backend.compilation import Call
+from agent.errors import BadInput
 from agent.interfaces import State, Tensor
 from agent.networks.network import Network
-from envs.errors import BadInput
 
 _KEYS = {"updater": "optimizer"}  # an updater's state is its optimiser's, and is saved as that
 _PLAIN = (bool, int, float, str)

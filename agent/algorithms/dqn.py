@@ -13,6 +13,7 @@ from agent.backend.compilation import compiled
 from agent.backend.lazy import tf
 from agent.backend.variables import assign, variables_of
 from agent.config.schema import setting
+from agent.errors import BadInput
 from agent.experience.priorities import Priorities
 from agent.experience.replay import Transitions
 from agent.experience.rollout import Rollout
@@ -21,9 +22,8 @@ from agent.networks.heads import Heads, action_values
 from agent.networks.network import Output
 from agent.ops.losses import huber_loss, pick
 from agent.ops.schedules import InverseLinearTimeDecay
-from envs.errors import BadInput
+from agent.seeds import Stream, generator
 from envs.protocol import Spaces
-from envs.seeds import Stream, generator
 
 _PRIORITIZED = {"prioritized_replay": (True,)}
 _BYTES_A_PRIORITY = 64

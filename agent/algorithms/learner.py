@@ -13,6 +13,7 @@ from agent.algorithms.optimizers import check_optimizer, optimizer_memory
 from agent.backend.stopwatch import Phase, timed
 from agent.backend.threads import ThreadPool
 from agent.config.settings import Config
+from agent.errors import BadInput
 from agent.experience.rollout import Rollout
 from agent.interfaces import (
     NO_EXPLORATION,
@@ -30,10 +31,9 @@ from agent.networks.network import Network
 from agent.networks.policy import NetworkPolicy
 from agent.ops.rewards import RewardScale
 from agent.ops.statistics import Moments
-from envs.errors import BadInput
-from envs.plugins import blaming_if_plugin
+from agent.plugins import blaming_if_plugin
+from agent.seeds import Stream, generator
 from envs.protocol import Spaces, split_list
-from envs.seeds import Stream, generator
 from envs.workers.vector import split_evenly
 
 # What these classes hold themselves. The policy is saved beside a learner's state, not within it.

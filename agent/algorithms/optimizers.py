@@ -8,6 +8,7 @@ from typing import Any
 from agent.algorithms.updater import Optimizer
 from agent.config.schema import setting
 from agent.config.settings import FINE_TUNING, Config
+from agent.errors import BadInput
 from agent.networks.graph import Graph
 from agent.networks.network import Network
 from agent.optimizers.first_order import FirstOrder
@@ -15,7 +16,6 @@ from agent.optimizers.kfac.natural_gradient import NaturalGradient
 from agent.optimizers.kfac.steps import KFACSettings
 from agent.optimizers.links import Adam, Chain, LayerRate, Link, RMSProp, WeightDecay
 from agent.optimizers.soap import Soap
-from envs.errors import BadInput
 from envs.protocol import split_list
 
 MAX_FACTOR_WIDTH = 8192

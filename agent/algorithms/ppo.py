@@ -6,11 +6,11 @@ from agent.algorithms.actor_critic import SCALAR_HEAD, ActorCritic, ActorCriticS
 from agent.algorithms.updater import Terms
 from agent.backend.lazy import tf
 from agent.config.schema import setting
+from agent.errors import BadInput
 from agent.experience.rollout import Rollout
 from agent.interfaces import Metrics, Tensor
 from agent.networks.network import Output
 from agent.ops import losses
-from envs.errors import BadInput
 from envs.protocol import Spaces
 
 

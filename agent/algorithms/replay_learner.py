@@ -9,12 +9,12 @@ from agent.algorithms.optimizers import OptimizerSettings, build_optimizer, opti
 from agent.algorithms.overlap import Overlap
 from agent.algorithms.updater import Terms, Updater
 from agent.config.schema import setting
+from agent.errors import BadInput
 from agent.experience.replay import Replay
 from agent.experience.rollout import Rollout
 from agent.interfaces import Exploration, Metrics, Plan, Sampler, State
 from agent.networks.network import Output
 from agent.ops.schedules import InverseLinearTimeDecay
-from envs.errors import BadInput
 from envs.protocol import Spaces
 
 _STEPS_TO_REFILL = 10_000

@@ -10,10 +10,10 @@ import numpy as np
 from agent.backend.compilation import Call, compiled, floats
 from agent.backend.lazy import tf
 from agent.backend.stopwatch import Phase, timed
+from agent.errors import NotFinite
 from agent.experience.rollout import map_batch, select, signature_of
 from agent.interfaces import Metrics, State, Stateful, Tensor, Weights
 from agent.networks.network import Network
-from envs.errors import NotFinite
 from envs.workers.vector import split_evenly
 
 Terms = dict[str, Tensor]

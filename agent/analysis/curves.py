@@ -10,8 +10,8 @@ from agent.analysis.logs import FINAL_GAMES, Run
 from agent.analysis.readers.metrics import EVALUATION_MEANS
 from agent.analysis.readers.sources import GAMES
 from agent.analysis.units import agent_steps, detect_unit
-from agent.storage.running_score import opening_games
-from envs.errors import BadInput
+from agent.errors import BadInput
+from agent.scores.running_score import opening_games
 
 SCORE, EVALUATION = "score", "evaluation"
 POINTS = 500

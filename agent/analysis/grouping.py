@@ -12,7 +12,7 @@ from agent.analysis.logs import Run
 from agent.analysis.readers.configs import RULES, VARIANT
 from agent.analysis.readers.sources import EVALUATIONS, MEANS
 from agent.analysis.words import listing, printable
-from envs.errors import BadInput
+from agent.errors import BadInput
 
 Groups = dict[str, dict[str, list[Run]]]  # by game, then by method
 

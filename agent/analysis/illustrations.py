@@ -10,7 +10,7 @@ from agent.analysis.grouping import Groups
 from agent.analysis.page import Picture
 from agent.analysis.plots import draw_curves
 from agent.analysis.ranking import Ranking
-from envs.errors import BadInput
+from agent.errors import BadInput
 
 _CURVES = "Scores during training. A line is the mean over seeds; a thin one is a seed alone."
 _INTERVALS = (

@@ -10,7 +10,7 @@ from agent.analysis.logs import Run
 from agent.analysis.readers.sources import GAMES
 from agent.analysis.units import agent_steps, detect_unit
 from agent.analysis.words import listing
-from envs.errors import BadInput
+from agent.errors import BadInput
 
 SLACK = 0.1  # the logs of equal runs end a little apart, since games and iterations do
 

@@ -31,9 +31,9 @@ from agent.analysis.readers.sources import (
 )
 from agent.analysis.readers.text import read_text
 from agent.analysis.words import listing
+from agent.errors import BadInput
+from agent.scores.running_score import opening_games, opening_score
 from agent.storage.directory import CONFIG
-from agent.storage.running_score import opening_games, opening_score
-from envs.errors import BadInput
 from envs.names import atari_games
 from envs.scores import reference_scores
 

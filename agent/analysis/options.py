@@ -7,9 +7,9 @@ from typing import ClassVar
 
 from agent.analysis.curves import EVALUATION, SCORE, Axes
 from agent.config.schema import setting
+from agent.errors import BadInput
 from agent.storage.atomic import check_output
 from agent.storage.logs import NAMES
-from envs.errors import BadInput
 from envs.protocol import split_list
 
 _INPUTS = (*NAMES, "method.txt")

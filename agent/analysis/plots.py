@@ -20,8 +20,8 @@ from agent.analysis.readers.sources import EVALUATIONS, GAMES
 from agent.analysis.units import detected_units
 from agent.analysis.words import listing, printable
 from agent.display.summaries import count
-from agent.storage.yardstick import yardstick_curves
-from envs.errors import BadInput
+from agent.errors import BadInput
+from agent.scores.yardstick import yardstick_curves
 
 _X_LABELS = {"steps": "agent steps", "frames": "frames", "time": "minutes of training"}
 _REFERENCE: Look = {"alpha": 0.4, "linestyle": ":", "marker": "o", "markersize": 3}

@@ -7,7 +7,7 @@ from agent.analysis.logs import Run
 from agent.analysis.readers.configs import RULES, UNNAMED, VARIANT
 from agent.analysis.words import printable
 from agent.display import summaries
-from envs.errors import BadInput
+from agent.errors import BadInput
 from envs.protocol import GameSpec
 
 

@@ -13,10 +13,10 @@ from agent.analysis.options import PlotOptions, ReadingOptions, ReportOptions
 from agent.analysis.ranking import rank
 from agent.analysis.report import build_report
 from agent.analysis.selection import Selection, select_runs
-from agent.backend.messages import note, warn
 from agent.config.schema import settings_of
+from agent.errors import BadInput, suggestion
+from agent.messages import note, warn
 from agent.storage.atomic import replacing
-from envs.errors import BadInput, suggestion
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

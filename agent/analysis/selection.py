@@ -13,7 +13,7 @@ from agent.analysis.protocols import protocols_of
 from agent.analysis.readers.evaluations import Evaluation, evaluation_file, read_evaluation
 from agent.analysis.readers.metrics import EVALUATION_MEANS
 from agent.analysis.words import listing, printable
-from envs.errors import BadInput
+from agent.errors import BadInput
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import numpy as np
 
 from agent.analysis.logs import Run
 from agent.analysis.words import listing
-from envs.errors import BadInput
+from agent.errors import BadInput
 
 _RANDOM_GAMES = 5
 _FIRST_GAMES = 20

@@ -16,6 +16,7 @@ from agent.api.policies import Agent, Choice, load_policy
 from agent.backend.lazy import tf
 from agent.config.schema import setting
 from agent.config.settings import Config
+from agent.errors import BadInput, RunFailure
 from agent.experience.rollout import Batch, Rollout
 from agent.interfaces import Exploration, Tensor
 from agent.networks import torsos
@@ -28,7 +29,6 @@ from agent.optimizers.links import Adam, Average, Chain, Clip, LayerRate, Link, 
 from agent.optimizers.soap import Soap
 from agent.training.callbacks import Callback
 from agent.training.run import Run
-from envs.errors import BadInput, RunFailure
 
 __all__ = [
     "A2C",

@@ -13,10 +13,10 @@ from typing import Any
 
 from agent.config.files import parse_settings
 from agent.config.resolve import Request
-from agent.training.signals import KeyboardSignals
+from agent.errors import BadInput, RunFailure
+from agent.processes import spawn
+from agent.signals import KeyboardSignals
 from agent.training.starting import run_path
-from envs.errors import BadInput, RunFailure
-from envs.processes import spawn
 
 PathLike = str | os.PathLike[str]
 

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 from agent.api.learning import Result
 from agent.api.parts import part_names
 from agent.api.policies import Agent
-from agent.backend.messages import warn
 from agent.config.evaluation import evaluation_settings
 from agent.config.files import parse_settings
+from agent.errors import BadInput
+from agent.messages import warn
+from agent.playing.transfer import check_one_game, for_own_game
 from agent.storage.checkpoint import find_checkpoint
-from agent.training.transfer import check_one_game, for_own_game
-from envs.errors import BadInput
 
 if TYPE_CHECKING:
     import gymnasium

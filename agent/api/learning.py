@@ -14,21 +14,21 @@ import numpy as np
 from agent.api.commands import evaluate_here
 from agent.api.parts import NamedParts, listed, part_names
 from agent.api.policies import Agent
-from agent.backend.messages import warn
 from agent.backend.stopwatch import timed
 from agent.cli.train import outcome
 from agent.config.files import parse_settings
 from agent.config.resolve import Request
 from agent.display.summaries import profile
 from agent.display.terminal import say
+from agent.errors import BadInput
+from agent.messages import warn
+from agent.playing.transfer import of_one_game
+from agent.signals import KeyboardSignals
 from agent.storage.checkpoint import find_checkpoint
 from agent.storage.logs import PROGRESS
 from agent.training.continuation import named_plugins
 from agent.training.run import Run
-from agent.training.signals import KeyboardSignals
 from agent.training.trainer import train
-from agent.training.transfer import of_one_game
-from envs.errors import BadInput
 
 
 class Result:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from envs import plugins
+from agent import plugins
 from envs.protocol import split_list
 
 

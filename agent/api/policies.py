@@ -10,11 +10,11 @@ import numpy as np
 
 from agent.api.parts import NamedParts, part_names
 from agent.backend.lazy import import_tensorflow, tf
-from agent.backend.messages import warn
+from agent.errors import BadInput
+from agent.messages import warn
+from agent.playing import backend
+from agent.playing.transfer import of_one_game
 from agent.storage.checkpoint import Checkpoint, choose_checkpoint
-from agent.training import backend
-from agent.training.transfer import of_one_game
-from envs.errors import BadInput
 
 
 class _Choice(NamedTuple):

@@ -11,7 +11,7 @@ import os
 import sys
 
 from agent.interfaces import Tensor
-from envs.processes import with_variables
+from agent.processes import with_variables
 
 _KERAS = "keras.src.optimizers"
 

@@ -4,16 +4,16 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from agent.backend.messages import warn
 from agent.config.evaluation import evaluation_settings
 from agent.config.game import MAX_FRAMES
 from agent.config.protocols import PROTOCOLS
 from agent.config.resolve import resolve
 from agent.config.schema import setting, settings_of
 from agent.config.settings import MAX_SEED, Config
+from agent.messages import warn
+from agent.playing.transfer import check_one_game, on_another_game
 from agent.storage.checkpoint import WHICH, Checkpoint, choose_checkpoint
 from agent.training.continuation import check_spaces
-from agent.training.transfer import check_one_game, on_another_game
 from envs.games import describe
 from envs.protocol import LAYOUTS, Spaces
 

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from agent.backend.messages import note
 from agent.config.learners import find_learner
 from agent.config.schema import Setting, keyword
 from agent.config.settings import Config
-from envs.errors import BadInput
+from agent.errors import BadInput
+from agent.messages import note
 
 _ANY = None
 _NETWORK = "choose a --network, or write your own (docs/extending.md)"

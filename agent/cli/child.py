@@ -5,7 +5,7 @@ from typing import Any
 
 from agent.cli import evaluate, train
 from agent.cli.main import guarded
-from envs.processes import enter_child
+from agent.processes import enter_child
 
 
 def serve(setup: dict[str, Any]) -> int:

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from agent.backend.messages import set_verbosity
 from agent.config.schema import Setting
-from envs.errors import BadInput
+from agent.errors import BadInput
+from agent.messages import set_verbosity
 
 HELP = """\
   --flagfile FILE     more flags, written as in a shell, as if typed here

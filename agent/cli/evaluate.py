@@ -10,10 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
-from agent.backend.messages import note, warn
 from agent.cli.agents import AgentOptions, Player, open_agent
 from agent.cli.flags import Parser, parse_flags
-from agent.config.machine import usable_cores
 from agent.config.resolve import load_plugins
 from agent.config.schema import setting, settings_of
 from agent.config.settings import Config
@@ -23,16 +21,18 @@ from agent.display.spectators import SpectatorGroup
 from agent.display.terminal import ProgressBar
 from agent.display.video import VideoRecorder, check_recordable
 from agent.display.viewer import PacedViewer
+from agent.errors import BadInput
 from agent.interfaces import FinishedGame, Policy, TrainedPolicy
+from agent.machine import usable_cores
+from agent.messages import note, warn
+from agent.playing.backend import policy_to_play
+from agent.playing.evaluation import distinct_games, play_episodes, summarize
+from agent.plugins import is_plugin
+from agent.signals import StopSignals
 from agent.storage.atomic import check_output, replacing
 from agent.storage.checkpoint import WHICH, expecting_valid, find_checkpoint, kept_agents
 from agent.study.evaluation import evaluate_folder, is_folder_of_runs, keep_with_run
-from agent.training.backend import policy_to_play
 from agent.training.continuation import named_plugins
-from agent.training.evaluation import distinct_games, play_episodes, summarize
-from agent.training.signals import StopSignals
-from envs.errors import BadInput
-from envs.plugins import is_plugin
 from envs.protocol import Spaces, split_list
 from envs.workers.vector import VectorGames
 

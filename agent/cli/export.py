@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from agent.backend.messages import warn
 from agent.cli.flags import Parser, parse_flags
 from agent.config.schema import setting, settings_of
+from agent.errors import BadInput
 from agent.export.metadata import wrappers_left_out
 from agent.export.normalizer import (
     NORMALIZE_OBSERVATION,
@@ -14,11 +14,11 @@ from agent.export.normalizer import (
     find_normalizer,
     has_normalizer,
 )
+from agent.messages import warn
+from agent.playing.backend import start_tensorflow
+from agent.playing.transfer import of_one_game
 from agent.storage.atomic import check_output, replacing
 from agent.storage.checkpoint import WHICH, Checkpoint, choose_checkpoint, expecting_valid
-from agent.training.backend import start_tensorflow
-from agent.training.transfer import of_one_game
-from envs.errors import BadInput
 from envs.protocol import split_list
 
 _FORMATS = "NAME.onnx, NAME.safetensors, or a new directory for a SavedModel"

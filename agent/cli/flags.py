@@ -11,7 +11,7 @@ from agent.config.learners import ALGORITHMS, learners_using, settings_for
 from agent.config.resolve import load_plugins
 from agent.config.schema import TRUTH, Setting
 from agent.config.settings import GAME_TRAITS
-from envs.errors import BadInput, suggestion
+from agent.errors import BadInput, suggestion
 
 
 class Parser(argparse.ArgumentParser):

@@ -5,8 +5,8 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from agent.backend.messages import warn
 from agent.cli.flags import Parser
+from agent.messages import warn
 from agent.storage.checkpoint import find_checkpoint
 
 

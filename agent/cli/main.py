@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 from agent import __version__
 from agent.cli import common_flags
-from envs.errors import DISK_FULL, BadInput, RunFailure, suggestion
+from agent.errors import DISK_FULL, BadInput, RunFailure, suggestion
 
 COMMANDS = {
     "train": "train an agent, or resume a run",

@@ -12,12 +12,12 @@ from agent.display import summaries
 from agent.display.scene import SceneMaker
 from agent.display.terminal import say, table
 from agent.display.viewer import PlayerViewer, Quit
+from agent.errors import BadInput
 from agent.experience.random_policy import RandomPolicy
+from agent.playing.evaluation import reference_for
+from agent.playing.playthrough import game_for_a_person, play_through
+from agent.signals import StopSignals
 from agent.storage.checkpoint import pretrained_agents
-from agent.training.evaluation import reference_for
-from agent.training.playthrough import game_for_a_person, play_through
-from agent.training.signals import StopSignals
-from envs.errors import BadInput
 from envs.games import describe
 from envs.view import GameView
 

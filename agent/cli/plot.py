@@ -6,7 +6,7 @@ from agent.analysis.options import PlotOptions as Options
 from agent.analysis.results import plot
 from agent.cli.flags import Parser
 from agent.cli.reading import read_arguments
-from envs.errors import BadInput
+from agent.errors import BadInput
 
 
 def run(arguments: Sequence[str]) -> int:

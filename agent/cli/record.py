@@ -19,15 +19,15 @@ from agent.display.scene import SceneMaker
 from agent.display.summaries import count
 from agent.display.terminal import ProgressBar, say
 from agent.display.viewer import PlayerViewer, Quit
-from agent.training.backend import policy_to_play
-from agent.training.evaluation import reference_for
-from agent.training.playthrough import Moment, game_for_a_person, game_seed, play_through
-from agent.training.signals import StopSignals
+from agent.errors import BadInput, RunFailure
+from agent.playing.backend import policy_to_play
+from agent.playing.evaluation import reference_for
+from agent.playing.playthrough import Moment, game_for_a_person, game_seed, play_through
+from agent.signals import StopSignals
 from envs.dataset_env import DatasetEnv
-from envs.errors import BadInput, RunFailure
 
 if TYPE_CHECKING:
-    from agent.training.datasets import DatasetWriter
+    from agent.playing.datasets import DatasetWriter
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def run(arguments: Sequence[str]) -> int:
         )
     if not all(map(importlib.util.find_spec, ("minari", "h5py", "PIL"))):
         raise BadInput('`record` needs the extra `record`: pip install ".[record]"')
-    from agent.training.datasets import DatasetWriter, check_new
+    from agent.playing.datasets import DatasetWriter, check_new
 
     check_new(options.dataset)
     player, signals = open_agent(options), StopSignals()

@@ -9,9 +9,9 @@ from typing import Any
 from agent.cli.flags import Parser, parse_flags
 from agent.config.learners import settings_for
 from agent.config.schema import Setting
+from agent.errors import BadInput
 from agent.study.grid import SINGLE_RUN_ONLY, Study, commas_separate, parse_grid, parse_values
 from agent.study.study_file import OPTIONS, StudyFile, read_study
-from envs.errors import BadInput
 
 FLAGS = {
     "study": Setting("a TOML file of settings, lists and methods", name="study", path=True),

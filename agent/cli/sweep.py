@@ -12,13 +12,16 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from agent.backend.messages import note
 from agent.cli.studies import FLAGS, parse_study
 from agent.config.schema import Setting
 from agent.display.summaries import count, protocol
 from agent.display.terminal import say
+from agent.errors import RunFailure
+from agent.messages import note
+from agent.signals import StopSignals
 from agent.storage.atomic import check_writable
 from agent.storage.locks import claim
+from agent.streams import forgive_closed_streams
 from agent.study.dry_run import describe
 from agent.study.folder import write_labels, write_plan
 from agent.study.grid import MAX_RUNS
@@ -27,9 +30,6 @@ from agent.study.plan import plan_study
 from agent.study.runners import local_capacity, open_runner
 from agent.study.status import read_plan
 from agent.study.sweep import is_done, pauses, run_sweep
-from agent.training.signals import StopSignals
-from envs.errors import RunFailure
-from envs.streams import forgive_closed_streams
 
 _INDEX = Setting(
     "train only this run, counted from 0: for a job array", 0, MAX_RUNS, name="index", kind=int

@@ -22,13 +22,13 @@ from agent.config.schema import Setting
 from agent.config.settings import Config
 from agent.display.summaries import count, profile
 from agent.display.terminal import say
+from agent.signals import StopSignals
+from agent.streams import forgive_closed_streams
 from agent.training.callbacks.progress import standing
 from agent.training.continuation import named_plugins
 from agent.training.run import Run, StopReason
-from agent.training.signals import StopSignals
 from agent.training.starting import new_run
 from agent.training.trainer import train
-from envs.streams import forgive_closed_streams
 
 CONFIG_FILE = Setting("a TOML file whose keys are these flags' names", name="config", path=True)
 _DRY_RUN = Setting(

@@ -8,9 +8,9 @@ from multiprocessing.connection import Connection
 
 from agent.cli import train
 from agent.cli.main import guarded
+from agent.errors import NotFinite
+from agent.processes import enter_child, receive, send
 from agent.study.jobs import Outcome
-from envs.errors import NotFinite
-from envs.processes import enter_child, receive, send
 
 
 def serve(channel: Connection) -> None:

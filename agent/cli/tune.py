@@ -11,13 +11,17 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from agent.backend.messages import note
 from agent.cli.studies import FLAGS, parse_study
 from agent.config.files import read_toml
 from agent.display.summaries import count
 from agent.display.terminal import say
+from agent.errors import BadInput, RunFailure
+from agent.messages import note
+from agent.plugins import is_plugin
+from agent.signals import StopSignals
 from agent.storage.atomic import check_writable
 from agent.storage.locks import claim
+from agent.streams import forgive_closed_streams
 from agent.study.dry_run import describe_search
 from agent.study.folder import write_labels
 from agent.study.jobs import Runner
@@ -26,10 +30,6 @@ from agent.study.study_file import OPTIONS
 from agent.study.sweep import run_sweep
 from agent.study.tuning.conclusion import check_gain, write_best
 from agent.study.tuning.problem import STAGES, Problem, labels_of
-from agent.training.signals import StopSignals
-from envs.errors import BadInput, RunFailure
-from envs.plugins import is_plugin
-from envs.streams import forgive_closed_streams
 
 _FLAGS = FLAGS | {name: OPTIONS[name] for name in ("trials", "fresh_seeds")}
 _RUNS_PER_PROCESS = 30  # TensorFlow keeps some memory from each

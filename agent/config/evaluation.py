@@ -6,7 +6,7 @@ from typing import Any
 
 from agent.config.game import GameSettings, Settings, spelled_out
 from agent.config.schema import settings_of
-from envs.errors import BadInput
+from agent.errors import BadInput
 from envs.names import atari_games
 
 _DECLARED = settings_of(GameSettings)

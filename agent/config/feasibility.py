@@ -1,11 +1,11 @@
 """Refusing, before any work, settings that are each in range but impossible together."""
 
+from agent import plugins
 from agent.config.learners import ALGORITHMS, find_learner, graph_of, learner_of
-from agent.config.machine import usable_memory
 from agent.config.settings import Config
 from agent.config.trackers import tracker_names
-from envs import plugins
-from envs.errors import BadInput
+from agent.errors import BadInput
+from agent.machine import usable_memory
 from envs.names import title
 from envs.protocol import Spaces
 from envs.scores import without_human_score

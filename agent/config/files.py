@@ -9,10 +9,10 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
+from agent import plugins
 from agent.config.learners import ALGORITHMS, published_settings, settings_for
 from agent.config.schema import Setting, keyword
-from envs import plugins
-from envs.errors import BadInput, suggestion
+from agent.errors import BadInput, suggestion
 
 MAX_FILE_BYTES = 1 << 20
 _PRESETS = Path(__file__).parent.parent / "presets"

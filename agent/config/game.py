@@ -7,10 +7,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from agent import plugins
 from agent.config.protocols import PROTOCOLS
 from agent.config.schema import keyword, setting
-from envs import names, plugins
-from envs.errors import BadInput
+from agent.errors import BadInput
+from envs import names
 from envs.games import describe
 from envs.protocol import LAYOUTS, MAX_STACK, GameSpec, Spaces, split_list
 

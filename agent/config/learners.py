@@ -6,11 +6,11 @@ import pkgutil
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from agent import plugins
 from agent.config.schema import Setting, settings_of
 from agent.config.settings import Config
+from agent.errors import BadInput
 from agent.networks.graph import Graph
-from envs import plugins
-from envs.errors import BadInput
 from envs.protocol import Spaces
 
 LEARNERS = {

@@ -7,11 +7,11 @@ import inspect
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from agent import plugins
 from agent.config.schema import setting
+from agent.errors import BadInput
 from agent.networks.builder import FramesTooSmall, NeedsFrames
 from agent.networks.torsos import TORSOS, Torso
-from envs import plugins
-from envs.errors import BadInput
 from envs.protocol import Spaces
 
 # Those that a torso may take as keywords, each with baselines' default.

@@ -10,6 +10,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from agent import plugins
 from agent.backend.lazy import tensorflow_defaults
 from agent.config.files import parse_settings, preset_names, read_preset, read_settings
 from agent.config.game import describe_game, spelled_out, usual_transform
@@ -28,11 +29,11 @@ from agent.config.learners import (
 from agent.config.network import TORSO_KEYWORDS
 from agent.config.schema import Source, keyword
 from agent.config.settings import GAME_TRAITS, Config
+from agent.errors import BadInput
 from agent.networks.builder import Builder, NeedsFrames
 from agent.networks.torsos import TORSOS
 from agent.storage.migrations import migrate_saved
-from envs import names, plugins
-from envs.errors import BadInput
+from envs import names
 from envs.protocol import Spaces
 
 Settings = TypeVar("Settings", bound=Config)

@@ -11,8 +11,8 @@ from collections.abc import Collection, Mapping
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
-from envs.errors import BadInput, suggestion
-from envs.plugins import is_plugin
+from agent.errors import BadInput, suggestion
+from agent.plugins import is_plugin
 
 TRUTH = {"true": True, "yes": True, "on": True, "1": True}
 TRUTH |= {"false": False, "no": False, "off": False, "0": False}

@@ -14,10 +14,10 @@ from typing import Any, ClassVar
 from agent.config.game import MAX_FRAMES, GameSettings
 from agent.config.network import NetworkSettings
 from agent.config.schema import Scope, Setting, Source, setting, settings_of
+from agent.errors import suggestion
 from agent.interfaces import Metrics
 from agent.networks.heads import Heads, actor_critic
 from agent.ops.schedules import schedule
-from envs.errors import suggestion
 from envs.protocol import GameSpec, Spaces
 from envs.workers.vector import split_evenly
 

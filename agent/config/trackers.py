@@ -2,7 +2,7 @@
 
 import importlib.util
 
-from envs.errors import BadInput, suggestion
+from agent.errors import BadInput, suggestion
 from envs.protocol import split_list
 
 TRACKERS = ("mlflow", "wandb")  # each is also the name of its module and of its extra

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from envs.errors import RunFailure
-from envs.processes import STOP_SIGNALS, with_variables
+from agent.errors import RunFailure
+from agent.processes import STOP_SIGNALS, with_variables
 
 
 class VideoFormat(NamedTuple):

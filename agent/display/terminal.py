@@ -16,7 +16,7 @@ from rich.console import Console, RenderableType
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 from rich.text import Text
 
-from envs.errors import BadInput
+from agent.errors import BadInput
 
 _PLAIN_SECONDS = 10.0
 _BAR_SECONDS = 0.25

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from agent.display.encoder import FORMATS, VideoEncoder
 from agent.display.scene import SceneMaker
+from agent.errors import BadInput
 from agent.interfaces import StepView
-from envs.errors import BadInput
-from envs.processes import with_variables
+from agent.processes import with_variables
 
 _GAME_WIDTH = 320  # smaller games are enlarged by a whole factor to about this
 

@@ -13,12 +13,12 @@ from multiprocessing import Pipe
 
 import numpy as np
 
-from agent.backend.messages import warn
 from agent.display.joystick import Joystick
 from agent.display.scene import Scene, SceneMaker
+from agent.errors import BadInput
 from agent.interfaces import StepView
-from envs.errors import BadInput
-from envs.processes import receive, send, spawn
+from agent.messages import warn
+from agent.processes import receive, send, spawn
 
 _TRAINING_FRAME_SECONDS = 1 / 15
 _SPEEDS = (0.125, 0.25, 0.5, 1, 2, 4, 8, 16)

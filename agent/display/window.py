@@ -6,7 +6,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from agent.display.scene import Caption, Scene
-from envs.processes import enter_child, receive, send
+from agent.processes import enter_child, receive, send
 
 _KEYS = {" ": "pause", "p": "pause", "n": "step", ".": "step", "+": "faster", "=": "faster"}
 _KEYS |= {"-": "slower", "q": "quit", "\x1b": "quit"}

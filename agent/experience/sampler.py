@@ -14,15 +14,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from agent.backend.threads import ThreadPool
+from agent.errors import RunFailure
 from agent.experience.rollout import Rollout
 from agent.experience.unrolling import GroupResult, RandomDraws, empty_rollout, unroll_group
 from agent.interfaces import FinishedGame, Metrics, Plan, Sampler, Spectator, State, TrainedPolicy
-from envs.errors import RunFailure
+from agent.seeds import Stream, generator
 from envs.info import InfoTotals, info_totals
 from envs.inline import InlineGames
 from envs.protocol import Spaces
 from envs.recordings import OnReplay, unpack_games, with_wrapper_states
-from envs.seeds import Stream, generator
 from envs.workers.vector import VectorGames
 
 

@@ -7,6 +7,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from agent.config.learners import graph_of
+from agent.errors import BadInput
 from agent.export.normalizer import Normalizer
 from agent.networks.graph import (
     NORM_EPSILON,
@@ -17,7 +18,6 @@ from agent.networks.graph import (
 )
 from agent.ops.statistics import STANDARD_CLIP, Moments, standardization
 from agent.storage.checkpoint import Checkpoint
-from envs.errors import BadInput
 
 _SAME_IN_ONNX = {"relu": "Relu", "tanh": "Tanh", "sigmoid": "Sigmoid", "flatten": "Flatten"}
 _SAME_IN_ONNX |= {"add": "Add", "multiply": "Mul"}

@@ -8,12 +8,12 @@ from pathlib import Path
 import tensorflow as tf
 
 from agent.config.learners import learner_of
+from agent.errors import DISK_FULL
 from agent.export.metadata import describe_policy
 from agent.export.normalizer import Normalizer
 from agent.interfaces import Tensor
 from agent.networks.policy import NetworkPolicy
 from agent.storage.checkpoint import Checkpoint
-from envs.errors import DISK_FULL
 
 
 def write_saved_model(checkpoint: Checkpoint, path: Path, normalizer: Normalizer | None) -> None:

@@ -11,7 +11,7 @@ import llvmlite.binding
 import numba
 from numba.core import event
 
-from agent.backend.messages import note
+from agent.messages import note
 
 if numba.config.CPU_FEATURES is None:
     FEATURES = llvmlite.binding.get_host_cpu_features().flatten().split(",")

@@ -16,8 +16,8 @@ from agent.networks.graph import Graph, stem_places
 from agent.networks.layers import initial_weights
 from agent.networks.standardizer import Standardizer
 from agent.ops.critics import CategoricalCritic, Critic, ScalarCritic
+from agent.seeds import Stream, generator
 from envs.protocol import Spaces
-from envs.seeds import Stream, generator
 
 _BARRED = -1e4  # added to the logit of an action that a game lacks
 

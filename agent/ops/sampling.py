@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from envs.errors import NotFinite
+from agent.errors import NotFinite
 
 _NEVER = 1e-30  # a probability of 0 with a finite logarithm
 

@@ -10,9 +10,9 @@ import numpy as np
 from agent.backend.compilation import compiled, floats, like
 from agent.backend.stopwatch import Phase, timed
 from agent.backend.variables import arrays_of, assign, variables_of
+from agent.errors import NotFinite
 from agent.interfaces import Metrics, State, Tensor, Weights
 from agent.optimizers.links import Change, Clip, Link, add_up, global_norm
-from envs.errors import NotFinite
 
 
 class Rule(Protocol):

@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from envs.errors import DISK_FULL, BadInput
+from agent.errors import DISK_FULL, BadInput
 
 PARTIAL_SUFFIX = ".partial"
 

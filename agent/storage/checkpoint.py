@@ -11,11 +11,14 @@ from pathlib import Path
 
 import numpy as np
 
+from agent import plugins
 from agent.config.resolve import load_plugins, saved_config
 from agent.config.schema import keyword
 from agent.config.settings import Config
+from agent.errors import BadInput
 from agent.interfaces import State
-from agent.storage.best import BEST, Score
+from agent.scores.best import BEST, Score
+from agent.scores.stats import STOP_SCORE_GAMES
 from agent.storage.consistency import check_agent
 from agent.storage.container import FORMAT_VERSION, UnreadableCheckpoint, read_tree, write_tree
 from agent.storage.fingerprint import fingerprints
@@ -25,9 +28,6 @@ from agent.storage.migrations import (
     wrapper_states_by_game,
 )
 from agent.storage.segments import segments_needed, verify_segments
-from agent.storage.stats import STOP_SCORE_GAMES
-from envs import plugins
-from envs.errors import BadInput
 from envs.protocol import Spaces
 from envs.wrapper_state import states_as_array, states_from_array
 

@@ -12,8 +12,8 @@ from agent import __version__
 from agent.config.files import read_settings
 from agent.config.resolve import saved_config
 from agent.config.settings import Config
+from agent.errors import BadInput
 from agent.storage.atomic import write_atomically
-from envs.errors import BadInput
 
 CONFIG = "config.toml"
 _REPEAT = "# Repeat this run with: --config THIS_FILE --log_path ANOTHER_DIRECTORY"

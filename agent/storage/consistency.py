@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
+from agent import plugins
 from agent.config.learners import graph_of
 from agent.config.settings import Config
+from agent.errors import BadInput
 from agent.interfaces import State
-from envs import plugins
-from envs.errors import BadInput
 from envs.protocol import Spaces
 
 MAX_OBSERVATION_SIZE = 1 << 27

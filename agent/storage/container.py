@@ -10,9 +10,9 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from agent.errors import BadInput, NotFinite, RunFailure
 from agent.interfaces import State
 from agent.storage.atomic import write_atomically
-from envs.errors import BadInput, NotFinite, RunFailure
 
 FORMAT = "atari-agent"
 FORMAT_VERSION = 1

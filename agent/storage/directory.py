@@ -8,9 +8,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import IO
 
+from agent.errors import BadInput, RunFailure
+from agent.scores.best import BEST, Score
 from agent.storage import logs
 from agent.storage.atomic import PARTIAL_SUFFIX, check_writable, sync_directory
-from agent.storage.best import BEST, Score
 from agent.storage.checkpoint import (
     FOLDER,
     KEPT,
@@ -25,7 +26,6 @@ from agent.storage.container import UnreadableCheckpoint
 from agent.storage.identity import IDENTITY
 from agent.storage.locks import LOCK, claim, still_claims
 from agent.storage.segments import stored_segments
-from envs.errors import BadInput, RunFailure
 
 KEPT_CHECKPOINTS = 3
 _NAMED_GAMES = 5

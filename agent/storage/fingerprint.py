@@ -19,10 +19,10 @@ from typing import Any
 
 import numpy as np
 
+from agent import plugins
 from agent.config.schema import Scope
 from agent.config.settings import Config
-from envs import plugins
-from envs.errors import BadInput
+from agent.errors import BadInput
 from envs.protocol import split_list
 
 _LIBRARIES = {"agent", "envs", "gymnasium", *sys.stdlib_module_names}

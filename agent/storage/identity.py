@@ -9,10 +9,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+from agent import plugins
 from agent.config.game import REWARD_SHORTHANDS
 from agent.config.learners import ALGORITHMS, own_settings, settings_for
 from agent.config.schema import Scope
 from agent.config.settings import Config
+from agent.errors import BadInput
 from agent.interfaces import State
 from agent.storage.atomic import write_atomically
 from agent.storage.checkpoint import Checkpoint, expecting_valid, find_checkpoint
@@ -24,8 +26,6 @@ from agent.storage.migrations import (
     identity_in_config_file,
     migrate_saved,
 )
-from envs import plugins
-from envs.errors import BadInput
 from envs.protocol import Spaces
 
 IDENTITY = "identity.json"

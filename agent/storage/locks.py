@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from typing import IO
 
-from envs.errors import BadInput
+from agent.errors import BadInput
 
 LOCK = ".lock"
 _GLANCE_SECONDS = 0.05  # `is_claimed` holds the lock for an instant

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from agent.errors import BadInput
 from agent.storage.atomic import sync_directory
-from envs.errors import BadInput
 
 _BLOCK = 1 << 20  # also the most bytes in a record
 NUMBER = rb"(?:-?(?:\d+(?:\.\d*[1-9])?(?:e[-+]\d+)?|inf)|nan)"  # as the format g writes one

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from agent.interfaces import State
-from agent.storage.best import Score
+from agent.scores.best import Score
 from envs.wrapper_state import states_from_array
 
 # Checkpoints of 0.1 do not say which settings were given, so these count as given.

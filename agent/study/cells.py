@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from agent.config.resolve import Request
 from agent.config.settings import Config
+from agent.errors import BadInput
 from agent.study.grid import (
     LEARNER_KEYS,
     MAX_RUNS,
@@ -18,7 +19,6 @@ from agent.study.grid import (
     too_many_runs,
 )
 from agent.training.starting import new_run
-from envs.errors import BadInput
 from envs.protocol import Spaces
 
 # These decide which of the other settings apply, as do those that a setting's `when` names.

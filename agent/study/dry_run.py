@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from agent.backend.messages import note
 from agent.config.feasibility import check_training
-from agent.config.machine import usable_cores
 from agent.config.resolve import Request
 from agent.display.summaries import count
 from agent.display.terminal import say, table
+from agent.machine import usable_cores
+from agent.messages import note
+from agent.signals import StopSignals
 from agent.storage.directory import KEPT_CHECKPOINTS
 from agent.study.display import duration, size
 from agent.study.jobs import PROCESS_BYTES, Job
@@ -18,7 +19,6 @@ from agent.study.saved import read_saved
 from agent.study.status import finishing_time
 from agent.study.sweep import is_done
 from agent.training.layout import LAYOUT, layouts_to_try
-from agent.training.signals import StopSignals
 from agent.training.starting import new_run, run_path
 
 _MOST_CHECKPOINTS = KEPT_CHECKPOINTS + 1  # the oldest goes only once a new one is whole

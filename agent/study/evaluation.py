@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from agent.analysis.readers.evaluations import evaluation_file
-from agent.backend.messages import note, warn
 from agent.display.terminal import say
+from agent.errors import BadInput, RunFailure
+from agent.messages import note, warn
 from agent.storage.atomic import check_writable, write_atomically
 from agent.storage.checkpoint import FOLDER, find_checkpoint, list_checkpoints
 from agent.study.display import printable
 from agent.study.saved import read_saved, run_directories
-from envs.errors import BadInput, RunFailure
 from envs.names import title
 from envs.protocol import GameSpec
 

@@ -6,12 +6,12 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from agent.backend.messages import warn
+from agent.errors import BadInput
+from agent.messages import warn
 from agent.storage.atomic import write_atomically
 from agent.storage.checkpoint import FOLDER, list_checkpoints
 from agent.storage.directory import RunDirectory
 from agent.study.jobs import Job, output_path
-from envs.errors import BadInput
 
 PLAN, LABEL = "sweep.json", "method.txt"
 _FAILED = "The run failed: "

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from agent.config.schema import Scope, Setting, keyword
-from envs.errors import BadInput
+from agent.errors import BadInput
 from envs.game_sets import game_sets
 
 MAX_RUNS = 10_000

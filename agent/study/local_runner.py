@@ -4,8 +4,8 @@ from collections import deque
 from collections.abc import Sequence
 from multiprocessing.connection import wait
 
-from agent.backend.messages import note
-from agent.config.machine import usable_cores, usable_gpus, usable_memory
+from agent.machine import usable_cores, usable_gpus, usable_memory
+from agent.messages import note
 from agent.study.jobs import Job, Outcome
 from agent.study.process import TrainProcess
 

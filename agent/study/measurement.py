@@ -9,15 +9,15 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from agent.backend.messages import warn
 from agent.config.learners import learner_of
+from agent.errors import BadInput, RunFailure
+from agent.messages import warn
+from agent.signals import StopSignals
 from agent.storage.checkpoint import FOLDER, find_checkpoint, list_checkpoints
 from agent.storage.logs import MONITOR, PROGRESS, read_progress
 from agent.study.grid import SINGLE_RUN_ONLY
 from agent.study.jobs import Job, Outcome
 from agent.study.local_runner import LocalRunner
-from agent.training.signals import StopSignals
-from envs.errors import BadInput, RunFailure
 
 MOST_KINDS = 4  # that are measured, unless more than that train at once anyway
 # A run's first updates are not typical: it is measured until it has made this many, within limits.

@@ -11,6 +11,7 @@ from agent.config.feasibility import check_training
 from agent.config.game import reward_shorthands
 from agent.config.resolve import Request, saved_config
 from agent.config.settings import Config
+from agent.errors import BadInput
 from agent.storage.checkpoint import Checkpoint
 from agent.storage.directory import safe_name
 from agent.storage.identity import Identity
@@ -21,7 +22,6 @@ from agent.study.jobs import Job
 from agent.study.naming import FoundRun, Variant, find_runs
 from agent.study.saved import SavedRun
 from agent.training.continuation import Continuation, continue_run
-from envs.errors import BadInput
 from envs.protocol import Spaces
 
 _LONGEST_NAME = 240  # bytes; file systems allow 255, and the output file's name is longer

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from multiprocessing import Pipe
 from pathlib import Path
 
+from agent.processes import reap, receive, send, spawn
 from agent.study.jobs import Outcome, output_path
-from envs.processes import reap, receive, send, spawn
 
 _MODULE = "agent.cli.train_process"
 

@@ -8,16 +8,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from agent.backend.messages import note, warn
-from agent.config.machine import usable_cores
+from agent.errors import BadInput
 from agent.experience.ray.cluster import START_SECONDS, check_cluster, check_identity
 from agent.experience.ray.pool import connection
+from agent.machine import usable_cores
+from agent.messages import note, warn
 from agent.storage.checkpoint import FOLDER, list_checkpoints
 from agent.storage.directory import RunDirectory
 from agent.study.jobs import Job, Outcome, output_path
 from agent.study.mirror import Mirror, apply_changes
 from agent.study.ray_trainer import RemoteTrainer
-from envs.errors import BadInput
 
 MAX_LOSSES = 5  # of one run, with no new checkpoint between them
 _MOST_UNPLACED = 32  # actors that wait for room; an autoscaler sees these

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from agent.config.machine import usable_cores, usable_gpus
+from agent.machine import usable_cores, usable_gpus
 from agent.study.jobs import Job, Runner
 from agent.study.local_runner import LocalRunner, fit_to_memory
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import safetensors
 
+from agent.scores.stats import STOP_SCORE_GAMES
 from agent.storage.checkpoint import FOLDER, list_checkpoints
-from agent.storage.stats import STOP_SCORE_GAMES
 from envs.protocol import Spaces
 
 _OF_IDENTITY = ("given", "identity", "origin")

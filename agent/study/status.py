@@ -10,11 +10,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from agent.errors import BadInput
 from agent.storage.locks import is_claimed
 from agent.storage.logs import Reading, read_progress
 from agent.study.folder import PLAN, failure_of
 from agent.study.saved import read_saved, run_directories
-from envs.errors import BadInput
 
 STATES = ("running", "failed", "stopped", "waiting", "done")
 

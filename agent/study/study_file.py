@@ -6,12 +6,12 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from agent.backend.messages import note
 from agent.config.files import preset_names, read_preset, read_toml
 from agent.config.learners import ALGORITHM_ALIASES, builds_on, learner_name, settings_for
 from agent.config.schema import Setting, keyword
+from agent.errors import BadInput, suggestion
+from agent.messages import note
 from agent.study.grid import LEARNER_KEYS, Grid, Method, Study, parse_grid, parse_values
-from envs.errors import BadInput, suggestion
 
 # These belong to the command, not to a run. They stand at the top of the file, or are flags.
 OPTIONS = {

@@ -6,14 +6,14 @@ import statistics
 import time
 from collections.abc import Sequence
 
-from agent.backend.messages import warn
 from agent.display.terminal import say
+from agent.messages import warn
+from agent.signals import StopSignals
 from agent.study.display import LiveLines, running_table, totals
 from agent.study.folder import record_failure, trim_checkpoints
 from agent.study.jobs import Job, Outcome, Runner
 from agent.study.saved import read_saved
 from agent.study.status import RunStatus, run_status, seconds_left
-from agent.training.signals import StopSignals
 
 
 def is_done(job: Job) -> bool:

@@ -5,7 +5,6 @@ import dataclasses
 
 from agent.algorithms.learner import Learner
 from agent.backend.arithmetic import repeatable_arithmetic
-from agent.backend.messages import detail, note, warn
 from agent.backend.threads import ThreadPool
 from agent.config.learners import learner_of
 from agent.display import summaries
@@ -13,11 +12,16 @@ from agent.display.scene import SceneMaker
 from agent.display.spectators import SpectatorGroup
 from agent.display.terminal import say
 from agent.display.viewer import Viewer
+from agent.errors import NotFinite, RunFailure, WorkerFailure
 from agent.experience.ray.cluster import check_cluster
 from agent.interfaces import Sampler, Stateful
+from agent.messages import detail, note, warn
+from agent.playing.backend import start_tensorflow
+from agent.playing.transfer import transfer, wrapper_states_for
+from agent.plugins import blaming_if_plugin
+from agent.signals import StopSignals
 from agent.storage.checkpoint import Checkpoint, expecting_valid
 from agent.storage.directory import RunDirectory
-from agent.training.backend import start_tensorflow
 from agent.training.blame import blaming_learner
 from agent.training.callbacks import Callback
 from agent.training.callbacks.alarms import Alarms
@@ -30,10 +34,6 @@ from agent.training.loop import TrainingLoop
 from agent.training.records import Records
 from agent.training.run import Run, StopReason
 from agent.training.samplers import SamplerMaker, games_are_watchable, start_games
-from agent.training.signals import StopSignals
-from agent.training.transfer import transfer, wrapper_states_for
-from envs.errors import NotFinite, RunFailure, WorkerFailure
-from envs.plugins import blaming_if_plugin
 
 MAX_RECOVERIES = 3
 

@@ -4,8 +4,8 @@ import contextlib
 from collections.abc import Iterator
 
 from agent.config.settings import Config
-from envs.errors import BadInput, RunFailure, user_traceback
-from envs.plugins import is_plugin
+from agent.errors import BadInput, RunFailure, user_traceback
+from agent.plugins import is_plugin
 
 
 @contextlib.contextmanager

@@ -11,13 +11,13 @@ from agent.config.learners import learner_name
 from agent.config.resolve import Request, Saved
 from agent.config.schema import Scope, Source
 from agent.config.settings import Config
+from agent.errors import BadInput
+from agent.plugins import is_plugin
 from agent.storage.checkpoint import Checkpoint, expecting_valid
 from agent.storage.config_file import CONFIG
 from agent.storage.identity import CODE, MACHINE, Identity, weights_at
 from agent.storage.migrations import given_settings
 from envs import names
-from envs.errors import BadInput
-from envs.plugins import is_plugin
 from envs.protocol import Spaces
 
 

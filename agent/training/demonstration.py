@@ -4,12 +4,12 @@ import contextlib
 import threading
 
 from agent.config.settings import Config
+from agent.errors import NotFinite
 from agent.experience.unrolling import show_step
 from agent.interfaces import Policy, Spectator
-from envs.errors import NotFinite
+from agent.seeds import Stream, derive_seed, generator
 from envs.inline import InlineGames
 from envs.protocol import Spaces
-from envs.seeds import Stream, derive_seed, generator
 
 
 class Demonstration:

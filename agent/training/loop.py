@@ -5,14 +5,14 @@ import time
 from collections.abc import Sequence
 
 from agent.algorithms.learner import Learner
-from agent.backend.messages import detail
 from agent.backend.stopwatch import Phase, timed
 from agent.interfaces import Metrics, Sampler
+from agent.messages import detail
+from agent.signals import StopSignals
 from agent.training.blame import blaming_learner
 from agent.training.callbacks import Callback
 from agent.training.records import Records
 from agent.training.run import Run, StopReason
-from agent.training.signals import StopSignals
 
 
 def iterate(learner: Learner, sampler: Sampler, progress: float) -> Metrics:

@@ -5,15 +5,15 @@ import functools
 from collections.abc import Callable
 from pathlib import Path
 
-from agent.backend.messages import warn
 from agent.config.settings import Config
 from agent.display.terminal import say
+from agent.errors import BadInput
+from agent.messages import warn
 from agent.storage.atomic import check_output
 from agent.storage.checkpoint import Checkpoint, find_checkpoint
 from agent.storage.container import read_part, write_tree
 from agent.storage.directory import OWN_NAMES
 from agent.storage.identity import IDENTITY
-from envs.errors import BadInput
 
 
 def check_outputs(config: Config, run: Path) -> None:

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from agent.algorithms.learner import Learner
-from agent.backend.messages import warn
 from agent.config.settings import Config
 from agent.interfaces import FinishedGame, Metrics, Sampler, State, Stateful
-from agent.storage.best import Score, Stretch
+from agent.messages import warn
+from agent.scores.best import Score, Stretch
 from agent.storage.checkpoint import KEPT, Checkpoint, checkpoint_name, expecting_valid
 from agent.storage.config_file import write_config
 from agent.storage.directory import RunDirectory

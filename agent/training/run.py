@@ -8,8 +8,8 @@ from typing import Any, SupportsFloat
 
 from agent.config.settings import Config
 from agent.interfaces import Metrics
+from agent.scores.stats import RunStats
 from agent.storage.identity import Identity
-from agent.storage.stats import RunStats
 from envs.protocol import Spaces
 
 

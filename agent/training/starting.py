@@ -4,17 +4,17 @@ import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from agent.backend.messages import warn
 from agent.config.files import preset_names, read_preset
 from agent.config.game import GameSettings, spelled_out
 from agent.config.learners import find_learner, learner_name, settings_for
 from agent.config.resolve import Request, Saved
 from agent.config.schema import Source, settings_of
 from agent.config.settings import Config
+from agent.errors import BadInput
+from agent.messages import warn
 from agent.storage.checkpoint import Checkpoint, find_checkpoint
 from agent.storage.directory import safe_name
 from envs import names
-from envs.errors import BadInput
 from envs.protocol import Spaces
 
 _LEARNER = ("alg", "preset")

@@ -4,13 +4,16 @@ import contextlib
 from collections.abc import Iterable
 from pathlib import Path
 
-from agent.backend.messages import note, warn
 from agent.config.feasibility import check_training
 from agent.config.files import preset_names, read_preset
 from agent.config.learners import builds_on, learner_name
-from agent.config.machine import usable_cores
 from agent.config.resolve import Request
 from agent.display.video import check_recordable
+from agent.errors import BadInput
+from agent.machine import usable_cores
+from agent.messages import note, warn
+from agent.plugins import is_importable
+from agent.signals import StopSignals
 from agent.storage.checkpoint import Checkpoint, expecting_valid
 from agent.storage.directory import RunDirectory
 from agent.storage.logs import saved_marks, verify_logs
@@ -21,10 +24,7 @@ from agent.training.continuation import continue_run, named_plugins, outlived_de
 from agent.training.layout import laid_out
 from agent.training.outputs import check_outputs, save_outputs
 from agent.training.run import Run, StopReason
-from agent.training.signals import StopSignals
 from agent.training.starting import flags_from_agent, new_run, run_path
-from envs.errors import BadInput
-from envs.plugins import is_importable
 from envs.protocol import split_list
 
 

@@ -14,8 +14,8 @@ from typing import IO, Any
 
 import numpy as np
 
-from envs.errors import GameFailure, WorkerFailure
-from envs.processes import reap, receive, send
+from agent.errors import GameFailure, WorkerFailure
+from agent.processes import reap, receive, send
 
 _PULSE_SECONDS = 0.5
 

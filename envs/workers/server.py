@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection
 from typing import Any
 
+from agent.errors import GameFailure, error_report
+from agent.processes import enter_child, receive, send
 from envs.batch import GameBatch
 from envs.buffers import map_buffers
-from envs.errors import GameFailure, error_report
-from envs.processes import enter_child, receive, send
 from envs.protocol import GameSpec, Spaces
 from envs.recordings import Recording
 from envs.workers.links import Reply, pulse

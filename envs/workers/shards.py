@@ -5,10 +5,10 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any
 
+from agent.streams import printing_to_stderr
 from envs.batch import GameBatch
 from envs.buffers import Buffers
 from envs.protocol import GameSpec
-from envs.streams import printing_to_stderr
 from envs.workers.links import Link, Reply
 from envs.workers.server import respond
 

@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
+from agent.processes import reap, spawn
 from envs.buffers import Buffers, buffer_bytes, map_buffers
-from envs.processes import reap, spawn
 from envs.protocol import GameSpec, Spaces
 from envs.recordings import (
     OnReplay,

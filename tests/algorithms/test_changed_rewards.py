@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from agent.api import A2C, DQN, PPO, Batch, QLambda
-from envs.plugins import name_of
+from agent.plugins import name_of
 from tests.helpers import ONE_THREAD, latest, rows, train_here
 
 BRIEF = {"env": "CartPole-v1", "num_env": 2, "nsteps": 8, "num_timesteps": 64, **ONE_THREAD}

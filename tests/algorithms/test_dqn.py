@@ -7,12 +7,12 @@ import tensorflow as tf
 
 from agent.algorithms.dqn import move_towards, td_errors
 from agent.config.feasibility import check_training
+from agent.errors import BadInput
 from agent.experience.replay import Transitions
 from agent.experience.rollout import Rollout
+from agent.playing.backend import load_policy
 from agent.storage.checkpoint import Checkpoint, list_checkpoints
 from agent.storage.segments import stored_segments
-from agent.training.backend import load_policy
-from envs.errors import BadInput
 from tests.helpers import (
     ONE_THREAD,
     configure,

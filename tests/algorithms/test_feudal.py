@@ -9,7 +9,7 @@ from agent.algorithms.feudal.learner import (
     worker_loss,
 )
 from agent.interfaces import Exploration, Plan
-from agent.training.backend import build_policy
+from agent.playing.backend import build_policy
 from agent.training.loop import iterate
 from tests.algorithms.test_updates import sampler_for
 from tests.helpers import ONE_THREAD, configure, learner_for, rows, train_here

@@ -5,11 +5,10 @@ import json
 import pytest
 
 import tests.plugins
-from agent import api
+from agent import api, plugins
+from agent.errors import BadInput, RunFailure
 from agent.storage.container import read_tree, write_tree
 from agent.storage.logs import steps_logged
-from envs import plugins
-from envs.errors import BadInput, RunFailure
 from tests.helpers import (
     ONE_THREAD,
     command_here,

@@ -5,7 +5,7 @@ import pytest
 
 from agent import api
 from agent.analysis.results import report
-from envs.errors import BadInput
+from agent.errors import BadInput
 from tests.analysis.folders import cells, write_evaluation, write_run
 
 

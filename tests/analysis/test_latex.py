@@ -1,7 +1,7 @@
 import pytest
 
 from agent.analysis.results import report
-from envs.errors import BadInput
+from agent.errors import BadInput
 from tests.analysis.folders import write_seeds
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from agent.analysis.logs import load_runs
 from agent.analysis.readers import tables
 from agent.analysis.units import agent_steps, detect_unit
-from envs.errors import BadInput
+from agent.errors import BadInput
 from tests.analysis.folders import SB3, load, write_monitor, write_run, write_scores
 from tests.helpers import rows
 

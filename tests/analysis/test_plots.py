@@ -4,7 +4,7 @@ import pytest
 from agent.analysis.curves import trailing_mean
 from agent.analysis.drawing import looks_of
 from agent.analysis.results import plot
-from envs.errors import BadInput
+from agent.errors import BadInput
 from tests.analysis.folders import write_monitor, write_run, write_scores, write_seeds
 
 PONG = {"DQN": (-20.4, -19.1), "Rainbow": (-20.4, -20.6), "IQN": (-19.4, -13.8)}  # by Dopamine

@@ -14,7 +14,7 @@ from agent.analysis.grouping import group_runs, methods_of
 from agent.analysis.latex import as_latex
 from agent.analysis.page import as_html
 from agent.cli.main import main
-from envs.errors import BadInput
+from agent.errors import BadInput
 from tests.analysis.folders import load, write_events, write_run, write_scores, write_seeds
 
 SHOWN = '=cmd|<script>alert(1)</script> [x](y) *b* $\\input{z}$ 50% & "q"'

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from agent.analysis.results import report
-from envs.errors import BadInput
+from agent.errors import BadInput
 from tests.analysis.folders import cells, write_events, write_rising, write_run, write_scores
 
 

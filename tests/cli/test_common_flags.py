@@ -4,7 +4,7 @@ import pytest
 
 from agent.cli.common_flags import apply_common_flags
 from agent.cli.flags import Parser, parse_flags, training_settings
-from envs.errors import BadInput
+from agent.errors import BadInput
 from tests.helpers import command_here, latest
 
 FLAGS = (

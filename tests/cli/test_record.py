@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from agent import api
-from envs.seeds import Stream, derive_seed
+from agent.seeds import Stream, derive_seed
 from tests.helpers import command, command_here, finish, snapshot, start, train_here, wait_for
 
 AGENT = ["--checkpoint=pretrained:Qbert", "--max_frames=1400", "--episodes=2"]

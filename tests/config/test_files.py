@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from agent.config.files import read_settings
 from agent.config.learners import settings_for
-from envs.errors import BadInput
+from agent.errors import BadInput
 
 CLEAN = '# réglages\nenv = "Pong"\nnum_timesteps = 1_000_000\nfire_reset = false\n'
 

@@ -4,7 +4,7 @@ from agent.config.feasibility import check_training
 from agent.config.files import preset_names
 from agent.config.learners import graph_of, settings_for
 from agent.config.resolve import resolve
-from envs.errors import BadInput
+from agent.errors import BadInput
 from tests.helpers import ROOT, configure
 
 

@@ -7,7 +7,7 @@ import pytest
 from agent.config.settings import Config
 from agent.display import terminal
 from agent.interfaces import FinishedGame
-from agent.storage.stats import RunStats
+from agent.scores.stats import RunStats
 from agent.training.callbacks.progress import ProgressDisplay, replay_progress
 
 

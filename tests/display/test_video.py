@@ -13,9 +13,9 @@ from PIL import Image, ImageSequence
 from agent import api
 from agent.display.scene import SceneMaker
 from agent.display.video import VideoRecorder
+from agent.errors import RunFailure
 from agent.interfaces import StepView
-from envs.errors import RunFailure
-from envs.processes import STOP_SIGNALS
+from agent.processes import STOP_SIGNALS
 from tests.helpers import command, finish, latest, start, train_here, wait_for
 
 SUFFIXES = [".mp4", ".webm", ".gif"]

@@ -3,8 +3,8 @@ import gymnasium
 import numpy as np
 import pytest
 
+from agent.errors import BadInput
 from envs.atari import AtariGame, unwrapped_reward
-from envs.errors import BadInput
 from envs.games import make_game
 from envs.protocol import GameSpec
 from tests.envs.playing import one_game, play, random_actions

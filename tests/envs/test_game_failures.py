@@ -4,7 +4,7 @@ import gymnasium
 import numpy as np
 import pytest
 
-from envs.errors import GameFailure
+from agent.errors import GameFailure
 from envs.games import make_game
 from envs.protocol import GameSpec
 from tests.helpers import command_here

@@ -4,7 +4,7 @@ import gymnasium
 import numpy as np
 import pytest
 
-from envs.errors import BadInput
+from agent.errors import BadInput
 from envs.games import describe, make_game
 from envs.inline import InlineGames
 from envs.protocol import GameSpec

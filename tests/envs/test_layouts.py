@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from envs.errors import BadInput
+from agent.errors import BadInput
 from envs.layouts import ObservationReader
 from envs.protocol import GameSpec
 from tests.envs.playing import one_game, play

@@ -2,7 +2,7 @@ import ale_py
 import gymnasium
 import pytest
 
-from envs.errors import BadInput
+from agent.errors import BadInput
 from envs.names import atari_games, resolve, title
 from envs.scores import reference_scores
 

@@ -9,12 +9,12 @@ import pytest
 from agent.algorithms.ars.noise_table import make_noise
 from agent.algorithms.ars.trials import Candidates, Trial
 from agent.algorithms.ars.workers import LocalTrials
+from agent.errors import BadInput
 from agent.networks.heads import main_graph, policy_only
 from agent.networks.torsos import linear
-from envs.errors import BadInput
+from agent.plugins import name_of
 from envs.games import describe
 from envs.names import resolve
-from envs.plugins import name_of
 from envs.protocol import GameSpec, Spaces
 from tests.envs.test_vector import advance, vector
 from tests.envs.wrappers import bonus

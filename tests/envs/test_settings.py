@@ -8,8 +8,8 @@ import pytest
 
 from agent.config.game import GameSettings, describe_game
 from agent.config.resolve import resolve
+from agent.errors import BadInput
 from agent.storage.migrations import migrate_saved
-from envs.errors import BadInput
 from tests.helpers import ROOT, command_here, configure, latest, outcome, rows, train_here
 
 RULES = ("sticky", "noop_max", "fire_reset", "terminal_on_life_loss", "full_action_space")

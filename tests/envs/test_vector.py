@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from envs.errors import WorkerFailure
+from agent.errors import WorkerFailure
+from agent.seeds import Stream, derive_seed
 from envs.games import describe
 from envs.protocol import GameSpec
-from envs.seeds import Stream, derive_seed
 from envs.workers.vector import VectorGames, split_evenly
 
 CARTPOLE = GameSpec("CartPole-v1", atari=False)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
-from envs.errors import BadInput
+from agent.errors import BadInput
 from envs.protocol import GameSpec
 from envs.view import GameView
 from tests.envs.playing import one_game, play, random_actions

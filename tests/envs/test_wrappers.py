@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from envs.errors import BadInput
+from agent.errors import BadInput
 from envs.games import describe
 from envs.protocol import GameSpec
 from tests.envs.playing import one_game, play, random_actions

@@ -9,13 +9,13 @@ import numpy as np
 import pytest
 
 from agent.backend.threads import ThreadPool
+from agent.errors import WorkerFailure
 from agent.experience.random_policy import RandomPolicy
 from agent.experience.ray.cluster import private_cluster_variables
 from agent.experience.ray.pool import RayPool
 from agent.experience.ray.sampler import GroupPlayer, RemoteSampler
 from agent.experience.sampler import LocalSampler
 from agent.interfaces import Plan
-from envs.errors import WorkerFailure
 from envs.games import describe
 from envs.protocol import GameSpec
 from envs.workers.vector import split_evenly

@@ -10,8 +10,8 @@ import pytest
 
 from agent.export.metadata import describe_policy
 from agent.export.onnx_model import write_onnx
+from agent.playing.backend import build_policy
 from agent.storage.checkpoint import Checkpoint
-from agent.training.backend import build_policy
 from envs.view import GameView
 from tests.envs.playing import random_actions
 from tests.helpers import ROOT, command_here, configure

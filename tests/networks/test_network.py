@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from agent import plugins
 from agent.algorithms.a2c import A2C
 from agent.networks.standardizer import Standardizer
-from envs import plugins
 from envs.protocol import Spaces
 
 SIX = tuple("abcdef")

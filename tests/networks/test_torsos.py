@@ -2,8 +2,8 @@ import pytest
 
 from agent.config import learners
 from agent.config.feasibility import check_training
+from agent.errors import BadInput
 from agent.networks.graph import same_padding
-from envs.errors import BadInput
 from tests.helpers import configure
 
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from agent.errors import NotFinite
 from agent.ops.sampling import choose_actions, log_softmax
-from envs.errors import NotFinite
 
 
 def test_logits_are_softmaxed_once():

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from agent.errors import NotFinite
 from agent.optimizers.first_order import FirstOrder
 from agent.optimizers.links import Adam, Average, Chain, Clip, LayerRate, RMSProp, WeightDecay
-from envs.errors import NotFinite
 
 
 def first_move(optimizer, gradient, learning_rate):

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from agent.errors import NotFinite
 from agent.optimizers import soap
 from agent.optimizers.first_order import FirstOrder
 from agent.optimizers.links import Adam
 from agent.optimizers.soap import Soap
-from envs.errors import NotFinite
 
 NO_CLIP = 1e12
 

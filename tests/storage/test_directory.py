@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from agent.api import Callback
-from envs.errors import BadInput, RunFailure
+from agent.errors import BadInput, RunFailure
 from tests.helpers import snapshot, train_here
 
 ARS = {"alg": "ars", "env": "CartPole-v1", "directions": 4, "workers": 1, "num_timesteps": 9000}

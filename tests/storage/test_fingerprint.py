@@ -6,9 +6,9 @@ import types
 
 import pytest
 
+from agent import plugins
+from agent.errors import BadInput
 from agent.storage.fingerprint import fingerprints
-from envs import plugins
-from envs.errors import BadInput
 from tests.helpers import configure
 
 MODULE = """

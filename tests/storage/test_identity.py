@@ -5,8 +5,8 @@ import gymnasium
 import pytest
 
 from agent import api
+from agent.errors import BadInput
 from agent.storage.identity import Identity, differing
-from envs.errors import BadInput
 from tests.helpers import ROOT, latest, snapshot
 from tests.study.studies import TINY, tiny_run
 

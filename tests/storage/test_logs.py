@@ -3,6 +3,7 @@ import json
 import pytest
 from hypothesis import given, strategies
 
+from agent.errors import BadInput
 from agent.interfaces import FinishedGame
 from agent.storage.logs import (
     EVENTS,
@@ -13,7 +14,6 @@ from agent.storage.logs import (
     saved_marks,
     verify_logs,
 )
-from envs.errors import BadInput
 from tests.helpers import events, rows, snapshot
 
 

@@ -5,10 +5,10 @@ import pytest
 
 from agent.cli.studies import FLAGS, parse_study
 from agent.config import resolve
+from agent.errors import BadInput
 from agent.study import local_runner
 from agent.study.plan import plan_study
 from agent.study.runners import open_runner
-from envs.errors import BadInput
 from envs.game_sets import game_sets
 from envs.scores import reference_scores
 from tests.study.studies import TINY_LINE, names, plan, tiny_run

@@ -3,7 +3,7 @@ import tomllib
 import pytest
 
 from agent import api
-from envs.errors import BadInput
+from agent.errors import BadInput
 from tests.helpers import ROOT
 from tests.study.studies import names, plan
 

@@ -7,10 +7,10 @@ import pytest
 from agent.api import Callback
 from agent.config.learners import settings_for
 from agent.config.resolve import resolve
+from agent.errors import BadInput
 from agent.study.tuning.ranges import Range, parse_ranges
 from agent.study.tuning.scoring import compare, mean_score, scale_for
 from agent.study.tuning.search import Search
-from envs.errors import BadInput
 from tests.helpers import command_here, finish, start, wait_for
 from tests.study.studies import TINY_LINE, tiny_run
 

@@ -5,7 +5,7 @@ import pytest
 
 from agent.config.settings import Config
 from agent.interfaces import FinishedGame
-from agent.storage.stats import RunStats
+from agent.scores.stats import RunStats
 from agent.training.callbacks.alarms import Alarms
 from agent.training.callbacks.progress import standing
 from agent.training.run import Run
@@ -16,7 +16,7 @@ from tests.helpers import configure, train_here
 def _yardstick(monkeypatch):
     """From random play on Seaquest, 68.4, to 1,000 more at 100,000 steps."""
     curves = {"seaquest": np.array([[0, 100_000], [68.4, 1068.4]])}
-    monkeypatch.setattr("agent.storage.yardstick.yardstick_curves", lambda: curves)
+    monkeypatch.setattr("agent.scores.yardstick.yardstick_curves", lambda: curves)
 
 
 def warnings(config, score=0.0, capped=False, entropy=1.0):

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from agent.api import Callback
-from envs.errors import RunFailure
+from agent.errors import RunFailure
 from tests.helpers import ROOT, command_here, flags, latest, outcome, rows, train_here
 
 SEARCH = {"alg": "ars", "env": "CartPole-v1", "directions": 1, "num_timesteps": 500, "workers": 1}

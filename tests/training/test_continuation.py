@@ -8,9 +8,9 @@ import pytest
 
 import agent
 from agent.config import resolve
+from agent.errors import BadInput
 from agent.training.continuation import continue_run, outlived_defaults
 from envs import names
-from envs.errors import BadInput
 from tests.helpers import (
     ROOT,
     command_here,

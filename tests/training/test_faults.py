@@ -12,9 +12,9 @@ import time
 import psutil
 import pytest
 
+from agent.errors import RunFailure
+from agent.processes import STOP_SIGNALS
 from agent.storage.logs import steps_logged
-from envs.errors import RunFailure
-from envs.processes import STOP_SIGNALS
 from tests.helpers import command, finish, flags, latest, outcome, start, train_here, wait_for
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="uses prlimit")]

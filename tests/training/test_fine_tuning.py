@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from agent import api
+from agent.errors import BadInput
 from agent.training.starting import new_run
-from envs.errors import BadInput
 from tests.helpers import ONE_THREAD, latest, request, rows, train_here
 
 BRIEF = {"preset": "fast", "num_env": 2, "nsteps": 4, "nminibatches": 1, **ONE_THREAD}

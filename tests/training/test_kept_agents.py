@@ -3,8 +3,8 @@ import json
 import pytest
 
 from agent import api
+from agent.errors import BadInput
 from agent.storage.checkpoint import find_checkpoint
-from envs.errors import BadInput
 from tests.helpers import ONE_THREAD, command_here, latest, train_here
 
 RUN = {"env": "CartPole-v1", "num_env": 4, "num_timesteps": 1000, "keep_every": 300, **ONE_THREAD}

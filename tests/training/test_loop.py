@@ -7,7 +7,9 @@ import signal
 import numpy as np
 import pytest
 
+from agent.errors import RunFailure
 from agent.interfaces import FinishedGame
+from agent.signals import StopSignals
 from agent.storage.checkpoint import list_checkpoints
 from agent.storage.directory import RunDirectory
 from agent.training.callbacks import Callback
@@ -15,8 +17,6 @@ from agent.training.callbacks.user import UserCallbacks
 from agent.training.loop import TrainingLoop
 from agent.training.records import Records
 from agent.training.run import Run, StopReason
-from agent.training.signals import StopSignals
-from envs.errors import RunFailure
 from tests.helpers import configure, rows
 
 

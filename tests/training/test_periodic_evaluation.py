@@ -3,9 +3,9 @@ import signal
 
 import pytest
 
+from agent.signals import StopSignals
 from agent.training.callbacks import evaluation
 from agent.training.run import StopReason
-from agent.training.signals import StopSignals
 from agent.training.trainer import train
 from tests.helpers import command_here, latest, outcome, request, rows, train_here
 

@@ -6,11 +6,11 @@ import pytest
 
 from agent.config.learners import ALGORITHMS
 from agent.config.resolve import Request
+from agent.errors import BadInput, RunFailure
+from agent.signals import StopSignals
 from agent.storage.checkpoint import choose_checkpoint, list_checkpoints
 from agent.training.run import StopReason
-from agent.training.signals import StopSignals
 from agent.training.trainer import train
-from envs.errors import BadInput, RunFailure
 from tests.helpers import configure, latest, outcome, rows, snapshot, train_here
 
 # Sticky actions, lost lives, capped games and an emulator state that does not round-trip.

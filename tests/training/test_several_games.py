@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from agent import api
+from agent.errors import BadInput
 from agent.experience.unrolling import empty_rollout
-from agent.storage.game_scores import joint_score
-from envs.errors import BadInput
+from agent.scores.game_scores import joint_score
 from tests.helpers import (
     command_here,
     configure,

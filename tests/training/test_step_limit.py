@@ -2,9 +2,9 @@
 
 import pytest
 
+from agent.errors import BadInput
 from agent.study.saved import read_saved
 from agent.training.run import StopReason
-from envs.errors import BadInput
 from tests.helpers import ONE_THREAD, outcome, rows, train_here
 
 LIMITED = {"env": "Breakout", "protocol": "atari100k", "num_timesteps": 100, "log_interval": 1}

@@ -16,10 +16,10 @@ import pytest
 
 from agent import api
 from agent.config.trackers import tracker_names
+from agent.tracking import uploader
+from agent.tracking.tables import GrowingTable
+from agent.tracking.tracker import Subject
 from agent.training.callbacks import trackers
-from agent.training.tracking import uploader
-from agent.training.tracking.tables import GrowingTable
-from agent.training.tracking.tracker import Subject
 from tests.helpers import command, command_here, flags, outcome, rows, train_here
 from tests.study.studies import TINY, TINY_LINE, tiny_run
 

@@ -9,7 +9,7 @@ from agent import api
 from agent.config.files import preset_names
 from agent.config.game import GameSettings
 from agent.config.schema import settings_of
-from envs.errors import BadInput
+from agent.errors import BadInput
 from tests.helpers import ROOT, command, flags, latest, train_here
 
 SEARCH = {"alg": "ars", "env": "CartPole-v1", "directions": 2, "num_timesteps": 100, "workers": 1}

@@ -17,14 +17,14 @@ from agent.algorithms.learner import Learner
 from agent.backend.threads import ThreadPool
 from agent.config.schema import setting
 from agent.config.settings import Config
+from agent.errors import BadInput
 from agent.interfaces import Metrics, State
 from agent.networks.heads import Heads, policy_only
 from agent.ops.sampling import log_softmax
 from agent.ops.statistics import Moments
 from agent.optimizers.links import Adam
-from envs.errors import BadInput
+from agent.seeds import Stream, generator
 from envs.protocol import Spaces
-from envs.seeds import Stream, generator
 
 MAX_TRIALS = 1 << 17
 BEHAVIOUR_STATES = 20

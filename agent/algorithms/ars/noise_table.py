@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from envs.seeds import Stream, generator
+from agent.seeds import Stream, generator
 
 TABLE_SIZE = 1 << 22
 

@@ -15,14 +15,14 @@ import numpy as np
 from agent.algorithms.ars.perceptron import Whitening
 from agent.algorithms.ars.trials import Candidates, Trial, TrialPlayer, TrialResult, TrialSampler
 from agent.backend.threads import ThreadPool
+from agent.errors import error_report
 from agent.experience.ray.pool import RayPool
 from agent.interfaces import FinishedGame
 from agent.networks.graph import Graph
 from agent.ops.statistics import Moments
-from envs.errors import error_report
-from envs.processes import enter_child, reap, receive, send, spawn
+from agent.processes import enter_child, reap, receive, send, spawn
+from agent.streams import printing_to_stderr
 from envs.protocol import GameSpec
-from envs.streams import printing_to_stderr
 from envs.workers.links import Link, nameless_file, pulse
 
 _STARTUP_SECONDS = 10

@@ -19,14 +19,14 @@ from agent.algorithms.optimizers import OptimizerSettings, build_optimizer, opti
 from agent.algorithms.updater import Terms, Updater
 from agent.backend.lazy import tf
 from agent.config.schema import setting
+from agent.errors import BadInput
 from agent.experience.rollout import Rollout
 from agent.interfaces import Exploration, Metrics, Tensor
 from agent.networks.graph import Graph
 from agent.networks.network import Output
 from agent.ops.geometry import cosine, length
-from envs.errors import BadInput
+from agent.seeds import Stream, generator
 from envs.protocol import Spaces
-from envs.seeds import Stream, generator
 
 ARRIVAL = 0.9  # the closeness at which a goal counts as reached
 MODULES = ("manager", "worker", "decoder")

@@ -16,6 +16,7 @@ from agent.backend.compilation import compiled, floats
 from agent.backend.lazy import tf
 from agent.backend.threads import ThreadPool
 from agent.backend.variables import arrays_of, assign, variables_of
+from agent.errors import NotFinite
 from agent.experience.rollout import Rollout, select, signature_of
 from agent.experience.sampler import LocalSampler, warn_of_fresh_starts
 from agent.interfaces import Metrics, Plan, State, Tensor, Weights
@@ -25,7 +26,6 @@ from agent.optimizers.first_order import FirstOrder
 from agent.optimizers.links import Adam, Chain, Clip, global_norm
 from agent.storage.checkpoint import expecting_valid
 from agent.storage.container import read_part
-from envs.errors import NotFinite
 from envs.inline import InlineGames
 from envs.protocol import Spaces
 

@@ -14,7 +14,7 @@ from agent.networks.layers import dense, initial_weights
 from agent.networks.network import Output
 from agent.networks.recurrent import lstm
 from agent.ops.geometry import correlation
-from envs.seeds import Stream, generator
+from agent.seeds import Stream, generator
 
 _UNITS, _FEATURES = 16, 4
 _MARGIN = 1e-3  # keeps a starting value of 0 or 1 within a logit's reach

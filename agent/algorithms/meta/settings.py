@@ -9,10 +9,10 @@ from agent.config.feasibility import check_training
 from agent.config.game import describe_game, settings_of_id, usual_transform
 from agent.config.resolve import fit_network
 from agent.config.schema import Scope, setting
+from agent.errors import BadInput
+from agent.seeds import Stream, derive_seed
 from envs import names
-from envs.errors import BadInput
 from envs.protocol import Spaces, split_list
-from envs.seeds import Stream, derive_seed
 
 MAX_TASKS = 64
 

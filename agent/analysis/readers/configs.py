@@ -12,9 +12,9 @@ from agent.analysis.readers.monitors import heading_field
 from agent.analysis.readers.text import read_text
 from agent.config.learners import settings_for
 from agent.config.schema import keyword
+from agent.errors import BadInput
 from agent.storage.identity import Identity
 from envs import names
-from envs.errors import BadInput
 from envs.protocol import GameSpec
 from envs.scores import Reference, reference_scores
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from agent.analysis.readers.configs import protocol_of
 from agent.analysis.readers.text import read_text
-from envs.errors import BadInput
+from agent.errors import BadInput
 
 EVALUATION = "evaluation.json"
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from agent.analysis.readers.tables import column_name
 from agent.analysis.readers.text import open_binary
-from envs.errors import BadInput
+from agent.errors import BadInput
 
 
 class Events(NamedTuple):

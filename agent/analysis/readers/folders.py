@@ -7,9 +7,9 @@ from pathlib import Path
 
 from agent.analysis.readers.events import is_event_file
 from agent.analysis.readers.metrics import ARCHIVE
+from agent.errors import BadInput
 from agent.storage.directory import CONFIG
 from agent.storage.logs import EVALUATIONS, MONITOR, PROGRESS
-from envs.errors import BadInput
 
 OUR_EVENTS = "tb"  # the folder in one of our runs that is for TensorBoard
 _OF_EVALUATION = ("eval", "evaluation")

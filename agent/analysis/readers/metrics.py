@@ -13,8 +13,8 @@ import numpy as np
 from agent.analysis.readers.events import Events, is_event_file, read_events
 from agent.analysis.readers.tables import NoHeader, Table, column_name, read_table
 from agent.analysis.readers.text import MAX_LOG_BYTES, open_binary
+from agent.errors import BadInput
 from agent.storage.logs import EVALUATIONS, PROGRESS
-from envs.errors import BadInput
 
 ARCHIVE = "evaluations.npz"  # of Stable-Baselines3's EvalCallback
 EVENTS = "TensorBoard events"

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agent.analysis.readers.tables import read_table
-from envs.errors import BadInput
+from agent.errors import BadInput
 
 
 @dataclass(frozen=True)

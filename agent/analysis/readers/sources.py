@@ -9,7 +9,7 @@ import numpy as np
 
 from agent.analysis.readers.metrics import EVALUATION_MEANS, Metrics, Series
 from agent.analysis.readers.monitors import Games, read_monitors
-from envs.errors import BadInput
+from agent.errors import BadInput
 
 MONITORS = "monitor files"
 GAMES, MEANS, EVALUATIONS, VALUES = "games", "means", "evaluations", "values"

@@ -13,7 +13,7 @@ import numpy as np
 
 from agent.analysis.readers.numerals import Numerals
 from agent.analysis.readers.text import open_text
-from envs.errors import BadInput
+from agent.errors import BadInput
 
 BLOCK = 1 << 20  # characters held as text at a time
 _LONGEST_ROW = 1 << 23

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from envs.errors import BadInput
+from agent.errors import BadInput
 
 MAX_LOG_BYTES = 1 << 30
 

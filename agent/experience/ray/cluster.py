@@ -13,8 +13,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from envs.errors import BadInput, NotFinite, WorkerFailure, error_report
-from envs.processes import set_variables
+from agent.errors import BadInput, NotFinite, WorkerFailure, error_report
+from agent.processes import set_variables
 
 LOCAL = "local"
 PROBE_SECONDS, CONNECT_SECONDS, START_SECONDS = 10, 60, 120

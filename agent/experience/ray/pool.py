@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from agent.errors import BadInput, NotFinite, WorkerFailure
 from agent.experience.ray.cluster import (
     CONNECT_SECONDS,
     LOCAL,
@@ -21,8 +22,7 @@ from agent.experience.ray.cluster import (
     check_identity,
     private_cluster_variables,
 )
-from envs.errors import BadInput, NotFinite, WorkerFailure
-from envs.processes import STOP_SIGNALS, with_variables
+from agent.processes import STOP_SIGNALS, with_variables
 
 MAX_LOSSES_A_JOB = 3
 _POLL_SECONDS = 0.25

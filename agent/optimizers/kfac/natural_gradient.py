@@ -15,7 +15,7 @@ from agent.ops.critics import sampled_categorical_loss, sampled_gaussian_loss
 from agent.ops.statistics import error_scale
 from agent.optimizers.kfac.factors import measure_factors
 from agent.optimizers.kfac.steps import KFAC, KFACSettings
-from envs.seeds import Stream, generator
+from agent.seeds import Stream, generator
 
 
 def _integers(*shape: int | None) -> Tensor:

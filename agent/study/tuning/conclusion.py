@@ -11,12 +11,12 @@ from typing import Any
 import tomli_w
 
 from agent.display.terminal import table
+from agent.errors import RunFailure
 from agent.storage.atomic import write_atomically
 from agent.storage.logs import EVALUATIONS
 from agent.study.jobs import Job
 from agent.study.tuning.problem import Problem
 from agent.study.tuning.scoring import Scale, compare
-from envs.errors import RunFailure
 
 BEST, CHECK = "best.toml", "check.json"
 

@@ -10,6 +10,7 @@ from typing import Any
 from agent.config.files import read_settings
 from agent.config.learners import settings_for
 from agent.config.schema import Scope
+from agent.errors import BadInput
 from agent.study.cells import expand
 from agent.study.grid import MAX_RUNS, Method, Study
 from agent.study.jobs import Job
@@ -17,7 +18,6 @@ from agent.study.plan import check_alike, plan_study
 from agent.study.saved import read_saved, run_directories
 from agent.study.tuning.ranges import parse_ranges
 from agent.study.tuning.scoring import scale_for
-from envs.errors import BadInput
 
 STAGES = (0.25, 0.5, 1.0)  # shares of the budget; a trial may be pruned after each but the last
 

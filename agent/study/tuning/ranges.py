@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from agent.config.schema import Scope, Setting, keyword
+from agent.errors import BadInput
 from agent.study.grid import LEARNER_KEYS, parse_values
-from envs.errors import BadInput
 
 _LOG = Setting("", name="log", kind=bool)
 _EXAMPLE = "{ low = 1e-5, high = 1e-2, log = true }"

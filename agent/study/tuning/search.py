@@ -17,9 +17,9 @@ from optuna.distributions import (
 )
 from optuna.trial import TrialState
 
+from agent.errors import BadInput
 from agent.storage.atomic import write_atomically
 from agent.study.tuning.ranges import Range
-from envs.errors import BadInput
 
 TRIALS = "trials.json"
 RANDOM_TRIALS = 5  # before the sampler learns from the results

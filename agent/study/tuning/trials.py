@@ -3,6 +3,8 @@
 import contextlib
 
 from agent.display.terminal import say
+from agent.errors import BadInput, RunFailure
+from agent.signals import StopSignals
 from agent.study.display import LiveLines, running_table
 from agent.study.folder import trim_checkpoints, write_labels
 from agent.study.jobs import Job, Outcome, Runner
@@ -10,8 +12,6 @@ from agent.study.sweep import is_done, job_status, report_failure
 from agent.study.tuning.problem import STAGES, Problem, labels_of
 from agent.study.tuning.scoring import mean_score
 from agent.study.tuning.search import Search, Trial
-from agent.training.signals import StopSignals
-from envs.errors import BadInput, RunFailure
 
 
 class TrialLoop:

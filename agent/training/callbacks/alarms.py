@@ -5,13 +5,13 @@ import statistics
 
 import numpy as np
 
-from agent.backend.messages import warn
 from agent.config.settings import Config
 from agent.interfaces import State
-from agent.storage.stats import RunStats
-from agent.storage.yardstick import expected_score
+from agent.messages import warn
+from agent.playing.evaluation import reference_for
+from agent.scores.stats import RunStats
+from agent.scores.yardstick import expected_score
 from agent.training.callbacks.base import Callback
-from agent.training.evaluation import reference_for
 from agent.training.run import Run
 from envs.scores import Reference
 

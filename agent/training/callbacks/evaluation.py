@@ -9,15 +9,15 @@ import numpy as np
 from agent.backend.stopwatch import Phase, timed
 from agent.display.terminal import say
 from agent.interfaces import Decision, FinishedGame, Policy, Sampler
-from agent.storage.game_scores import joint_score
+from agent.playing.evaluation import play_episodes, summarize
+from agent.scores.game_scores import joint_score
+from agent.seeds import Stream, derive_seed
+from agent.signals import StopSignals
 from agent.training.callbacks.base import Callback
-from agent.training.evaluation import play_episodes, summarize
 from agent.training.run import Run
-from agent.training.signals import StopSignals
 from envs.games import describe
 from envs.names import title
 from envs.protocol import GameSpec, Spaces
-from envs.seeds import Stream, derive_seed
 from envs.workers.vector import VectorGames
 
 

@@ -5,11 +5,11 @@ import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
 
-from agent.backend.messages import note
 from agent.display.terminal import ProgressBar
-from agent.storage.yardstick import expected_score
+from agent.messages import note
+from agent.playing.evaluation import reference_for
+from agent.scores.yardstick import expected_score
 from agent.training.callbacks.base import Callback
-from agent.training.evaluation import reference_for
 from agent.training.run import Run
 from envs.names import title
 from envs.scores import without_human_score

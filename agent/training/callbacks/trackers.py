@@ -8,12 +8,12 @@ import time
 from multiprocessing import Pipe
 from pathlib import Path
 
-from agent.backend.messages import warn
 from agent.config.trackers import tracker_names
+from agent.messages import warn
+from agent.processes import reap, receive, send, spawn
+from agent.tracking.tracker import FOLDER, Ending, Subject
 from agent.training.callbacks.base import Callback
 from agent.training.run import Run, StopReason
-from agent.training.tracking.tracker import FOLDER, Ending, Subject
-from envs.processes import reap, receive, send, spawn
 
 LAST_ROWS_SECONDS = 10.0  # the longest that the end of a run waits for a tracker's answer
 _LOADING_SECONDS = 60.0  # a very short run ends before the client has been imported
@@ -56,7 +56,7 @@ class Trackers(Callback):
 
 
 class _Uploader:
-    """Our side of `agent.training.tracking.uploader`."""
+    """Our side of `agent.tracking.uploader`."""
 
     def __init__(self, name: str, run: Run) -> None:
         directory = run.directory.resolve()
@@ -67,7 +67,7 @@ class _Uploader:
         self._channel, theirs = Pipe()
         with theirs, self._log.open("wb") as log:
             setup = [theirs.fileno(), subject]
-            module = "agent.training.tracking.uploader"
+            module = "agent.tracking.uploader"
             self._process = spawn(module, [theirs.fileno()], setup, log.fileno())
 
     def warn_of_trouble(self) -> None:

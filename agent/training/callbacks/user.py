@@ -6,14 +6,14 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from agent.backend.messages import note, warn
+from agent import plugins
+from agent.errors import BadInput, RunFailure, suggestion
 from agent.interfaces import FinishedGame, Metrics, State
+from agent.messages import note, warn
 from agent.storage.container import check_storable
 from agent.training.blame import blaming_plugin
 from agent.training.callbacks.base import Callback
 from agent.training.run import Run
-from envs import plugins
-from envs.errors import BadInput, RunFailure, suggestion
 
 _HOOKS = [name for name in vars(Callback) if name.startswith("on_")]
 

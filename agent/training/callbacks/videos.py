@@ -3,14 +3,14 @@
 import contextlib
 from collections.abc import Iterator
 
-from agent.backend.messages import warn
 from agent.display.scene import SceneMaker
 from agent.display.video import VideoRecorder
+from agent.errors import RunFailure
 from agent.interfaces import StepView
+from agent.messages import warn
 from agent.storage.atomic import replacing
 from agent.training.callbacks.base import Callback
 from agent.training.run import Run
-from envs.errors import RunFailure
 
 
 class Videos(Callback):

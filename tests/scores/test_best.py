@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from agent.interfaces import FinishedGame
-from agent.storage.best import Stretch
+from agent.scores.best import Stretch
+from agent.signals import StopSignals
 from agent.storage.checkpoint import Checkpoint, choose_checkpoint, list_checkpoints
 from agent.storage.container import read_tree
 from agent.storage.directory import RunDirectory
@@ -16,7 +17,6 @@ from agent.study.folder import trim_checkpoints
 from agent.training.loop import TrainingLoop
 from agent.training.records import Records
 from agent.training.run import Run
-from agent.training.signals import StopSignals
 from tests.helpers import ROOT, command_here, configure, latest, learner_for, train_here
 from tests.training.test_loop import FakeLearner, FakeSampler, hook
 

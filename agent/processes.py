@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from envs.streams import forgive_closed_streams
+from agent.streams import forgive_closed_streams
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1)
 _PR_SET_PDEATHSIG = 1

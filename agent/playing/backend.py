@@ -8,10 +8,10 @@ from agent.config.learners import learner_of
 from agent.config.resolve import load_plugins
 from agent.config.settings import Config
 from agent.display.terminal import hold_back_standard_error
+from agent.errors import BadInput
 from agent.experience.random_policy import RandomPolicy
 from agent.interfaces import Policy, TrainedPolicy
 from agent.storage.checkpoint import Checkpoint, expecting_valid
-from envs.errors import BadInput
 from envs.protocol import Spaces
 
 

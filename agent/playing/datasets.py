@@ -24,10 +24,10 @@ from minari.namespace import NAMESPACE_METADATA_FILENAME
 from minari.serialization import serialize_space
 from minari.storage import get_dataset_path
 
+from agent.errors import BadInput
+from agent.playing.playthrough import Moment
 from agent.storage.atomic import check_output, write_atomically
-from agent.training.playthrough import Moment
 from envs.dataset_env import DatasetEnv
-from envs.errors import BadInput
 
 _FRAMES_AT_ONCE = 32
 # Storing games rewrites the links to all, which would take ever longer if it followed each game.

@@ -6,8 +6,8 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 
 from agent.interfaces import FinishedGame, Metrics, State
-from agent.storage.game_scores import GameScores
-from agent.storage.running_score import Opening
+from agent.scores.game_scores import GameScores
+from agent.scores.running_score import Opening
 
 RECENT_GAMES = 100
 STOP_SCORE_GAMES = 20

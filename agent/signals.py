@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from types import FrameType
 
-from envs.processes import STOP_SIGNALS
+from agent.processes import STOP_SIGNALS
 
 _ECHO_SECONDS = 0.05  # `timeout` and some launchers deliver one Ctrl-C twice
 

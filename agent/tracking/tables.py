@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from pathlib import Path
 
-from agent.training.tracking.tracker import Row
+from agent.tracking.tracker import Row
 
 
 class GrowingTable:

@@ -5,7 +5,7 @@ import pytest
 
 from agent.config.settings import Config
 from agent.interfaces import FinishedGame
-from agent.storage.stats import RunStats
+from agent.scores.stats import RunStats
 from agent.training.callbacks.alarms import Alarms
 
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from agent.experience.sampler import check_rewards
 from agent.interfaces import Policy, Spectator, StepView
+from agent.seeds import Stream, derive_seed, generator
 from envs.games import describe
 from envs.protocol import GameSpec
-from envs.seeds import Stream, derive_seed, generator
 
 if TYPE_CHECKING:
     from envs.view import GameView

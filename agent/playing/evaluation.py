@@ -13,9 +13,9 @@ from agent.display.viewer import Quit
 from agent.experience.sampler import check_rewards
 from agent.experience.unrolling import show_step
 from agent.interfaces import FinishedGame, Policy, Spectator
+from agent.seeds import Stream, derive_seed, generator
 from envs.protocol import GameSpec
 from envs.scores import Reference, reference_scores
-from envs.seeds import Stream, derive_seed, generator
 from envs.workers.vector import GameGroup, VectorGames
 
 

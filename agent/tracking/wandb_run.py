@@ -8,7 +8,7 @@ from pathlib import Path
 import wandb
 
 from agent.storage.atomic import write_atomically
-from agent.training.tracking.tracker import (
+from agent.tracking.tracker import (
     EVALUATION_STEP,
     PROGRESS_STEP,
     PROJECT,

@@ -8,10 +8,10 @@ import numpy as np
 
 from agent.config.learners import graph_of
 from agent.config.settings import Config
+from agent.errors import BadInput
 from agent.interfaces import State
 from agent.ops.statistics import Moments
 from agent.storage.checkpoint import Checkpoint
-from envs.errors import BadInput
 from envs.names import resolve, title_of
 from envs.protocol import Spaces
 

@@ -10,9 +10,10 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from types import ModuleType
 
+from agent.processes import enter_child, receive, send
 from agent.storage.logs import EVALUATIONS, PROGRESS
-from agent.training.tracking.tables import GrowingTable
-from agent.training.tracking.tracker import (
+from agent.tracking.tables import GrowingTable
+from agent.tracking.tracker import (
     EVALUATION_STEP,
     PROGRESS_STEP,
     VIDEO_STEP,
@@ -21,7 +22,6 @@ from agent.training.tracking.tracker import (
     Subject,
     Tracker,
 )
-from envs.processes import enter_child, receive, send
 
 _SECONDS, _RETRY_SECONDS = 2.0, 30.0
 _ROWS_AT_ONCE = 200
@@ -66,7 +66,7 @@ def _evaluation_row(row: Row) -> Row:
 def _load(name: str) -> ModuleType:
     """The slow part that needs no server."""
     os.environ |= _PRIVACY | dict(os.environ)
-    client = importlib.import_module(f"agent.training.tracking.{name}_run")
+    client = importlib.import_module(f"agent.tracking.{name}_run")
     client.prepare()
     return client
 

@@ -9,7 +9,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 
-from envs.errors import BadInput, RunFailure, suggestion, user_traceback
+from agent.errors import BadInput, RunFailure, suggestion, user_traceback
 
 _NAME = re.compile(r"\w+(\.\w+)*:\w+(\.\w+)*")
 _MAIN = "__main__"

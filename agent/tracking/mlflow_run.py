@@ -15,7 +15,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 
-from agent.training.tracking.tracker import PROJECT, VIDEO_STEP, Ending, Row, Subject
+from agent.tracking.tracker import PROJECT, VIDEO_STEP, Ending, Row, Subject
 
 _SQLITE = "sqlite:///"
 _ADDRESS = os.environ.get("MLFLOW_TRACKING_URI") or f"{_SQLITE}mlflow.db"

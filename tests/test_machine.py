@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from agent.config import machine
+from agent import machine
 from tests.helpers import ROOT
 
 GIB = 2**30
@@ -80,7 +80,7 @@ def test_usable_cores_follow_the_affinity():
 def test_help_does_not_load_joblib():
     command = [sys.executable, "-X", "importtime", "-m", "agent", "train", "--help"]
     imports = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stderr
-    assert "agent.config.machine" in imports
+    assert "agent.machine" in imports
     assert "joblib" not in imports
 
 
