@@ -58,7 +58,7 @@ class WorkerFailure(RunFailure):
     """An emulator process died, hung or raised."""
 
 
-class GameFailure(RunFailure):
+class EnvFailure(RunFailure):
     """A game gave something unusable. No restart and no setting of the learner would mend it."""
 
 
@@ -90,7 +90,7 @@ def user_traceback(error: BaseException) -> str:
 
 def error_report(error: BaseException) -> str:
     """What another process says of `error`, to follow the word "raised"."""
-    if isinstance(error, GameFailure):
+    if isinstance(error, EnvFailure):
         return f"an error: {error}".removesuffix(".")
     text = user_traceback(error)
     return f"an error:\n{text}" if text.startswith("Traceback") else text

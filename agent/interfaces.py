@@ -71,7 +71,7 @@ class TrainedPolicy(Policy, Stateful, Protocol):
     shows_heads: bool  # set before its first decision, to have `Decision.heads` filled
 
 
-class FinishedGame(NamedTuple):
+class FinishedEpisode(NamedTuple):
     score: float  # raw, over all lives
     length: int  # in agent steps
     capped: bool
@@ -98,9 +98,9 @@ class Sampler(Stateful, Protocol):
 
     steps: int  # agent steps so far, over all games
     step_limit: int | None  # `collect` never takes `steps` past it
-    games_not_restored: int  # by the last `set_state`
+    envs_not_restored: int  # by the last `set_state`
 
-    on_replay: Callable[[int, int], None]  # told by `set_state` the steps replayed, and of how many
+    on_restore: Callable[[int, int], None]  # `set_state` calls it with (steps done, steps in all)
 
     def collect(self, policy: Any, plan: Any) -> Any:
         """A rollout for a `Plan`, or for random search the results of whole games.
@@ -108,7 +108,7 @@ class Sampler(Stateful, Protocol):
         None for a rollout that `step_limit` cut short: a learner may rely on the length it plans.
         """
 
-    def take_finished(self) -> list[FinishedGame]: ...
+    def take_finished(self) -> list[FinishedEpisode]: ...
 
     def info_means(self) -> Metrics:
         """Of `log_info`'s numbers, since `clear_info`."""

@@ -11,9 +11,9 @@ import numpy as np
 class Stream(enum.IntEnum):
     """The values are part of the checkpoint format: add to them, never renumber."""
 
-    TRAINING_GAMES = 1
+    TRAINING_EPISODES = 1
     TRAINING_ACTIONS = 2
-    EVALUATION_GAMES = 3
+    EVALUATION_EPISODES = 3
     EVALUATION_ACTIONS = 4
     WEIGHTS = 5
     MINIBATCHES = 6

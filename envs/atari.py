@@ -10,7 +10,7 @@ from ale_py import Action, ALEInterface, LoggerMode, roms
 from agent.errors import BadInput
 from envs.names import title
 from envs.palette import brighter
-from envs.protocol import GameSpec, Outcome, Spaces
+from envs.protocol import GameSpec, Spaces, StepResult
 from envs.wrapper_state import StatefulWrappers
 
 _COUNTER_CAPACITIES = (10**4, 10**5, 2 * 10**5, 10**6, 10**7, 10**8)  # ALE's games have these
@@ -48,7 +48,7 @@ def unwrapped_reward(reward: int, score: float) -> int:
     return reward
 
 
-class AtariGame:
+class AtariEnvironment:
     def __init__(self, spec: GameSpec, drawable: bool = False) -> None:
         self._spec, self.wrappers = spec, StatefulWrappers()
         self.ale = ale = load_emulator(spec.game)
@@ -77,7 +77,7 @@ class AtariGame:
         self.earlier_rules = False
 
     @property
-    def console(self) -> "AtariGame":
+    def console(self) -> "AtariEnvironment":
         return self
 
     @property
@@ -105,7 +105,7 @@ class AtariGame:
             self._hold(action, self._spec.frame_skip)
         self._lives = self.ale.lives()
 
-    def step(self, action: int) -> Outcome:
+    def step(self, action: int) -> StepResult:
         ale, skip = self.ale, self._spec.frame_skip
         reward = self._hold(self._actions[action], skip)
         # Some games count spare lives, so they play on after the count has fallen to 0.
@@ -119,7 +119,7 @@ class AtariGame:
         self.reward_sum += reward
         self._lives = ale.lives()
         game_over = ale.game_over()
-        return Outcome(reward, life_lost, game_over, self._frames_left == 0 and not game_over)
+        return StepResult(reward, life_lost, game_over, self._frames_left == 0 and not game_over)
 
     def _hold(self, action: int, frames: int) -> float:
         """Play `action` for some frames and keep the last two screens. Returns the reward."""

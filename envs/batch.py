@@ -8,11 +8,11 @@ import numpy as np
 
 from agent.seeds import Stream, derive_seed
 from envs.buffers import Buffers
-from envs.games import describe, make_game
 from envs.info import info_numbers
+from envs.making import describe, make_environment
 from envs.palette import SCREEN, Shrinker
 from envs.preprocess import advance_observations, clear_older_frames, push_frames
-from envs.protocol import Game, GameSpec
+from envs.protocol import Environment, GameSpec
 from envs.recordings import Recording
 
 _LEAST_TO_SHRINK = 4  # with fewer games, finding what changed takes longer than it saves
@@ -25,7 +25,7 @@ def _own_numbers(names: Sequence[str], own: Sequence[str]) -> Sequence[int]:
     return [own.index(name) if name in own else n % len(own) for n, name in enumerate(names)]
 
 
-def _shrinker_for(spec: GameSpec, games: Sequence[Game]) -> Shrinker | None:
+def _shrinker_for(spec: GameSpec, games: Sequence[Environment]) -> Shrinker | None:
     """If all are NTSC games whose screens nothing else looks at."""
     consoles = [game.console for game in games if game.console is game and game.console]
     if len(consoles) < max(len(games), _LEAST_TO_SHRINK):
@@ -38,7 +38,7 @@ def _shrinker_for(spec: GameSpec, games: Sequence[Game]) -> Shrinker | None:
     return shrinker
 
 
-class GameBatch:
+class EnvBatch:
     """Plays the games numbered `slots` of a run, reading and writing their rows of `buffers`."""
 
     def __init__(
@@ -47,7 +47,7 @@ class GameBatch:
         self._spec, self._seed, self._slots, self._buffers = spec, seed, slots, buffers
         specs = spec.games
         buffers.game_ids[:] = game_ids = [slot % len(specs) for slot in slots]
-        self._games = [make_game(specs[each], drawable) for each in game_ids]
+        self._games = [make_environment(specs[each], drawable) for each in game_ids]
         self._spaces = self._games[0].spaces
         names = describe(spec).action_names if len(specs) > 1 else self._spaces.action_names
         self._own_actions = [_own_numbers(names, game.action_names) for game in self._games]
@@ -68,7 +68,7 @@ class GameBatch:
         """Begin a game: the slot's current one, or the one that `seed` names."""
         if seed is None:
             seed = derive_seed(
-                self._seed, Stream.TRAINING_GAMES, self._slots[row], self._numbers[row]
+                self._seed, Stream.TRAINING_EPISODES, self._slots[row], self._numbers[row]
             )
         self._wrappers_at_start[row] = self._games[row].wrappers.get_state()
         self._games[row].reset(seed)
@@ -93,10 +93,10 @@ class GameBatch:
         out.terminated[:] = game_over + life_lost * self._spec.terminal_on_life_loss
         out.capped[:], out.scores[:], out.lengths[:] = capped, scores, lengths
         out.truncated[:] = out.capped & ~out.terminated
-        out.game_ended[:] = game_over + capped
+        out.episode_ended[:] = game_over + capped
         out.first[:] = out.terminated | out.truncated
         for row in np.flatnonzero(out.first).tolist():
-            if out.game_ended[row]:
+            if out.episode_ended[row]:
                 out.final_observations[row] = out.observations[row]
                 self._numbers[row] += 1
                 self.start(row)

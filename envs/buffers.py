@@ -24,9 +24,9 @@ class Buffers:
     terminated: np.ndarray  # the episode has no future
     truncated: np.ndarray  # the episode was cut off and its future still counts
     first: np.ndarray  # `observations` begins an episode
-    game_ended: np.ndarray
+    episode_ended: np.ndarray
     capped: np.ndarray  # the game ended at a time limit
-    scores: np.ndarray  # the raw whole-game score so far; the final one where `game_ended`
+    scores: np.ndarray  # the raw whole-game score so far; the final one where `episode_ended`
     lengths: np.ndarray  # likewise, in agent steps
     info: np.ndarray  # a column for each logged key; NaN where the step gave no number
 
@@ -37,7 +37,7 @@ class Buffers:
 class Group(Protocol):
     """Games that step together. Only one thread at a time may use a group."""
 
-    games: slice
+    envs: slice
     buffers: Buffers
 
     def step(self, actions: np.ndarray) -> None:
@@ -63,7 +63,7 @@ def map_buffers(spaces: Spaces, count: int, descriptor: int = -1) -> Buffers:
 
 def _layout(spaces: Spaces, count: int) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
     observations = ((count, *spaces.observation_shape), spaces.observation_dtype)
-    flags = ("terminated", "truncated", "first", "game_ended", "capped")
+    flags = ("terminated", "truncated", "first", "episode_ended", "capped")
     columns = {"game_ids": "i4", "actions": "i4", "rewards": "f4", "scores": "f8", "lengths": "i8"}
     columns |= dict.fromkeys(flags, "?")
     info = ((count, len(spaces.info_keys)), np.dtype("f8"))

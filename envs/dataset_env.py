@@ -12,7 +12,7 @@ from gymnasium import spaces
 
 from envs.preprocess import resize
 from envs.protocol import GameSpec
-from envs.view import GameView
+from envs.view import AgentView
 
 
 class DatasetEnv(gymnasium.Env[np.ndarray, Any]):
@@ -33,7 +33,7 @@ class DatasetEnv(gymnasium.Env[np.ndarray, Any]):
         render_mode: str | None = None,
     ) -> None:
         self.game = spec = GameSpec(**game)
-        self.view = GameView(spec, "rgb_array" if spec.atari else render_mode, wrapper_state)
+        self.view = AgentView(spec, "rgb_array" if spec.atari else render_mode, wrapper_state)
         self.metadata, self.render_mode = self.view.metadata, render_mode
         self._frame_size, self._color = frame_size, color
         self.action_space = spaces.Discrete(self.view.spaces.num_actions)

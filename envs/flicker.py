@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from agent.seeds import Stream, generator
-from envs.protocol import Game, Outcome
+from envs.protocol import Environment, StepResult
 
 
 class Flickering:
     """Which frames are blank depends on the game's seed and the step, so it can be replayed."""
 
-    def __init__(self, game: Game, chance: float) -> None:
+    def __init__(self, game: Environment, chance: float) -> None:
         self._game, self._chance = game, chance
         self.spaces, self.frame_shape = game.spaces, game.frame_shape
         self.action_names, self.wrappers = game.action_names, game.wrappers
@@ -34,7 +34,7 @@ class Flickering:
         self._random = generator(seed, Stream.FLICKER)
         self._blank = self._random.random() < self._chance
 
-    def step(self, action: int) -> Outcome:
+    def step(self, action: int) -> StepResult:
         self._blank = self._random.random() < self._chance
         return self._game.step(action)
 

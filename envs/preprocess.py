@@ -80,7 +80,7 @@ def push_frames(stacks: np.ndarray, frames: np.ndarray) -> None:
 
 
 def advance_observations(observations: np.ndarray, frames: np.ndarray, spaces: Spaces) -> None:
-    """Bring contiguous `observations` [N, ...] up to date with a `Game`'s next `frames`."""
+    """Bring contiguous `observations` [N, ...] up to date with a `Environment`'s next `frames`."""
     if spaces.color:
         push_frames(observations, color_preprocess(frames, observations.shape[1]))
     elif spaces.builds_stacks:

@@ -11,7 +11,7 @@ from agent.errors import BadInput
 from envs.wrapper_state import StatefulWrappers
 
 if TYPE_CHECKING:
-    from envs.atari import AtariGame
+    from envs.atari import AtariEnvironment
 
 STACK_LAYOUTS = ("stack_first", "stack_last")
 LAYOUTS = ("vector", "channels_last", "channels_first", *STACK_LAYOUTS)
@@ -110,7 +110,7 @@ class Spaces:
         action_names: tuple[str, ...],
         layout: str | None = None,
     ) -> "Spaces":
-        """For a `Game` with this `frame_shape`."""
+        """For a `Environment` with this `frame_shape`."""
         depth = frame_shape[0] if layout in STACK_LAYOUTS else spec.frame_stack
         color = spec.color and len(frame_shape) == 3 and layout not in STACK_LAYOUTS
         frames = (spec.frame_size, spec.frame_size, depth + 2 * color)
@@ -176,14 +176,14 @@ class Spaces:
         return int(name) if name.removeprefix("-").isdecimal() else 0
 
 
-class Outcome(NamedTuple):
+class StepResult(NamedTuple):
     reward: float  # for learning: clipped if the protocol says so, then changed by any wrappers
     life_lost: bool
     game_over: bool
     capped: bool  # cut off by a time limit, not ended by the game
 
 
-class Game(Protocol):
+class Environment(Protocol):
     """To be restorable, an episode must depend on its seed, its actions and `wrappers` alone."""
 
     spaces: Spaces
@@ -192,7 +192,7 @@ class Game(Protocol):
     frame_shape: tuple[int, ...]  # (features,), or [stack], rows, columns, [3]
 
     @property
-    def console(self) -> "AtariGame | None":
+    def console(self) -> "AtariEnvironment | None":
         """The Atari game itself, beneath any wrappers."""
 
     @property
@@ -209,7 +209,7 @@ class Game(Protocol):
 
     def reset(self, seed: int) -> None: ...
 
-    def step(self, action: int) -> Outcome: ...
+    def step(self, action: int) -> StepResult: ...
 
     def observe(self, out: np.ndarray) -> None:
         """Write the current frame, before preprocessing, into `out`."""

@@ -8,7 +8,7 @@ import numpy as np
 from envs.buffers import Buffers
 from envs.wrapper_state import states_as_array, states_from_array
 
-OnReplay = Callable[[int, int], None]  # told the steps replayed so far, and the steps in all
+OnRestore = Callable[[int, int], None]  # told the steps replayed so far, and the steps in all
 
 
 class Recording(NamedTuple):
@@ -25,26 +25,26 @@ class Recording(NamedTuple):
     wrappers_now: str = ""
 
 
-class ReplayProgress:
+class RestoreProgress:
     """Reports how far the replay of some games has come. The count never goes back."""
 
-    def __init__(self, recordings: Sequence[Recording], on_replay: OnReplay) -> None:
-        self._on_replay, self._total = on_replay, sum(len(each.actions) for each in recordings)
+    def __init__(self, recordings: Sequence[Recording], on_restore: OnRestore) -> None:
+        self._on_restore, self._total = on_restore, sum(len(each.actions) for each in recordings)
         self._finished = self._reported = 0
-        on_replay(0, self._total)
+        on_restore(0, self._total)
 
     def playing(self, steps: int) -> None:
         """The unfinished games have got this far."""
         if (done := min(self._finished + steps, self._total)) > self._reported:
             self._reported = done
-            self._on_replay(done, self._total)
+            self._on_restore(done, self._total)
 
     def finished(self, recording: Recording) -> None:
         self._finished += len(recording.actions)
         self.playing(0)
 
 
-def pack_games(
+def pack_recordings(
     recordings: Sequence[Recording], observations: np.ndarray, first: np.ndarray
 ) -> dict[str, Any]:
     state = {
@@ -61,7 +61,7 @@ def pack_games(
     return state
 
 
-def unpack_games(state: dict[str, Any]) -> list[Recording]:
+def unpack_recordings(state: dict[str, Any]) -> list[Recording]:
     histories = np.split(state["actions"], np.cumsum(state["lengths"])[:-1])
     actions = [history.tolist() for history in histories]
     columns = [state["numbers"].tolist(), actions, state["fingerprints"].tolist()]

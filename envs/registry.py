@@ -45,7 +45,7 @@ def _built_in_specs() -> dict[str, EnvSpec]:
         gymnasium.registry.update(current)
 
 
-def make_environment(name: str, drawable: bool = False) -> Env:
+def make_gymnasium_env(name: str, drawable: bool = False) -> Env:
     if name in TOY_TASKS:
         return TOY_TASKS[name]()
     with plugins.blaming(name), warnings.catch_warnings(action="ignore"):
@@ -81,7 +81,7 @@ def apply_wrapper(name: str, env: Env) -> Env:
 def check_factory(name: str) -> None:
     """Games that shared one environment would step each other."""
     if _factory(name):
-        first, second = make_environment(name), make_environment(name)
+        first, second = make_gymnasium_env(name), make_gymnasium_env(name)
         with contextlib.closing(first), contextlib.closing(second):
             if first.unwrapped is second.unwrapped:
                 raise BadInput(f"{name} returns one environment again: make a new one each time.")

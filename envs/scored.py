@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from envs.atari import AtariGame
+from envs.atari import AtariEnvironment
 from envs.preprocess import resize
 from envs.protocol import GameSpec
 
@@ -37,7 +37,7 @@ class AtariEnv(gymnasium.Env[np.ndarray, Any]):
     """A whole Atari game under its protocol. It shows one resized frame, or the scaled RAM."""
 
     def __init__(self, spec: GameSpec, drawable: bool = False) -> None:
-        self.console, self._spec = AtariGame(spec, drawable), spec
+        self.console, self._spec = AtariEnvironment(spec, drawable), spec
         self.metadata = {"render_modes": ["rgb_array"], "render_fps": 60 / spec.frame_skip}
         self.render_mode = "rgb_array" if drawable else None
         self.action_space = spaces.Discrete(self.console.spaces.num_actions)

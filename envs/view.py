@@ -7,13 +7,13 @@ import numpy as np
 from gymnasium import spaces
 
 from agent.errors import BadInput
-from envs.atari import AtariGame
-from envs.games import make_game
+from envs.atari import AtariEnvironment
+from envs.making import make_environment
 from envs.preprocess import advance_observations, clear_older_frames
 from envs.protocol import GameSpec
 
 
-class GameView(gymnasium.Env[np.ndarray, Any]):
+class AgentView(gymnasium.Env[np.ndarray, Any]):
     """An episode is a whole game, and rewards are the learner's: clipped and shaped.
 
     `info["raw_score"]` is the game's score so far. `info["first"]` is true where the learner's
@@ -26,7 +26,7 @@ class GameView(gymnasium.Env[np.ndarray, Any]):
         if render_mode not in (None, "rgb_array"):
             raise BadInput(f"render_mode = {render_mode!r}: expected 'rgb_array' or None.")
         self._wrapper_state = wrapper_state
-        self._spec, self._game = spec, make_game(spec, drawable=render_mode is not None)
+        self._spec, self._game = spec, make_environment(spec, drawable=render_mode is not None)
         fps = 60 / spec.frame_skip if spec.atari else 30
         self.metadata = {"render_modes": ["rgb_array"], "render_fps": fps}
         self.render_mode = render_mode
@@ -40,7 +40,7 @@ class GameView(gymnasium.Env[np.ndarray, Any]):
         self._playing = False
 
     @property
-    def console(self) -> AtariGame | None:
+    def console(self) -> AtariEnvironment | None:
         return self._game.console
 
     def reset(

@@ -38,7 +38,7 @@ def test_the_clone_is_shown_what_an_agent_sees(game):
     spaces = api.load_policy(f"pretrained:{game}")._checkpoint.spaces
     stacks, actions = cloning.read_steps(f"{game}-v0", spaces.depth, spaces.action_names)
     with api.make_env(f"pretrained:{game}", max_frames=400) as env:
-        seen = [env.reset(seed=derive_seed(0, Stream.EVALUATION_GAMES, 0))[0]]
+        seen = [env.reset(seed=derive_seed(0, Stream.EVALUATION_EPISODES, 0))[0]]
         seen += [env.step(action)[0] for action in actions[:-1]]
     np.testing.assert_array_equal(stacks, seen)
 

@@ -11,7 +11,7 @@ from agent.ops.sampling import log_softmax
 _STEPS_A_SAMPLE = 20  # so that it costs at most a fortieth of an iteration
 
 
-def sampled_games(groups: Sequence[slice], steps: int) -> list[slice]:
+def sampled_envs(groups: Sequence[slice], steps: int) -> list[slice]:
     """The first few games, on which the divergence is measured.
 
     They are cut into the rollout's groups, because the policy is already compiled for those sizes.
@@ -23,7 +23,7 @@ def sampled_games(groups: Sequence[slice], steps: int) -> list[slice]:
 def divergence(policy: Policy, played: Rollout, groups: Sequence[slice]) -> float:
     """Measured on the games' first step, the only one whose recurrent state a rollout keeps."""
     act, logits = policy.snapshot().act, []
-    for games in sampled_games(groups, len(played.actions)):
+    for games in sampled_envs(groups, len(played.actions)):
         optional = played.extras.get("noise"), played.game_ids
         noise, game_ids = (None if each is None else each[0, games] for each in optional)
         observations, first = played.observations[0, games], played.first[0, games]

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from agent.algorithms.attributes import restore_attributes, save_attributes
-from agent.algorithms.divergence import divergence, sampled_games
+from agent.algorithms.divergence import divergence, sampled_envs
 from agent.algorithms.optimizers import check_optimizer, optimizer_memory
 from agent.backend.stopwatch import Phase, timed
 from agent.backend.threads import ThreadPool
@@ -34,7 +34,7 @@ from agent.ops.statistics import Moments
 from agent.plugins import blaming_if_plugin
 from agent.seeds import Stream, generator
 from envs.protocol import Spaces, split_list
-from envs.workers.vector import split_evenly
+from envs.vector import split_evenly
 
 # What these classes hold themselves. The policy is saved beside a learner's state, not within it.
 _NOT_STATE = ("config", "spaces", "policy", "steps", "random")
@@ -94,7 +94,7 @@ class Learner:
         if root or network.bins:
             limit = max(network.bins, default=math.inf)
             scale = RewardScale(len(spaces.own_actions) or 1, root, limit)
-        sizes = {each.stop - each.start for each in groups + sampled_games(groups, config.nsteps)}
+        sizes = {each.stop - each.start for each in groups + sampled_envs(groups, config.nsteps)}
         return NetworkPolicy(network, config.greedy_epsilon, sizes, scale)
 
     @classmethod

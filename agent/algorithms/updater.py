@@ -14,7 +14,7 @@ from agent.errors import NotFinite
 from agent.experience.rollout import map_batch, select, signature_of
 from agent.interfaces import Metrics, State, Stateful, Tensor, Weights
 from agent.networks.network import Network
-from envs.workers.vector import split_evenly
+from envs.vector import split_evenly
 
 Terms = dict[str, Tensor]
 

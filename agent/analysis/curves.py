@@ -65,7 +65,7 @@ def run_curve(run: Run, axes: Axes) -> Curve | None:
 
 def running_scores(run: Run, window: int) -> np.ndarray:
     """After each game past the first round: until then only short ones have ended."""
-    means, at_once = trailing_mean(run.games.scores, window), run.games_at_once
+    means, at_once = trailing_mean(run.games.scores, window), run.envs_at_once
     if not (opening := min(opening_games(at_once, window), len(means))):
         return means
     first = min(at_once * 5 // 4, opening)

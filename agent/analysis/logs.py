@@ -100,7 +100,7 @@ class Run:
         return int(np.clip((ends > 0.9 * ends[-1]).sum(), 1, FINAL_GAMES))
 
     @property
-    def games_at_once(self) -> int:
+    def envs_at_once(self) -> int:
         """1 if it is unknown, or if the log cannot say which games were still in play."""
         games = self.games
         if self.kind != GAMES or len(games.lengths) != len(games.scores):
@@ -114,10 +114,10 @@ class Run:
     def score_after(self, count: int, window: int) -> float:
         """The mean of the last `window` of its first `count` games, fair to those still in play."""
         games, ends = self.games, self.games.ends if self.games.steps is None else self.games.steps
-        if ends is None or count > opening_games(self.games_at_once, window):
+        if ends is None or count > opening_games(self.envs_at_once, window):
             return float(games.scores[:count][-window:].mean())
         scores, lengths = games.scores[:count], games.lengths[:count]
-        return opening_score(scores, lengths, ends[:count], self.games_at_once, window)
+        return opening_score(scores, lengths, ends[:count], self.envs_at_once, window)
 
     @property
     def capped_share(self) -> float | None:

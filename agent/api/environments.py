@@ -33,7 +33,7 @@ def make_env(
 
     A checkpoint alone imports no code, so it needs its own `env` and `wrappers` named again.
     """
-    from envs.view import GameView
+    from envs.view import AgentView
 
     if unknown := changes.keys() - set(_CHANGES):
         raise BadInput(f"make_env() cannot change {min(unknown)}, only {', '.join(_CHANGES)}.")
@@ -51,4 +51,4 @@ def make_env(
     if not (allow_code_change or checkpoint.config.game_plugins().keys() <= trusted.keys()):
         checkpoint.check_code(settings)
     wrapper_state = for_own_game(checkpoint, settings.env).wrapper_state
-    return GameView(settings.game_spec(), render_mode, wrapper_state)
+    return AgentView(settings.game_spec(), render_mode, wrapper_state)

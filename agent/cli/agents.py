@@ -14,7 +14,7 @@ from agent.messages import warn
 from agent.playing.transfer import check_one_game, on_another_game
 from agent.storage.checkpoint import WHICH, Checkpoint, choose_checkpoint
 from agent.training.continuation import check_spaces
-from envs.games import describe
+from envs.making import describe
 from envs.protocol import LAYOUTS, Spaces
 
 

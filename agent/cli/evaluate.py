@@ -22,11 +22,11 @@ from agent.display.terminal import ProgressBar
 from agent.display.video import VideoRecorder, check_recordable
 from agent.display.viewer import PacedViewer
 from agent.errors import BadInput
-from agent.interfaces import FinishedGame, Policy, TrainedPolicy
+from agent.interfaces import FinishedEpisode, Policy, TrainedPolicy
 from agent.machine import usable_cores
 from agent.messages import note, warn
 from agent.playing.backend import policy_to_play
-from agent.playing.evaluation import distinct_games, play_episodes, summarize
+from agent.playing.evaluation import distinct_episodes, play_episodes, summarize
 from agent.plugins import is_plugin
 from agent.signals import StopSignals
 from agent.storage.atomic import check_output, replacing
@@ -34,7 +34,7 @@ from agent.storage.checkpoint import WHICH, expecting_valid, find_checkpoint, ke
 from agent.study.evaluation import evaluate_folder, is_folder_of_runs, keep_with_run
 from agent.training.continuation import named_plugins
 from envs.protocol import Spaces, split_list
-from envs.workers.vector import VectorGames
+from envs.vector import VectorEnv
 
 Report = dict[str, Any]
 
@@ -161,10 +161,10 @@ def _evaluate_kept_agents(
 
 def _start(
     options: Options, player: Player, resources: contextlib.ExitStack
-) -> tuple[VectorGames, Policy]:
+) -> tuple[VectorEnv, Policy]:
     watched = options.view or options.video is not None
     count = 1 if watched else min(options.num_env or usable_cores(), options.episodes)
-    games = VectorGames(
+    games = VectorEnv(
         player.config.game_spec(),
         player.spaces,
         count=count,
@@ -180,12 +180,12 @@ def _start(
 
 
 def _evaluate_agent(
-    options: Options, player: Player, emulators: VectorGames, policy: Policy, signals: StopSignals
+    options: Options, player: Player, emulators: VectorEnv, policy: Policy, signals: StopSignals
 ) -> Report | None:
     config, spaces, checkpoint, which, own_game = player
     spec = config.game_spec()
     greedy = options.greedy or config.greedy_epsilon == 0
-    if (distinct := distinct_games(spec, greedy, options.episodes)) < options.episodes:
+    if (distinct := distinct_episodes(spec, greedy, options.episodes)) < options.episodes:
         warn(
             f"without sticky actions a greedy policy plays at most {summaries.count(distinct, 'game')}"
             ", and the interval counts no more. Add --sticky 0.25"
@@ -215,8 +215,8 @@ def _evaluate_agent(
 
 
 def _play(
-    options: Options, player: Player, games: VectorGames, policy: Policy, signals: StopSignals
-) -> tuple[list[FinishedGame], int]:
+    options: Options, player: Player, games: VectorEnv, policy: Policy, signals: StopSignals
+) -> tuple[list[FinishedEpisode], int]:
     """The games, and the number of steps that a person played."""
     config, spaces, checkpoint = player.config, player.spaces, player.agent
     with contextlib.ExitStack() as resources:
@@ -226,7 +226,7 @@ def _play(
         bar = resources.enter_context(ProgressBar(0, options.episodes, "games", sys.stderr))
         finished, total = 0, 0.0
 
-        def on_finish(game: FinishedGame) -> None:
+        def on_finish(game: FinishedEpisode) -> None:
             nonlocal finished, total
             finished, total = finished + 1, total + game.score
             bar.update(finished, total / finished)

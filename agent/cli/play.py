@@ -18,8 +18,8 @@ from agent.playing.evaluation import reference_for
 from agent.playing.playthrough import game_for_a_person, play_through
 from agent.signals import StopSignals
 from agent.storage.checkpoint import pretrained_agents
-from envs.games import describe
-from envs.view import GameView
+from envs.making import describe
+from envs.view import AgentView
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -35,7 +35,7 @@ def run(arguments: Sequence[str]) -> int:
     score, who = 0.0, "you, until you quit"
     with (
         contextlib.closing(PlayerViewer(scenes, config.step_seconds)) as viewer,
-        GameView(spec, "rgb_array") as env,
+        AgentView(spec, "rgb_array") as env,
         contextlib.suppress(Quit),
     ):
         idle = RandomPolicy(spaces.num_actions)

@@ -22,7 +22,7 @@ from agent.display.viewer import PlayerViewer, Quit
 from agent.errors import BadInput, RunFailure
 from agent.playing.backend import policy_to_play
 from agent.playing.evaluation import reference_for
-from agent.playing.playthrough import Moment, game_for_a_person, game_seed, play_through
+from agent.playing.playthrough import Moment, episode_seed, game_for_a_person, play_through
 from agent.signals import StopSignals
 from envs.dataset_env import DatasetEnv
 
@@ -64,11 +64,11 @@ def run(arguments: Sequence[str]) -> int:
         try:
             _record(options, player, env, writer, signals)
         except OSError as error:
-            if not writer.stored_games:
+            if not writer.stored_episodes:
                 raise
             raise RunFailure(
                 f"cannot write to {writer.path}: {error.strerror}. The data set is whole, with "
-                f"{count(writer.stored_games, 'game')}. For more, give another --dataset and --seed."
+                f"{count(writer.stored_episodes, 'game')}. For more, give another --dataset and --seed."
             ) from None
     if writer.scores:
         games, mean = count(len(writer.scores), "game"), statistics.fmean(writer.scores)
@@ -129,7 +129,7 @@ def _record(
             stopped = True
 
         for episode in range(options.episodes):
-            writer.add_episode(moments(episode), game_seed(options.seed, episode))
+            writer.add_episode(moments(episode), episode_seed(options.seed, episode))
             if stopped:
                 break
 

@@ -54,10 +54,10 @@ def check_training(config: Config, spaces: Spaces) -> None:
                 f"stop_score needs one scale for all the games, and {title(odd[0])} has no human "
                 "score. Leave --stop_score out, or stop the run from a callback."
             )
-    if config.step_limit and config.step_limit < config.games_at_once:
+    if config.step_limit and config.step_limit < config.envs_at_once:
         raise BadInput(
             f"atari100k allows no step past num_timesteps ({config.step_limit:,}), which is too "
-            f"few for the {config.games_at_once:,} games that are played at once."
+            f"few for the {config.envs_at_once:,} games that are played at once."
         )
     if config.keep_every and config.num_timesteps > MAX_KEPT * config.keep_every:
         raise BadInput(f"a run keeps at most {MAX_KEPT:,} agents: raise keep_every.")

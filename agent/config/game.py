@@ -12,7 +12,7 @@ from agent.config.protocols import PROTOCOLS
 from agent.config.schema import keyword, setting
 from agent.errors import BadInput
 from envs import names
-from envs.games import describe
+from envs.making import describe
 from envs.protocol import LAYOUTS, MAX_STACK, GameSpec, Spaces, split_list
 
 MAX_FRAMES = 10_000_000

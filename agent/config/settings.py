@@ -19,7 +19,7 @@ from agent.interfaces import Metrics
 from agent.networks.heads import Heads, actor_critic
 from agent.ops.schedules import schedule
 from envs.protocol import GameSpec, Spaces
-from envs.workers.vector import split_evenly
+from envs.vector import split_evenly
 
 MAX_SEED = 2**63 - 1024  # TOML's integers have 64 bits
 FINE_TUNING = 0.1  # of the learning rate
@@ -138,7 +138,7 @@ class Config(NetworkSettings, GameSettings, _SubclassesAreDataclasses):
         return None
 
     @property
-    def games_at_once(self) -> int:
+    def envs_at_once(self) -> int:
         return self.num_env
 
     @property

@@ -17,13 +17,21 @@ from agent.backend.threads import ThreadPool
 from agent.errors import RunFailure
 from agent.experience.rollout import Rollout
 from agent.experience.unrolling import GroupResult, RandomDraws, empty_rollout, unroll_group
-from agent.interfaces import FinishedGame, Metrics, Plan, Sampler, Spectator, State, TrainedPolicy
+from agent.interfaces import (
+    FinishedEpisode,
+    Metrics,
+    Plan,
+    Sampler,
+    Spectator,
+    State,
+    TrainedPolicy,
+)
 from agent.seeds import Stream, generator
 from envs.info import InfoTotals, info_totals
 from envs.inline import InlineGames
 from envs.protocol import Spaces
-from envs.recordings import OnReplay, unpack_games, with_wrapper_states
-from envs.workers.vector import VectorGames
+from envs.recordings import OnRestore, unpack_recordings, with_wrapper_states
+from envs.vector import VectorEnv
 
 
 def check_rewards(rewards: ArrayLike) -> None:
@@ -45,13 +53,13 @@ class StepCounter(Sampler):
     """What every sampler counts: steps, finished games, and the numbers logged from `info`."""
 
     def __init__(self, info_keys: Sequence[str] = ()) -> None:
-        self.steps = self.games_not_restored = 0
+        self.steps = self.envs_not_restored = 0
         self.step_limit: int | None = None
-        self.on_replay: OnReplay = lambda done, total: None
-        self._finished: list[FinishedGame] = []
+        self.on_restore: OnRestore = lambda done, total: None
+        self._finished: list[FinishedEpisode] = []
         self._info: InfoTotals = dict.fromkeys(info_keys, (0.0, 0))
 
-    def take_finished(self) -> list[FinishedGame]:
+    def take_finished(self) -> list[FinishedEpisode]:
         """The games that ended since the last call, in an order that no worker decides."""
         finished, self._finished = self._finished, []
         check_rewards([game.score for game in finished])
@@ -107,8 +115,8 @@ class RolloutSampler(StepCounter, abc.ABC):
         results = self._fill(rollout, policy, randomness)
         check_rewards(rollout.rewards)
         self._memory = np.concatenate([result.memory for result in results])
-        game_ends = sorted(end for result in results for end in result.game_ends)
-        self._finished += [game for *_, game in game_ends]
+        episode_ends = sorted(end for result in results for end in result.episode_ends)
+        self._finished += [game for *_, game in episode_ends]
         if keys := self._spaces.info_keys:
             self._count_info(info_totals(np.concatenate([r.info for r in results], axis=1), keys))
         self.steps += rollout.actions.size
@@ -117,19 +125,19 @@ class RolloutSampler(StepCounter, abc.ABC):
         return rollout
 
     def get_state(self) -> State:
-        return super().get_state() | {"memory": self._memory.copy(), "games": self._save_games()}
+        return super().get_state() | {"memory": self._memory.copy(), "games": self._save_envs()}
 
     def set_state(self, state: State) -> None:
         super().set_state(state)
         self._memory = state["memory"].copy()
-        self.games_not_restored = self._restore_games(state["games"])
+        self.envs_not_restored = self._restore_envs(state["games"])
 
     def get_wrapper_states(self) -> tuple[str, ...]:
-        first_of_each = unpack_games(self._save_games())[: len(self._spaces.own_actions) or 1]
+        first_of_each = unpack_recordings(self._save_envs())[: len(self._spaces.own_actions) or 1]
         return tuple(recording.wrappers_now for recording in first_of_each)
 
     def set_wrapper_states(self, states: Sequence[str]) -> None:
-        self._restore_games(with_wrapper_states(self._save_games(), states))
+        self._restore_envs(with_wrapper_states(self._save_envs(), states))
 
     @abc.abstractmethod
     def _fill(
@@ -137,10 +145,10 @@ class RolloutSampler(StepCounter, abc.ABC):
     ) -> list[GroupResult]: ...
 
     @abc.abstractmethod
-    def _save_games(self) -> State: ...
+    def _save_envs(self) -> State: ...
 
     @abc.abstractmethod
-    def _restore_games(self, state: State) -> int: ...
+    def _restore_envs(self, state: State) -> int: ...
 
 
 class LocalSampler(RolloutSampler):
@@ -148,13 +156,13 @@ class LocalSampler(RolloutSampler):
 
     def __init__(
         self,
-        games: VectorGames | InlineGames,
+        games: VectorEnv | InlineGames,
         threads: ThreadPool,
         seed: int,
         initial_memory: np.ndarray,
         spectator: Spectator | None = None,
     ) -> None:
-        super().__init__(games.spaces, [each.games for each in games.groups], seed, initial_memory)
+        super().__init__(games.spaces, [each.envs for each in games.groups], seed, initial_memory)
         self._games, self._threads, self._spectator = games, threads, spectator
 
     def _fill(
@@ -162,13 +170,13 @@ class LocalSampler(RolloutSampler):
     ) -> list[GroupResult]:
         def play(index: int) -> GroupResult:
             group, spectator = self._games.groups[index], None if index else self._spectator
-            draws = randomness.of(group.games)
-            return unroll_group(rollout, group.games, group, policy, draws, spectator)
+            draws = randomness.of(group.envs)
+            return unroll_group(rollout, group.envs, group, policy, draws, spectator)
 
         return self._threads.map(play, range(len(self._groups)))
 
-    def _save_games(self) -> State:
+    def _save_envs(self) -> State:
         return self._games.get_state()
 
-    def _restore_games(self, state: State) -> int:
-        return self._games.set_state(state, self.on_replay)
+    def _restore_envs(self, state: State) -> int:
+        return self._games.set_state(state, self.on_restore)

@@ -10,7 +10,7 @@ from agent.experience.rollout import Rollout
 from agent.interfaces import (
     Decision,
     Exploration,
-    FinishedGame,
+    FinishedEpisode,
     Policy,
     Spectator,
     StepView,
@@ -19,7 +19,7 @@ from agent.ops.sampling import choose_actions, log_mixture
 from envs.buffers import Group
 from envs.protocol import Spaces
 
-GameEnd = tuple[int, int, FinishedGame]  # the step, the game's column, and its result
+EpisodeEnd = tuple[int, int, FinishedEpisode]  # the step, the game's column, and its result
 
 
 class RandomDraws(NamedTuple):
@@ -38,7 +38,7 @@ class GroupResult(NamedTuple):
     """What a group's play gives beside its columns of the rollout."""
 
     memory: np.ndarray  # [n, M], the recurrent state afterwards
-    game_ends: list[GameEnd]
+    episode_ends: list[EpisodeEnd]
     info: np.ndarray  # [T, n, keys]
 
 
@@ -71,7 +71,7 @@ def unroll_group(
     spectator: Spectator | None = None,
 ) -> GroupResult:
     """Fill the rollout's columns `games`."""
-    now, game_ends = group.buffers, []
+    now, episode_ends = group.buffers, []
     memory, (epsilon, noise) = rollout.memory[games], randomness.exploration
     info = np.empty((len(randomness.uniform), *now.info.shape))
     policy = policy.snapshot()
@@ -98,12 +98,12 @@ def unroll_group(
         if now.truncated.any():
             final = act(now.final_observations, memory, np.zeros_like(now.first), None)
             rollout.final_values[t, games] = np.where(now.truncated, final.values, 0)
-        for row in np.flatnonzero(now.game_ended).tolist():
+        for row in np.flatnonzero(now.episode_ended).tolist():
             result = [c[row].item() for c in (now.scores, now.lengths, now.capped, now.game_ids)]
-            game_ends.append((t, games.start + row, FinishedGame(*result)))
+            episode_ends.append((t, games.start + row, FinishedEpisode(*result)))
     rollout.observations[-1, games], rollout.first[-1, games] = now.observations, now.first
     rollout.values[-1, games] = act(now.observations, memory, now.first, None).values
-    return GroupResult(memory, game_ends, info)
+    return GroupResult(memory, episode_ends, info)
 
 
 def show_step(
@@ -120,7 +120,7 @@ def show_step(
         action=int(decision.actions[0]),
         log_policy=decision.log_policy[0],
         value=float(decision.values[0]),
-        score=0.0 if now.game_ended[0] else float(now.scores[0]),
+        score=0.0 if now.episode_ended[0] else float(now.scores[0]),
         goal=decision.draw_goal() if decision.draw_goal else None,
     )
     return spectator.show(view)

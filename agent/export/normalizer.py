@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from agent.storage.checkpoint import Checkpoint
-from envs.gymnasium_game import GymnasiumGame
+from envs.gymnasium_adapter import GymnasiumEnvironment
 
 NORMALIZE_OBSERVATION = "gymnasium.wrappers:NormalizeObservation"
 NORMALIZE_REWARD = "gymnasium.wrappers:NormalizeReward"
@@ -33,7 +33,7 @@ def find_normalizer(checkpoint: Checkpoint) -> Normalizer | None:
 
     if not has_normalizer(checkpoint):
         return None
-    with contextlib.closing(GymnasiumGame(checkpoint.config.game_spec())) as game:
+    with contextlib.closing(GymnasiumEnvironment(checkpoint.config.game_spec())) as game:
         game.wrappers.set_state(checkpoint.wrapper_state, frozen=True)
         for name, wrapper in reversed(game.wrappers.by_name.items()):
             if getattr(type(wrapper), "observation", None) is NormalizeObservation.observation:
@@ -44,7 +44,7 @@ def find_normalizer(checkpoint: Checkpoint) -> Normalizer | None:
     return None
 
 
-def _reaches_the_agent(wrapper: Any, game: GymnasiumGame) -> bool:
+def _reaches_the_agent(wrapper: Any, game: GymnasiumEnvironment) -> bool:
     """Whether the agent sees what `wrapper` gives, even values that others would clip."""
     shape, random = wrapper.observation_space.shape, np.random.default_rng(0)
     given = [np.zeros(shape, np.float32)]

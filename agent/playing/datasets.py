@@ -66,7 +66,7 @@ class DatasetWriter:
             "env_spec": env.spec.to_json(),
             **facts,
         }
-        self.scores, self.steps, self.stored_games = list[float](), 0, 0
+        self.scores, self.steps, self.stored_episodes = list[float](), 0, 0
         self._links, self._unstored = io.BytesIO(), io.BytesIO()
 
     def add_episode(self, moments: Iterator[Moment], seed: int) -> None:
@@ -92,14 +92,14 @@ class DatasetWriter:
             episode.attrs.update(id=len(self.scores), seed=seed, total_steps=steps)
         self.scores.append(scores[-1])
         self.steps += steps
-        if len(self.scores) - self.stored_games >= _UNSTORED_SHARE * len(self.scores):
+        if len(self.scores) - self.stored_episodes >= _UNSTORED_SHARE * len(self.scores):
             self.store()
 
     def store(self) -> None:
         """Put the games that have been added on the disk."""
-        if self.stored_games == len(self.scores):
+        if self.stored_episodes == len(self.scores):
             return
-        if self.stored_games:
+        if self.stored_episodes:
             self._write_files(self.path / "data")
         else:
             self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -110,11 +110,11 @@ class DatasetWriter:
                 self._declare_namespaces()
                 check_new(self._name)
                 draft.parent.rename(self.path)
-        self.stored_games, self._unstored = len(self.scores), io.BytesIO()
+        self.stored_episodes, self._unstored = len(self.scores), io.BytesIO()
 
     def _write_files(self, folder: Path) -> None:
         """Each file mentions only what those before it hold, so the work may stop anywhere."""
-        games = folder / f"episodes_from_{self.stored_games}.hdf5"
+        games = folder / f"episodes_from_{self.stored_episodes}.hdf5"
         write_atomically(games, self._unstored.getbuffer())
         with h5py.File(self._links, "a", track_order=True) as file:
             for number in range(len(file), len(self.scores)):

@@ -9,11 +9,11 @@ import numpy as np
 from agent.experience.sampler import check_rewards
 from agent.interfaces import Policy, Spectator, StepView
 from agent.seeds import Stream, derive_seed, generator
-from envs.games import describe
+from envs.making import describe
 from envs.protocol import GameSpec
 
 if TYPE_CHECKING:
-    from envs.view import GameView
+    from envs.view import AgentView
 
 
 class Moment(NamedTuple):
@@ -35,12 +35,12 @@ def game_for_a_person(spec: GameSpec) -> GameSpec:
     )
 
 
-def game_seed(seed: int, episode: int) -> int:
-    return derive_seed(seed, Stream.EVALUATION_GAMES, episode)
+def episode_seed(seed: int, episode: int) -> int:
+    return derive_seed(seed, Stream.EVALUATION_EPISODES, episode)
 
 
 def play_through(
-    env: "GameView",
+    env: "AgentView",
     policy: Policy,
     seed: int,
     episode: int,
@@ -49,7 +49,7 @@ def play_through(
     person: Spectator | None = None,
 ) -> Iterator[Moment]:
     """The game that `evaluate` plays as this episode."""
-    observation, info = env.reset(seed=game_seed(seed, episode))
+    observation, info = env.reset(seed=episode_seed(seed, episode))
     random = generator(seed, Stream.EVALUATION_ACTIONS, episode)
     now, memory = Moment(observation, True, 0.0), policy.initial_memory(1)
     act = policy.snapshot().act

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from agent.interfaces import FinishedGame, State
+from agent.interfaces import FinishedEpisode, State
 
 BEST = "best.safetensors"  # beside the checkpoints
 _LEAST_GAMES, _LEAST_STEPS = 20, 1000
@@ -26,12 +26,12 @@ class Stretch:
     games: int = 0
     total: float = 0.0
 
-    def add(self, games: Sequence[FinishedGame]) -> None:
+    def add(self, games: Sequence[FinishedEpisode]) -> None:
         self.games += len(games)
         self.total += sum(game.score for game in games)
 
-    def score(self, steps: int, games_at_once: int) -> Score | None:
+    def score(self, steps: int, envs_at_once: int) -> Score | None:
         """None until it is over. At least half of its games must have begun within it."""
-        if self.games < max(_LEAST_GAMES, 2 * games_at_once) or steps < self.steps + _LEAST_STEPS:
+        if self.games < max(_LEAST_GAMES, 2 * envs_at_once) or steps < self.steps + _LEAST_STEPS:
             return None
         return Score(self.total / self.games)

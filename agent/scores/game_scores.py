@@ -5,7 +5,7 @@ import statistics
 from collections import deque
 from collections.abc import Sequence
 
-from agent.interfaces import FinishedGame, Metrics
+from agent.interfaces import FinishedEpisode, Metrics
 from envs.names import title
 from envs.scores import reference_scores, without_human_score
 
@@ -26,7 +26,7 @@ class GameScores:
         self._roms = roms
         self.recent = [deque[float](maxlen=window) for _ in roms]
 
-    def add(self, game: FinishedGame) -> FinishedGame:
+    def add(self, game: FinishedEpisode) -> FinishedEpisode:
         """Returns it with the joint score of each game's latest, so short games weigh no more."""
         self.recent[game.game_id].append(game.score)
         latest = [scores[-1] if scores else math.nan for scores in self.recent]

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from agent.interfaces import FinishedGame, State
+from agent.interfaces import FinishedEpisode, State
 
 _ROUNDS = 2
 
@@ -47,7 +47,7 @@ class Opening:
         self._games: list[list[float]] = []  # score, length, end
         self.score: float | None = None  # None before the first game, and after the opening
 
-    def add(self, games: Sequence[FinishedGame], steps: int, played: int) -> None:
+    def add(self, games: Sequence[FinishedEpisode], steps: int, played: int) -> None:
         """`played` counts all of the run's games, with these."""
         self._games += [[game.score, game.length, steps] for game in games]
         if not len(self._games) == played <= opening_games(self.at_once, self._window):

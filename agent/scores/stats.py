@@ -5,28 +5,28 @@ import statistics
 from collections import deque
 from collections.abc import Iterable, Sequence
 
-from agent.interfaces import FinishedGame, Metrics, State
+from agent.interfaces import FinishedEpisode, Metrics, State
 from agent.scores.game_scores import GameScores
 from agent.scores.running_score import Opening
 
-RECENT_GAMES = 100
-STOP_SCORE_GAMES = 20
+RECENT_EPISODES = 100
+STOP_SCORE_EPISODES = 20
 
 
 class RunStats:
-    def __init__(self, games_at_once: int = 1, several: Sequence[str] = ()) -> None:
+    def __init__(self, envs_at_once: int = 1, several: Sequence[str] = ()) -> None:
         """With `several` games, named here, every score but those `by_game` is a joint one."""
-        self.opening = Opening(1 if several else games_at_once, RECENT_GAMES)
-        self.by_game = GameScores(several, RECENT_GAMES)
+        self.opening = Opening(1 if several else envs_at_once, RECENT_EPISODES)
+        self.by_game = GameScores(several, RECENT_EPISODES)
         self.steps = self.updates = self.games = 0
         self.seconds = 0.0
         self.metrics: Metrics = {}  # of the latest update
-        self.recent: deque[FinishedGame] = deque(maxlen=RECENT_GAMES)
+        self.recent: deque[FinishedEpisode] = deque(maxlen=RECENT_EPISODES)
         self.evaluated_steps = 0  # of the latest evaluation
 
     def count_update(
-        self, steps: int, seconds: float, games: list[FinishedGame], metrics: Metrics
-    ) -> list[FinishedGame]:
+        self, steps: int, seconds: float, games: list[FinishedEpisode], metrics: Metrics
+    ) -> list[FinishedEpisode]:
         """Returns `games` with the scores that count."""
         games = [*map(self.by_game.add, games)] if self.by_game.recent else games
         self.steps, self.metrics = steps, metrics
@@ -52,10 +52,10 @@ class RunStats:
 
     @property
     def latest_score(self) -> float:
-        return _mean(game.score for game in list(self.recent)[-STOP_SCORE_GAMES:])
+        return _mean(game.score for game in list(self.recent)[-STOP_SCORE_EPISODES:])
 
     def reached(self, score: float) -> bool:
-        return len(self.recent) >= STOP_SCORE_GAMES and self.latest_score >= score
+        return len(self.recent) >= STOP_SCORE_EPISODES and self.latest_score >= score
 
     def get_state(self) -> State:
         metrics = {name: str(value) for name, value in self.metrics.items()}  # JSON has no NaN
@@ -72,7 +72,7 @@ class RunStats:
             scores.extend(kept)
         self.metrics = {name: float(text) for name, text in state["metrics"].items()}
         self.evaluated_steps = state["evaluated_steps"]
-        self.recent = deque((FinishedGame(*game) for game in state["recent"]), RECENT_GAMES)
+        self.recent = deque((FinishedEpisode(*game) for game in state["recent"]), RECENT_EPISODES)
 
 
 def _mean(values: Iterable[float]) -> float:

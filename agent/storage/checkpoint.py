@@ -18,7 +18,7 @@ from agent.config.settings import Config
 from agent.errors import BadInput
 from agent.interfaces import State
 from agent.scores.best import BEST, Score
-from agent.scores.stats import STOP_SCORE_GAMES
+from agent.scores.stats import STOP_SCORE_EPISODES
 from agent.storage.consistency import check_agent
 from agent.storage.container import FORMAT_VERSION, UnreadableCheckpoint, read_tree, write_tree
 from agent.storage.fingerprint import fingerprints
@@ -216,7 +216,7 @@ def _find_best(latest: Checkpoint) -> tuple[Checkpoint, Score]:
     with expecting_valid(latest.path):
         tally = latest.training and latest.training["tally"]
         if tally and tally["recent"] and tally["evaluated_steps"] != latest.agent_steps:
-            mean = statistics.fmean(game[0] for game in tally["recent"][-STOP_SCORE_GAMES:])
+            mean = statistics.fmean(game[0] for game in tally["recent"][-STOP_SCORE_EPISODES:])
             agents.insert(0, (latest, Score(mean)))  # so that it wins a tie
     if not agents:
         raise BadInput(f"{latest.path} knows of no best checkpoint: no game had been scored.")

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from agent.interfaces import FinishedGame, State
+from agent.interfaces import FinishedEpisode, State
 from agent.storage.log_file import NUMBER, Heading, LogFile, Mark, read_events, table_reader, verify
 
 PROGRESS, MONITOR, EVENTS = "progress.csv", "0.monitor.csv", "tb/events.out.tfevents.0.atari-agent"
@@ -91,7 +91,9 @@ class RunLogs:
             self._write_event(file_version="brain.Event:2")
             self._write_event(summary=hparams_pb(dict(settings)))
 
-    def write_games(self, games: Sequence[FinishedGame], agent_steps: int, seconds: float) -> None:
+    def write_episodes(
+        self, games: Sequence[FinishedEpisode], agent_steps: int, seconds: float
+    ) -> None:
         for game in games:
             row = round(game.score, 6), game.length, f"{seconds:.3f}", agent_steps, int(game.capped)
             self._logs["monitor"].write_row(*row, *[game.game_id] * self._several)

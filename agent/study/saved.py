@@ -10,7 +10,7 @@ from typing import Any
 
 import safetensors
 
-from agent.scores.stats import STOP_SCORE_GAMES
+from agent.scores.stats import STOP_SCORE_EPISODES
 from agent.storage.checkpoint import FOLDER, list_checkpoints
 from envs.protocol import Spaces
 
@@ -46,8 +46,8 @@ class SavedRun:
         if interval and self.steps // interval > self.evaluated_steps // interval:
             return False  # a signal cut its evaluation short
         steps = self.last_step if steps == self.budget else steps
-        last = self.scores[-STOP_SCORE_GAMES:]
-        if stop_score is not None and len(last) == STOP_SCORE_GAMES:
+        last = self.scores[-STOP_SCORE_EPISODES:]
+        if stop_score is not None and len(last) == STOP_SCORE_EPISODES:
             return self.steps >= steps or statistics.fmean(last) >= stop_score
         return self.steps >= steps
 

@@ -26,14 +26,14 @@ from agent.training.blame import blaming_learner
 from agent.training.callbacks import Callback
 from agent.training.callbacks.alarms import Alarms
 from agent.training.callbacks.evaluation import PeriodicEvaluation
-from agent.training.callbacks.progress import ProgressDisplay, replay_progress
+from agent.training.callbacks.progress import ProgressDisplay, restore_progress
 from agent.training.callbacks.videos import Videos
 from agent.training.continuation import rounding_warning
 from agent.training.demonstration import Demonstration
 from agent.training.loop import TrainingLoop
 from agent.training.records import Records
 from agent.training.run import Run, StopReason
-from agent.training.samplers import SamplerMaker, games_are_watchable, start_games
+from agent.training.samplers import SamplerMaker, envs_are_watchable, start_envs
 
 MAX_RECOVERIES = 3
 
@@ -58,7 +58,7 @@ class Assembly:
         config, spaces = self._run.config, self._run.spaces
         if config.ray_address:
             check_cluster(config.ray_address)
-        games = start_games(config, spaces, self._playing)
+        games = start_envs(config, spaces, self._playing)
         self._choose_device(checkpoint)
         learner = self._build_learner(donor, new=not checkpoint)
         say(summaries.training_plan(self._run.config, spaces, self._directory.path))
@@ -78,7 +78,7 @@ class Assembly:
                 warn(f"{failure}; recovering ({recoveries} of {MAX_RECOVERIES}).")
                 checkpoint, self._run.stop_requested = self._directory.newest(), False
                 shrunk = dataclasses.replace(config, ray_workers=None)  # the cluster may have
-                games = start_games(shrunk, spaces, self._playing)
+                games = start_envs(shrunk, spaces, self._playing)
 
     def _choose_device(self, checkpoint: Checkpoint | None) -> None:
         config, device = self._run.config, "cpu"
@@ -112,7 +112,7 @@ class Assembly:
         config, spaces = self._run.config, self._run.spaces
         self._viewer = Viewer(self._scenes())
         self._resources.callback(self._viewer.close)
-        if not games_are_watchable(config):
+        if not envs_are_watchable(config):
             demonstration = Demonstration(config, spaces, learner.policy, self._viewer)
             self._resources.callback(demonstration.close)
 
@@ -158,10 +158,10 @@ class Assembly:
         config = self._run.config
         with blaming_learner(config, "schedules"):
             say(summaries.resuming(checkpoint.agent_steps, checkpoint.config, config))
-        with replay_progress() as sampler.on_replay:
+        with restore_progress() as sampler.on_restore:
             records.resume(checkpoint)
-        if sampler.games_not_restored:
+        if sampler.envs_not_restored:
             warn(
-                f"{config.game_title} cannot be restored: {sampler.games_not_restored} games "
+                f"{config.game_title} cannot be restored: {sampler.envs_not_restored} games "
                 "did not repeat themselves and start fresh episodes, so the resume is not exact."
             )

@@ -71,8 +71,8 @@ class TrainingLoop:
         # Steps that were not learned from leave the last update's figures standing.
         metrics = self._info() | metrics if metrics else run.stats.metrics | self._info()
         counted = run.stats.count_update(sampler.steps, self._clock - previous, games, metrics)
-        logs.write_games(games, run.steps, run.seconds)
-        self._records.judge_by_games(counted)
+        logs.write_episodes(games, run.steps, run.seconds)
+        self._records.judge_by_episodes(counted)
         if (interval := run.config.keep_every) and run.steps % interval < played:
             self._records.keep_agent()
         for game in games:

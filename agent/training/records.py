@@ -5,7 +5,7 @@ from pathlib import Path
 
 from agent.algorithms.learner import Learner
 from agent.config.settings import Config
-from agent.interfaces import FinishedGame, Metrics, Sampler, State, Stateful
+from agent.interfaces import FinishedEpisode, Metrics, Sampler, State, Stateful
 from agent.messages import warn
 from agent.scores.best import Score, Stretch
 from agent.storage.checkpoint import KEPT, Checkpoint, checkpoint_name, expecting_valid
@@ -86,11 +86,11 @@ class Records:
         with blaming_learner(self._run.config, "get_state"):
             self._learner.get_state()
 
-    def judge_by_games(self, games: Sequence[FinishedGame]) -> None:
+    def judge_by_episodes(self, games: Sequence[FinishedEpisode]) -> None:
         """After each update, with the games that ended in it."""
         run, stretch = self._run, self._stretch
         stretch.add(games)
-        if score := stretch.score(run.steps, run.config.games_at_once):
+        if score := stretch.score(run.steps, run.config.envs_at_once):
             if stretch.agent:
                 self._keep_if_best(stretch.steps, stretch.agent, score)
             self._stretch = Stretch(run.steps, self._agent())

@@ -114,7 +114,7 @@ class Run:
     @property
     def last_step(self) -> int:
         """From here on the budget is spent: under a limit, once not every game can take a step."""
-        spare = self.config.games_at_once - 1 if self.config.step_limit else 0
+        spare = self.config.envs_at_once - 1 if self.config.step_limit else 0
         return self.config.num_timesteps - spare
 
     def reason_to_stop(self) -> StopReason | None:

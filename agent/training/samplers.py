@@ -18,18 +18,18 @@ from agent.interfaces import Policy, Sampler, Spectator
 from agent.machine import usable_cores
 from agent.playing.backend import policy_for_acting
 from envs.protocol import Spaces
-from envs.workers.vector import VectorGames
+from envs.vector import VectorEnv
 
 _ACTORS_A_CORE = 4  # the most, when Ray is started here
 
 SamplerMaker = Callable[[Policy, ThreadPool, Spectator], Sampler]
 
 
-def games_are_watchable(config: Config) -> bool:
+def envs_are_watchable(config: Config) -> bool:
     return config.unrolls and not config.ray_address
 
 
-def start_games(config: Config, spaces: Spaces, resources: contextlib.ExitStack) -> SamplerMaker:
+def start_envs(config: Config, spaces: Spaces, resources: contextlib.ExitStack) -> SamplerMaker:
     """In two stages, so that local workers load while TensorFlow does."""
     start = _start_rollouts if config.unrolls else _start_trials
     if not config.ray_address:
@@ -56,7 +56,7 @@ def _start_rollouts(
         return lambda policy, *_: RemoteSampler(
             pool, spaces, config.groups, seed, policy.initial_memory(count)
         )
-    games = VectorGames(
+    games = VectorEnv(
         spec,
         spaces,
         count=count,

@@ -14,7 +14,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from agent.errors import GameFailure, WorkerFailure
+from agent.errors import EnvFailure, WorkerFailure
 from agent.processes import reap, receive, send
 
 _PULSE_SECONDS = 0.5
@@ -22,7 +22,7 @@ _PULSE_SECONDS = 0.5
 Reply = tuple[dict[str, Any], list[np.ndarray]]
 
 
-class Link:
+class WorkerConnection:
     """The parent's end of a channel to a worker. No call waits for ever."""
 
     def __init__(
@@ -66,7 +66,7 @@ class Link:
             how = f"signal {-status}" if status < 0 else f"status {status}"
             raise WorkerFailure(f"an emulator process died ({how})") from None
         if "failure" in reply:
-            raise GameFailure(reply["failure"])
+            raise EnvFailure(reply["failure"])
         if "error" in reply:
             raise WorkerFailure(f"a game raised {reply['error']}")
         return reply, arrays

@@ -6,14 +6,14 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from agent.streams import printing_to_stderr
-from envs.batch import GameBatch
+from envs.batch import EnvBatch
 from envs.buffers import Buffers
 from envs.protocol import GameSpec
-from envs.workers.links import Link, Reply
-from envs.workers.server import respond
+from envs.worker import respond
+from envs.workers.links import Reply, WorkerConnection
 
 
-class WorkerShard(Link):
+class WorkerShard(WorkerConnection):
     def __init__(
         self, games: range, channel: Connection, process: subprocess.Popen[bytes], timeout: float
     ) -> None:
@@ -33,7 +33,7 @@ class InlineShard:
         self.games = games
         self._request: tuple[Any, ...] = ()
         with printing_to_stderr():
-            self._batch = GameBatch(spec, seed, games, buffers, drawable)
+            self._batch = EnvBatch(spec, seed, games, buffers, drawable)
 
     def ask(self, *request: Any) -> None:
         self._request = request

@@ -103,7 +103,7 @@ def test_a_trial_is_the_game_that_a_plain_loop_plays():
         ).values()
         (batch, now, _), seen = one_game(spec), []
         batch.start(0, 7)
-        while not now.game_ended[0]:
+        while not now.episode_ended[0]:
             seen.append(now.observations[0].copy())
             now.actions[0] = (seen[-1] @ kernel + bias).argmax()
             batch.step()

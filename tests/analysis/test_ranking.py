@@ -115,7 +115,7 @@ def test_a_start_that_was_given_up_is_no_rival_but_a_thin_method_is_checked(tmp_
     assert "it trained for 1,000 steps on Pong, and c for 10" in report(tmp_path).verdict
 
 
-def write_games(folder, games, **settings):
+def write_episodes(folder, games, **settings):
     """One of our runs, with a game for each score and whether it was capped."""
     rows = (f"{score},900,{n},1000,{int(capped)}\n" for n, (score, capped) in enumerate(games))
     log = write_run(folder, 0, **settings) / "0.monitor.csv"
@@ -127,7 +127,7 @@ def test_a_stall_lowers_its_own_run_and_takes_the_game_from_no_one(tmp_path):
         write_seeds(tmp_path, method, "pong", pong + np.arange(5) / 10)
         write_seeds(tmp_path, method, "breakout", breakout + np.arange(5) / 10)
     assert report(tmp_path).figures["winner"] == "b"
-    write_games(tmp_path / "breakout-a-0", [(400, True)], env="breakout", method="a")
+    write_episodes(tmp_path / "breakout-a-0", [(400, True)], env="breakout", method="a")
     result = report(tmp_path)
     assert result.figures["winner"] == "b"
     assert result.figures["ranked_games"] == ["Breakout", "Pong"]
@@ -146,7 +146,7 @@ def test_a_stall_lowers_its_own_run_and_takes_the_game_from_no_one(tmp_path):
     ],
 )
 def test_each_capped_atari_game_counts_as_no_better_than_random(env, games, expected, tmp_path):
-    write_games(tmp_path, games, env=env)
+    write_episodes(tmp_path, games, env=env)
     scores, capped = zip(*games, strict=True)
     lengths = [27_000 if each else 900 for each in capped]
     write_evaluation(tmp_path, np.mean(scores), scores=scores, lengths=lengths, capped=sum(capped))

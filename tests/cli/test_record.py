@@ -53,7 +53,7 @@ def test_it_holds_the_games_that_evaluate_plays_without_loss(tmp_path):
     assert np.flatnonzero(game.truncations).tolist() == [len(game.actions) - 1]
     assert not game.terminations.any()
     env = api.make_env("pretrained:Qbert", render_mode="rgb_array", max_frames=1400)
-    env.reset(seed=derive_seed(0, Stream.EVALUATION_GAMES, 1))
+    env.reset(seed=derive_seed(0, Stream.EVALUATION_EPISODES, 1))
     for frame, action in zip(game.observations, [*game.actions, None], strict=True):
         np.testing.assert_array_equal(frame, env.render())
         if action is not None:
@@ -114,7 +114,7 @@ def test_grey_frames_are_those_that_a_grey_agent_sees(tmp_path):
     train_here(tmp_path / ".run", **settings, num_env=1, workers=1, num_timesteps=1)
     game = record(f"--checkpoint={tmp_path / '.run'}", "--frame_size=42")[0]
     with api.make_env(tmp_path / ".run") as env:
-        seen = [env.reset(seed=derive_seed(0, Stream.EVALUATION_GAMES, 0))[0]]
+        seen = [env.reset(seed=derive_seed(0, Stream.EVALUATION_EPISODES, 0))[0]]
         seen += [env.step(action)[0] for action in game.actions]
     np.testing.assert_array_equal(np.array(seen)[..., -1], game.observations)
 

@@ -6,9 +6,9 @@ import pytest
 
 from agent.config.settings import Config
 from agent.display import terminal
-from agent.interfaces import FinishedGame
+from agent.interfaces import FinishedEpisode
 from agent.scores.stats import RunStats
-from agent.training.callbacks.progress import ProgressDisplay, replay_progress
+from agent.training.callbacks.progress import ProgressDisplay, restore_progress
 
 
 def test_off_a_terminal_progress_is_a_plain_line_every_ten_seconds(monkeypatch):
@@ -34,7 +34,7 @@ def test_a_run_shows_its_trend_and_losses_and_never_more_than_all(ten_seconds_a_
     metrics["policy_loss"] = float("nan")
     run = SimpleNamespace(steps=0, games=1, metrics=metrics, config=Config(num_timesteps=3950))
     run.stats, run.spaces = RunStats(), SimpleNamespace(own_actions=())
-    run.stats.count_update(0, 0.0, [FinishedGame(19, 100, False)], {})
+    run.stats.count_update(0, 0.0, [FinishedEpisode(19, 100, False)], {})
     display = ProgressDisplay()
     display.on_start(run)
     for update in range(40):
@@ -48,9 +48,9 @@ def test_a_run_shows_its_trend_and_losses_and_never_more_than_all(ten_seconds_a_
 
 
 def test_restoring_the_games_shows_its_progress(ten_seconds_a_call, capsys):
-    with replay_progress() as on_replay:
-        on_replay(0, 9000)
-        on_replay(3000, 9000)
+    with restore_progress() as on_restore:
+        on_restore(0, 9000)
+        on_restore(3000, 9000)
     assert capsys.readouterr().out.splitlines()[-1] == (
         "3,000/9,000 steps  restoring the games  150 steps/s  0:00:40 left"
     )

@@ -1,15 +1,15 @@
 import numpy as np
 
-from envs.batch import GameBatch
+from envs.batch import EnvBatch
 from envs.buffers import map_buffers
-from envs.games import describe
+from envs.making import describe
 
 
 def one_game(spec, seed=0):
     """A batch of one game in this process, its buffers and its number of actions."""
     spaces = describe(spec)
     buffers = map_buffers(spaces, 1)
-    return GameBatch(spec, seed, range(1), buffers), buffers, spaces.num_actions
+    return EnvBatch(spec, seed, range(1), buffers), buffers, spaces.num_actions
 
 
 def play(batch, buffers, actions):

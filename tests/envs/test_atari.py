@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from agent.errors import BadInput
-from envs.atari import AtariGame, unwrapped_reward
-from envs.games import make_game
+from envs.atari import AtariEnvironment, unwrapped_reward
+from envs.making import make_environment
 from envs.protocol import GameSpec
 from tests.envs.playing import one_game, play, random_actions
 
@@ -27,7 +27,7 @@ def test_frames_and_scores_agree_with_gymnasium(rom):
         step = play(batch, buffers, [action])
         frame, reward, over, _, _ = reference.step(action)
         score += reward
-        assert (step["scores"][0], step["game_ended"][0]) == (score, over)
+        assert (step["scores"][0], step["episode_ended"][0]) == (score, over)
         if over:
             break
         ours.append(step["observations"][0, ..., -1])
@@ -41,9 +41,9 @@ def test_frames_and_scores_agree_with_gymnasium(rom):
 def test_score_is_raw_and_spans_lives_while_rewards_are_signs():
     batch, buffers, num_actions = one_game(GameSpec("space_invaders"))
     steps = play(batch, buffers, random_actions(1200, num_actions))
-    end = steps["game_ended"].argmax()
+    end = steps["episode_ended"].argmax()
     game = {name: column[: end + 1] for name, column in steps.items()}
-    assert game["game_ended"][-1]
+    assert game["episode_ended"][-1]
     assert game["terminated"].sum() == 3  # lives
     assert set(game["rewards"]) == {0, 1}
     assert game["scores"][-1] >= 5 * game["rewards"].sum()
@@ -56,7 +56,7 @@ def test_score_is_raw_and_spans_lives_while_rewards_are_signs():
 
 def lives_after_each_loss(spec):
     """Of a game that is played at random until it shows no lives, and left alone from then on."""
-    game, lives = AtariGame(spec), []
+    game, lives = AtariEnvironment(spec), []
     game.reset(0)
     for action in random_actions(3000, len(game.action_names)):
         outcome = game.step(action if game.ale.lives() else 0)
@@ -79,7 +79,7 @@ def test_a_life_is_lost_wherever_the_game_goes_on(spec, lives):
 
 
 def test_points_in_the_hidden_steps_after_a_lost_life_are_rewarded():
-    game = AtariGame(GameSpec("riverraid", clip_rewards=False))
+    game = AtariEnvironment(GameSpec("riverraid", clip_rewards=False))
     game.reset(0)
     outcomes = [game.step(action) for action in random_actions(310, 18)]
     assert [each.reward for each in outcomes if each.life_lost] == [30]
@@ -87,7 +87,7 @@ def test_points_in_the_hidden_steps_after_a_lost_life_are_rewarded():
 
 
 def test_a_new_games_picture_holds_nothing_of_the_last_game():
-    game = AtariGame(GameSpec("pong", noop_max=0, fire_reset=False), drawable=True)
+    game = AtariEnvironment(GameSpec("pong", noop_max=0, fire_reset=False), drawable=True)
     game.reset(0)
     first = game.render()
     for _ in range(30):
@@ -99,16 +99,16 @@ def test_a_new_games_picture_holds_nothing_of_the_last_game():
 def test_a_lost_life_need_not_end_the_episode():
     batch, buffers, _ = one_game(GameSpec("breakout", terminal_on_life_loss=False))
     steps = play(batch, buffers, [0] * 400)
-    assert steps["game_ended"].any()
-    np.testing.assert_array_equal(steps["terminated"], steps["game_ended"])
+    assert steps["episode_ended"].any()
+    np.testing.assert_array_equal(steps["terminated"], steps["episode_ended"])
 
 
 @pytest.mark.parametrize(("fire_reset", "capped"), [(True, False), (False, True)])
 def test_fire_serves_for_an_idle_agent(fire_reset, capped):
     batch, buffers, _ = one_game(GameSpec("breakout", fire_reset=fire_reset, max_frames=2000))
     steps = play(batch, buffers, [0] * 500)
-    end = steps["game_ended"].argmax()
-    assert steps["game_ended"][end]
+    end = steps["episode_ended"].argmax()
+    assert steps["episode_ended"][end]
     assert (steps["capped"][end], steps["truncated"][end]) == (capped, capped)
     assert steps["terminated"][end] != capped
 
@@ -127,13 +127,13 @@ def test_a_game_that_ends_within_its_hidden_steps_still_ends():
 
 
 def test_fire_is_found_by_name_where_it_comes_first():
-    game = AtariGame(GameSpec("backgammon"))
+    game = AtariEnvironment(GameSpec("backgammon"))
     assert game.action_names[:2] == ("FIRE", "RIGHT")
     assert game._serve == [ale_py.Action.FIRE.value, ale_py.Action.RIGHT.value]
 
 
 def test_full_action_space():
-    assert len(AtariGame(GameSpec("pong", full_action_space=True)).action_names) == 18
+    assert len(AtariEnvironment(GameSpec("pong", full_action_space=True)).action_names) == 18
 
 
 class Recorder:
@@ -149,7 +149,7 @@ class Recorder:
 
 
 def test_stickiness_is_drawn_for_each_frame():
-    game = AtariGame(GameSpec("pong", sticky=0.25, noop_max=0, fire_reset=False))
+    game = AtariEnvironment(GameSpec("pong", sticky=0.25, noop_max=0, fire_reset=False))
     game.ale = recorder = Recorder(game.ale)
     game.reset(0)
     for action in [2, 3] * 300:
@@ -160,7 +160,7 @@ def test_stickiness_is_drawn_for_each_frame():
 
 
 def test_noop_starts_cover_one_to_the_maximum():
-    game = AtariGame(GameSpec("pong", noop_max=3, fire_reset=False))
+    game = AtariEnvironment(GameSpec("pong", noop_max=3, fire_reset=False))
     game.ale = recorder = Recorder(game.ale)
     counts = set()
     for seed in range(20):
@@ -220,11 +220,11 @@ def test_a_mode_and_a_difficulty_are_gymnasiums_in_every_game_of_a_run():
 
 def test_a_wrong_difficulty_lists_those_of_the_game():
     with pytest.raises(BadInput, match=r"Breakout has no difficulty 2; it has 0, 1\."):
-        AtariGame(GameSpec("breakout", difficulty=2))
+        AtariEnvironment(GameSpec("breakout", difficulty=2))
 
 
 def test_a_counter_that_runs_over_keeps_counting():
-    game = make_game(GameSpec("asterix"))
+    game = make_environment(GameSpec("asterix"))
     game.reset(0)
     for address, digits in ((0x5E, 0x99), (0x5F, 0x99), (0x60, 0x50)):
         game.ale.setRAM(address, digits)

@@ -4,7 +4,7 @@ import pytest
 from agent import api
 from envs.preprocess import color_preprocess, obs_preprocess, resize
 from envs.protocol import GameSpec
-from envs.view import GameView
+from envs.view import AgentView
 from tests.helpers import command_here, outcome, train_here
 
 COLOR = {"env": "MsPacman", "color": True, "num_env": 2, "nsteps": 8, "max_frames": 300}
@@ -27,7 +27,7 @@ def test_each_channel_is_resized_as_a_grey_frame_is():
 
 
 def test_an_observation_is_the_grey_stack_and_the_newest_frames_colour():
-    env = GameView(GameSpec("ms_pacman", color=True, frame_size=42), "rgb_array")
+    env = AgentView(GameSpec("ms_pacman", color=True, frame_size=42), "rgb_array")
     env.reset(seed=0)
     frames = []
     for _ in range(90):

@@ -4,8 +4,8 @@ import gymnasium
 import numpy as np
 import pytest
 
-from agent.errors import GameFailure
-from envs.games import make_game
+from agent.errors import EnvFailure
+from envs.making import make_environment
 from envs.protocol import GameSpec
 from tests.helpers import command_here
 from tests.odd_envs import Plain
@@ -48,7 +48,7 @@ def test_an_observation_that_is_not_finite_is_the_games_fault(name, line, tmp_pa
 
 def drawn(picture, monkeypatch):
     monkeypatch.setattr(Drawing, "picture", picture)
-    return make_game(GameSpec(f"{__name__}:Drawing", atari=False), drawable=True).render()
+    return make_environment(GameSpec(f"{__name__}:Drawing", atari=False), drawable=True).render()
 
 
 @pytest.mark.parametrize(
@@ -69,5 +69,5 @@ def test_a_game_may_draw_nothing(monkeypatch):
 
 @pytest.mark.parametrize("picture", [np.zeros((3, 20, 20)), np.zeros((0, 0, 3)), "a board"])
 def test_what_is_no_picture_is_refused(picture, monkeypatch):
-    with pytest.raises(GameFailure, match="must give rows and columns of grey, RGB or RGBA"):
+    with pytest.raises(EnvFailure, match="must give rows and columns of grey, RGB or RGBA"):
         drawn(picture, monkeypatch)

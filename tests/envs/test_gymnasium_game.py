@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from agent.errors import BadInput
-from envs.games import describe, make_game
 from envs.inline import InlineGames
+from envs.making import describe, make_environment
 from envs.protocol import GameSpec
 from tests.envs.playing import one_game, play, random_actions
 
@@ -59,7 +59,7 @@ def test_refusals(env_id, message):
 def test_toy_tasks_have_their_stated_scores(task, random_score):
     batch, buffers, num_actions = one_game(spec(f"Toy/{task}-v0", frame_size=12))
     steps = play(batch, buffers, random_actions(4000, num_actions))
-    scores = steps["scores"][steps["game_ended"]]
+    scores = steps["scores"][steps["episode_ended"]]
     assert np.mean(scores) == pytest.approx(random_score, abs=0.07)
     assert scores.max() == 1
 
@@ -82,7 +82,7 @@ def test_only_numbers_can_be_logged():
 
 
 def test_a_picture_of_floats_is_scaled():
-    game = make_game(spec("tests.odd_envs:Pale-v0"))
+    game = make_environment(spec("tests.odd_envs:Pale-v0"))
     game.reset(0)
     assert game.render().min() == 242
 

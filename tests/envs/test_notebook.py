@@ -13,7 +13,7 @@ from agent.errors import BadInput
 from agent.networks.heads import main_graph, policy_only
 from agent.networks.torsos import linear
 from agent.plugins import name_of
-from envs.games import describe
+from envs.making import describe
 from envs.names import resolve
 from envs.protocol import GameSpec, Spaces
 from tests.envs.test_vector import advance, vector

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from envs.atari import load_emulator
-from envs.games import describe
 from envs.inline import InlineGames
+from envs.making import describe
 from envs.names import atari_games
 from envs.palette import SCREEN, brighter
 from envs.protocol import GameSpec

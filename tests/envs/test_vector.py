@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from agent.errors import WorkerFailure
 from agent.seeds import Stream, derive_seed
-from envs.games import describe
+from envs.making import describe
 from envs.protocol import GameSpec
-from envs.workers.vector import VectorGames, split_evenly
+from envs.vector import VectorEnv, split_evenly
 
 CARTPOLE = GameSpec("CartPole-v1", atari=False)
 
@@ -20,7 +20,7 @@ CARTPOLE = GameSpec("CartPole-v1", atari=False)
 @contextlib.contextmanager
 def vector(spec, **options):
     options = {"count": 5, "groups": 2, "workers": 1, "seed": 0} | options
-    with contextlib.closing(VectorGames(spec, describe(spec), **options)) as games:
+    with contextlib.closing(VectorEnv(spec, describe(spec), **options)) as games:
         games.wait_until_ready()
         yield games
 
@@ -29,7 +29,7 @@ def advance(games, steps):
     seen = []
     for actions in np.random.default_rng(0).integers(2, size=(steps, games.count)):
         for group in games.groups:
-            group.step(actions[group.games])
+            group.step(actions[group.envs])
         seen.append(games.buffers.observations.copy())
     return np.array(seen)
 
@@ -42,7 +42,9 @@ def test_split_evenly(count, parts):
 
 
 def test_neighbouring_runs_share_no_games():
-    seeds = [derive_seed(run, Stream.TRAINING_GAMES, n, 0) for run in range(8) for n in range(16)]
+    seeds = [
+        derive_seed(run, Stream.TRAINING_EPISODES, n, 0) for run in range(8) for n in range(16)
+    ]
     assert len(set(seeds)) == 128
 
 

@@ -4,7 +4,7 @@ from gymnasium.utils.env_checker import check_env
 
 from agent.errors import BadInput
 from envs.protocol import GameSpec
-from envs.view import GameView
+from envs.view import AgentView
 from tests.envs.playing import one_game, play, random_actions
 
 
@@ -20,7 +20,7 @@ from tests.envs.playing import one_game, play, random_actions
 def test_the_view_shows_what_training_does(spec):
     batch, buffers, num_actions = one_game(spec)
     batch.start(0, seed=7)
-    view = GameView(spec)
+    view = AgentView(spec)
     np.testing.assert_array_equal(view.reset(seed=7)[0], buffers.observations[0])
     for action in random_actions(1000, num_actions):
         step = {name: column[0] for name, column in play(batch, buffers, [action]).items()}
@@ -30,7 +30,7 @@ def test_the_view_shows_what_training_does(spec):
         expected = step["final_observations" if ended else "observations"]
         np.testing.assert_array_equal(observation, expected)
         assert (np.float32(reward), info["raw_score"]) == (step["rewards"], step["scores"])
-        assert (ended, cut) == (step["game_ended"], step["capped"])
+        assert (ended, cut) == (step["episode_ended"], step["capped"])
         assert info["first"] == (step["first"] and not ended)
         if ended:
             break
@@ -39,7 +39,7 @@ def test_the_view_shows_what_training_does(spec):
 
 @pytest.mark.filterwarnings("ignore:.*not having a spec")
 def test_it_passes_gymnasiums_checks_and_renders():
-    view = GameView(GameSpec("pong"), "rgb_array")
+    view = AgentView(GameSpec("pong"), "rgb_array")
     check_env(view)
     assert view.render().shape == (210, 160, 3)
     view.reset()

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from agent.errors import BadInput
-from envs.games import describe
+from envs.making import describe
 from envs.protocol import GameSpec
 from tests.envs.playing import one_game, play, random_actions
 

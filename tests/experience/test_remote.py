@@ -16,9 +16,9 @@ from agent.experience.ray.pool import RayPool
 from agent.experience.ray.sampler import GroupPlayer, RemoteSampler
 from agent.experience.sampler import LocalSampler
 from agent.interfaces import Plan
-from envs.games import describe
+from envs.making import describe
 from envs.protocol import GameSpec
-from envs.workers.vector import split_evenly
+from envs.vector import split_evenly
 from tests.envs.test_vector import vector
 from tests.helpers import ROOT
 
@@ -63,10 +63,10 @@ def a_wrapped_game_that_stacks_its_frames_resumes_on_ray_as_it_would_here():
         wrappers = local.get_wrapper_states()
     with on_ray(spec) as remote:
         reports = []
-        remote.on_replay = lambda *report: reports.append(report)
+        remote.on_restore = lambda *report: reports.append(report)
         remote.set_state(state)
         found = remote.collect(Coin(), Plan(10))
-    assert (reports[0], reports[-1], remote.games_not_restored) == ((0, 15), (15, 15), 0)
+    assert (reports[0], reports[-1], remote.envs_not_restored) == ((0, 15), (15, 15), 0)
     np.testing.assert_array_equal(found.observations, expected.observations)
     np.testing.assert_array_equal(found.rewards, expected.rewards)
     assert remote.get_wrapper_states() == wrappers != ("",)

@@ -12,7 +12,7 @@ from agent.export.metadata import describe_policy
 from agent.export.onnx_model import write_onnx
 from agent.playing.backend import build_policy
 from agent.storage.checkpoint import Checkpoint
-from envs.view import GameView
+from envs.view import AgentView
 from tests.envs.playing import random_actions
 from tests.helpers import ROOT, command_here, configure
 
@@ -34,7 +34,7 @@ def test_its_observations_are_ours(settings, steps, lives_lost, tmp_path):
     config, spaces = configure(**settings, noop_max=0)
     about = describe_policy(Checkpoint(tmp_path, config, spaces, 0, {}), None)
     theirs = script.Game({name: json.loads(text) for name, text in about.items()}, seed=0)
-    with GameView(config.game_spec()) as ours:
+    with AgentView(config.game_spec()) as ours:
         ours.reset(seed=0)
         for action in random_actions(steps, spaces.num_actions):
             observation, _, over, _, info = ours.step(action)

@@ -1,7 +1,7 @@
 import pytest
 
 from agent.experience.random_policy import RandomPolicy
-from agent.interfaces import FinishedGame
+from agent.interfaces import FinishedEpisode
 from agent.playing.backend import load_policy
 from agent.playing.evaluation import play_episodes, summarize
 from envs.protocol import GameSpec
@@ -10,7 +10,7 @@ from tests.helpers import latest
 
 
 def games(*scores):
-    return [FinishedGame(score, 10, score > 2) for score in scores]
+    return [FinishedEpisode(score, 10, score > 2) for score in scores]
 
 
 def test_summary():

@@ -7,7 +7,7 @@ import shutil
 import numpy as np
 import pytest
 
-from agent.interfaces import FinishedGame
+from agent.interfaces import FinishedEpisode
 from agent.scores.best import Stretch
 from agent.signals import StopSignals
 from agent.storage.checkpoint import Checkpoint, choose_checkpoint, list_checkpoints
@@ -34,7 +34,7 @@ class Scripted(FakeSampler):
         return plan
 
     def take_finished(self):
-        return [FinishedGame(self._scores[self.steps // 1000 - 1], 50, False)] * 20
+        return [FinishedEpisode(self._scores[self.steps // 1000 - 1], 50, False)] * 20
 
     def get_state(self):
         return {"steps": self.steps}
@@ -92,7 +92,7 @@ def test_an_agent_is_judged_by_the_games_that_follow_it(scores, evaluations, exp
 )
 def test_a_stretch_has_enough_games_and_steps(games, steps, at_once, over):
     stretch = Stretch(500)
-    stretch.add([FinishedGame(7, 1, False)] * games)
+    stretch.add([FinishedEpisode(7, 1, False)] * games)
     assert stretch.score(steps, at_once) == ((7, False) if over else None)
 
 

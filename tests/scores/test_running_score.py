@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from agent.config.settings import Config
-from agent.interfaces import FinishedGame
+from agent.interfaces import FinishedEpisode
 from agent.scores.stats import RunStats
 from agent.training.callbacks.alarms import Alarms
 
@@ -21,7 +21,7 @@ def games_without_learning(at_once, seed):
 def stats_after(games, at_once):
     stats = RunStats(at_once)
     for score, length, end in games:
-        stats.count_update(end, 1.0, [FinishedGame(score, length, False)], {})
+        stats.count_update(end, 1.0, [FinishedEpisode(score, length, False)], {})
     return stats
 
 
@@ -42,13 +42,13 @@ def test_it_resumes():
     games = games_without_learning(16, 0)[:30]
     resumed = RunStats(16)
     resumed.set_state(json.loads(json.dumps(stats_after(games[:-1], 16).get_state())))
-    resumed.count_update(games[-1][2], 1.0, [FinishedGame(*games[-1][:2], False)], {})
+    resumed.count_update(games[-1][2], 1.0, [FinishedEpisode(*games[-1][:2], False)], {})
     assert resumed.score == stats_after(games, 16).score != resumed.mean_score
 
 
 def test_no_warning_comes_of_short_games_ending_first():
     config, stats = Config(env="breakout", num_timesteps=1_000_000, num_env=64), RunStats(64)
-    stats.count_update(340_000, 1.0, [FinishedGame(0, 5000, False)] * 8, {})
+    stats.count_update(340_000, 1.0, [FinishedEpisode(0, 5000, False)] * 8, {})
     assert Alarms(config, 4).check(stats) == []
-    stats.count_update(350_000, 1.0, [FinishedGame(0, 5000, False)] * 90, {})
+    stats.count_update(350_000, 1.0, [FinishedEpisode(0, 5000, False)] * 90, {})
     assert "still the random policy's" in Alarms(config, 4).check(stats)[0]

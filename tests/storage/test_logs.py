@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, strategies
 
 from agent.errors import BadInput
-from agent.interfaces import FinishedGame
+from agent.interfaces import FinishedEpisode
 from agent.storage.logs import (
     EVENTS,
     MONITOR,
@@ -22,7 +22,7 @@ def opened(directory, marks, warn=pytest.fail):
 
 
 def log(logs, step, **more):
-    logs.write_games([FinishedGame(step + 0.5, 7, False)], step, 1.25)
+    logs.write_episodes([FinishedEpisode(step + 0.5, 7, False)], step, 1.25)
     logs.write_progress({"total_timesteps": step, "loss": 0.25, **more})
 
 
@@ -148,7 +148,7 @@ def test_tensorboard_gets_the_settings_once(marks, tmp_path):
 def test_no_number_that_a_run_writes_is_taken_for_a_change(tmp_path_factory, numbers):
     logs = opened(directory := tmp_path_factory.mktemp("logs"), {})
     for number in numbers:
-        logs.write_games([FinishedGame(number, 7, True)], 1, 0.0)
+        logs.write_episodes([FinishedEpisode(number, 7, True)], 1, 0.0)
         logs.write_progress({"total_timesteps": 1, "loss": number})
     logs.close()
     counts = saved_marks({"logs": marks_as_state(logs.mark())["logs"]})

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from agent.config.settings import Config
-from agent.interfaces import FinishedGame
+from agent.interfaces import FinishedEpisode
 from agent.scores.stats import RunStats
 from agent.training.callbacks.alarms import Alarms
 from agent.training.callbacks.progress import standing
@@ -23,7 +23,7 @@ def warnings(config, score=0.0, capped=False, entropy=1.0):
     """(step, message) over a run of one game every 5,000 steps, saved and restored at each."""
     stats, given, state = RunStats(), [], Alarms(config, 6).get_state()
     for step in range(5000, config.num_timesteps, 5000):
-        game = FinishedGame(score(step) if callable(score) else score, 100, capped)
+        game = FinishedEpisode(score(step) if callable(score) else score, 100, capped)
         stats.count_update(step, 1.0, [game], {"policy_entropy": entropy})
         alarms = Alarms(config, 6)
         alarms.set_state(state)
@@ -75,7 +75,7 @@ def test_no_false_alarms():
 @pytest.mark.parametrize(("step", "count"), [(30_000, 0), (40_000, 1)])
 def test_no_run_is_far_behind_in_its_first_steps(step, count):
     stats = RunStats()
-    stats.count_update(step, 1.0, [FinishedGame(0.0, 100, False)] * 50, {})
+    stats.count_update(step, 1.0, [FinishedEpisode(0.0, 100, False)] * 50, {})
     assert len(Alarms(Config(env="seaquest"), 6).check(stats)) == count
 
 
@@ -104,5 +104,5 @@ def test_a_short_run_that_falls_far_behind_is_told_early():
 def test_a_score_is_put_beside_a_humans_and_the_yardsticks(game, steps, words, tmp_path):
     run = Run(*configure(env=game), tmp_path)
     assert standing(run) == ""
-    run.stats.count_update(steps, 1.0, [FinishedGame(4267, 100, False)], {})
+    run.stats.count_update(steps, 1.0, [FinishedEpisode(4267, 100, False)], {})
     assert standing(run) == words

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from agent.errors import RunFailure
-from agent.interfaces import FinishedGame
+from agent.interfaces import FinishedEpisode
 from agent.signals import StopSignals
 from agent.storage.checkpoint import list_checkpoints
 from agent.storage.directory import RunDirectory
@@ -38,7 +38,7 @@ class FakeSampler(Stateless):
         return plan
 
     def take_finished(self):
-        return [FinishedGame(float(self.steps), 20, False)] * (self.steps % 20 == 0)
+        return [FinishedEpisode(float(self.steps), 20, False)] * (self.steps % 20 == 0)
 
     def info_means(self):
         return {"lives": 3.0 if self.cleared < 30 <= self.steps else float("nan")}

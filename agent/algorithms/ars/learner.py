@@ -61,16 +61,16 @@ class ARSSettings(Config):
         return 0.0
 
     @property
-    def games_at_once(self) -> int:
+    def envs_at_once(self) -> int:
         return 2 * self.directions * self.population
 
     @property
     def parallel_jobs(self) -> int:
-        return self.games_at_once
+        return self.envs_at_once
 
     @property
     def iteration_summary(self) -> str:
-        return f"{self.games_at_once} whole games an iteration"
+        return f"{self.envs_at_once} whole games an iteration"
 
     @property
     def heads(self) -> Heads:
@@ -87,7 +87,7 @@ class ARSSettings(Config):
             raise BadInput(f"{self.alg} has no critic: give --reward_transform none or sign.")
         if (self.top_directions or 0) > self.directions:
             raise BadInput("top_directions must not exceed directions.")
-        if self.games_at_once > MAX_TRIALS:
+        if self.envs_at_once > MAX_TRIALS:
             raise BadInput(f"directions x population must not exceed {MAX_TRIALS // 2:,}.")
 
 
@@ -131,7 +131,7 @@ class ARS(Learner):
     @classmethod
     def working_memory(cls, config: Any, spaces: Spaces) -> int:
         weights = cls.build_graph(config, spaces).weight_count
-        return int(8 * config.games_at_once * (weights + 3 * math.prod(spaces.observation_shape)))
+        return int(8 * config.envs_at_once * (weights + 3 * math.prod(spaces.observation_shape)))
 
     def setup(self) -> None:
         self._table = NoiseTable(make_noise(self.config.seed))

@@ -13,11 +13,11 @@ from agent.algorithms.ars.perceptron import Perceptron, Whitening
 from agent.algorithms.ars.population import Population
 from agent.backend.stopwatch import Phase, timed
 from agent.experience.sampler import StepCounter, check_rewards
-from agent.interfaces import FinishedGame, State
+from agent.interfaces import FinishedEpisode, State
 from agent.networks.graph import Graph
 from agent.ops.statistics import Moments
-from envs.games import make_game
 from envs.info import InfoTotals, info_numbers, info_totals
+from envs.making import make_environment
 from envs.protocol import GameSpec
 from envs.wrapper_state import states_as_array, states_from_array
 
@@ -42,7 +42,7 @@ class Trial(NamedTuple):
 
 class TrialResult(NamedTuple):
     fitness: float  # the sum of the rewards, clipped and shaped as the run says
-    game: FinishedGame
+    game: FinishedEpisode
     moments: Moments  # of its observations
     sample_observation: np.ndarray  # one of them, at random
     info: InfoTotals
@@ -53,7 +53,7 @@ class TrialPlayer:
     def __init__(
         self, spec: GameSpec, graph: Graph, noise: np.ndarray, on_step: Callable[[], None]
     ) -> None:
-        self._game, self._graph, self._table = make_game(spec), graph, NoiseTable(noise)
+        self._game, self._graph, self._table = make_environment(spec), graph, NoiseTable(noise)
         self._info_keys, self._on_step = spec.info_keys, on_step
         self._seen = np.zeros((_CHUNK, *self._game.frame_shape), np.float32)
         self._new_wrappers = self._game.wrappers.get_state()
@@ -78,7 +78,7 @@ class TrialPlayer:
             if (chosen := random.integers(moments.count)) < count:  # reservoir sampling
                 sample = self._seen[chosen].copy()
         totals = info_totals(np.reshape(info, (moments.count, -1)), self._info_keys) if info else {}
-        finished = FinishedGame(game.score, int(moments.count), capped)
+        finished = FinishedEpisode(game.score, int(moments.count), capped)
         return TrialResult(
             game.reward_sum, finished, moments, sample, totals, game.wrappers.get_state()
         )

@@ -17,13 +17,13 @@ from agent.algorithms.ars.trials import Candidates, Trial, TrialPlayer, TrialRes
 from agent.backend.threads import ThreadPool
 from agent.errors import error_report
 from agent.experience.ray.pool import RayPool
-from agent.interfaces import FinishedGame
+from agent.interfaces import FinishedEpisode
 from agent.networks.graph import Graph
 from agent.ops.statistics import Moments
 from agent.processes import enter_child, reap, receive, send, spawn
 from agent.streams import printing_to_stderr
 from envs.protocol import GameSpec
-from envs.workers.links import Link, nameless_file, pulse
+from envs.workers.links import WorkerConnection, nameless_file, pulse
 
 _STARTUP_SECONDS = 10
 
@@ -49,7 +49,7 @@ class LocalTrials(TrialSampler):
     ) -> None:
         super().__init__()
         self._threads = ThreadPool(workers)
-        self._links: list[Link] = []
+        self._links: list[WorkerConnection] = []
         self._processes: list[subprocess.Popen[bytes]] = []
         self._own_player: TrialPlayer | None = None
         if spec.importable:
@@ -70,7 +70,7 @@ class LocalTrials(TrialSampler):
                 with theirs:
                     own = setup | {"channel": theirs.fileno()}
                     self._processes.append(spawn(__name__, [memory.fileno(), theirs.fileno()], own))
-                self._links.append(Link(ours, self._processes[-1], timeout))
+                self._links.append(WorkerConnection(ours, self._processes[-1], timeout))
 
     def _play(self, candidates: Candidates, trials: Sequence[Trial]) -> list[TrialResult]:
         if self._own_player:
@@ -81,7 +81,7 @@ class LocalTrials(TrialSampler):
         for index in range(len(trials)):
             waiting.put(index)
 
-        def work(link: Link) -> None:
+        def work(link: WorkerConnection) -> None:
             arrays = [candidates.members, *(candidates.whitening or ())]
             link.ask("candidates", candidates.wrapper_state, arrays=arrays)
             link.answer(_STARTUP_SECONDS)
@@ -90,7 +90,7 @@ class LocalTrials(TrialSampler):
                     index = waiting.get_nowait()
                     link.ask("play", trials[index])
                     reply, (mean, variance, sample) = link.answer()
-                    game = FinishedGame(*reply["game"])
+                    game = FinishedEpisode(*reply["game"])
                     moments = Moments(game.length, mean, variance)
                     results[index] = TrialResult(
                         reply["fitness"], game, moments, sample, reply["info"], reply["wrappers"]

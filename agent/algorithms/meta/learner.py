@@ -175,4 +175,4 @@ class Meta(InnerAgent):
             agent.policy.set_state(saved["policy"])
             assign(agent.slots, saved["optimizer"])
             sampler.set_state(saved["sampler"])
-            warn_of_fresh_starts(sampler.games_not_restored)
+            warn_of_fresh_starts(sampler.envs_not_restored)

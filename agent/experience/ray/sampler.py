@@ -15,7 +15,7 @@ from agent.interfaces import State, TrainedPolicy
 from envs.inline import InlineGames
 from envs.preprocess import push_frames
 from envs.protocol import GameSpec, Spaces
-from envs.recordings import Recording, ReplayProgress, pack_games, unpack_games
+from envs.recordings import Recording, RestoreProgress, pack_recordings, unpack_recordings
 
 _SENT = (
     "first",
@@ -72,12 +72,12 @@ class GroupPlayer:
         games = self._groups[slots]
         self._policy.set_state(weights)
         rollout = empty_rollout(self._spaces, len(randomness.uniform), memory)
-        result = unroll_group(rollout, games.games, games, self._policy, randomness)
-        game_ends = [(t, slots[row], game) for t, row, game in result.game_ends]
+        result = unroll_group(rollout, games.envs, games, self._policy, randomness)
+        episode_ends = [(t, slots[row], game) for t, row, game in result.episode_ends]
         return GroupReport(
             np.ascontiguousarray(self._spaces.stored_part(rollout.observations[1:])),
             {name: getattr(rollout, name) for name in _SENT},
-            result._replace(game_ends=game_ends),
+            result._replace(episode_ends=episode_ends),
             [(len(each.actions), each._replace(actions=())) for each in games.recordings()],
             not_restored,
         )
@@ -110,10 +110,12 @@ class RemoteSampler(RolloutSampler):
 
     def _adopt(self, state: State) -> None:
         self._observations, self._first = state["observations"], state["first"]
-        self._recordings = unpack_games(state)
+        self._recordings = unpack_recordings(state)
 
     def _state_of(self, games: slice) -> State:
-        return pack_games(self._recordings[games], self._observations[games], self._first[games])
+        return pack_recordings(
+            self._recordings[games], self._observations[games], self._first[games]
+        )
 
     @timed(Phase.GAMES)
     def _fill(
@@ -151,13 +153,13 @@ class RemoteSampler(RolloutSampler):
             actions.extend(rollout.actions[:, game].tolist())
             self._recordings[game] = recording._replace(actions=actions[len(actions) - length :])
 
-    def _save_games(self) -> State:
+    def _save_envs(self) -> State:
         return self._state_of(slice(None))
 
-    def _restore_games(self, state: State) -> int:
+    def _restore_envs(self, state: State) -> int:
         self._adopt(state)
         recordings, before = self._recordings, self._pool.steps_played()
-        progress = ReplayProgress(recordings, self.on_replay)
+        progress = RestoreProgress(recordings, self.on_restore)
         failures = self._load(
             [self._state_of(games) for games in self._groups],
             lambda: progress.playing(self._pool.steps_played() - before),

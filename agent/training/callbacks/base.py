@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from agent.interfaces import FinishedGame, State
+from agent.interfaces import FinishedEpisode, State
 from agent.training.run import Run
 
 
@@ -14,7 +14,7 @@ class Callback:
     def on_start(self, run: Run) -> None:
         """Before this invocation's first update, and after `set_state` if the run is resumed."""
 
-    def on_game(self, run: Run, game: FinishedGame) -> None:
+    def on_game(self, run: Run, game: FinishedEpisode) -> None:
         """For each whole game that ended in an update: its `score`, `length` and `capped`."""
 
     def on_update(self, run: Run) -> None:

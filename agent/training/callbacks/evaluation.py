@@ -8,17 +8,17 @@ import numpy as np
 
 from agent.backend.stopwatch import Phase, timed
 from agent.display.terminal import say
-from agent.interfaces import Decision, FinishedGame, Policy, Sampler
+from agent.interfaces import Decision, FinishedEpisode, Policy, Sampler
 from agent.playing.evaluation import play_episodes, summarize
 from agent.scores.game_scores import joint_score
 from agent.seeds import Stream, derive_seed
 from agent.signals import StopSignals
 from agent.training.callbacks.base import Callback
 from agent.training.run import Run
-from envs.games import describe
+from envs.making import describe
 from envs.names import title
 from envs.protocol import GameSpec, Spaces
-from envs.workers.vector import VectorGames
+from envs.vector import VectorEnv
 
 
 class PeriodicEvaluation(Callback):
@@ -52,12 +52,12 @@ class PeriodicEvaluation(Callback):
         say(f"Evaluation at step {run.steps:,}: mean score {scores}.")
 
     @timed(Phase.EVALUATION)
-    def _play(self, run: Run, spec: GameSpec, game_id: int) -> list[FinishedGame]:
+    def _play(self, run: Run, spec: GameSpec, game_id: int) -> list[FinishedEpisode]:
         config, policy, spaces = run.config, self._policy, run.spaces
         if spaces.own_actions:
             policy, spaces = _OneOfSeveral(policy, spaces, game_id), describe(spec)
         count = min(config.workers or 1, config.eval_episodes)
-        games = VectorGames(
+        games = VectorEnv(
             spec,
             spaces,
             count=count,

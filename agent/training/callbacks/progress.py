@@ -83,8 +83,8 @@ def sparkline(values: Sequence[float]) -> str:
 
 
 @contextlib.contextmanager
-def replay_progress() -> Iterator[Callable[[int, int], None]]:
-    """A sampler's `on_replay`. The bar appears only if there are steps to replay."""
+def restore_progress() -> Iterator[Callable[[int, int], None]]:
+    """A sampler's `on_restore`. The bar appears only if there are steps to replay."""
     bar: ProgressBar | None = None
 
     def show(done: int, total: int) -> None:

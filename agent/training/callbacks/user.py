@@ -8,7 +8,7 @@ from typing import Any
 
 from agent import plugins
 from agent.errors import BadInput, RunFailure, suggestion
-from agent.interfaces import FinishedGame, Metrics, State
+from agent.interfaces import FinishedEpisode, Metrics, State
 from agent.messages import note, warn
 from agent.storage.container import check_storable
 from agent.training.blame import blaming_plugin
@@ -58,7 +58,7 @@ class UserCallbacks(Callback):
             self._started.append(name)
         self._first_state, self._first_logged = self.get_state(), dict(run.logged)
 
-    def on_game(self, run: Run, game: FinishedGame) -> None:
+    def on_game(self, run: Run, game: FinishedEpisode) -> None:
         self._call_all("on_game", run, game)
 
     def on_update(self, run: Run) -> None:

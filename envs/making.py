@@ -7,11 +7,11 @@ from traceback import walk_tb
 
 import numpy as np
 
-from agent.errors import BadInput, GameFailure, user_traceback
+from agent.errors import BadInput, EnvFailure, user_traceback
 from agent.streams import printing_to_stderr
 from envs.flicker import Flickering
 from envs.info import as_number, look_up
-from envs.protocol import Game, GameSpec, Spaces
+from envs.protocol import Environment, GameSpec, Spaces
 
 _GYMNASIUM_API = (
     "Gymnasium's reset(seed, options) returns (observation, info), its step (observation, reward, "
@@ -19,19 +19,19 @@ _GYMNASIUM_API = (
 )
 
 
-def make_game(spec: GameSpec, drawable: bool = False) -> Game:
+def make_environment(spec: GameSpec, drawable: bool = False) -> Environment:
     game = _steady_game(spec, drawable)
     return Flickering(game, spec.flicker) if spec.flicker else game
 
 
-def _steady_game(spec: GameSpec, drawable: bool) -> Game:
+def _steady_game(spec: GameSpec, drawable: bool) -> Environment:
     if spec.plain_atari:
-        from envs.atari import AtariGame
+        from envs.atari import AtariEnvironment
 
-        return AtariGame(spec, drawable)
-    from envs.gymnasium_game import GymnasiumGame
+        return AtariEnvironment(spec, drawable)
+    from envs.gymnasium_adapter import GymnasiumEnvironment
 
-    return GymnasiumGame(spec, drawable)
+    return GymnasiumEnvironment(spec, drawable)
 
 
 def describe(spec: GameSpec) -> Spaces:
@@ -50,7 +50,7 @@ def describe(spec: GameSpec) -> Spaces:
                 return game.spaces
     except BadInput:
         raise
-    except GameFailure as error:
+    except EnvFailure as error:
         raise BadInput(str(error)) from None
     except Exception as error:
         raise BadInput(f"{spec.label} {_explain(error)}") from error
@@ -74,7 +74,7 @@ def _describe_several(spec: GameSpec) -> Spaces:
 
 @functools.lru_cache(maxsize=1024)  # a user's code is not cached: a notebook may redefine it
 def _describe_atari(spec: GameSpec) -> Spaces:
-    game = make_game(spec)
+    game = make_environment(spec)
     if unknown := [key for key in spec.info_keys if key not in game.info]:
         raise BadInput(
             f"log_info: an Atari game has {', '.join(game.info)}, not {unknown[0]}. "
@@ -83,7 +83,7 @@ def _describe_atari(spec: GameSpec) -> Spaces:
     return game.spaces
 
 
-def _try_a_step(spec: GameSpec, game: Game) -> None:
+def _try_a_step(spec: GameSpec, game: Environment) -> None:
     frame = np.zeros(game.frame_shape, game.spaces.observation_dtype)
     game.wrappers.set_state(game.wrappers.get_state())
     game.reset(0)

@@ -1,4 +1,4 @@
-"""The emulator process: serves one `GameBatch` on each of its channels."""
+"""The emulator process: serves one `EnvBatch` on each of its channels."""
 
 import contextlib
 import selectors
@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection
 from typing import Any
 
-from agent.errors import GameFailure, error_report
+from agent.errors import EnvFailure, error_report
 from agent.processes import enter_child, receive, send
-from envs.batch import GameBatch
+from envs.batch import EnvBatch
 from envs.buffers import map_buffers
 from envs.protocol import GameSpec, Spaces
 from envs.recordings import Recording
@@ -18,12 +18,12 @@ from envs.workers.links import Reply, pulse
 def serve(setup: dict[str, Any]) -> None:
     spec, spaces = GameSpec(**setup["spec"]), Spaces(**setup["spaces"])
     buffers = map_buffers(spaces, setup["count"], setup["memory"])
-    batches: dict[Connection, GameBatch] = {}
+    batches: dict[Connection, EnvBatch] = {}
     selector = selectors.DefaultSelector()
     channels = [Connection(descriptor) for descriptor, _, _ in setup["shards"]]
     try:
         for channel, (_, start, stop) in zip(channels, setup["shards"], strict=True):
-            batches[channel] = GameBatch(
+            batches[channel] = EnvBatch(
                 spec, setup["seed"], range(start, stop), buffers[start:stop], setup["drawable"]
             )
             selector.register(channel, selectors.EVENT_READ, channel)
@@ -34,7 +34,7 @@ def serve(setup: dict[str, Any]) -> None:
                 reply, arrays = respond(batches[channel], request, pulse(channel, channels))
                 send(channel, reply, *arrays)
     except Exception as error:  # a game's own, or a closed channel: then nobody is listening
-        final = isinstance(error, GameFailure)
+        final = isinstance(error, EnvFailure)
         reply = {"failure": str(error)} if final else {"error": error_report(error)}
         for channel in channels:
             with contextlib.suppress(OSError):
@@ -44,7 +44,7 @@ def serve(setup: dict[str, Any]) -> None:
             batch.close()
 
 
-def respond(batch: GameBatch, request: Sequence[Any], on_step: Callable[[], None]) -> Reply:
+def respond(batch: EnvBatch, request: Sequence[Any], on_step: Callable[[], None]) -> Reply:
     match request:
         case ["step"]:
             batch.step()

@@ -1,4 +1,4 @@
-"""A Gymnasium environment with discrete actions, or any game under wrappers, as a `Game`."""
+"""A Gymnasium environment with discrete actions, or any game under wrappers, as a `Environment`."""
 
 import contextlib
 from collections.abc import Iterator
@@ -9,23 +9,23 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.wrappers import FrameStackObservation
 
-from agent.errors import BadInput, GameFailure
+from agent.errors import BadInput, EnvFailure
 from envs.layouts import ObservationReader, is_image
-from envs.protocol import GameSpec, Outcome, Spaces
-from envs.registry import Env, apply_wrapper, make_environment
+from envs.protocol import GameSpec, Spaces, StepResult
+from envs.registry import Env, apply_wrapper, make_gymnasium_env
 from envs.scored import AtariEnv, ScoredEnv
 from envs.wrapper_state import StatefulWrappers
 
 MAX_ACTIONS = 4096
 
 
-class GymnasiumGame:
+class GymnasiumEnvironment:
     def __init__(self, spec: GameSpec, drawable: bool = False) -> None:
         self._spec = spec
         self._base = (
             AtariEnv(spec, drawable)
             if spec.atari
-            else ScoredEnv(make_environment(spec.game, drawable), spec.clip_rewards)
+            else ScoredEnv(make_gymnasium_env(spec.game, drawable), spec.clip_rewards)
         )
         self.console = self._base.console if isinstance(self._base, AtariEnv) else None
         env: Env = self._base
@@ -81,19 +81,21 @@ class GymnasiumGame:
             )
         self._steps, self.reward_sum = 0, 0.0
 
-    def step(self, action: int) -> Outcome:
+    def step(self, action: int) -> StepResult:
         lives_lost = self._base.lives_lost
         step = self._env.step(self._first_action + action)
         self._observation, reward, over, cut, self.info = step
         self._steps += 1
         self.reward_sum += float(reward)
         capped = (cut or self._steps >= self._spec.max_frames) and not over
-        return Outcome(float(reward), self._base.lives_lost > lives_lost, bool(over), bool(capped))
+        return StepResult(
+            float(reward), self._base.lives_lost > lives_lost, bool(over), bool(capped)
+        )
 
     def observe(self, out: np.ndarray) -> None:
         values = self._reader.read(self._observation)
         if values.dtype.kind == "f" and not (finite := np.isfinite(values)).all():
-            raise GameFailure(
+            raise EnvFailure(
                 f"{self._spec.label} gave an observation that holds {values[~finite][0]}: "
                 "mend the game, or its wrappers."
             )
@@ -109,7 +111,7 @@ class GymnasiumGame:
     def _as_rgb(self, picture: np.ndarray) -> np.ndarray:
         numeric = picture.dtype.kind in "biuf"
         if not (numeric and picture.size and picture.shape[2:] in ((1,), (3,), (4,))):
-            raise GameFailure(
+            raise EnvFailure(
                 f"{self._spec.label} drew a picture of {picture.dtype} {picture.shape}. "
                 "Its render() must give rows and columns of grey, RGB or RGBA pixels."
             )

@@ -19,12 +19,12 @@ from agent.processes import reap, spawn
 from envs.buffers import Buffers, buffer_bytes, map_buffers
 from envs.protocol import GameSpec, Spaces
 from envs.recordings import (
-    OnReplay,
+    OnRestore,
     Recording,
-    ReplayProgress,
-    pack_games,
+    RestoreProgress,
+    pack_recordings,
     restore_buffers,
-    unpack_games,
+    unpack_recordings,
 )
 from envs.workers.links import nameless_file
 from envs.workers.shards import InlineShard, WorkerShard
@@ -39,13 +39,13 @@ def split_evenly(count: int, parts: int) -> list[slice]:
     return [slice(*pair) for pair in itertools.pairwise(edges)]
 
 
-class GameGroup:
+class EnvGroup:
     """A `Group` whose games are in shards."""
 
     def __init__(
         self, games: slice, buffers: Buffers, shards: Sequence[WorkerShard | InlineShard]
     ) -> None:
-        self.games, self.buffers, self._shards = games, buffers, shards
+        self.envs, self.buffers, self._shards = games, buffers, shards
 
     def step(self, actions: np.ndarray) -> None:
         self.buffers.actions[:] = actions
@@ -64,7 +64,7 @@ class GameGroup:
         return next(iter(self._shards[0].answer()[1]), None)
 
 
-class VectorGames:
+class VectorEnv:
     """Starts its workers and returns at once; `wait_until_ready` before any other use."""
 
     def __init__(
@@ -93,7 +93,7 @@ class VectorGames:
                 games = range(count)[cut]
                 self._shards.append(InlineShard(spec, seed, games, self.buffers[cut], drawable))
         self.groups = [
-            GameGroup(
+            EnvGroup(
                 cut,
                 self.buffers[cut],
                 [shard for shard in self._shards if cut.start <= shard.games.start < cut.stop],
@@ -117,7 +117,7 @@ class VectorGames:
             (fd, games.start, games.stop) for fd, games in zip(descriptors, pieces, strict=True)
         ]
         process = spawn(
-            "envs.workers.server",
+            "envs.worker",
             [memory, *descriptors],
             setup | {"memory": memory, "shards": shards},
         )
@@ -136,12 +136,12 @@ class VectorGames:
             for row in range(len(shard.games)):
                 shard.ask("record", row)
                 recordings.append(Recording(*shard.answer()[0]["recording"]))
-        return pack_games(recordings, self.buffers.observations, self.buffers.first)
+        return pack_recordings(recordings, self.buffers.observations, self.buffers.first)
 
-    def set_state(self, state: dict[str, Any], on_replay: OnReplay = lambda *_: None) -> int:
+    def set_state(self, state: dict[str, Any], on_restore: OnRestore = lambda *_: None) -> int:
         """Replay every game. Returns how many did not repeat themselves and were started afresh."""
-        recordings, restored = unpack_games(state), np.zeros(self.count, bool)
-        progress = ReplayProgress(recordings, on_replay)
+        recordings, restored = unpack_recordings(state), np.zeros(self.count, bool)
+        progress = RestoreProgress(recordings, on_restore)
         for row in range(max(len(shard.games) for shard in self._shards)):
             busy = {shard.games[row]: shard for shard in self._shards if row < len(shard.games)}
             for game, shard in busy.items():
