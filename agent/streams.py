@@ -5,9 +5,12 @@ import ctypes
 import io
 import os
 import sys
+import tempfile
 import threading
 from collections.abc import Iterator
 from typing import Any
+
+from agent.errors import BadInput
 
 _C_LIBRARY = ctypes.CDLL(None)
 _redirection = threading.RLock()  # the streams belong to the process, so threads take turns
@@ -42,6 +45,24 @@ def printing_to_stderr() -> Iterator[None]:
             _flush_stdout()
             os.dup2(original, 1)
             os.close(original)
+
+
+@contextlib.contextmanager
+def hold_back_standard_error() -> Iterator[None]:
+    """Silence a library's native code. What it said is shown only if the block fails."""
+    sys.stderr.flush()
+    with tempfile.TemporaryFile() as held, open(os.dup(2), "wb") as original:
+        os.dup2(held.fileno(), 2)
+        try:
+            yield
+        except BadInput:
+            raise  # it says all that there is to say
+        except Exception:
+            held.seek(0)
+            original.write(held.read())
+            raise
+        finally:
+            os.dup2(original.fileno(), 2)
 
 
 def _flush_stdout() -> None:

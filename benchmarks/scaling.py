@@ -9,13 +9,13 @@ from unittest import mock
 
 import numpy as np
 
+from agent.algorithms.learner import iterate
+from agent.backend.lazy import start_tensorflow
 from agent.backend.threads import ThreadPool
 from agent.config.learners import learner_of
 from agent.config.resolve import resolve
 from agent.display.spectators import SpectatorGroup
 from agent.experience.ray.pool import RayPool
-from agent.playing.backend import start_tensorflow
-from agent.training.loop import iterate
 from agent.training.samplers import start_envs
 from benchmarks.cluster import ON_LOOPBACK, free_address, ray_node
 from benchmarks.harness import save_results

@@ -16,13 +16,13 @@ from unittest import mock
 
 import psutil
 
+from agent.backend.lazy import start_tensorflow
 from agent.backend.threads import ThreadPool
 from agent.config.files import read_preset
 from agent.config.resolve import Request
 from agent.experience.sampler import LocalSampler
 from agent.kernels import passes, stem
 from agent.networks import stem as bridge
-from agent.playing.backend import start_tensorflow
 from agent.signals import StopSignals
 from agent.training.callbacks import Callback
 from agent.training.run import Run

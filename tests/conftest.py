@@ -9,7 +9,7 @@ import pytest
 from hypothesis import settings
 
 from agent.algorithms.a2c import A2C
-from agent.playing.backend import start_tensorflow
+from agent.backend.lazy import start_tensorflow
 from envs.protocol import Spaces
 from tests.helpers import ROOT, train_here
 

@@ -9,7 +9,7 @@ from PIL import Image
 from scipy.special import softmax
 
 from agent.cli.main import main
-from agent.playing.backend import load_policy
+from agent.playing.loading import load_policy
 from tests.display.test_video import frames_of
 from tests.helpers import command, latest, outcome, train_here
 

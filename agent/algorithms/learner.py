@@ -69,11 +69,16 @@ class Learner:
         with config.explaining_mistakes(spaces):
             return main_graph(config.torso, config.heads, add_heads, spaces, config.separate_value)
 
+    @staticmethod
+    def network_class(config: Any) -> Callable[..., Network]:
+        """The class that runs the graph. FeUdal has its own."""
+        return Network
+
     @classmethod
     def build_network(cls, config: Any, spaces: Spaces) -> Network:
         graph = cls.build_graph(config, spaces)
         with config.explaining_mistakes(spaces):
-            return Network(
+            return cls.network_class(config)(
                 graph,
                 spaces,
                 config.seed,
@@ -156,6 +161,18 @@ class Learner:
 
     def _own_attributes(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name not in _NOT_STATE}
+
+
+def iterate(learner: Learner, sampler: Sampler, progress: float) -> Metrics:
+    """Play what the learner asks for, and have it learn. `progress` is the budget's share spent."""
+    for warm_up in learner.plan_warm_up():
+        if (played := sampler.collect(learner.policy, warm_up)) is not None:
+            learner.absorb_observations(played)
+    plan = learner.plan_iteration(sampler.steps, progress)
+    if (played := learner.play(sampler, plan, progress)) is None:
+        return {}
+    metrics = learner.finish_iteration(plan, played, progress)
+    return {str(name): float(value) for name, value in metrics.items()}
 
 
 class RolloutLearner(Learner):

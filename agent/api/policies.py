@@ -12,7 +12,7 @@ from agent.api.parts import NamedParts, part_names
 from agent.backend.lazy import import_tensorflow, tf
 from agent.errors import BadInput
 from agent.messages import warn
-from agent.playing import backend
+from agent.playing import loading as backend
 from agent.playing.transfer import of_one_game
 from agent.storage.checkpoint import Checkpoint, choose_checkpoint
 

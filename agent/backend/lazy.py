@@ -5,13 +5,16 @@ It takes seconds and half a gigabyte to load. With this `tf`, a learner's settin
 """
 
 import contextlib
+import functools
 import gc
 import importlib
 import os
 import sys
 
+from agent.errors import BadInput
 from agent.interfaces import Tensor
 from agent.processes import with_variables
+from agent.streams import hold_back_standard_error
 
 _KERAS = "keras.src.optimizers"
 
@@ -37,6 +40,25 @@ def import_tensorflow() -> None:
         gc.freeze()
         if collecting:
             gc.enable()
+
+
+@functools.cache
+def start_tensorflow(device: str, threads: int, groups: int) -> str:
+    """Set the threads and the device, which TensorFlow allows only once. Returns "cpu" or "gpu"."""
+    with hold_back_standard_error():  # its C++ code logs before any setting can silence it
+        import_tensorflow()
+        with contextlib.suppress(RuntimeError):
+            # Small batches gain more from a thread each than from sharing threads in an operation.
+            tf.config.threading.set_intra_op_parallelism_threads(threads if threads > groups else 1)
+            if device == "cpu":
+                tf.config.set_visible_devices([], "GPU")
+            for gpu in tf.config.get_visible_devices("GPU"):
+                tf.config.experimental.set_memory_growth(gpu, True)
+        tf.zeros(())  # starts the runtime now, while its log messages are held back
+    gpus = tf.config.get_visible_devices("GPU")
+    if device == "gpu" and not gpus:
+        raise BadInput("the device is gpu, but TensorFlow finds none here. Use --device cpu.")
+    return "gpu" if gpus else "cpu"
 
 
 class _LazyTensorFlow:

@@ -25,8 +25,8 @@ from agent.errors import BadInput
 from agent.interfaces import FinishedEpisode, Policy, TrainedPolicy
 from agent.machine import usable_cores
 from agent.messages import note, warn
-from agent.playing.backend import policy_to_play
 from agent.playing.evaluation import distinct_episodes, play_episodes, summarize
+from agent.playing.loading import policy_to_play
 from agent.plugins import is_plugin
 from agent.signals import StopSignals
 from agent.storage.atomic import check_output, replacing

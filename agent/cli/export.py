@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from agent.backend.lazy import start_tensorflow
 from agent.cli.flags import Parser, parse_flags
 from agent.config.schema import setting, settings_of
 from agent.errors import BadInput
@@ -15,7 +16,6 @@ from agent.export.normalizer import (
     has_normalizer,
 )
 from agent.messages import warn
-from agent.playing.backend import start_tensorflow
 from agent.playing.transfer import of_one_game
 from agent.storage.atomic import check_output, replacing
 from agent.storage.checkpoint import WHICH, Checkpoint, choose_checkpoint, expecting_valid

@@ -15,7 +15,7 @@ from agent.display.viewer import PlayerViewer, Quit
 from agent.errors import BadInput
 from agent.experience.random_policy import RandomPolicy
 from agent.playing.evaluation import reference_for
-from agent.playing.playthrough import game_for_a_person, play_through
+from agent.playing.step_by_step import game_for_a_person, play_through
 from agent.signals import StopSignals
 from agent.storage.checkpoint import pretrained_agents
 from envs.making import describe

@@ -20,14 +20,14 @@ from agent.display.summaries import count
 from agent.display.terminal import ProgressBar, say
 from agent.display.viewer import PlayerViewer, Quit
 from agent.errors import BadInput, RunFailure
-from agent.playing.backend import policy_to_play
 from agent.playing.evaluation import reference_for
-from agent.playing.playthrough import Moment, episode_seed, game_for_a_person, play_through
+from agent.playing.loading import policy_to_play
+from agent.playing.step_by_step import Moment, episode_seed, game_for_a_person, play_through
 from agent.signals import StopSignals
 from envs.dataset_env import DatasetEnv
 
 if TYPE_CHECKING:
-    from agent.playing.datasets import DatasetWriter
+    from agent.playing.minari_writer import DatasetWriter
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def run(arguments: Sequence[str]) -> int:
         )
     if not all(map(importlib.util.find_spec, ("minari", "h5py", "PIL"))):
         raise BadInput('`record` needs the extra `record`: pip install ".[record]"')
-    from agent.playing.datasets import DatasetWriter, check_new
+    from agent.playing.minari_writer import DatasetWriter, check_new
 
     check_new(options.dataset)
     player, signals = open_agent(options), StopSignals()

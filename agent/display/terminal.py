@@ -1,13 +1,11 @@
 """Results, tables and the progress bar."""
 
-import contextlib
 import math
 import os
 import sys
-import tempfile
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from types import TracebackType
 from typing import Any, TextIO
@@ -16,29 +14,9 @@ from rich.console import Console, RenderableType
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 from rich.text import Text
 
-from agent.errors import BadInput
-
 _PLAIN_SECONDS = 10.0
 _BAR_SECONDS = 0.25
 _RATE_READINGS = 120
-
-
-@contextlib.contextmanager
-def hold_back_standard_error() -> Iterator[None]:
-    """Silence a library's native code. What it said is shown only if the block fails."""
-    sys.stderr.flush()
-    with tempfile.TemporaryFile() as held, open(os.dup(2), "wb") as original:
-        os.dup2(held.fileno(), 2)
-        try:
-            yield
-        except BadInput:
-            raise  # it says all that there is to say
-        except Exception:
-            held.seek(0)
-            original.write(held.read())
-            raise
-        finally:
-            os.dup2(original.fileno(), 2)
 
 
 def say(message: str) -> None:

@@ -5,6 +5,7 @@ import dataclasses
 
 from agent.algorithms.learner import Learner
 from agent.backend.arithmetic import repeatable_arithmetic
+from agent.backend.lazy import start_tensorflow
 from agent.backend.threads import ThreadPool
 from agent.config.learners import learner_of
 from agent.display import summaries
@@ -16,7 +17,6 @@ from agent.errors import NotFinite, RunFailure, WorkerFailure
 from agent.experience.ray.cluster import check_cluster
 from agent.interfaces import Sampler, Stateful
 from agent.messages import detail, note, warn
-from agent.playing.backend import start_tensorflow
 from agent.playing.transfer import transfer, wrapper_states_for
 from agent.plugins import blaming_if_plugin
 from agent.signals import StopSignals

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Sequence
 
-from agent.algorithms.learner import Learner
+from agent.algorithms.learner import Learner, iterate
 from agent.backend.stopwatch import Phase, timed
 from agent.interfaces import Metrics, Sampler
 from agent.messages import detail
@@ -13,18 +13,6 @@ from agent.training.blame import blaming_learner
 from agent.training.callbacks import Callback
 from agent.training.records import Records
 from agent.training.run import Run, StopReason
-
-
-def iterate(learner: Learner, sampler: Sampler, progress: float) -> Metrics:
-    """Play what the learner asks for, and have it learn. `progress` is the budget's share spent."""
-    for warm_up in learner.plan_warm_up():
-        if (played := sampler.collect(learner.policy, warm_up)) is not None:
-            learner.absorb_observations(played)
-    plan = learner.plan_iteration(sampler.steps, progress)
-    if (played := learner.play(sampler, plan, progress)) is None:
-        return {}
-    metrics = learner.finish_iteration(plan, played, progress)
-    return {str(name): float(value) for name, value in metrics.items()}
 
 
 class TrainingLoop:

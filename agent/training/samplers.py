@@ -10,13 +10,13 @@ from agent.algorithms.ars.workers import LocalTrials, RemoteTrials
 from agent.backend.threads import ThreadPool
 from agent.config.learners import graph_of
 from agent.config.settings import Config
-from agent.display.terminal import hold_back_standard_error
 from agent.experience.ray.pool import RayPool
 from agent.experience.ray.sampler import GroupPlayer, RemoteSampler
 from agent.experience.sampler import LocalSampler
 from agent.interfaces import Policy, Sampler, Spectator
 from agent.machine import usable_cores
-from agent.playing.backend import policy_for_acting
+from agent.playing.loading import policy_for_acting
+from agent.streams import hold_back_standard_error
 from envs.protocol import Spaces
 from envs.vector import VectorEnv
 

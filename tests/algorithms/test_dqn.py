@@ -10,7 +10,7 @@ from agent.config.feasibility import check_training
 from agent.errors import BadInput
 from agent.experience.replay import Transitions
 from agent.experience.rollout import Rollout
-from agent.playing.backend import load_policy
+from agent.playing.loading import load_policy
 from agent.storage.checkpoint import Checkpoint, list_checkpoints
 from agent.storage.segments import stored_segments
 from tests.helpers import (

@@ -8,9 +8,9 @@ from agent.algorithms.feudal.learner import (
     manager_loss,
     worker_loss,
 )
+from agent.algorithms.learner import iterate
 from agent.interfaces import Exploration, Plan
-from agent.playing.backend import build_policy
-from agent.training.loop import iterate
+from agent.playing.loading import build_policy
 from tests.algorithms.test_updates import sampler_for
 from tests.helpers import ONE_THREAD, configure, learner_for, rows, train_here
 

@@ -7,7 +7,7 @@ import pytest
 
 from agent.api import Callback
 from agent.config.learners import ALGORITHMS
-from agent.playing.backend import load_policy
+from agent.playing.loading import load_policy
 from tests.helpers import ONE_THREAD, latest, rows, train_here
 
 SMALL = {

@@ -2,15 +2,15 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from agent.algorithms.learner import iterate
 from agent.algorithms.meta.learner import inner_step, outer_loss
 from agent.algorithms.meta.objectives import LearnedAdvantages, TunedSettings
 from agent.errors import BadInput
 from agent.experience.rollout import map_batch
 from agent.interfaces import Plan
 from agent.optimizers.links import RMSProp
-from agent.playing.backend import build_policy
+from agent.playing.loading import build_policy
 from agent.storage.container import read_part, write_tree
-from agent.training.loop import iterate
 from tests.algorithms.test_updates import sampler_for
 from tests.helpers import configure, latest, learner_for, rows, train_here
 

@@ -8,6 +8,7 @@ import tensorflow as tf
 from scipy.special import rel_entr, softmax
 
 from agent.algorithms.a2c import a2c_loss
+from agent.algorithms.learner import iterate
 from agent.algorithms.ppo import PPOSettings, ppo_loss
 from agent.algorithms.updater import Updater
 from agent.backend.threads import ThreadPool
@@ -15,7 +16,6 @@ from agent.experience.rollout import Rollout
 from agent.experience.sampler import LocalSampler
 from agent.networks.network import Output
 from agent.optimizers.links import add_up
-from agent.training.loop import iterate
 from tests.envs.test_vector import vector
 from tests.helpers import learner_for
 

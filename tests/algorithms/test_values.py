@@ -4,7 +4,7 @@ import gymnasium
 import numpy as np
 import pytest
 
-from agent.playing.backend import load_policy
+from agent.playing.loading import load_policy
 from tests.helpers import ONE_THREAD, latest, train_here
 
 CRITICS = {

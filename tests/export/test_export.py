@@ -9,7 +9,7 @@ from agent.export.normalizer import find_normalizer
 from agent.export.onnx_model import write_onnx
 from agent.export.saved_model import write_saved_model
 from agent.ops.statistics import Moments
-from agent.playing.backend import build_policy, load_policy
+from agent.playing.loading import build_policy, load_policy
 from agent.storage.checkpoint import Checkpoint, pretrained_agents
 from tests.envs.playing import one_game, play, random_actions
 from tests.helpers import configure, latest

@@ -10,7 +10,7 @@ import pytest
 
 from agent.export.metadata import describe_policy
 from agent.export.onnx_model import write_onnx
-from agent.playing.backend import build_policy
+from agent.playing.loading import build_policy
 from agent.storage.checkpoint import Checkpoint
 from envs.view import AgentView
 from tests.envs.playing import random_actions

@@ -2,8 +2,8 @@ import pytest
 
 from agent.experience.random_policy import RandomPolicy
 from agent.interfaces import FinishedEpisode
-from agent.playing.backend import load_policy
 from agent.playing.evaluation import play_episodes, summarize
+from agent.playing.loading import load_policy
 from envs.protocol import GameSpec
 from tests.envs.test_vector import vector
 from tests.helpers import latest

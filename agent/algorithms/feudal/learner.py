@@ -1,6 +1,8 @@
 """FeUdal networks (Vezhnevets et al. 2017): A2C for a worker, and goals for its manager."""
 # ruff: noqa: E501
 
+import functools
+from collections.abc import Callable
 from typing import Any, cast
 
 import numpy as np
@@ -23,7 +25,7 @@ from agent.errors import BadInput
 from agent.experience.rollout import Rollout
 from agent.interfaces import Exploration, Metrics, Tensor
 from agent.networks.graph import Graph
-from agent.networks.network import Output
+from agent.networks.network import Network, Output
 from agent.ops.geometry import cosine, length
 from agent.seeds import Stream, generator
 from envs.protocol import Spaces
@@ -136,10 +138,9 @@ class Feudal(RolloutLearner):
             raise BadInput(f"{config.alg} puts its own heads on a torso, and takes no nn.head.")
         return with_feudal_weights(torso, config, spaces)
 
-    @classmethod
-    def build_network(cls, config: Any, spaces: Spaces) -> FeudalNetwork:
-        with config.explaining_mistakes(spaces):
-            return FeudalNetwork(cls.build_graph(config, spaces), spaces, config)
+    @staticmethod
+    def network_class(config: Any) -> Callable[..., Network]:
+        return functools.partial(FeudalNetwork, config)
 
     @classmethod
     def working_memory(cls, config: Any, spaces: Spaces) -> int:

@@ -1,7 +1,7 @@
 """A manager that sets goals in a latent space, and a worker that acts (Vezhnevets et al. 2017)."""
 # ruff: noqa: E501
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from agent.algorithms.feudal.decoder import decode, decoder_specs
 from agent.backend.compilation import compiled, floats, scan
@@ -98,16 +98,9 @@ class FeudalOutput(NamedTuple):
 class FeudalNetwork(Network):
     """Weights belong to a module by name: manager/..., worker/..., decoder/..., or the torso."""
 
-    def __init__(self, graph: Graph, spaces: Spaces, config: FeudalNetworkSettings) -> None:
-        super().__init__(
-            graph,
-            spaces,
-            config.seed,
-            config.standardize_observations,
-            config.keep_background,
-            config.kernels,
-        )
-        self._config, self._parts = config, config.memory_parts(spaces)
+    def __init__(self, config: FeudalNetworkSettings, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._config, self._parts = config, config.memory_parts(self.spaces)
         self.memory_size, self.noise_size = sum(self._parts), config.latent_size
         if config.decoder:
             draw = compiled(self._draw, self.observation_spec(), floats(self.memory_size))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from agent.algorithms.a2c import a2c_loss
-from agent.algorithms.learner import RolloutLearner
+from agent.algorithms.learner import RolloutLearner, iterate
 from agent.algorithms.meta.objectives import LearnedAdvantages, Objective, TunedSettings
 from agent.algorithms.meta.settings import MetaSettings
 from agent.algorithms.optimizers import build_rule
@@ -140,10 +140,7 @@ class Meta(InnerAgent):
         metrics = super().finish_iteration(plan, played, progress)
         # Their games are not the run's, so the loop does not collect them.
         for agent, its_sampler in self._other_agents:
-            for warm_up in agent.plan_warm_up():
-                agent.absorb_observations(its_sampler.unroll(agent.policy, warm_up))
-            its_plan = agent.plan_iteration(its_sampler.steps, progress)
-            agent.finish_iteration(its_plan, its_sampler.unroll(agent.policy, its_plan), progress)
+            iterate(agent, its_sampler, progress)
             its_sampler.take_finished()
         if self.meta_gradients:
             others = (agent.meta_gradients for agent, _ in self._other_agents)

@@ -25,7 +25,7 @@ from minari.serialization import serialize_space
 from minari.storage import get_dataset_path
 
 from agent.errors import BadInput
-from agent.playing.playthrough import Moment
+from agent.playing.step_by_step import Moment
 from agent.storage.atomic import check_output, write_atomically
 from envs.dataset_env import DatasetEnv
 

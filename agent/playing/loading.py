@@ -1,37 +1,13 @@
 """Setting TensorFlow up for repeatable work, and leaving a caller's as it was."""
 
-import contextlib
-import functools
-
-from agent.backend.lazy import import_tensorflow, tf
+from agent.backend.lazy import start_tensorflow
 from agent.config.learners import learner_of
 from agent.config.resolve import load_plugins
 from agent.config.settings import Config
-from agent.display.terminal import hold_back_standard_error
-from agent.errors import BadInput
 from agent.experience.random_policy import RandomPolicy
 from agent.interfaces import Policy, TrainedPolicy
 from agent.storage.checkpoint import Checkpoint, expecting_valid
 from envs.protocol import Spaces
-
-
-@functools.cache
-def start_tensorflow(device: str, threads: int, groups: int) -> str:
-    """Returns the device chosen, "cpu" or "gpu". Once TensorFlow has started, its choices stand."""
-    with hold_back_standard_error():  # its C++ logs before any setting can silence it
-        import_tensorflow()
-        with contextlib.suppress(RuntimeError):
-            # Small batches gain more from a thread each than from sharing threads in an operation.
-            tf.config.threading.set_intra_op_parallelism_threads(threads if threads > groups else 1)
-            if device == "cpu":
-                tf.config.set_visible_devices([], "GPU")
-            for gpu in tf.config.get_visible_devices("GPU"):
-                tf.config.experimental.set_memory_growth(gpu, True)
-        tf.zeros(())  # starts the runtime, which has more to say
-    gpus = tf.config.get_visible_devices("GPU")
-    if device == "gpu" and not gpus:
-        raise BadInput("the device is gpu, but TensorFlow finds none here. Use --device cpu.")
-    return "gpu" if gpus else "cpu"
 
 
 def build_policy(config: Config, spaces: Spaces) -> TrainedPolicy:
