@@ -54,6 +54,16 @@ def test_preconditioning_equals_an_explicit_kronecker_solve(damping):
     assert (metrics["trust_scale"], metrics["kfac_failures"]) == (1, 0)
 
 
+@pytest.mark.parametrize("shards", [2, 4])  # with 4, one shard has none of the 3 eigenvectors
+def test_a_step_in_shards_equals_the_whole_one(shards):
+    whole, expected = move(*optimizer(clip=0.001), GOOD)
+    kfac, weights = optimizer(clip=0.001)
+    kfac.absorb([GOOD])
+    metrics = kfac.step([{name: g / shards for name, g in GRADIENT.items()}] * shards, 1.0)
+    np.testing.assert_allclose(-flat(weights), whole, rtol=1e-4)
+    assert metrics == pytest.approx(expected, rel=1e-4)
+
+
 def test_the_trust_region_bounds_the_quadratic_form():
     step, metrics = move(*optimizer(clip=0.001), GOOD, learning_rate=0.25)
     assert metrics["trust_scale"] < 1

@@ -27,7 +27,7 @@ class NaturalGradient:
 
     def __init__(self, network: Network, settings: KFACSettings, seed: int) -> None:
         self._network, self._settings, self._seed = network, settings, seed
-        self._kfac = KFAC(network.weights, settings)
+        self._kfac = KFAC(network.weights, settings, network.pool)
         inputs, seeds = {"observations": network.observation_spec(None, None)}, _integers(3, 2)
         inputs |= {"game_ids": _integers(None, None)} if network.spaces.own_actions else {}
         self._input_names = list(inputs)

@@ -10,6 +10,7 @@ from agent.backend.compilation import compiled, floats, like
 from agent.backend.lazy import tf
 from agent.backend.stopwatch import Phase, timed
 from agent.backend.variables import assign
+from agent.backend.threads import ThreadPool
 from agent.interfaces import Metrics, State, Tensor, Weights
 from agent.optimizers.decomposition import decompose, refresh_due
 from agent.optimizers.links import add_up
@@ -31,26 +32,35 @@ class KFACSettings:
 
 
 def precondition(
-    gradients: Weights, eigenvalues: Weights, eigenvectors: Weights, damping: float
+    gradients: Weights,
+    eigenvalues: Weights,
+    eigenvectors: Weights,
+    damping: float,
+    shard: Tensor = 0,
+    shard_count: int = 1,
 ) -> tuple[Weights, Tensor]:
-    """v = (A (x) G + damping I)^-1 g for each layer, and the sum of v'g.
+    """The natural gradient v = (A (x) G + damping I)^-1 g of each layer, and the sum of v'g.
 
-    In the eigenbases of A and G the matrix is diagonal.
+    In the eigenbases of the factors A and G the matrix is diagonal, so it is easy to invert.
+    Both results are sums over G's eigenvectors. A shard takes its share of those, so that threads
+    can split the work; the results of all shards add up to the whole.
     """
     natural, curvature = {}, 0.0
     for layer in _layers(gradients):
         kernel, bias = gradients[f"{layer}/kernel"], gradients[f"{layer}/bias"]
-        left, right = eigenvectors[f"{layer}/inputs"], eigenvectors[f"{layer}/outputs"]
-        diagonal = eigenvalues[f"{layer}/inputs"][:, None] * eigenvalues[f"{layer}/outputs"]
-        joined = tf.concat([tf.reshape(kernel, [-1, bias.shape[0]]), bias[None]], axis=0)
-        rotated = tf.matmul(left, joined, transpose_a=True) @ right
+        width = bias.shape[0]
+        own = slice(width * shard // shard_count, width * (shard + 1) // shard_count)
+        left, right = eigenvectors[f"{layer}/inputs"], eigenvectors[f"{layer}/outputs"][:, own]
+        diagonal = eigenvalues[f"{layer}/inputs"][:, None] * eigenvalues[f"{layer}/outputs"][own]
+        joined = tf.concat([tf.reshape(kernel, [-1, width]), bias[None]], axis=0)
+        rotated = tf.matmul(left, joined @ right, transpose_a=True)
         solved = rotated / (diagonal + damping)
         curvature += tf.reduce_sum(solved * rotated)
         joined = tf.matmul(left @ solved, right, transpose_b=True)
         natural[f"{layer}/kernel"] = tf.reshape(joined[:-1], kernel.shape)
         natural[f"{layer}/bias"] = joined[-1]
     for name in _diagonals(gradients):
-        natural[name] = gradients[name] / (eigenvalues[name] + damping)
+        natural[name] = gradients[name] / (eigenvalues[name] + damping) / shard_count
         curvature += tf.reduce_sum(natural[name] * gradients[name])
     return natural, curvature
 
@@ -61,8 +71,10 @@ class KFAC:
     Gradients and factors arrive in shards, which are combined in a fixed order.
     """
 
-    def __init__(self, weights: Weights, settings: KFACSettings) -> None:
-        self._weights, self._settings = weights, settings
+    def __init__(
+        self, weights: Weights, settings: KFACSettings, pool: ThreadPool | None = None
+    ) -> None:
+        self._weights, self._settings, self._pool = weights, settings, pool or ThreadPool()
         self._counts = {"updates": 0, "measurements": 0, "failures": 0}
         widths = {}
         for layer in _layers(weights):
@@ -80,8 +92,11 @@ class KFAC:
         self._blend_for = functools.cache(
             lambda n: compiled(self._blend_in, [like(self._factors)] * n, floats(), fuse=True)
         )
-        self._step_for = functools.cache(
-            lambda n: compiled(self._natural_step, [like(weights)] * n, floats())
+        self._precondition_for = functools.cache(
+            lambda n: compiled(self._precondition, [like(weights)] * n, tf.TensorSpec([], tf.int32))
+        )
+        self._move_for = functools.cache(
+            lambda n: compiled(self._move, [(like(weights), floats(), floats())] * n, floats())
         )
 
     @property
@@ -117,8 +132,10 @@ class KFAC:
         if refresh_due(self.updates, self._settings.inverse_interval):
             self._decompose()
         self._counts["updates"] += 1
-        step = self._step_for(len(gradients))
-        scale, norm = map(float, step(list(gradients), np.float32(learning_rate)))
+        count = len(gradients)
+        precondition_shard = functools.partial(self._precondition_for(count), list(gradients))
+        shards = self._pool.map(precondition_shard, range(count))
+        scale, norm = map(float, self._move_for(count)(shards, np.float32(learning_rate)))
         self._counts["failures"] += scale == 0
         return {"trust_scale": scale, "grad_norm": norm, "kfac_failures": self._counts["failures"]}
 
@@ -134,12 +151,18 @@ class KFAC:
                 self._eigenvalues[name].assign(eigen.values)
                 self._eigenvectors[name].assign(eigen.vectors)
 
-    def _natural_step(self, shards: list[Weights], learning_rate: Tensor) -> list[Tensor]:
-        momentum = self._settings.momentum
-        gradients = add_up(shards)
+    def _precondition(self, shards: list[Weights], shard: Tensor) -> tuple[Weights, Tensor, Tensor]:
+        """One shard's part of the natural gradient and of its curvature; the gradient's norm."""
+        gradients, damping = add_up(shards), self._settings.damping
         natural, curvature = precondition(
-            gradients, self._eigenvalues, self._eigenvectors, self._settings.damping
+            gradients, self._eigenvalues, self._eigenvectors, damping, shard, len(shards)
         )
+        return natural, curvature, tf.linalg.global_norm(list(gradients.values()))
+
+    def _move(self, shards: list[tuple[Weights, Tensor, Tensor]], learning_rate: Tensor) -> Tensor:
+        """Shrink the natural gradient to fit the trust region, and take a step with momentum."""
+        naturals, curvatures, norms = zip(*shards, strict=True)
+        natural, curvature, momentum = add_up(naturals), sum(curvatures), self._settings.momentum
         clip, rate = self._settings.clip, self._settings.clip_rate or learning_rate
         scale = tf.sqrt(clip / tf.maximum(tf.square(rate) * curvature, clip))
         scale = tf.where(tf.math.is_finite(curvature), scale, 0.0)  # an overflow skips the step
@@ -147,7 +170,7 @@ class KFAC:
             pushed = momentum * velocity + tf.math.multiply_no_nan(natural[name], scale)
             velocity.assign(pushed)
             self._weights[name].assign_sub(learning_rate * (1 - momentum) * pushed)
-        return [scale, tf.linalg.global_norm(list(gradients.values()))]
+        return [scale, norms[0]]
 
     def _variables(self) -> dict[str, Weights]:
         return {
