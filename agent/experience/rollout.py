@@ -149,7 +149,8 @@ def _advantages(gamma: Tensor, lam: Tensor, *outcomes: Tensor) -> Tensor:
 @functools.lru_cache(8)
 def _compiled_advantages(gamma: float, lam: float) -> Callable[..., Tensor]:
     numbers, flags = floats(None, None), tf.TensorSpec([None, None], tf.bool)
-    return compiled(lambda *inputs: _advantages(gamma, lam, *inputs), *[numbers] * 3, flags, flags)
+    signature = numbers, numbers, numbers, flags, flags
+    return compiled(lambda *inputs: _advantages(gamma, lam, *inputs), *signature, fuse=True)
 
 
 def map_batch(
