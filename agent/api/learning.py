@@ -1,6 +1,5 @@
 """Training in the caller's own process, where objects can stand in for names."""
 
-import csv
 import dataclasses
 import functools
 import os
@@ -25,7 +24,7 @@ from agent.messages import warn
 from agent.playing.transfer import of_one_game
 from agent.signals import KeyboardSignals
 from agent.storage.checkpoint import find_checkpoint
-from agent.storage.logs import PROGRESS
+from agent.storage.logs import PROGRESS, read_rows
 from agent.training.continuation import named_plugins
 from agent.training.run import Run
 from agent.training.trainer import train
@@ -101,11 +100,7 @@ def learn(
 
 def _read_history(path: Path) -> dict[str, np.ndarray]:
     """Each column of progress.csv. An empty cell is NaN."""
-    try:
-        with path.open(newline="", encoding="utf-8-sig") as file:
-            names, *rows = [row for row in csv.reader(file) if row] or [[]]
-        cells = np.array([[float(cell or "nan") for cell in row] for row in rows])
-        return dict(zip(names, cells.reshape(len(rows), len(names)).T, strict=True))
-    except (FileNotFoundError, ValueError):  # a finished run's logs are its user's to change
+    if not (rows := read_rows(path, growing=False)):  # the user may have edited the file
         warn(f"{path} is not as the run wrote it, so the history is empty.")
         return {}
+    return {name: np.array([row[name] for row in rows]) for name in rows[0]}

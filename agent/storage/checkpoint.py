@@ -20,11 +20,17 @@ from agent.interfaces import State
 from agent.scores.best import BEST, Score
 from agent.scores.stats import STOP_SCORE_EPISODES
 from agent.storage.consistency import check_agent
-from agent.storage.container import FORMAT_VERSION, UnreadableCheckpoint, read_tree, write_tree
+from agent.storage.container import (
+    FORMAT_VERSION,
+    UnreadableCheckpoint,
+    read_tree,
+    read_values,
+    write_tree,
+)
 from agent.storage.fingerprint import fingerprints
 from agent.storage.migrations import (
     best_among_checkpoints,
-    move_reward_scale,
+    migrate_checkpoint,
     wrapper_states_by_game,
 )
 from agent.storage.segments import segments_needed, verify_segments
@@ -71,15 +77,15 @@ class Checkpoint:
     def read(cls, path: Path) -> "Checkpoint":
         tree, version = read_tree(path)
         with expecting_valid(path):
+            migrate_checkpoint(tree)
             config = saved_config(tree["config"], str(path))
             spaces = Spaces.from_saved(tree["spaces"])
             steps, policy = int(tree["agent_steps"]), tree["policy"]
             policy["weights"] = {name: _widened(each) for name, each in policy["weights"].items()}
-            move_reward_scale(tree["config"], policy, tree["training"])
             check_agent(config, spaces, policy)
             wrappers = tuple(states_from_array(tree["wrappers"]) if "wrappers" in tree else ())
             wrappers = wrapper_states_by_game(wrappers, len(config.games), tree["training"])
-            code = {part: str(digest) for part, digest in tree.get("code", {}).items()}
+            code = {part: str(digest) for part, digest in tree["code"].items()}
             score = Score(float(tree["score"][0]), tree["score"][1]) if "score" in tree else None
             training = tree["training"]
             return cls(
@@ -126,6 +132,12 @@ class Checkpoint:
         for name, array in sorted(self.policy["weights"].items()):
             digest.update(name.encode() + b"\0" + array.astype("<f4").tobytes())
         return digest.hexdigest()
+
+
+def read_header(path: Path) -> State:
+    """A checkpoint's tree (docs/formats.md) without its arrays: quick, but not verified."""
+    with expecting_valid(path):
+        return migrate_checkpoint(read_values(path))
 
 
 def _widened(weight: np.ndarray) -> np.ndarray:

@@ -18,7 +18,6 @@ from agent.errors import BadInput
 from agent.interfaces import State
 from agent.storage.atomic import write_atomically
 from agent.storage.checkpoint import Checkpoint, expecting_valid, find_checkpoint
-from agent.storage.config_file import CONFIG
 from agent.storage.fingerprint import fingerprints
 from agent.storage.migrations import (
     fingerprinted_part,
@@ -61,7 +60,7 @@ class Identity:
         """`settings` are those of its config.toml. It needs no checkpoint, and imports nothing."""
         path, settings = directory / IDENTITY, migrate_saved(settings)
         if not path.exists():
-            return cls.from_state(settings, identity_in_config_file(directory / CONFIG))
+            return cls.from_state(settings, identity_in_config_file(directory))
         try:
             return cls.from_state(settings, json.loads(path.read_bytes()))
         except (OSError, ValueError, TypeError, AttributeError, RecursionError):

@@ -1,4 +1,4 @@
-"""All that the files of earlier releases need, to be read as today's."""
+"""Converts the settings and checkpoints of earlier releases to the current format."""
 
 import re
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ from agent.interfaces import State
 from agent.scores.best import Score
 from envs.wrapper_state import states_from_array
 
-# Checkpoints of 0.1 do not say which settings were given, so these count as given.
+# Checkpoints of 0.1 do not record which settings the user gave, so these count as given.
 _GIVEN_IN_FIRST_RELEASE = (
     *("env", "alg", "seed", "preset", "stop_score"),
     *("save_interval", "save_seconds", "eval_interval", "eval_episodes"),
@@ -21,7 +21,7 @@ _OLD_FINGERPRINT_LENGTH = 8
 
 
 def migrate_saved(saved: Mapping[str, Any]) -> dict[str, Any]:
-    """A run's complete settings, from its checkpoint or config.toml, as this release means them."""
+    """Rename and convert the settings that an earlier release saved with a run."""
     if saved.get("alg") == "dqn" and saved.get("q_lambda") is True:  # before 0.3, a flag of DQN
         saved = {**saved, "alg": "q_lambda"}
     if "clip_rewards" in saved and "reward_transform" not in saved:  # two switches until 0.3
@@ -32,12 +32,38 @@ def migrate_saved(saved: Mapping[str, Any]) -> dict[str, Any]:
     outside_atari = "max_frames" in saved and "sticky" not in saved
     if not outside_atari or "observation_layout" in saved:
         return dict(saved)
-    # Version 0.1 knew one layout of images, and saved frame_size if that was what it had found.
+    # Version 0.1 supported only channels-last images, and saved frame_size only for those.
     return {**saved, "observation_layout": "channels_last" if "frame_size" in saved else "vector"}
 
 
+def migrate_checkpoint(tree: State) -> State:
+    """Add the entries that an earlier release did not write. Changes `tree`, and returns it."""
+    tree.setdefault("code", {})
+    if not (training := tree["training"]):
+        return tree
+    _move_reward_scale(tree["config"], tree["policy"], training["algorithm"])
+    added_since_first_release = {
+        "callbacks": {},
+        "logged": {},
+        "stretch": {"steps": tree["agent_steps"]},
+        "last_step": tree["config"]["num_timesteps"],
+        "log_checksums": dict.fromkeys(training["logs"], (None, 0)),
+    }
+    tree["training"] = (
+        added_since_first_release
+        | training
+        | {
+            "given": sorted(given_settings(training)),
+            "identity": identity_in_checkpoint(training),
+            "tally": {"opening": {"games": [], "score": None}, "by_game": []} | training["tally"],
+            "alarms": {"scores": [None, None, 0]} | training.get("alarms", {}),
+        }
+    )
+    return tree
+
+
 def best_among_checkpoints(training: State) -> tuple[int, Score] | None:
-    """The steps and the score of the checkpoint that a run up to 0.3 noted as its best."""
+    """Up to 0.3, the best agent was an ordinary checkpoint. Returns its step count and score."""
     if not (noted := training.get("tally", {}).get("best")):
         return None
     evaluated, mean, steps, *_ = noted
@@ -49,9 +75,8 @@ def given_settings(training: State) -> frozenset[str]:
     return given | {"reward_transform"} if given & _REWARD_SWITCHES else given
 
 
-def move_reward_scale(settings: Mapping[str, Any], policy: State, training: State | None) -> None:
-    """Until 0.3, Q(lambda) kept it in its training state, and an agent alone had none."""
-    learner = (training or {}).get("algorithm", {})
+def _move_reward_scale(settings: Mapping[str, Any], policy: State, learner: State) -> None:
+    """Up to 0.3, Q(lambda) kept the reward scale in its training state, not in its policy."""
     if settings.get("q_lambda") and "reward_sum" in learner and "reward_scale" not in policy:
         total, count = learner.pop("reward_sum"), learner.pop("reward_count")
         scale = {"total": total, "count": count, "peak": 0}
@@ -61,7 +86,7 @@ def move_reward_scale(settings: Mapping[str, Any], policy: State, training: Stat
 def wrapper_states_by_game(
     saved: tuple[str, ...], games: int, training: State | None
 ) -> tuple[str, ...]:
-    """Until 0.3, an agent of several games had the first one's alone; its run had them all."""
+    """Up to 0.3, an agent saved only its first game's wrapper state. The sampler saved them all."""
     if len(saved) != 1 or games == 1:
         return saved
     if training:
@@ -70,18 +95,19 @@ def wrapper_states_by_game(
 
 
 def fingerprinted_part(part: str, digest: str) -> str:
-    """Those of 0.3 were made in another way, so they are compared with each other alone."""
+    """0.3 computed fingerprints differently. Renaming them keeps them apart from current ones."""
     old = len(digest) == _OLD_FINGERPRINT_LENGTH and not part.endswith(" in 0.3")
     return f"{part} in 0.3" if old else part
 
 
 def identity_in_checkpoint(training: State) -> State:
-    """Before 0.3, a run recorded no more of it than the path that it started from."""
+    """Before 0.3, the only identity that a checkpoint recorded was its --load_path."""
     return training.get("identity") or {"load_path": training.get("origin")}
 
 
-def identity_in_config_file(path: Path) -> State:
-    """Before 0.3, a comment there gave the path."""
+def identity_in_config_file(directory: Path) -> State:
+    """Before 0.3 there was no identity.json, and a comment in config.toml gave the --load_path."""
+    path = directory / "config.toml"
     text = path.read_text(errors="replace") if path.is_file() else ""
     comment = re.search(
         r"^# It began with another agent's weights: --load_path '?(.*?)'?$", text, re.M

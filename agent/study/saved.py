@@ -1,6 +1,5 @@
 """What a run directory has saved, read from a checkpoint's header alone so that it is quick."""
 
-import json
 import os
 import statistics
 from collections.abc import Iterator
@@ -8,10 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import safetensors
-
+from agent.errors import BadInput
 from agent.scores.stats import STOP_SCORE_EPISODES
-from agent.storage.checkpoint import FOLDER, list_checkpoints
+from agent.storage.checkpoint import FOLDER, list_checkpoints, read_header
 from envs.protocol import Spaces
 
 _OF_IDENTITY = ("given", "identity", "origin")
@@ -60,22 +58,21 @@ def read_saved(directory: Path) -> SavedRun | None:
     """By the newest checkpoint whose header can be read. Checksums are left to `train`."""
     for path in list_checkpoints(directory / FOLDER):
         try:
-            with safetensors.safe_open(path, "np") as file:
-                values = json.loads(file.metadata()["values"])
+            values = read_header(path)
             stats, spaces = values["training"]["tally"], values["spaces"]
             return SavedRun(
                 path,
                 values["config"],
                 Spaces.from_saved(spaces),
                 int(values["agent_steps"]),
-                budget := int(values["config"]["num_timesteps"]),
-                int(values["training"].get("last_step", budget)),
+                int(values["config"]["num_timesteps"]),
+                int(values["training"]["last_step"]),
                 [float(game[0]) for game in stats["recent"]],
-                stats.get("opening", {}).get("score"),
+                stats["opening"]["score"],
                 int(stats["evaluated_steps"]),
                 {key: value for key, value in values["training"].items() if key in _OF_IDENTITY},
             )
-        except (OSError, safetensors.SafetensorError, LookupError, TypeError, ValueError):
+        except (BadInput, LookupError, TypeError, ValueError):
             continue
     return None
 

@@ -46,7 +46,7 @@ class Records:
     def resume(self, checkpoint: Checkpoint) -> None:
         run = self._run
         with expecting_valid(checkpoint.path):
-            saved: State = {"callbacks": {}, "logged": {}} | (checkpoint.training or {})
+            saved = checkpoint.training or {}
             own = attach_segments(checkpoint.path.parent, saved["algorithm"])
             self._learner.policy.set_state(checkpoint.policy)
             with blaming_learner(run.config, "set_state"):
@@ -55,7 +55,7 @@ class Records:
                 part.set_state(saved[name])
             run.logged = {name: float(text) for name, text in saved["logged"].items()}
             marks = saved_marks(saved)
-            self._stretch = Stretch(**saved.get("stretch", {"steps": checkpoint.agent_steps}))
+            self._stretch = Stretch(**saved["stretch"])
         self._open_files(marks, checkpoint.config)
         self._directory.continue_from(checkpoint)
         self._best = self._directory.best_score()

@@ -5,9 +5,9 @@ import re
 import shutil
 
 import pytest
-from agent.training.signals import StopSignals
 
 from agent.config.resolve import Request
+from agent.signals import StopSignals
 from agent.training.trainer import train
 from tests.helpers import ROOT, command_here, latest, rows, train_here
 

@@ -11,9 +11,11 @@ from agent.storage.logs import (
     PROGRESS,
     RunLogs,
     marks_as_state,
+    read_rows,
     saved_marks,
     verify_logs,
 )
+from agent.storage.migrations import migrate_checkpoint
 from tests.helpers import events, rows, snapshot
 
 
@@ -26,6 +28,13 @@ def log(logs, step, **more):
     logs.write_progress({"total_timesteps": step, "loss": 0.25, **more})
 
 
+def without_checksums(state):
+    """The marks of a checkpoint of version 0.1."""
+    training = {"logs": state["logs"], "algorithm": {}, "tally": {}}
+    tree = {"config": {"num_timesteps": 9}, "agent_steps": 1, "policy": {}, "training": training}
+    return saved_marks(migrate_checkpoint(tree)["training"])
+
+
 @pytest.fixture(params=["checksums", "counts"])
 def marks(request, tmp_path):
     """Of logs that have a row before the checkpoint, and one after it."""
@@ -34,7 +43,7 @@ def marks(request, tmp_path):
     state = marks_as_state(logs.mark())
     log(logs, 2)
     logs.close()
-    return saved_marks(state if request.param == "checksums" else {"logs": state["logs"]})
+    return saved_marks(state) if request.param == "checksums" else without_checksums(state)
 
 
 @pytest.mark.parametrize(("cut", "zeros"), [(0, 0), (1, 0), (3, 0), (3, 20), (0, 20)])
@@ -66,7 +75,6 @@ CHANGES = {
     "index": lambda data: b"".join(b"0," + line for line in data.splitlines(keepends=True)),
     "note": lambda data: data + b"tried on Monday\n",
     "unfinished note": lambda data: data + b"tried on Monday",
-    "decimal steps": lambda data: data.replace(b"\n1,", b"\n1.0,").replace(b",1,0", b",1.0,0"),
     "wider row": lambda data: data + b"1,2,3,4,5,6\n",
     "shorter": lambda data: b"".join(data.splitlines(keepends=True)[:-2]),
 }
@@ -83,8 +91,9 @@ def test_a_changed_log_is_refused_and_no_log_is_touched(name, change, marks, tmp
 
 
 @pytest.mark.parametrize("marks", ["checksums"], indirect=True)
-def test_one_changed_digit_is_found(marks, tmp_path):
-    (tmp_path / MONITOR).write_text((tmp_path / MONITOR).read_text().replace("1.5,7", "9.5,7"))
+@pytest.mark.parametrize("changed", ["9.5,7", "1.5,7.0"])
+def test_one_changed_number_is_found(changed, marks, tmp_path):
+    (tmp_path / MONITOR).write_text((tmp_path / MONITOR).read_text().replace("1.5,7", changed))
     with pytest.raises(BadInput, match="its checksum differs"):
         opened(tmp_path, marks)
 
@@ -151,5 +160,15 @@ def test_no_number_that_a_run_writes_is_taken_for_a_change(tmp_path_factory, num
         logs.write_episodes([FinishedEpisode(number, 7, True)], 1, 0.0)
         logs.write_progress({"total_timesteps": 1, "loss": number})
     logs.close()
-    counts = saved_marks({"logs": marks_as_state(logs.mark())["logs"]})
+    counts = without_checksums(marks_as_state(logs.mark()))
     assert verify_logs(directory, counts) == logs.mark()
+
+
+def test_rows_are_read_whole_from_a_file_that_is_still_being_written(tmp_path):
+    path = tmp_path / PROGRESS
+    assert read_rows(path) == []
+    path.write_text("step,x,note\n1,5,a\n2,0.125,b\n3,7,c\n4,7")
+    assert read_rows(path, "x") == [{"x": 5}, {"x": 0.125}, {"x": 7}]
+    assert read_rows(path, "step", tail_bytes=12) == [{"step": 3}]
+    assert read_rows(path, "step", tail_bytes=12, growing=False) == [{"step": 3}, {"step": 4}]
+    assert read_rows(path) == []  # a note is not a number
