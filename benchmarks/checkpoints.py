@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from agent.config.resolve import Request, resolve
+from agent.config.resolve import resolve
 from agent.config.settings import Config
 from agent.signals import StopSignals
 from agent.training.records import Records
+from agent.training.starting import read_request
 from agent.training.trainer import train
 from benchmarks.harness import save_results
 
@@ -33,7 +34,7 @@ def measure(algorithm: str) -> dict[str, Any]:
         mock.patch.object(Records, "save", timed_save),
     ):
         flags = {"alg": algorithm, "log_path": run, "save_interval": 1, "stop_after": steps}
-        train(Request.of(flags), StopSignals())
+        train(read_request(flags), StopSignals())
         sizes = [path.stat().st_size for path in Path(run, "checkpoints").iterdir()]
     percent = round(100 * statistics.fmean(seconds) / Config.save_seconds, 2)
     return {

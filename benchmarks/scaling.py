@@ -16,7 +16,6 @@ from agent.config.learners import learner_of
 from agent.config.resolve import resolve
 from agent.display.spectators import SpectatorGroup
 from agent.experience.ray.pool import RayPool
-from agent.training.samplers import start_envs
 from benchmarks.cluster import ON_LOOPBACK, free_address, ray_node
 from benchmarks.harness import save_results
 
@@ -70,7 +69,9 @@ def measure(flags: dict[str, Any]) -> dict[str, float]:
     config, spaces = resolve(flags)
     meter, iterations, threads = Meter(), 0, ThreadPool(ACTORS)
     with contextlib.ExitStack() as resources:
-        make_sampler = start_envs(config, spaces, resources)
+        make_sampler = learner_of(config).runtime.start_envs(
+            config, spaces, resources, config.ray_workers
+        )
         learner = learner_of(config)(config, spaces, threads)
         sampler = make_sampler(learner.policy, threads, SpectatorGroup())
         for _ in range(20 if config.alg == "acktr" else 1):  # past its early decompositions

@@ -19,13 +19,13 @@ import psutil
 from agent.backend.lazy import start_tensorflow
 from agent.backend.threads import ThreadPool
 from agent.config.files import read_preset
-from agent.config.resolve import Request
 from agent.experience.sampler import LocalSampler
 from agent.kernels import passes, stem
 from agent.networks import stem as bridge
 from agent.signals import StopSignals
 from agent.training.callbacks import Callback
 from agent.training.run import Run
+from agent.training.starting import read_request
 from agent.training.trainer import train
 from benchmarks.harness import save_results
 
@@ -79,7 +79,7 @@ def shares(preset: str, groups: int) -> dict[str, float]:
         flags |= {"log_path": stack.enter_context(tempfile.TemporaryDirectory())}
         if overlaps := read_preset(preset).get("play_while_learning"):
             flags["play_while_learning"] = False  # or its pair of jobs would count as groups
-        train(Request.of(flags), StopSignals(), [meter])
+        train(read_request(flags), StopSignals(), [meter])
     spent = {name: last - meter.readings[0][name] for name, last in meter.readings[-1].items()}
     total, serial = spent["own"] + spent["games"], spent["own"] - spent["groups"]
     gil = spent["own"] - spent["graphs"] + spent["called back"] - spent["kernels"]

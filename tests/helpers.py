@@ -12,10 +12,11 @@ from agent.backend.threads import ThreadPool
 from agent.cli.main import main
 from agent.config.files import parse_settings
 from agent.config.learners import learner_of
-from agent.config.resolve import Request, resolve
+from agent.config.resolve import resolve
 from agent.processes import STOP_SIGNALS
 from agent.signals import StopSignals
 from agent.storage.checkpoint import find_checkpoint
+from agent.training.starting import read_request
 from agent.training.trainer import train
 
 ROOT = Path(__file__).parent.parent
@@ -28,7 +29,7 @@ def configure(**settings):
 
 
 def request(config=None, **settings):
-    return Request.of(parse_settings(settings, "test"), config)
+    return read_request(parse_settings(settings, "test"), config)
 
 
 def learner_for(threads=1, **settings):

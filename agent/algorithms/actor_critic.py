@@ -46,12 +46,6 @@ class ActorCriticSettings(OptimizerSettings, AdvantageSettings):
     # fmt: on
 
     @property
-    def heads(self) -> Heads:
-        if self.value_head == "scalar":
-            return actor_critic
-        return functools.partial(actor_critic, bins=value_bins(self.value_bins, self.value_range))
-
-    @property
     def standard_value_errors(self) -> bool:
         return self.standardize_values and self.value_head == "scalar"
 
@@ -71,6 +65,14 @@ class ActorCritic(RolloutLearner):
     """A subclass gives the loss, and says in `learn` how many steps to take on it."""
 
     config: ActorCriticSettings
+
+    @staticmethod
+    def standard_heads(config: Any) -> Heads:
+        if config.value_head == "scalar":
+            return actor_critic
+        return functools.partial(
+            actor_critic, bins=value_bins(config.value_bins, config.value_range)
+        )
 
     def setup(self) -> None:
         self.updater = Updater(self.network, self.loss, build_optimizer(self.config, self.network))

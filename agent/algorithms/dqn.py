@@ -57,15 +57,6 @@ class DQNSettings(ReplaySettings):
         spare_thread = self.atari and self.kernels and not self.ram and not self.overlaps
         return max(self.group_count, min(self.threads or 1, 2) if spare_thread else 1)
 
-    @property
-    def heads(self) -> Heads:
-        widths = re.sub(r"^[\[(]|[\])]$|,", " ", (self.hiddens or "").strip()).split()
-        if len(widths) > 100 or not all(re.fullmatch(r"[1-9]\d{0,4}", each) for each in widths):
-            raise BadInput(
-                f"hiddens = {self.hiddens!r:.60}: expected widths such as 256 or [256,256]."
-            )
-        return functools.partial(action_values, dueling=self.dueling, hiddens=[*map(int, widths)])
-
     def beta(self, progress: float) -> float:
         duration = (self.prioritized_replay_beta_iters or self.num_timesteps) / self.num_timesteps
         return 1 - InverseLinearTimeDecay(1 - self.prioritized_replay_beta0, duration)(progress)
@@ -89,10 +80,20 @@ class DQN(ReplayLearner):
     Settings: TypeAlias = DQNSettings
     config: DQNSettings
 
+    @staticmethod
+    def standard_heads(config: Any) -> Heads:
+        widths = re.sub(r"^[\[(]|[\])]$|,", " ", (config.hiddens or "").strip()).split()
+        if len(widths) > 100 or not all(re.fullmatch(r"[1-9]\d{0,4}", each) for each in widths):
+            raise BadInput(
+                f"hiddens = {config.hiddens!r:.60}: expected widths such as 256 or [256,256]."
+            )
+        return functools.partial(action_values, dueling=config.dueling, hiddens=[*map(int, widths)])
+
     @classmethod
-    def large_parts(cls, config: Any, spaces: Spaces) -> dict[str, int]:
-        priorities = config.buffer_size * _BYTES_A_PRIORITY * config.prioritized_replay
-        return {"replay": super().large_parts(config, spaces)["replay"] + priorities}
+    def memory_needs(cls, config: Any, spaces: Spaces) -> dict[str, int]:
+        needs = super().memory_needs(config, spaces)
+        needs["replay"] += config.buffer_size * _BYTES_A_PRIORITY * config.prioritized_replay
+        return needs
 
     def setup(self) -> None:
         super().setup()

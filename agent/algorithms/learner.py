@@ -1,8 +1,9 @@
 """The base classes of the learners, a user's own among them."""
 
+import dataclasses
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,8 +11,16 @@ import numpy as np
 from agent.algorithms.attributes import restore_attributes, save_attributes
 from agent.algorithms.divergence import divergence, sampled_envs
 from agent.algorithms.optimizers import check_optimizer, optimizer_memory
+from agent.algorithms.runtime import Runtime
+from agent.algorithms.torso_choice import (
+    explaining_mistakes,
+    suitable_network,
+    torso_keywords,
+    torso_of,
+)
 from agent.backend.stopwatch import Phase, timed
 from agent.backend.threads import ThreadPool
+from agent.config.learners import ALGORITHMS, find_learner
 from agent.config.settings import Config
 from agent.errors import BadInput
 from agent.experience.rollout import Rollout
@@ -26,7 +35,7 @@ from agent.interfaces import (
 )
 from agent.networks.builder import Builder, Features
 from agent.networks.graph import Graph
-from agent.networks.heads import further_graph, main_graph
+from agent.networks.heads import Heads, actor_critic, further_graph, main_graph
 from agent.networks.network import Network
 from agent.networks.policy import NetworkPolicy
 from agent.ops.rewards import RewardScale
@@ -48,6 +57,7 @@ class Learner:
     """
 
     Settings: ClassVar[type[Config]] = Config
+    runtime: ClassVar[Runtime] = Runtime()
 
     def __init__(self, config: Any, spaces: Spaces, pool: ThreadPool | None = None) -> None:
         self.config, self.spaces = config, spaces
@@ -55,6 +65,11 @@ class Learner:
         self.random = generator(config.seed, Stream.OBJECTIVE)  # a new one in each iteration
         self.policy = self.build_policy(config, spaces, pool)
         self.setup()
+
+    @staticmethod
+    def standard_heads(config: Any) -> Heads:
+        """The outputs that this kind of learner needs on the torso."""
+        return actor_critic
 
     @staticmethod
     def add_heads(nn: Builder, features: Features, config: Any) -> None:
@@ -66,8 +81,26 @@ class Learner:
             with blaming_if_plugin(config.alg):
                 cls.add_heads(nn, features, config)
 
-        with config.explaining_mistakes(spaces):
-            return main_graph(config.torso, config.heads, add_heads, spaces, config.separate_value)
+        sharing = config.value_network if config.offers("value_network") else "shared"
+        separate_value = None if sharing is None else sharing == "copy"  # None: the torso decides
+        with explaining_mistakes(config, spaces):
+            torso, heads = torso_of(config), cls.standard_heads(config)
+            return main_graph(torso, heads, add_heads, spaces, separate_value)
+
+    @classmethod
+    def fit_network(cls, config: Any, spaces: Spaces, typed: Collection[str] = ()) -> Any:
+        """The last step of resolving: suit the default network to the observations.
+
+        It also unsets the network settings that change nothing, so that equal runs compare equal.
+        """
+        if config.has_default("network"):
+            config = dataclasses.replace(config, network=suitable_network(config.network, spaces))
+        config = dataclasses.replace(config, **torso_keywords(config, typed))
+        if not config.value_network:
+            return config
+        unset = dataclasses.replace(config, value_network=None)
+        same = cls.build_graph(unset, spaces).weights == cls.build_graph(config, spaces).weights
+        return unset if same else config
 
     @staticmethod
     def network_class(config: Any) -> Callable[..., Network]:
@@ -77,7 +110,7 @@ class Learner:
     @classmethod
     def build_network(cls, config: Any, spaces: Spaces) -> Network:
         graph = cls.build_graph(config, spaces)
-        with config.explaining_mistakes(spaces):
+        with explaining_mistakes(config, spaces):
             return cls.network_class(config)(
                 graph,
                 spaces,
@@ -107,7 +140,19 @@ class Learner:
         """Raise `BadInput` if it cannot train this network with these settings."""
         config.check(spaces)
         graph, frozen = cls.build_graph(config, spaces), set(split_list(config.freeze))
+        if graph.memory_sizes and not config.recurrent:
+            able = " or ".join(alg for alg in ALGORITHMS if find_learner(alg).Settings.recurrent)
+            raise BadInput(
+                f"{config.alg} cannot train the recurrent network {config.network}: "
+                f"use --alg {able} with it, or a feed-forward network."
+            )
         check_optimizer(config, graph)
+        if graph.weight_count > config.max_weights:
+            raise BadInput(
+                f"network {config.network} would have {graph.weight_count:,} weights on these "
+                f"observations; the limit is {config.max_weights:,}. "
+                "Lower frame_size, or choose a smaller network."
+            )
         layers = dict.fromkeys(name.partition("/")[0] for name in graph.weights)
         if not frozen < layers.keys():
             fault = f"has no layer {min(frozen - layers.keys())}" if frozen - layers.keys() else ""
@@ -117,19 +162,15 @@ class Learner:
             )
 
     @classmethod
-    def working_memory(cls, config: Any, spaces: Spaces) -> int:
-        """A rough estimate, in bytes, of what grows with the settings."""
+    def memory_needs(cls, config: Any, spaces: Spaces) -> dict[str, int]:
+        """A rough estimate in bytes: "training", and large parts such as "replay" by name."""
         graph, observation = cls.build_graph(config, spaces), math.prod(spaces.observation_shape)
         rollout = config.num_env * (config.nsteps + 1) * observation
         total = 3 * rollout * spaces.observation_dtype.itemsize
         total += 4 * config.update_size * (observation + 3 * graph.activation_count)
         total += 4 * graph.weight_count * (6 + config.group_count)
-        return int(total + _BYTES_AN_EMULATOR * config.num_env * config.atari)
-
-    @classmethod
-    def large_parts(cls, config: Any, spaces: Spaces) -> dict[str, int]:
-        """The bytes of what else it holds, by name, such as replay."""
-        return optimizer_memory(config, cls.build_graph(config, spaces))
+        total += _BYTES_AN_EMULATOR * config.num_env * config.atari
+        return {"training": int(total)} | optimizer_memory(config, graph)
 
     def setup(self) -> None:
         """Make the parts. A resumed run gets their saved state afterwards."""

@@ -36,7 +36,7 @@ class OptimizerSettings(Config):
     optimizer: str = optimizer_setting("rmsprop", "adam", "kfac")
     max_grad_norm: float = setting(0.5, "limit of the gradient's global norm", 1e-12, 1e12, when=_FIRST_ORDER)
     epsilon: float = setting(1e-5, "RMSProp's or Adam's epsilon", 1e-20, 1, when=_FIRST_ORDER)
-    policy_lr_factor: float = setting(1.0, "the policy's head learns at this multiple of lr", 0, 1000, when=_FIRST_ORDER, only=("critic",))
+    policy_lr_factor: float = setting(1.0, "the policy's head learns at this multiple of lr", 0, 1000, when=_FIRST_ORDER)
     decoupled_weight_decay: float | None = setting(None, "each step shrinks every kernel by lr times this, as in AdamW", 0, 1000, when=_FIRST_ORDER)
     alpha: float = setting(0.99, "RMSProp's decay", 0, 1, when=_RMSPROP)
     soap: bool = setting(False, "run Adam in the eigenbasis of each layer's gradients", when=_ADAM)

@@ -35,28 +35,29 @@ class QLambdaSettings(ReplaySettings):
     model = "tilted_q_network"
 
     alg: str = "q_lambda"
-    q_lambda: bool = True
 
     lam: float = setting(0.8, "lambda of the returns", 0, 1)
     replay_ratio: int = setting(3, "sequences of nsteps from replay for each fresh one", 0, 1000)
     value_bins: int = setting(101, *BINS, shapes=True)
     value_range: float = setting(100.0, *RANGE, shapes=True)
 
-    @property
-    def heads(self) -> Heads:
-        bins = value_bins(self.value_bins, self.value_range)
-        return functools.partial(tilted_action_values, bins=bins)
-
 
 class QLambda(ReplayLearner):
     Settings: TypeAlias = QLambdaSettings
     config: QLambdaSettings
 
+    @staticmethod
+    def standard_heads(config: Any) -> Heads:
+        bins = value_bins(config.value_bins, config.value_range)
+        return functools.partial(tilted_action_values, bins=bins)
+
     @classmethod
-    def working_memory(cls, config: Any, spaces: Spaces) -> int:
+    def memory_needs(cls, config: Any, spaces: Spaces) -> dict[str, int]:
         observation = math.prod(spaces.observation_shape) * spaces.observation_dtype.itemsize
         drawn: int = (1 + config.replay_ratio) * config.num_env * (config.nsteps + 1)
-        return super().working_memory(config, spaces) + drawn * observation
+        needs = super().memory_needs(config, spaces)
+        needs["training"] += drawn * observation
+        return needs
 
     @classmethod
     def build_network(cls, config: Any, spaces: Spaces) -> Network:

@@ -35,7 +35,6 @@ class ReplaySettings(OptimizerSettings):
     log_interval: int = 1000
 
     # fmt: off
-    q_lambda: bool = setting(False, "with --alg dqn, the same as --alg q_lambda")
     buffer_size: int = setting(10_000, "steps that replay holds", 1, 10**9)
     learning_starts: int = setting(10_000, "steps before the first update", 0, 10**12)
     batch_size: int = setting(32, "transitions in an update", 1, 65_536)
@@ -79,11 +78,6 @@ class ReplaySettings(OptimizerSettings):
         }
 
     def check(self, spaces: Spaces) -> None:
-        if self.q_lambda != type(self).q_lambda:
-            base = "QLambda" if self.q_lambda else "DQN"
-            raise BadInput(
-                f"with q_lambda {str(self.q_lambda).lower()}, {self.alg} must subclass {base}."
-            )
         if self.buffer_size < (least := self.num_env * (self.frame_stack + self.window + 1)):
             raise BadInput(
                 f"buffer_size must be at least {least:,}, to hold {self.window + 1} observations of each game."
@@ -94,10 +88,10 @@ class ReplayLearner(RolloutLearner):
     config: ReplaySettings
 
     @classmethod
-    def large_parts(cls, config: Any, spaces: Spaces) -> dict[str, int]:
+    def memory_needs(cls, config: Any, spaces: Spaces) -> dict[str, int]:
         """A step is one frame, and 11 bytes for its action, reward and flags."""
         frame = math.prod(spaces.stored_shape) * spaces.observation_dtype.itemsize
-        return {"replay": config.buffer_size * (frame + 11)}
+        return super().memory_needs(config, spaces) | {"replay": config.buffer_size * (frame + 11)}
 
     def setup(self) -> None:
         config = self.config

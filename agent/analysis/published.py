@@ -18,7 +18,7 @@ import numpy as np
 from agent.analysis.curves import Curve
 from agent.analysis.logs import Run
 from agent.analysis.readers.configs import VARIANT
-from agent.config.protocols import PROTOCOLS
+from agent.config.game import PROTOCOLS
 
 DOPAMINE_AGENTS = ("DQN", "Rainbow", "IQN")
 # The rules that a run must share with Dopamine's. The report names the others, which may differ.

@@ -12,11 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from agent.config.files import parse_settings
-from agent.config.resolve import Request
 from agent.errors import BadInput, RunFailure
 from agent.processes import spawn
 from agent.signals import KeyboardSignals
-from agent.training.starting import run_path
+from agent.training.starting import read_request, run_path
 
 PathLike = str | os.PathLike[str]
 
@@ -25,7 +24,7 @@ def train(config: PathLike | None = None, **settings: Any) -> Path:
     """Train, or resume, with a TOML file and any of `train`'s flags. Returns the run directory."""
     file = Path(config).expanduser() if config else None
     given = {name: str(value) for name, value in settings.items() if value is not None}
-    directory = run_path(Request.of(parse_settings(given, "train()"), file))
+    directory = run_path(read_request(parse_settings(given, "train()"), file))
     _run("train", given | {"config": file, "log_path": directory})
     return directory
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from agent.api.learning import Result
 from agent.api.parts import part_names
 from agent.api.policies import Agent
-from agent.config.evaluation import evaluation_settings
 from agent.config.files import parse_settings
+from agent.config.game import evaluation_settings
 from agent.errors import BadInput
 from agent.messages import warn
 from agent.playing.transfer import check_one_game, for_own_game

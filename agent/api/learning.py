@@ -16,7 +16,6 @@ from agent.api.policies import Agent
 from agent.backend.stopwatch import timed
 from agent.cli.train import outcome
 from agent.config.files import parse_settings
-from agent.config.resolve import Request
 from agent.display.summaries import profile
 from agent.display.terminal import say
 from agent.errors import BadInput
@@ -27,6 +26,7 @@ from agent.storage.checkpoint import find_checkpoint
 from agent.storage.logs import PROGRESS, read_rows
 from agent.training.continuation import named_plugins
 from agent.training.run import Run
+from agent.training.starting import read_request
 from agent.training.trainer import train
 
 
@@ -80,7 +80,7 @@ def learn(
         raise BadInput("callback takes names: give objects as callbacks=[...].")
     given = {name: str(value) for name, value in settings.items() if value is not None}
     file = Path(config).expanduser() if config else None
-    request = Request.of(parse_settings(given, "learn()"), file)
+    request = read_request(parse_settings(given, "learn()"), file)
     if request.typed.get("play") or request.typed.get("evaluate"):
         raise BadInput(
             "play and evaluate belong to the command: call result.evaluate() afterwards."

@@ -1,6 +1,5 @@
 """A trained agent, to act with."""
 
-import contextlib
 import os
 import threading
 from collections.abc import Mapping
@@ -9,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agent.api.parts import NamedParts, part_names
-from agent.backend.lazy import import_tensorflow, tf
+from agent.config.learners import learner_of
 from agent.errors import BadInput
 from agent.messages import warn
 from agent.playing import loading as backend
@@ -41,7 +40,8 @@ class Agent:
         self.game, self.agent_steps = checkpoint.config.game_title, checkpoint.agent_steps
         self.action_names, self.observation_shape = spaces.action_names, spaces.observation_shape
         self._random = np.random.default_rng(seed)
-        with self._on_the_cpu():
+        self._runtime = learner_of(checkpoint.config).runtime
+        with self._runtime.on_the_cpu():
             policy = backend.load_policy(checkpoint)
             policy.shows_heads = True
             self._policy, self._acting = policy.snapshot(), threading.Lock()
@@ -53,20 +53,13 @@ class Agent:
         batch = self._checked_observations(np.asarray(observations))
         memory, first = self._checked_memory(memory, len(batch)), np.zeros(len(batch), bool)
         draws = None if greedy else self._random.random(len(batch))
-        with self._acting, self._on_the_cpu():
+        with self._acting, self._runtime.on_the_cpu():
             decision = self._policy.act(batch, memory, first, draws)
         actions = decision.actions + self._checkpoint.spaces.first_action
         choice = Choice(actions, np.exp(decision.log_policy), decision.values, decision.memory)
         choice.heads = dict(decision.heads)
         choice.features = choice.heads.pop("features")
         return choice
-
-    def _on_the_cpu(self) -> contextlib.AbstractContextManager[object]:
-        """The caller's TensorFlow is not set up in any way, and any GPU stays the caller's."""
-        if not self._checkpoint.config.unrolls:
-            return contextlib.nullcontext()
-        import_tensorflow()
-        return tf.device("/CPU:0")
 
     def _checked_observations(self, batch: np.ndarray) -> np.ndarray:
         dtype = self._checkpoint.spaces.observation_dtype

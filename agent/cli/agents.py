@@ -4,9 +4,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from agent.config.evaluation import evaluation_settings
-from agent.config.game import MAX_FRAMES
-from agent.config.protocols import PROTOCOLS
+from agent.config.game import MAX_FRAMES, PROTOCOLS, evaluation_settings
 from agent.config.resolve import resolve
 from agent.config.schema import setting, settings_of
 from agent.config.settings import MAX_SEED, Config

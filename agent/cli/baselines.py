@@ -38,7 +38,7 @@ def _help(harmless: tuple[str, ...] | None, advice: str) -> str:
 
 
 FLAGS = {
-    name: Setting(_help(*rule), name=name, only=("baselines' command lines",))
+    name: Setting(_help(*rule), name=name, heading="for baselines' command lines")
     for name, rule in _FLAGS.items()
 }
 

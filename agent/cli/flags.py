@@ -7,10 +7,9 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
-from agent.config.learners import ALGORITHMS, learners_using, settings_for
+from agent.config.learners import settings_for
 from agent.config.resolve import load_plugins
 from agent.config.schema import TRUTH, Setting
-from agent.config.settings import GAME_TRAITS
 from agent.errors import BadInput, suggestion
 
 
@@ -99,7 +98,7 @@ def _read_flag(
 def _describe(parser: Parser, settings: Mapping[str, Setting]) -> None:
     groups: dict[str, Any] = {}
     for name, declared in settings.items():
-        heading = _heading(name, declared)
+        heading = declared.heading
         if heading not in groups:
             groups[heading] = parser.add_argument_group(heading)
         switch: dict[str, Any] = {"nargs": "?"} if declared.kind is bool else {}
@@ -107,18 +106,6 @@ def _describe(parser: Parser, settings: Mapping[str, Setting]) -> None:
         groups[heading].add_argument(
             f"--{name}", metavar=placeholder, help=_help(declared), **switch
         )
-
-
-def _heading(name: str, declared: Setting) -> str:
-    """Whom a setting is for."""
-    if declared.when and name in settings_for():
-        other, values = next(iter(declared.when.items()))
-        return f"with --{other} {' or '.join(str(value).lower() for value in values)}"
-    built_in = settings_for().get(name) == declared
-    users = learners_using(name) if built_in else list(declared.only)
-    learners = [] if len(users) in (0, len(ALGORITHMS)) else [", ".join(users)]
-    games = [GAME_TRAITS[trait] for trait in declared.only if built_in and trait in GAME_TRAITS]
-    return f"for {' on '.join(learners + games)}" if learners or games else "settings"
 
 
 def _help(declared: Setting) -> str:

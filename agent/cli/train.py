@@ -17,7 +17,6 @@ from agent.backend.stopwatch import timed
 from agent.cli import baselines, evaluate
 from agent.cli.flags import Parser, parse_flags, training_settings
 from agent.config.files import preset_names
-from agent.config.resolve import Request
 from agent.config.schema import Setting
 from agent.config.settings import Config
 from agent.display.summaries import count, profile
@@ -27,7 +26,7 @@ from agent.streams import forgive_closed_streams
 from agent.training.callbacks.progress import standing
 from agent.training.continuation import named_plugins
 from agent.training.run import Run, StopReason
-from agent.training.starting import new_run
+from agent.training.starting import new_run, read_request
 from agent.training.trainer import train
 
 CONFIG_FILE = Setting("a TOML file whose keys are these flags' names", name="config", path=True)
@@ -80,7 +79,7 @@ def run(arguments: Sequence[str]) -> int:
     signals = StopSignals()
     signals.install()
     file, dry_run = flags.pop("config", None), flags.pop("dry_run", False)
-    request = Request.of(flags, Path(file) if file else None)
+    request = read_request(flags, Path(file) if file else None)
     typed = request.typed
     if dry_run:
         from agent.study.dry_run import dry_run_of_train

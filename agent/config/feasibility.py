@@ -1,46 +1,31 @@
-"""Refusing, before any work, settings that are each in range but impossible together."""
+"""Refusing, before any work starts, settings that are valid one by one but impossible together."""
+
+import importlib.util
 
 from agent import plugins
-from agent.config.learners import ALGORITHMS, find_learner, graph_of, learner_of
+from agent.config.learners import learner_of
 from agent.config.settings import Config
-from agent.config.trackers import tracker_names
-from agent.errors import BadInput
+from agent.errors import BadInput, suggestion
 from agent.machine import usable_memory
 from envs.names import title
-from envs.protocol import Spaces
+from envs.protocol import Spaces, split_list
 from envs.scores import without_human_score
 
 MAX_ROLLOUT_STEPS = 1 << 20
 MAX_KEPT = 10_000
-_GIGABYTE = 1e9
+TRACKERS = ("mlflow", "wandb")  # each is also the name of its module and of its pip extra
 _SIZES = ("buffer_size", "batch_size", "num_env", "nsteps", "frame_size", "directions")
 
 
 def memory_bytes(config: Config, spaces: Spaces) -> int:
-    """A rough estimate of what grows with the settings."""
-    learner = learner_of(config)
-    parts = learner.large_parts(config, spaces)
-    return int(learner.working_memory(config, spaces) + sum(parts.values()))
-
-
-def check_network(config: Config, spaces: Spaces) -> None:
-    if (weights := graph_of(config, spaces).weight_count) > config.max_weights:
-        raise BadInput(
-            f"network {config.network} would have {weights:,} weights on these observations; "
-            f"the limit is {config.max_weights:,}. Lower frame_size, or choose a smaller network."
-        )
+    """The total of the learner's own estimate. It leaves out Python and TensorFlow themselves."""
+    return sum(learner_of(config).memory_needs(config, spaces).values())
 
 
 def check_training(config: Config, spaces: Spaces) -> None:
     if config.num_timesteps == 0:
         raise BadInput(
             "num_timesteps must be at least 1, except to --play the agent of --load_path."
-        )
-    if not config.recurrent and graph_of(config, spaces).memory_sizes:
-        able = " or ".join(alg for alg in ALGORITHMS if find_learner(alg).Settings.recurrent)
-        raise BadInput(
-            f"{config.alg} cannot train the recurrent network {config.network}: "
-            f"use --alg {able} with it, or a feed-forward network."
         )
     if games := len(spaces.own_actions):
         if not config.several_games:
@@ -57,30 +42,38 @@ def check_training(config: Config, spaces: Spaces) -> None:
     if config.step_limit and config.step_limit < config.envs_at_once:
         raise BadInput(
             f"atari100k allows no step past num_timesteps ({config.step_limit:,}), which is too "
-            f"few for the {config.envs_at_once:,} games that are played at once."
+            f"few for the {config.envs_at_once:,} environments that run at once."
         )
     if config.keep_every and config.num_timesteps > MAX_KEPT * config.keep_every:
         raise BadInput(f"a run keeps at most {MAX_KEPT:,} agents: raise keep_every.")
     with plugins.blaming_if_plugin(config.alg):
         learner_of(config).check_settings(config, spaces)
-    check_network(config, spaces)
-    _check_ray(config)
+    if config.ray_workers and not config.ray_address:
+        raise BadInput("ray_workers needs --ray_address.")
+    if config.ray_address and config.save_video_interval:
+        raise BadInput("save_video_interval cannot record on Ray: use evaluate --video.")
     tracker_names(config.track)
     if (batch := config.num_env * config.nsteps) > MAX_ROLLOUT_STEPS:
         raise BadInput(f"num_env x nsteps is {batch:,}; the limit is {MAX_ROLLOUT_STEPS:,}.")
     needed, usable = memory_bytes(config, spaces), usable_memory()
     if needed > usable:
         raise BadInput(
-            f"these settings need about {needed / _GIGABYTE:.1f} GB of memory and the limit here "
-            f"is {usable / _GIGABYTE:.1f} GB. "
+            f"these settings need about {needed / 1e9:.1f} GB of memory and the limit here "
+            f"is {usable / 1e9:.1f} GB. "
             f"Lower {' or '.join(name for name in _SIZES if config.uses(name, spaces.pixels))}."
         )
 
 
-def _check_ray(config: Config) -> None:
-    if config.ray_workers and not config.ray_address:
-        raise BadInput("ray_workers needs --ray_address.")
-    if config.ray_address and config.save_video_interval:
-        raise BadInput(
-            "save_video_interval cannot record games that run on Ray: use evaluate --video."
-        )
+def tracker_names(track: str | None) -> list[str]:
+    """The trackers that `--track` lists. Refuses one that is unknown or not installed."""
+    names = list(dict.fromkeys(name.lower() for name in split_list(track)))
+    for name in names:
+        if name not in TRACKERS:
+            raise BadInput(
+                f"track takes {' or '.join(TRACKERS)}, or both with a comma, not {name!r}."
+                f"{suggestion(name, TRACKERS)} TensorBoard's events are always written."
+            )
+        spec = importlib.util.find_spec(name)
+        if not spec or not spec.origin:  # a folder of logs named wandb has a spec, but no origin
+            raise BadInput(f'--track {name} needs the extra `{name}`: pip install ".[{name}]"')
+    return names

@@ -1,4 +1,4 @@
-"""Reading and writing TOML files of settings, presets among them."""
+"""Reading settings from TOML files: a user's --config file, and our presets."""
 
 import io
 import json
@@ -18,7 +18,7 @@ MAX_FILE_BYTES = 1 << 20
 _PRESETS = Path(__file__).parent.parent / "presets"
 # What word processors and web pages put in place of plain quotes and spaces.
 _TYPOGRAPHY = str.maketrans("\u201c\u201d\u2018\u2019\u00a0\u2212", "\"\"'' -", "\u200b\ufeff\x1a")
-_STRING = r""""(?:\\.|[^"\\\n])*"|'[^'\n]*'|#.*"""  # or a comment
+_STRING_OR_COMMENT = r""""(?:\\.|[^"\\\n])*"|'[^'\n]*'|#.*"""
 
 
 def parse_settings(
@@ -26,7 +26,8 @@ def parse_settings(
 ) -> dict[str, Any]:
     """Check names and values. A name may be in any letter case, with hyphens or underscores.
 
-    Without `settings`, the values are a user's own word, and their learner is loaded for its own.
+    Leave `settings` out only for values that the user passed directly: a plug-in that their `alg`
+    names is then imported, to learn its settings.
     """
     settings, parsed = settings or settings_for([str(values.get("alg", ""))]), {}
     for key, value in values.items():
@@ -45,7 +46,7 @@ def parse_settings(
 
 
 def read_settings(path: Path, alg: str = "") -> dict[str, Any]:
-    """`alg` is a learner that the user has named, whose own settings the file may hold."""
+    """`alg` is the value of --alg. If that is a plug-in, the file may hold its settings too."""
     values, declared = read_toml(path), settings_for()
     texts = {keyword(key): value for key, value in values.items() if isinstance(value, str)}
     parts = {key: text for key, text in texts.items() if key in declared and declared[key].plugins}
@@ -62,22 +63,14 @@ def read_toml(path: Path) -> dict[str, Any]:
     if len(data) > MAX_FILE_BYTES:
         raise BadInput(f"{path} is larger than 1 MB, the limit for a file of settings.")
     text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), "replace").read()
-    # An accent in a comment is harmless in any encoding; in a value it would be a guess.
+    # A byte that is not UTF-8 is harmless in a comment, but would corrupt a value.
     if re.search("\0|^[^#\n]*\ufffd", text, re.MULTILINE):
         raise BadInput(f"{path} is not UTF-8 text: save it as UTF-8.")
     if not text.strip():
         raise BadInput(f"{path} is empty.")
-    return _parse_toml(_as_meant(text), path)
-
-
-def _as_meant(text: str) -> str:
-    """Without what Markdown, a word processor or Python's True and False bring. Strings stay."""
+    # Text pasted from a web page brings a code fence, curly quotes and no-break spaces.
     text = re.sub(r"^```\w*[ \t]*$", "", text, flags=re.MULTILINE)
-    text = re.sub(rf"({_STRING})|.", lambda m: m[1] or m[0].translate(_TYPOGRAPHY), text)
-    return re.sub(rf"({_STRING})|\b(?i:true|false)\b", lambda m: m[1] or m[0].lower(), text)
-
-
-def _parse_toml(text: str, path: Path) -> dict[str, Any]:
+    text = re.sub(rf"({_STRING_OR_COMMENT})|.", lambda m: m[1] or m[0].translate(_TYPOGRAPHY), text)
     try:
         return tomllib.loads(text, parse_float=Decimal)  # so that 100.000 can be told from 100
     except (ValueError, ArithmeticError, RecursionError) as error:
@@ -85,7 +78,7 @@ def _parse_toml(text: str, path: Path) -> dict[str, Any]:
         line = text.split("\n")[int(place[1]) - 1 if place else -1].strip()[:80]
         raise BadInput(
             f"{path} is not valid TOML: {str(error)[:100]}: {line!r}.\n"
-            'Write one setting a line, such as env = "Pong" or lr = 0.0007.'
+            'Write one setting a line, such as env = "Pong", lr = 0.0007 or color = true.'
         ) from None
 
 
@@ -94,7 +87,7 @@ def preset_names() -> list[str]:
 
 
 def read_preset(name: str) -> dict[str, Any]:
-    """One of ours, or under a learner's name its published settings."""
+    """A file of agent/presets, or, if `name` is a learner, that learner's published settings."""
     names = preset_names()
     if name not in names:
         raise BadInput(

@@ -1,15 +1,14 @@
-"""The settings that say which game is played, under which protocol, and what the agent sees."""
+"""The settings that say what is played, under which protocol, and what the agent sees."""
 # ruff: noqa: E501
 
 import dataclasses
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from agent import plugins
-from agent.config.protocols import PROTOCOLS
-from agent.config.schema import keyword, setting
+from agent.config.schema import keyword, setting, settings_of
 from agent.errors import BadInput
 from envs import names
 from envs.making import describe
@@ -18,34 +17,62 @@ from envs.protocol import LAYOUTS, MAX_STACK, GameSpec, Spaces, split_list
 MAX_FRAMES = 10_000_000
 MAX_LIST = 64
 REWARD_SHORTHANDS = {"clip_rewards": "sign", "root_rewards": "root"}
-_ATARI, _PIXELS, _ROLLOUTS = ("atari",), ("pixels",), ("rollouts",)
+_ATARI, _PIXELS = ("atari",), ("pixels",)
+
+_BASELINES = {
+    "sticky": 0.0,
+    "noop_max": 30,
+    "fire_reset": True,
+    "terminal_on_life_loss": True,
+    "full_action_space": False,
+    "frame_skip": 4,
+    "max_frames": 108_000,
+}
+_DOPAMINE = _BASELINES | {
+    "sticky": 0.25,
+    "noop_max": 0,
+    "fire_reset": False,
+    "terminal_on_life_loss": False,
+}
+
+PROTOCOLS: dict[str, dict[str, Any]] = {
+    "baselines": _BASELINES,
+    # Machado et al., "Revisiting the Arcade Learning Environment" (2018).
+    "machado": _DOPAMINE | {"full_action_space": True, "frame_skip": 5, "max_frames": 18_000},
+    # google/dopamine: its dqn.gin, and for Atari 100k its labs/atari_100k.
+    "dopamine": _DOPAMINE,
+    "atari100k": _BASELINES | {"fire_reset": False, "num_timesteps": 100_000},
+}
 
 
 @dataclass(frozen=True)
 class GameSettings:
+    # How a Gymnasium observation is read unless the user chooses. None decides by its shape.
+    default_layout: ClassVar[str | None] = None
+
     # fmt: off
     env: str = setting("pong", "an Atari game in any usual spelling, several as A+B for one agent, a Gymnasium id, or module:function")
-    protocol: str | None = setting(None, "a published protocol; single settings override it", choices=tuple(PROTOCOLS), only=_ATARI)
+    protocol: str | None = setting(None, "a published protocol; a setting that you give as well overrides it", choices=tuple(PROTOCOLS), only=_ATARI)
     mode: int | None = setting(None, "one of the game's modes, as ALE numbers them", 0, 1000, only=_ATARI)
     difficulty: int | None = setting(None, "one of the game's difficulties, as ALE numbers them", 0, 1000, only=_ATARI)
     sticky: float = setting(GameSpec.sticky, "chance that a frame repeats the last action; v0 and v5 ids give 0.25", 0, 1, only=_ATARI)
-    noop_max: int = setting(GameSpec.noop_max, "a game starts with 1 to this many no-op frames", 0, 1000, only=_ATARI)
+    noop_max: int = setting(GameSpec.noop_max, "an episode starts with 1 to this many no-op frames", 0, 1000, only=_ATARI)
     fire_reset: bool = setting(GameSpec.fire_reset, "press FIRE at the start and after a lost life", only=_ATARI)
-    terminal_on_life_loss: bool = setting(GameSpec.terminal_on_life_loss, "a lost life ends the learner's episode", only=_ATARI + _ROLLOUTS)
+    terminal_on_life_loss: bool = setting(GameSpec.terminal_on_life_loss, "the learner treats a lost life as the end of an episode", only=_ATARI)
     full_action_space: bool = setting(GameSpec.full_action_space, "all 18 actions instead of the game's own", only=_ATARI)
-    frame_skip: int = setting(GameSpec.frame_skip, "frames that an action lasts", 1, 60, only=_ATARI)
-    max_frames: int = setting(GameSpec.max_frames, "a game is cut off after this many frames (outside Atari: steps)", 1, MAX_FRAMES)
+    frame_skip: int = setting(GameSpec.frame_skip, "frames for which each action is repeated", 1, 60, only=_ATARI)
+    max_frames: int = setting(GameSpec.max_frames, "an episode is truncated after this many frames (outside Atari: steps)", 1, MAX_FRAMES)
     ram: bool = setting(GameSpec.ram, "observe the console's 128 bytes of RAM instead of its screen", only=_ATARI, shapes=True)
     flicker: float = setting(GameSpec.flicker, "chance that a frame is blanked before the agent sees it", 0, 1, only=_PIXELS)
     frame_size: int = setting(GameSpec.frame_size, "side of the square that frames are resized to", 8, 256, only=_PIXELS, shapes=True)
     frame_stack: int = setting(GameSpec.frame_stack, "frames in an observation", 1, MAX_STACK, only=_PIXELS, shapes=True)
     color: bool = setting(GameSpec.color, "the agent also sees the colour of the newest frame", only=_PIXELS, shapes=True)
-    reward_transform: str = setting("sign", "learn from each reward as it is, its sign (the default on Atari), or its square root; scores stay raw", choices=("none", "sign", "root"))
+    reward_transform: str = setting("sign", "learn from the raw reward, its sign (reward clipping, the default on Atari) or its square root; logged scores stay raw", choices=("none", "sign", "root"))
     clip_rewards: bool = setting(True, "short for --reward_transform sign", shorthand=True)
     root_rewards: bool = setting(False, "short for --reward_transform root", shorthand=True)
-    wrapper: str | None = setting(None, "Gymnasium wrappers, as module:name, with commas between, or none; scores stay raw", plugins=True)
+    wrapper: str | None = setting(None, "Gymnasium wrappers, as module:name, with commas between, or none; logged scores stay raw", plugins=True)
     observation_layout: str | None = setting(None, "how a Gymnasium observation is read; default auto, saved once chosen", choices=("auto", *LAYOUTS))
-    log_info: str | None = setting(None, "keys of the game's info to log in progress.csv, with commas between")
+    log_info: str | None = setting(None, "keys of the environment's info to log in progress.csv, with commas between")
     # fmt: on
 
     def __post_init__(self) -> None:
@@ -70,7 +97,7 @@ class GameSettings:
 
     @property
     def step_seconds(self) -> float:
-        """At the game's own speed."""
+        """How long a step lasts when it is shown in real time."""
         return self.frame_skip / 60 if self.atari else 1 / 30
 
     def game_spec(self) -> GameSpec:
@@ -80,7 +107,7 @@ class GameSettings:
         return dataclasses.replace(spec, ram=self.ram and self.atari, observation_layout=layout)
 
     def game_plugins(self) -> dict[str, str]:
-        """The settings that import a user's code. A checkpoint alone may not ask for that."""
+        """Whichever of `env` and `wrapper` name a user's code, as module:name."""
         named = {"env": self.env, "wrapper": self.wrapper}
         return {key: name for key, name in named.items() if name and plugins.is_plugin(name)}
 
@@ -89,10 +116,10 @@ Settings = TypeVar("Settings", bound=GameSettings)
 
 
 def spelled_out(settings: Mapping[str, Any], atari: bool, transform: str) -> dict[str, Any]:
-    """With the settings that a game's id, a protocol and a reward's shorthand stand for.
+    """Add the settings that an id such as Pong-v0, a protocol or `clip_rewards` implies.
 
-    A protocol overrides the id, and a single setting overrides both. `transform` is the reward's
-    transform before these settings.
+    A protocol overrides the id, and an explicit setting overrides both. `transform` is the
+    `reward_transform` that was in force before these settings.
     """
     implied: dict[str, Any] = {}
     own = dict(settings)
@@ -111,7 +138,7 @@ def spelled_out(settings: Mapping[str, Any], atari: bool, transform: str) -> dic
 
 
 def _transform_meant(settings: Mapping[str, Any], before: str) -> str:
-    """True chooses a shorthand's transform. False turns it off, and leaves any other as it is."""
+    """`clip_rewards` true means sign. False turns sign off, but not root. Likewise `root_rewards`."""
     turned = {kind: settings[name] for name, kind in REWARD_SHORTHANDS.items() if name in settings}
     chosen = {kind for kind, on in turned.items() if on}
     chosen |= {settings["reward_transform"]} if "reward_transform" in settings else set()
@@ -132,7 +159,7 @@ def usual_transform(name: names.GameName) -> str:
 
 
 def settings_of_id(name: names.GameName) -> dict[str, Any]:
-    """A bare name says nothing about either."""
+    """What an id such as Pong-ram-v0 implies for `sticky` and `ram`. Pong implies nothing."""
     sticky = {} if name.sticky is None else {"sticky": name.sticky}
     return sticky | ({"ram": True} if name.ram else {})
 
@@ -148,15 +175,16 @@ def _tidy_list(key: str, text: str) -> str:
     return ",".join(items)
 
 
-def describe_game(
-    settings: Settings, given: Collection[str] = (), takes_images: bool = True
-) -> tuple[Settings, Spaces]:
-    """Load the game, and put what it shows into its settings. `given` are those that were typed."""
+def describe_game(settings: Settings, given: Collection[str] = ()) -> tuple[Settings, Spaces]:
+    """Load the environment, and fill in the layout, frame stack and colour of its observations.
+
+    `given` names the settings that the user gave. Those are refused rather than overridden.
+    """
     spec = settings.game_spec()
     if spec.plain_atari and spec.observation_layout:
         raise BadInput("observation_layout applies to an Atari game only under a --wrapper.")
-    if not (takes_images or spec.plain_atari or spec.observation_layout):
-        spec = dataclasses.replace(spec, observation_layout="vector")
+    if not (spec.plain_atari or spec.observation_layout):
+        spec = dataclasses.replace(spec, observation_layout=settings.default_layout)
     spaces = describe(spec)
     depth = spaces.depth if spaces.pixels else settings.frame_stack
     if depth != settings.frame_stack and "frame_stack" in given:
@@ -165,3 +193,38 @@ def describe_game(
         raise BadInput(f"{spec.label} gives grey or stacked frames: leave color out.")
     shown: dict[str, Any] = {"frame_stack": depth, "color": spaces.color}
     return dataclasses.replace(settings, observation_layout=spaces.layout, **shown), spaces
+
+
+def evaluation_settings(
+    saved: Settings, given: Mapping[str, Any], warn: Callable[[str], None]
+) -> Settings:
+    """The settings under which a saved agent plays: its own, changed by the flags in `given`."""
+    for key, name in saved.game_plugins().items():
+        if key not in given:
+            raise BadInput(
+                f"this agent's {'game' if key == 'env' else key}, {name!r}, imports a Python "
+                "module, which a file alone may not ask for. "
+                f"If you trust it, name it with --{key} as well"
+                + ("." if key == "env" else "; or go without, with --wrapper none.")
+            )
+    declared = settings_of(GameSettings)
+    changes: dict[str, Any] = {"env": saved.env}
+    changes |= spelled_out(given, saved.atari, saved.reward_transform)
+    if changes["env"] != saved.env:
+        if not saved.atari or changes["env"] not in names.atari_games():
+            raise BadInput(f"this agent plays {saved.game_title}, not {given['env']}.")
+        changes = {"mode": None, "difficulty": None} | changes  # they differ by game
+    if changes.get("ram", saved.ram) != saved.ram:
+        raise BadInput(f"this agent plays {saved.game_title} from its screen, not from RAM.")
+    if changes.pop("observation_layout", "auto") not in ("auto", saved.observation_layout):
+        raise BadInput(
+            "an agent keeps the layout that it was trained with: drop --observation_layout."
+        )
+    for key in given:
+        if "atari" in declared[key].only and not saved.atari:
+            raise BadInput(f"{key} applies to Atari games, not to {saved.game_title}.")
+    if changes.pop("full_action_space", saved.full_action_space) != saved.full_action_space:
+        own = "the full action set" if saved.full_action_space else "the game's own actions"
+        warn(f"this agent keeps {own}, unlike the {given['protocol']} protocol.")
+    changes = {key: value for key, value in changes.items() if key in declared}
+    return dataclasses.replace(saved, log_info=None, **changes)

@@ -1,4 +1,4 @@
-"""The name table: from `--alg` to a learner's class, and to the settings that it brings."""
+"""From the value of `--alg` to the learner's class, and to the settings that it declares."""
 
 import dataclasses
 import functools
@@ -8,10 +8,8 @@ from typing import Any
 
 from agent import plugins
 from agent.config.schema import Setting, settings_of
-from agent.config.settings import Config
+from agent.config.settings import GAME_TRAITS, Config
 from agent.errors import BadInput
-from agent.networks.graph import Graph
-from envs.protocol import Spaces
 
 LEARNERS = {
     "a2c": "agent.algorithms.a2c:A2C",
@@ -28,7 +26,7 @@ ALGORITHM_ALIASES = {"ppo2": "ppo", "deepq": "dqn"}
 
 
 def learner_name(settings: Mapping[str, Any]) -> str:
-    """The learner that these settings choose, by its own name."""
+    """The learner that these settings choose, with aliases such as ppo2 and --q_lambda resolved."""
     alg: str = settings.get("alg", Config.alg)
     alg = ALGORITHM_ALIASES.get(alg, alg)
     if alg in ("dqn", "q_lambda") and "q_lambda" in settings:
@@ -37,7 +35,7 @@ def learner_name(settings: Mapping[str, Any]) -> str:
 
 
 def find_learner(alg: str) -> Any:
-    """A subclass of agent.algorithms.learner.Learner, which stands above this package."""
+    """The subclass of `Learner`. It is looked up by name, since algorithms/ imports config/."""
     entry = LEARNERS.get(ALGORITHM_ALIASES.get(alg, alg), alg)
     found: Any = plugins.load(alg) if plugins.is_plugin(alg) else pkgutil.resolve_name(entry)
     if not hasattr(found, "plan_iteration") or not hasattr(found, "__mro__"):
@@ -48,21 +46,16 @@ def find_learner(alg: str) -> Any:
 
 
 def builds_on(alg: str, base: str) -> bool:
-    """Whether it is that learner, or a user's subclass of it. `base` is not imported for this."""
+    """Whether `alg` is `base`, or a user's subclass of it. This never imports a new `base`."""
     alg, base = (ALGORITHM_ALIASES.get(name, name) for name in (alg, base))
     related = plugins.is_plugin(alg) and plugins.is_named(base)
     return alg == base or (related and issubclass(find_learner(alg), find_learner(base)))
 
 
 def learner_of(config: Config) -> Any:
-    """Saved settings alone never have a user's code imported."""
+    """The learner's class. A plug-in is refused unless the user has named it in this process."""
     plugins.require_named("this agent", alg=config.alg)
     return find_learner(config.alg)
-
-
-def graph_of(config: Config, spaces: Spaces) -> Graph:
-    graph: Graph = learner_of(config).build_graph(config, spaces)
-    return graph
 
 
 def own_settings(alg: str) -> dict[str, Setting]:
@@ -72,7 +65,7 @@ def own_settings(alg: str) -> dict[str, Setting]:
 
 
 def published_settings(alg: str) -> dict[str, Any]:
-    """Those of a learner's defaults that replace a general one."""
+    """The inherited settings whose default this learner changes, with their new values."""
     fields = dataclasses.fields(find_learner(alg).Settings)
     return {"alg": alg} | {f.name: f.default for f in fields if f.compare and not f.metadata}
 
@@ -91,11 +84,27 @@ def _built_in_settings() -> dict[str, Setting]:
     settings["alg"] = dataclasses.replace(settings["alg"], choices=(*LEARNERS, *ALGORITHM_ALIASES))
     for alg in LEARNERS:
         _merge(settings, own_settings(alg))
-    return settings
+    return {
+        name: dataclasses.replace(each, heading=_heading(each)) for name, each in settings.items()
+    }
+
+
+def _heading(declared: Setting) -> str:
+    """The heading in --help, which says when a built-in setting applies."""
+    if declared.when:
+        return f"with {as_condition(*next(iter(declared.when.items())))}"
+    users = learners_using(declared.name)
+    limits = [", ".join(users)] if len(users) < len(ALGORITHMS) else []
+    limits += [GAME_TRAITS[trait] for trait in declared.only]
+    return f"for {' on '.join(limits)}" if limits else declared.heading
+
+
+def as_condition(name: str, values: Iterable[object]) -> str:
+    return f"--{name} {' or '.join(str(value).lower() for value in values)}"
 
 
 def _merge(settings: dict[str, Setting], added: dict[str, Setting]) -> None:
-    """Two learners may use one name. What either accepts passes, and is checked again later."""
+    """If two learners declare one name, accept the values of both. `resolve` narrows them later."""
     for name, declared in added.items():
         first = settings.setdefault(name, declared)
         if first.kind is not declared.kind:

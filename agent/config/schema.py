@@ -20,13 +20,15 @@ _LONGEST_TEXT = 4096
 
 
 def keyword(text: str) -> str:
-    """A name as people type it, in any letter case or width, with hyphens or underscores."""
+    """Normalise a typed name: lower case, ASCII-width letters, and underscores for hyphens."""
     return unicodedata.normalize("NFKC", text).strip().strip("-.").lower().replace("-", "_")
 
 
 class Scope(enum.Enum):
-    LEARNING = enum.auto()  # decides the result, so it cannot change within a run
-    RUN = enum.auto()  # saved with the run, but may change on resume
+    """Whether a setting is saved with a run, and whether it may change on resume."""
+
+    LEARNING = enum.auto()  # saved; it decides the result, so it cannot change on resume
+    RUN = enum.auto()  # saved, but it may change on resume
     INVOCATION = enum.auto()  # never saved
 
 
@@ -35,36 +37,38 @@ class Source(enum.Enum):
 
     DEFAULT = enum.auto()
     PRESET = enum.auto()
-    AGENT = enum.auto()  # the one that --load_path names
-    RUN = enum.auto()  # the one that is being resumed
+    AGENT = enum.auto()  # the agent that --load_path names
+    RUN = enum.auto()  # the run that is being resumed
     FILE = enum.auto()
     FLAG = enum.auto()
 
 
 @dataclasses.dataclass(frozen=True)
 class Setting:
+    """What a setting means, which values it accepts, and when it applies."""
+
     help: str
     low: float = -math.inf
     high: float = math.inf
     choices: Collection[str] = ()
-    only: Collection[str] = ()  # all must hold: "rollouts", "atari", "pixels"
-    when: Mapping[str, Collection[object]] = dataclasses.field(
-        default_factory=dict
-    )  # other settings
+    only: Collection[str] = ()  # the kind of environment that it needs: "atari" or "pixels"
+    # It applies only while each of these other settings has one of the listed values.
+    when: Mapping[str, Collection[object]] = dataclasses.field(default_factory=dict)
     scope: Scope = Scope.LEARNING
-    path: bool = False
-    shapes: bool = False  # it decides what the weights are, so --load_path needs the same value
-    of_agent: bool = False  # it decides how an agent acts, or what its values mean
+    path: bool = False  # it names a file, so a leading ~ is expanded
+    shapes: bool = False  # it changes the network's weights, so --load_path needs the same value
+    of_agent: bool = False  # it changes how an agent acts or values, so --load_path inherits it
     shorthand: bool = False  # it is another way to give some other setting, and is not saved
-    portable: bool = True  # its value means the same to another learner
+    portable: bool = True  # a value from one learner's preset or file also suits another learner
     plugins: bool = False  # it takes module:name too, and several with commas if it has no choices
+    heading: str = "settings"  # under which --help lists it
     name: str = ""
     kind: type = str
     default: Any = None
 
     def parse(self, value: object) -> Any:
-        """Text from a command line, or a value from a file, as this setting's type."""
-        if isinstance(value, int) and value.bit_length() > 1000:  # Python refuses to print it
+        """Check a flag's text or a file's value, and convert it to this setting's type."""
+        if isinstance(value, int) and value.bit_length() > 1000:  # too long for str(value)
             raise BadInput(f"{self.name} is far out of range.")
         if isinstance(value, list):
             raise BadInput(
@@ -130,7 +134,7 @@ def setting(default: Any, help: str, *limits: float, **details: Any) -> Any:
 
 
 def settings_of(config_class: type) -> dict[str, Setting]:
-    """A plain field keeps the declaration that it overrides, and changes its default."""
+    """The class's settings by name. Redefining a field without `setting` changes its default."""
     declarations = {
         name: field.metadata[Setting]
         for base in reversed(config_class.__mro__)
@@ -139,7 +143,7 @@ def settings_of(config_class: type) -> dict[str, Setting]:
     }
     hints, settings = typing.get_type_hints(config_class), {}
     for field in dataclasses.fields(config_class):
-        if field.compare:  # the others are notes about the settings
+        if field.compare:  # a field with compare=False, such as `sources`, is not a setting
             kind = next(iter(typing.get_args(hints[field.name])), hints[field.name])  # of X | None
             if kind not in (bool, int, float, str):
                 raise TypeError(f"the setting {field.name} must be a bool, int, float or str")

@@ -40,19 +40,20 @@ def training_plan(config: Config, spaces: Spaces, directory: Path) -> str:
     network = f"{config.network} on {'x'.join(map(str, spaces.observation_shape))}"
     if config.standardize_observations:
         network += ", standardised"
-    for part, size in learner_of(config).large_parts(config, spaces).items():
-        network += f"; {part} needs about {size / 1e6:,.0f} MB"
+    for part, size in learner_of(config).memory_needs(config, spaces).items():
+        if part != "training":
+            network += f"; {part} needs about {size / 1e6:,.0f} MB"
     players = count(config.workers, "worker")
     if config.ray_address:
         players = f"games on Ray at {config.ray_address}"
-    device = [config.device, count(config.threads, "thread")] if config.unrolls else ["cpu"]
+    threads = [count(config.threads, "thread")] if config.offers("device") else []
     return _table(
         game=f"{config.game_title}, {spaces.num_actions} actions",
         protocol=protocol(config.game_spec()),
         learner=learner + (f" (preset {config.preset})" if config.preset else ""),
         signal=", ".join(rules),
         network=network,
-        device=", ".join([*device, players]),
+        device=", ".join([config.device, *threads, players]),
         run=str(directory),
     )
 

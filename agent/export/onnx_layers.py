@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from agent.config.learners import graph_of
+from agent.config.learners import learner_of
 from agent.errors import BadInput
 from agent.export.normalizer import Normalizer
 from agent.networks.graph import (
@@ -33,7 +33,7 @@ class OnnxGraph:
             checkpoint.spaces,
             checkpoint.policy,
         )
-        self.graph = graph_of(self.config, self.spaces)
+        self.graph = learner_of(self.config).build_graph(self.config, self.spaces)
         self.weights: dict[str, np.ndarray] = self._state["weights"]
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []

@@ -1,5 +1,6 @@
 """The built-in networks, from the observation to the features that the heads read.
 
+`NETWORKS` in config/settings.py lists those that `--network` accepts.
 A keyword named like a network setting (`num_layers`, `num_hidden`, `nlstm`) takes that flag.
 """
 
@@ -8,15 +9,8 @@ from collections.abc import Callable
 from agent.networks.builder import Builder, Features
 
 Torso = Callable[[Builder, Features], Features]
-TORSOS: dict[str, Torso] = {}
 
 
-def _built_in(torso: Callable[..., Features]) -> Callable[..., Features]:
-    TORSOS[torso.__name__] = torso
-    return torso
-
-
-@_built_in
 def cnn(nn: Builder, x: Features) -> Features:
     """Mnih et al. 2015."""
     x = nn.relu(nn.conv(x, 32, 8, stride=4))
@@ -25,7 +19,6 @@ def cnn(nn: Builder, x: Features) -> Features:
     return nn.relu(nn.dense(x, 512))
 
 
-@_built_in
 def conv_only(nn: Builder, x: Features) -> Features:
     """That of baselines' deepq: `cnn`'s convolutions, but padded, and no dense layer."""
     for filters, size, stride in ((32, 8, 4), (64, 4, 2), (64, 3, 1)):
@@ -33,7 +26,6 @@ def conv_only(nn: Builder, x: Features) -> Features:
     return x
 
 
-@_built_in
 def cnn_acktr(nn: Builder, x: Features) -> Features:
     """Wu et al. 2017: half the filters in the last convolution, for smaller Kronecker factors."""
     x = nn.relu(nn.conv(x, 32, 8, stride=4))
@@ -42,7 +34,6 @@ def cnn_acktr(nn: Builder, x: Features) -> Features:
     return nn.relu(nn.dense(x, 512))
 
 
-@_built_in
 def cnn_small(nn: Builder, x: Features) -> Features:
     """Mnih et al. 2013."""
     x = nn.relu(nn.conv(x, 16, 8, stride=4))
@@ -50,7 +41,6 @@ def cnn_small(nn: Builder, x: Features) -> Features:
     return nn.relu(nn.dense(x, 256))
 
 
-@_built_in
 def cnn_compact(nn: Builder, x: Features) -> Features:
     """For frames of 42x42."""
     x = nn.relu(nn.conv(x, 16, 4, stride=2))
@@ -59,7 +49,6 @@ def cnn_compact(nn: Builder, x: Features) -> Features:
     return nn.relu(nn.dense(x, 256))
 
 
-@_built_in
 def cnn_fast(nn: Builder, x: Features) -> Features:
     """For frames of 42x42, at a third of `cnn_compact`'s weights."""
     nn.value_head(gain=0.01)
@@ -68,7 +57,6 @@ def cnn_fast(nn: Builder, x: Features) -> Features:
     return nn.relu(nn.norm(nn.dense(x, 256), learned=False))
 
 
-@_built_in
 def cnn_global(nn: Builder, x: Features) -> Features:
     """For frames of 42x42. Pooled down to one position, it learns where things are to each other.
 
@@ -84,7 +72,6 @@ def cnn_global(nn: Builder, x: Features) -> Features:
     return gate * nn.norm(nn.dense(x, 256), learned=False)
 
 
-@_built_in
 def impala_cnn(nn: Builder, x: Features) -> Features:
     """Espeholt et al. 2018, figure 3, right. A gain of 1 keeps the sums of the blocks in scale."""
     for filters in (16, 32, 32):
@@ -95,27 +82,22 @@ def impala_cnn(nn: Builder, x: Features) -> Features:
     return nn.relu(nn.dense(nn.relu(x), 256))
 
 
-@_built_in
 def cnn_lstm(nn: Builder, x: Features, nlstm: int = 128) -> Features:
     return nn.lstm(cnn(nn, x), nlstm)
 
 
-@_built_in
 def cnn_lnlstm(nn: Builder, x: Features, nlstm: int = 128) -> Features:
     return nn.lstm(cnn(nn, x), nlstm, layer_norm=True)
 
 
-@_built_in
 def cnn_compact_lstm(nn: Builder, x: Features, nlstm: int = 128) -> Features:
     return nn.lstm(cnn_compact(nn, x), nlstm)
 
 
-@_built_in
 def impala_cnn_lstm(nn: Builder, x: Features, nlstm: int = 256) -> Features:
     return nn.lstm(impala_cnn(nn, x), nlstm)
 
 
-@_built_in
 def mlp(nn: Builder, x: Features, num_layers: int = 2, num_hidden: int = 64) -> Features:
     # Unclipped rewards make large values, which would saturate a torso shared with the policy.
     nn.value_head(separate=True)
@@ -124,11 +106,9 @@ def mlp(nn: Builder, x: Features, num_layers: int = 2, num_hidden: int = 64) -> 
     return x
 
 
-@_built_in
 def lstm(nn: Builder, x: Features, nlstm: int = 128) -> Features:
     return nn.lstm(nn.tanh(nn.dense(x, 64)), nlstm)
 
 
-@_built_in
 def linear(nn: Builder, x: Features) -> Features:
     return x

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from agent.config.learners import graph_of
+from agent.config.learners import learner_of
 from agent.config.settings import Config
 from agent.errors import BadInput
 from agent.interfaces import State
@@ -104,7 +104,7 @@ def fitting_weights(donor: Checkpoint, config: Config, spaces: Spaces, fresh: St
     if spaces.action_names == names:
         return _same_shapes(theirs, fresh)
     with_one_more = dataclasses.replace(spaces, action_names=(*spaces.action_names, ""))
-    wider = graph_of(config, with_one_more).shapes
+    wider = learner_of(config).build_graph(config, with_one_more).shapes
     by_action = [name for name in fresh if wider[name] != fresh[name].shape]
     weights = _same_shapes(theirs, {n: w for n, w in fresh.items() if n not in by_action})
     for name in by_action:
@@ -124,7 +124,10 @@ def on_another_game(agent: Checkpoint, config: Config, spaces: Spaces) -> Checkp
             f"this agent plays {agent.config.game_title}, and lacks {config.game_title}'s "
             f"{', '.join(lacking)}. `train --load_path` can teach it."
         )
-    blank = {name: np.zeros(shape, "f4") for name, shape in graph_of(config, spaces).shapes.items()}
+    blank = {
+        name: np.zeros(shape, "f4")
+        for name, shape in learner_of(config).build_graph(config, spaces).shapes.items()
+    }
     if len(weights := fitting_weights(agent, config, spaces, blank)) < len(blank):
         raise BadInput(f"{config.alg}'s network fits only the actions that it was trained with.")
     policy = {key: part for key, part in agent.policy.items() if key != "members"}

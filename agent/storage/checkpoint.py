@@ -12,13 +12,14 @@ from pathlib import Path
 import numpy as np
 
 from agent import plugins
-from agent.config.resolve import load_plugins, saved_config
+from agent.config.resolve import load_plugins
 from agent.config.schema import keyword
 from agent.config.settings import Config
 from agent.errors import BadInput
 from agent.interfaces import State
 from agent.scores.best import BEST, Score
 from agent.scores.stats import STOP_SCORE_EPISODES
+from agent.storage.config_file import saved_config
 from agent.storage.consistency import check_agent
 from agent.storage.container import (
     FORMAT_VERSION,

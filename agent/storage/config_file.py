@@ -1,19 +1,21 @@
 """A run's config.toml, which is rewritten only when the run's settings change."""
 
+import dataclasses
 import itertools
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import tomli_w
 
-from agent import __version__
-from agent.config.files import read_settings
-from agent.config.resolve import saved_config
+from agent import __version__, plugins
+from agent.config.files import parse_settings, read_settings
+from agent.config.learners import ALGORITHM_ALIASES, find_learner, own_settings, settings_for
 from agent.config.settings import Config
 from agent.errors import BadInput
 from agent.storage.atomic import write_atomically
+from agent.storage.migrations import migrate_saved
 
 CONFIG = "config.toml"
 _REPEAT = "# Repeat this run with: --config THIS_FILE --log_path ANOTHER_DIRECTORY"
@@ -57,3 +59,26 @@ def _is_laid_out_by_us(path: Path) -> bool:
         return body == tomli_w.dumps(tomllib.loads(body))
     except tomllib.TOMLDecodeError:
         return False
+
+
+class _UnloadedSettings(Config):
+    """The settings of a plug-in learner that is not imported. They can be shown, but not run."""
+
+    saved: Mapping[str, object] = dataclasses.field(default_factory=dict, compare=False)
+
+    def saved_settings(self, pixels: bool, with_unset: bool = False) -> dict[str, Any]:
+        return (super().saved_settings(pixels, True) if with_unset else {}) | dict(self.saved)
+
+
+def saved_config(values: Mapping[str, object], source: str) -> Config:
+    """The `Config` of a checkpoint, checked as strictly as flags are. It imports no plug-in."""
+    values = migrate_saved(values)
+    alg = settings_for()["alg"].parse(values.get("alg", Config.alg))
+    if alg in ALGORITHM_ALIASES:
+        raise BadInput(f"{source}: {alg} is not an algorithm's own name.")
+    if plugins.is_named(alg):
+        parsed = parse_settings({**values, "alg": alg}, source, own_settings(alg))
+        config: Config = find_learner(alg).Settings(**parsed)
+        return config
+    common = {name: value for name, value in values.items() if name in Config.declared()}
+    return _UnloadedSettings(**parse_settings(common, source, Config.declared()), saved=values)

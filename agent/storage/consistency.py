@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from agent import plugins
-from agent.config.learners import graph_of
+from agent.config.learners import learner_of
 from agent.config.settings import Config
 from agent.errors import BadInput
 from agent.interfaces import State
@@ -30,7 +30,7 @@ def check_agent(config: Config, spaces: Spaces, policy: State) -> None:
         raise ValueError("its leader is not one of its members")
     # A plug-in's shapes are known only once the user has named it, and nothing runs before that.
     known = plugins.is_named(config.alg) and plugins.is_named(config.network)
-    expected = graph_of(config, spaces).shapes if known else {}
+    expected = learner_of(config).build_graph(config, spaces).shapes if known else {}
     own = [name for name in (config.network, config.alg) if plugins.is_plugin(name)]
     if known and own and expected != {name: w.shape for name, w in policy["weights"].items()}:
         raise BadInput(

@@ -24,6 +24,7 @@ def migrate_saved(saved: Mapping[str, Any]) -> dict[str, Any]:
     """Rename and convert the settings that an earlier release saved with a run."""
     if saved.get("alg") == "dqn" and saved.get("q_lambda") is True:  # before 0.3, a flag of DQN
         saved = {**saved, "alg": "q_lambda"}
+    saved = {name: value for name, value in saved.items() if name != "q_lambda"}
     if "clip_rewards" in saved and "reward_transform" not in saved:  # two switches until 0.3
         transform = "root" if saved.get("root_rewards") else "none"
         saved = {name: saved[name] for name in saved if name not in _REWARD_SWITCHES} | {

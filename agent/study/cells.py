@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from agent.config.resolve import Request
 from agent.config.settings import Config
 from agent.errors import BadInput
 from agent.study.grid import (
@@ -18,7 +17,7 @@ from agent.study.grid import (
     Study,
     too_many_runs,
 )
-from agent.training.starting import new_run
+from agent.training.starting import new_run, read_request
 from envs.protocol import Spaces
 
 # These decide which of the other settings apply, as do those that a setting's `when` names.
@@ -44,7 +43,7 @@ class Cell(NamedTuple):
 
 
 def _resolve(flags: Mapping[str, Any], file: Path | None) -> tuple[Config, Spaces]:
-    return new_run(Request.of(flags, file))[:2]
+    return new_run(read_request(flags, file))[:2]
 
 
 def expand(study: Study) -> list[Cell]:

@@ -33,7 +33,9 @@ def dry_run_of_train(flags: Mapping[str, Any], request: Request, signals: StopSi
     config, spaces, *_ = continue_saved(request, saved) if saved else new_run(request)
     check_training(config, spaces)
     layouts = layouts_to_try(config, usable_cores())
-    free = config.unrolls and not (saved or config.ray_address or config.given & set(LAYOUT))
+    free = config.offers("num_groups") and not (
+        saved or config.ray_address or config.given & set(LAYOUT)
+    )
     flags = {**flags, **layouts[0]} if free else flags
     job = Job(directory, flags, config, spaces, config.preset or config.alg)
     costs = describe([job], 1, signals)

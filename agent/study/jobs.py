@@ -32,7 +32,7 @@ class Job:
 
     @property
     def gpus(self) -> int:
-        return int(self.config.unrolls and self.config.device == "gpu")
+        return int(self.config.offers("device") and self.config.device == "gpu")
 
     def arguments(self, cores: int, alone: bool = False) -> list[str]:
         """For `train`, but for --log_path. A run that exists keeps its own threads.
@@ -41,7 +41,7 @@ class Job:
         """
         defaults: dict[str, object] = {"workers": self.config.workers or cores}
         flags = dict(self.flags)
-        if self.config.unrolls and not (alone or self.gpus):
+        if self.config.offers("device") and not (alone or self.gpus):
             flags["device"] = "cpu"
         if not list_checkpoints(self.directory / FOLDER):
             defaults["threads"] = self.config.threads or cores

@@ -60,7 +60,7 @@ class Cost(NamedTuple):
         logs = steps * self.log_a_step + rows * self.log_a_row
         kept = steps // max(config.keep_every, self.steps_an_update) if config.keep_every else 0
         total = checkpoints * self.checkpoint + (1 + kept) * self.agent + logs  # one is the best
-        replay = learner_of(config).large_parts(config, job.spaces).get("replay", 0)
+        replay = learner_of(config).memory_needs(config, job.spaces).get("replay", 0)
         if capacity := getattr(config, "buffer_size", 0):
             apart = min(self.rate * config.save_seconds, capacity)
             apart = min(apart, config.save_interval * self.steps_an_update or apart)

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 
 from agent.config.feasibility import check_training
 from agent.config.game import reward_shorthands
-from agent.config.resolve import Request, saved_config
+from agent.config.resolve import Request
 from agent.config.settings import Config
 from agent.errors import BadInput
 from agent.storage.checkpoint import Checkpoint
+from agent.storage.config_file import saved_config
 from agent.storage.directory import safe_name
 from agent.storage.identity import Identity
 from agent.storage.migrations import given_settings, identity_in_checkpoint, migrate_saved
@@ -22,6 +23,7 @@ from agent.study.jobs import Job
 from agent.study.naming import FoundRun, Variant, find_runs
 from agent.study.saved import SavedRun
 from agent.training.continuation import Continuation, continue_run
+from agent.training.starting import read_request
 from envs.protocol import Spaces
 
 _LONGEST_NAME = 240  # bytes; file systems allow 255, and the output file's name is longer
@@ -89,7 +91,7 @@ class _MethodPlan:
         existing = self._existing[game, variant]
         flags = cell.flags | ({"config": str(cell.file)} if cell.file else {})
         if existing:
-            request = Request.of(cell.flags, cell.file)
+            request = read_request(cell.flags, cell.file)
             if kept := self._kept_settings(request, config, list(existing.values())):
                 config, spaces = cell._replace(flags=cell.flags | kept).resolve()
                 flags |= kept

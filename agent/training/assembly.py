@@ -4,8 +4,7 @@ import contextlib
 import dataclasses
 
 from agent.algorithms.learner import Learner
-from agent.backend.arithmetic import repeatable_arithmetic
-from agent.backend.lazy import start_tensorflow
+from agent.algorithms.runtime import SamplerMaker
 from agent.backend.threads import ThreadPool
 from agent.config.learners import learner_of
 from agent.display import summaries
@@ -33,7 +32,6 @@ from agent.training.demonstration import Demonstration
 from agent.training.loop import TrainingLoop
 from agent.training.records import Records
 from agent.training.run import Run, StopReason
-from agent.training.samplers import SamplerMaker, envs_are_watchable, start_envs
 
 MAX_RECOVERIES = 3
 
@@ -58,7 +56,8 @@ class Assembly:
         config, spaces = self._run.config, self._run.spaces
         if config.ray_address:
             check_cluster(config.ray_address)
-        games = start_envs(config, spaces, self._playing)
+        runtime = learner_of(config).runtime
+        games = runtime.start_envs(config, spaces, self._playing, config.ray_workers)
         self._choose_device(checkpoint)
         learner = self._build_learner(donor, new=not checkpoint)
         say(summaries.training_plan(self._run.config, spaces, self._directory.path))
@@ -77,16 +76,14 @@ class Assembly:
                     ) from None
                 warn(f"{failure}; recovering ({recoveries} of {MAX_RECOVERIES}).")
                 checkpoint, self._run.stop_requested = self._directory.newest(), False
-                shrunk = dataclasses.replace(config, ray_workers=None)  # the cluster may have
-                games = start_envs(shrunk, spaces, self._playing)
+                games = runtime.start_envs(config, spaces, self._playing, None)
 
     def _choose_device(self, checkpoint: Checkpoint | None) -> None:
-        config, device = self._run.config, "cpu"
-        if config.unrolls:
-            device = start_tensorflow(config.device, config.threads or 1, config.busy_threads)
-            self._resources.enter_context(repeatable_arithmetic(device))
-            if checkpoint and config.device == "auto" and device != checkpoint.config.device:
-                warn(rounding_warning("device", checkpoint.config.device, device))
+        config = self._run.config
+        device = learner_of(config).runtime.start_device(config, self._resources)
+        before = checkpoint.config.device if checkpoint else "auto"
+        if config.device == "auto" and before not in ("auto", device):
+            warn(rounding_warning("device", before, device))
         self._run.config = dataclasses.replace(config, device=device)
 
     def _build_learner(self, donor: Checkpoint | None, new: bool) -> Learner:
@@ -112,7 +109,7 @@ class Assembly:
         config, spaces = self._run.config, self._run.spaces
         self._viewer = Viewer(self._scenes())
         self._resources.callback(self._viewer.close)
-        if not envs_are_watchable(config):
+        if not learner.runtime.shows_its_envs(config):
             demonstration = Demonstration(config, spaces, learner.policy, self._viewer)
             self._resources.callback(demonstration.close)
 

@@ -44,9 +44,9 @@ def continue_run(request: Request, checkpoint: Checkpoint) -> Continuation:
     if "alg" in request.typed:
         _refuse({"alg": (saved.alg, learner_name(request.typed))}, checkpoint)
     if "sticky" not in given and not re.search(r"-v\d+\s*$", asked.get("env", ""), re.IGNORECASE):
-        request = request.respelled(env=saved.env)  # an id without a version may change its meaning
+        request = request.respelled("env", saved.env)
     if asked.get("device") in (saved.device, "auto"):
-        request = request.without("device")
+        request = request.respelled("device", None)
 
     config, spaces = request.resolve(Saved(Source.RUN, str(checkpoint.path.parent.parent), kept))
     _refuse({"alg": (saved.alg, config.alg)}, checkpoint)
@@ -74,7 +74,7 @@ def _kept_settings(request: Request, checkpoint: Checkpoint, given: Set[str]) ->
     machine = {name: values[name] for name in MACHINE if name in values}
     if saved.device == "gpu":
         machine["device"] = "auto"  # a GPU if there still is one
-    kept = {name: values[name] for name in values.keys() - given - {"q_lambda"}}
+    kept = {name: values[name] for name in values.keys() - given}
     same_preset = (kept | request.typed).get("preset") == saved.preset
     return (kept if same_preset else {}) | machine
 

@@ -51,7 +51,7 @@ class TrainingLoop:
     def _update(self) -> None:
         run, sampler, logs = self._run, self._sampler, self._records.logs
         with timed(Phase.LEARNER), blaming_learner(run.config, "learn"):
-            metrics = iterate(self._learner, sampler, sampler.steps / run.config.num_timesteps)
+            metrics = iterate(self._learner, sampler, run.config.progress(sampler.steps))
         if run.updates == self._first_update:
             self._records.check_learner()
         timed.count_iteration(played := sampler.steps - run.steps)

@@ -111,12 +111,6 @@ class Run:
         interval, stats = self.config.eval_interval, self.stats
         return interval > 0 and stats.steps // interval > stats.evaluated_steps // interval
 
-    @property
-    def last_step(self) -> int:
-        """From here on the budget is spent: under a limit, once not every game can take a step."""
-        spare = self.config.envs_at_once - 1 if self.config.step_limit else 0
-        return self.config.num_timesteps - spare
-
     def reason_to_stop(self) -> StopReason | None:
         """Signals aside. A run that owes an evaluation has none."""
         config = self.config
@@ -124,7 +118,7 @@ class Run:
             return None
         if config.stop_score is not None and self.stats.reached(config.stop_score):
             return StopReason.SCORE_REACHED
-        if self.steps >= self.last_step:
+        if self.steps >= config.final_step:
             return StopReason.FINISHED
         if config.stop_after is not None and self.steps >= config.stop_after:
             return StopReason.PAUSED

@@ -1,19 +1,21 @@
 """Where a new run goes, and the settings that it takes from the agent of `--load_path`."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from agent.config.files import preset_names, read_preset
+from agent.config.files import preset_names, read_preset, read_settings
 from agent.config.game import GameSettings, spelled_out
 from agent.config.learners import find_learner, learner_name, settings_for
-from agent.config.resolve import Request, Saved
+from agent.config.resolve import KEYS_OF_A_RUN, Request, Saved, load_plugins
 from agent.config.schema import Source, settings_of
 from agent.config.settings import Config
 from agent.errors import BadInput
 from agent.messages import warn
 from agent.storage.checkpoint import Checkpoint, find_checkpoint
 from agent.storage.directory import safe_name
+from agent.storage.migrations import migrate_saved
 from envs import names
 from envs.protocol import Spaces
 
@@ -27,6 +29,14 @@ class NewRun(NamedTuple):
     config: Config
     spaces: Spaces
     agent: Checkpoint | None = None  # that it starts from
+
+
+def read_request(flags: Mapping[str, Any], config_file: Path | None = None) -> Request:
+    """Import the plug-ins that the flags name, and read the --config file."""
+    load_plugins(flags)
+    file = read_settings(config_file, flags.get("alg", "")) if config_file else {}
+    # A run's config.toml may have been written by an earlier release.
+    return Request(flags, migrate_saved(file) if file.keys() >= KEYS_OF_A_RUN else file)
 
 
 def run_path(request: Request) -> Path:
@@ -46,11 +56,8 @@ def new_run(request: Request) -> NewRun:
     agent = _load(request)
     own = _agents_settings(request, agent)
     _check_learner(request, agent)
-    source = f"the agent in {agent.path}"
-    config, spaces = request.resolve(Saved(Source.AGENT, source, own))
-    if set(config.games) <= set(agent.config.games):
-        own |= config.for_fine_tuning(annealed=agent.config.lrschedule != "constant")
-        config, spaces = request.resolve(Saved(Source.AGENT, source, own))
+    saved = Saved(Source.AGENT, f"the agent in {agent.path}", own, agent.config)
+    config, spaces = request.resolve(saved)
     _check_fit(agent, config, spaces)
     if not config.allow_code_change:
         agent.check_code(config)

@@ -1,6 +1,7 @@
 """One invocation of `train`: find the run, check everything, train it, and write its outputs."""
 
 import contextlib
+import dataclasses
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -21,7 +22,6 @@ from agent.training.assembly import Assembly
 from agent.training.callbacks.trackers import Trackers
 from agent.training.callbacks.user import UserCallbacks
 from agent.training.continuation import continue_run, named_plugins, outlived_defaults
-from agent.training.layout import laid_out
 from agent.training.outputs import check_outputs, save_outputs
 from agent.training.run import Run, StopReason
 from agent.training.starting import flags_from_agent, new_run, run_path
@@ -30,6 +30,7 @@ from envs.protocol import split_list
 
 def train(request: Request, signals: StopSignals, callbacks: Iterable[object] = ()) -> Run:
     """Start the run, or resume it. `callbacks` follow those that `request` names."""
+    request = dataclasses.replace(request, cores=usable_cores())
     with contextlib.ExitStack() as ends:
         directory = RunDirectory(
             run_path(request), warn, request.typed.get("allow_unlocked", False)
@@ -42,7 +43,7 @@ def train(request: Request, signals: StopSignals, callbacks: Iterable[object] = 
             config, spaces, donor = new_run(request)
             if donor and (flags := flags_from_agent(config, spaces)):
                 note(f"to go on from the loaded agent, the run has {flags}.")
-            run = Run(laid_out(config, usable_cores()), spaces, directory.path)
+            run = Run(config, spaces, directory.path)
         trackers = Trackers(run.config.track)
         _check(run)
         user_callbacks = UserCallbacks([*split_list(run.config.callback), *callbacks])
@@ -66,8 +67,7 @@ def train(request: Request, signals: StopSignals, callbacks: Iterable[object] = 
 
 def _resumed_run(request: Request, checkpoint: Checkpoint, directory: Path) -> Run:
     resumed = continue_run(request, checkpoint)
-    config = laid_out(resumed.config, usable_cores())
-    run = Run(config, resumed.spaces, directory, resumed.identity)
+    run = Run(resumed.config, resumed.spaces, directory, resumed.identity)
     run.given = resumed.given
     if outlived := outlived_defaults(request, resumed):
         note(f"the run keeps its own settings: {', '.join(outlived)}.")

@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 
 from agent.algorithms.ars.diversity import Bandit, log_diversity, rbf_kernel
-from agent.algorithms.ars.learner import ascent
+from agent.algorithms.ars.learner import ARS, ascent
 from agent.algorithms.ars.noise_table import NoiseTable
 from agent.algorithms.ars.perceptron import flatten, unflatten
 from agent.algorithms.ars.trials import Candidates, Trial, TrialPlayer
-from agent.config.learners import graph_of
 from envs.protocol import GameSpec
 from tests.envs.playing import one_game
 from tests.helpers import command, configure, latest, rows, train_here
@@ -90,7 +89,7 @@ def test_the_bandit_comes_to_prefer_the_arm_that_succeeds():
 
 def test_a_trial_is_the_game_that_a_plain_loop_plays():
     spec = GameSpec("seaquest", ram=True, sticky=0.25, max_frames=5000, clip_rewards=False)
-    graph = graph_of(*configure(alg="ars", env="Seaquest"))
+    graph = ARS.build_graph(*configure(alg="ars", env="Seaquest"))
     noise = np.random.default_rng(0).standard_normal(4000, "f4")
     members = np.zeros((2, 129 * 18), np.float32)
     members[1, -17] = 99  # always FIRE, if nothing else

@@ -7,7 +7,7 @@ import pytest
 import tomli_w
 
 from agent.analysis.results import plot, report
-from agent.config.resolve import resolve
+from agent.training.starting import read_request
 from tests.analysis.folders import SB3, cells, write_monitor, write_run, write_scores
 
 
@@ -135,7 +135,7 @@ def test_lives_logged_as_games_are_pointed_out(lengths, lives, tmp_path):
 )
 def test_a_seed_added_after_an_upgrade_is_of_the_same_method(fixture, tmp_path):
     old = Path(__file__).parent.parent / "fixtures" / fixture
-    config, spaces = resolve({"seed": 7}, old / "config.toml")
+    config, spaces = read_request({"seed": 7}, old / "config.toml").resolve()
     new = shutil.copytree(old, tmp_path / "new", ignore=shutil.ignore_patterns("checkpoints"))
     (new / "config.toml").write_text(tomli_w.dumps(config.saved_settings(spaces.pixels)))
     assert [runs for _, runs in cells(report(old, new)).values()] == [2]

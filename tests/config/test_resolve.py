@@ -2,9 +2,9 @@ import pytest
 
 from agent.config.feasibility import check_training
 from agent.config.files import preset_names
-from agent.config.learners import graph_of, settings_for
-from agent.config.resolve import resolve
+from agent.config.learners import learner_of, settings_for
 from agent.errors import BadInput
+from agent.training.starting import read_request
 from tests.helpers import ROOT, configure
 
 
@@ -44,13 +44,13 @@ def test_an_algorithm_alone_gives_its_published_settings(alg, published):
 def test_every_preset_is_possible(preset, env):
     config, spaces = configure(preset=preset, env=env)
     check_training(config, spaces)
-    assert bool(graph_of(config, spaces).find("conv")) == spaces.pixels
+    assert bool(learner_of(config).build_graph(config, spaces).find("conv")) == spaces.pixels
 
 
 def test_order_is_preset_then_file_then_flags(tmp_path):
     file = tmp_path / "c.toml"
     file.write_text('preset = "ppo"\nnum_env = 4\nlr = 0.5')
-    config, _ = resolve({"lr": 0.125}, file)
+    config, _ = read_request({"lr": 0.125}, file).resolve()
     assert (config.nsteps, config.num_env, config.lr) == (128, 4, 0.125)
 
 
@@ -67,7 +67,7 @@ def test_order_is_preset_then_file_then_flags(tmp_path):
 )
 def test_the_protocol_flags_override_what_the_id_implies(text, flags, sticky, tmp_path):
     (tmp_path / "c.toml").write_text(text or "seed = 1")
-    assert resolve(flags, tmp_path / "c.toml")[0].sticky == sticky
+    assert read_request(flags, tmp_path / "c.toml").resolve()[0].sticky == sticky
 
 
 def test_outside_atari_rewards_are_not_clipped():
@@ -128,7 +128,7 @@ def test_impossible_settings_are_refused(settings, message):
 @pytest.mark.parametrize("alg", ["a2c", "acktr", "ppo"])
 def test_a_runs_file_moved_to_another_learner_does_not_bring_its_optimiser(alg, tmp_path):
     (tmp_path / "c.toml").write_text('alg = "ars"\noptimizer = "plain"\ndirections = 2')
-    config, _ = resolve({"alg": alg}, tmp_path / "c.toml")
+    config, _ = read_request({"alg": alg}, tmp_path / "c.toml").resolve()
     assert config.optimizer == {"a2c": "rmsprop", "acktr": "kfac", "ppo": "adam"}[alg]
 
 

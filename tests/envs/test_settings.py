@@ -7,9 +7,9 @@ import sys
 import pytest
 
 from agent.config.game import GameSettings, describe_game
-from agent.config.resolve import resolve
 from agent.errors import BadInput
 from agent.storage.migrations import migrate_saved
+from agent.training.starting import read_request
 from tests.helpers import ROOT, command_here, configure, latest, outcome, rows, train_here
 
 RULES = ("sticky", "noop_max", "fire_reset", "terminal_on_life_loss", "full_action_space")
@@ -38,10 +38,10 @@ def test_protocols(protocol, rules, skip, cap, budget):
 def test_single_settings_are_above_a_protocol_and_flags_above_a_file(tmp_path):
     file = tmp_path / "settings.toml"
     file.write_text('env = "Pong-ram-v4"\nprotocol = "machado"\nframe_skip = 3\n')
-    config, spaces = resolve({"noop_max": 7}, file)
+    config, spaces = read_request({"noop_max": 7}, file).resolve()
     assert (config.sticky, config.frame_skip, config.noop_max) == (0.25, 3, 7)
     assert spaces.observation_shape == (128,)
-    config, _ = resolve({"env": "Pong", "protocol": "dopamine"}, file)
+    config, _ = read_request({"env": "Pong", "protocol": "dopamine"}, file).resolve()
     assert (config.frame_skip, config.full_action_space, config.ram) == (4, False, False)
 
 
@@ -52,7 +52,8 @@ def test_the_layout_is_settled_before_it_is_saved():
 
     stack = "tests.odd_envs:OwnStack-v0"
     assert settled(env=stack, observation_layout="auto") == ("stack_first", 2, (84, 84, 2))
-    assert settled((), False, env=stack) == ("vector", 4, (512,))
+    config, spaces = configure(env=stack, alg="ars")
+    assert (config.frame_stack, spaces.observation_shape) == (4, (512,))
     assert settled() == (None, 4, (84, 84, 4))
     with pytest.raises(BadInput, match="stacks 2 frames itself"):
         settled(["frame_stack"], env=stack)

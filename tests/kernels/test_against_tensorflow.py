@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agent.backend.compilation import compiled
+from agent.networks import torsos
 from agent.networks.builder import Builder
 from agent.networks.graph import stem_places
 from agent.networks.network import Network
-from agent.networks.torsos import TORSOS
 from agent.ops.statistics import Moments
 from envs.protocol import Spaces
 
@@ -128,7 +128,7 @@ def test_a_frames_output_has_the_same_bits_whatever_came_before_it(seed):
 
 def torso(name, shape):
     nn = Builder(shape, 2)
-    nn.head("end", TORSOS[name](nn, nn.observation))
+    nn.head("end", getattr(torsos, name)(nn, nn.observation))
     return nn.graph()
 
 

@@ -8,7 +8,8 @@ from tests.helpers import configure
 
 
 def graph_of(**settings):
-    return learners.graph_of(*configure(**settings))
+    config, spaces = configure(**settings)
+    return learners.learner_of(config).build_graph(config, spaces)
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ def test_a_gpus_settings_last_for_the_run_alone(tmp_path, monkeypatch):
         def on_update(self, run):
             run.log(repeatable=settings() == (True, False))
 
-    monkeypatch.setattr("agent.training.assembly.start_tensorflow", lambda *_: "gpu")
+    monkeypatch.setattr("agent.algorithms.runtime.start_tensorflow", lambda *_: "gpu")
     assert train_here(tmp_path, [Look], **CATCH).logged == {"repeatable": 1}
     api.load_policy(tmp_path)
     assert (settings(), tf.random.normal([2]).shape) == ((False, True), [2])

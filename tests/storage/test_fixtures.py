@@ -6,8 +6,8 @@ import shutil
 
 import pytest
 
-from agent.config.resolve import Request
 from agent.signals import StopSignals
+from agent.training.starting import read_request
 from agent.training.trainer import train
 from tests.helpers import ROOT, command_here, latest, rows, train_here
 
@@ -18,7 +18,7 @@ def test_format_version_1_opens_and_resumes(tmp_path, capsys):
     assert (checkpoint.format_version, checkpoint.agent_steps) == (1, 400)
     assert checkpoint.weights_sha256().startswith("a166fc06e9b7f551")
 
-    result = train(Request.of({"log_path": str(run)}, run / "config.toml"), StopSignals())
+    result = train(read_request({"log_path": str(run)}, run / "config.toml"), StopSignals())
     assert (result.steps, result.updates) == (800, 19)
     assert rows(run / "0.monitor.csv")[: len(earlier_games)] == earlier_games != []
     assert capsys.readouterr().err == ""  # every game was restored, and no row was missing
@@ -32,7 +32,7 @@ def test_replay_segments_and_populations_of_version_1(name, steps, weights, tmp_
     run = shutil.copytree(ROOT / "tests/fixtures" / name, tmp_path / "run")
     assert (latest(run).agent_steps, latest(run).weights_sha256()[:16]) == (steps, weights)
     assert (
-        train(Request.of({"log_path": str(run)}, run / "config.toml"), StopSignals()).steps >= 400
+        train(read_request({"log_path": str(run)}, run / "config.toml"), StopSignals()).steps >= 400
     )
     assert capsys.readouterr().err == ""
 
@@ -87,7 +87,9 @@ def test_a_paused_fast_dqn_run_of_release_0_2_resumes_by_its_command_and_its_fil
     assert (latest(run).agent_steps, latest(run).weights_sha256()[:16]) == (160, "0dc728061d8a2471")
     again = shutil.copytree(run, tmp_path / "again")
     assert train_here(run, **FAST_DQN).steps == 400
-    train(Request.of({"log_path": str(again), "workers": 1}, again / "config.toml"), StopSignals())
+    train(
+        read_request({"log_path": str(again), "workers": 1}, again / "config.toml"), StopSignals()
+    )
     assert latest(run).weights_sha256() == latest(again).weights_sha256()
     assert unexpected_warnings(capsys) == []
 
@@ -142,7 +144,7 @@ def test_a_paused_run_of_release_0_3_resumes_by_its_command_and_its_file(
     assert (latest(run).agent_steps, latest(run).weights_sha256()[:16]) == (steps, weights)
     again = shutil.copytree(run, tmp_path / "again")
     assert train_here(run, **command).steps >= 600
-    train(Request.of({"log_path": str(again)}, again / "config.toml"), StopSignals())
+    train(read_request({"log_path": str(again)}, again / "config.toml"), StopSignals())
     assert latest(run).weights_sha256() == latest(again).weights_sha256()
     assert unexpected_warnings(capsys) == []
 

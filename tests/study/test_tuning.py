@@ -11,6 +11,7 @@ from agent.errors import BadInput
 from agent.study.tuning.ranges import Range, parse_ranges
 from agent.study.tuning.scoring import compare, mean_score, scale_for
 from agent.study.tuning.search import Search
+from agent.training.starting import read_request
 from tests.helpers import command_here, finish, start, wait_for
 from tests.study.studies import TINY_LINE, tiny_run
 
@@ -160,7 +161,11 @@ def test_from_a_rate_100_times_too_low_a_killed_search_solves_cartpole(tmp_path)
     assert min(check["tuned"]) >= SOLVED > 3 * max(check["start"])
     assert "The tuned settings are better" in result.stdout
     (tuned,) = runs.glob("check/*-trial_*-1/config.toml")
-    assert resolve({}, runs / "best.toml")[0].lr == resolve({}, tuned)[0].lr > 2.5e-4
+    assert (
+        read_request({}, runs / "best.toml").resolve()[0].lr
+        == read_request({}, tuned).resolve()[0].lr
+        > 2.5e-4
+    )
 
 
 def test_a_trial_gains_nothing_by_stalling(tmp_path):

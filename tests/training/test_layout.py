@@ -1,9 +1,9 @@
-import dataclasses
-
 import pytest
 
+from agent.config.resolve import Request, Saved
+from agent.config.schema import Source
 from agent.study.dry_run import layout_advice
-from agent.training.layout import laid_out, layouts_to_try
+from agent.training.layout import layouts_to_try
 from tests.helpers import configure
 
 
@@ -25,13 +25,13 @@ def cartpole(**settings):
     ],
 )
 def test_the_default_layout_grows_with_the_cores(settings, cores, expected):
-    config = laid_out(cartpole(**settings), cores)
+    config, _ = Request({"env": "CartPole-v1", **settings}, cores=cores).resolve()
     assert (config.num_groups, config.threads, config.workers) == expected
 
 
 def test_a_run_that_moves_to_a_larger_machine_keeps_its_rounding():
-    saved = dataclasses.replace(laid_out(cartpole(), 2), workers=None)
-    moved = laid_out(saved, 16)
+    saved = Saved(Source.RUN, "", {"num_groups": 2, "threads": 2})
+    moved, _ = Request({"env": "CartPole-v1"}, cores=16).resolve(saved)
     assert (moved.num_groups, moved.threads, moved.workers) == (2, 2, 16)
 
 

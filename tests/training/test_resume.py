@@ -5,11 +5,11 @@ import shutil
 import pytest
 
 from agent.config.learners import ALGORITHMS
-from agent.config.resolve import Request
 from agent.errors import BadInput, RunFailure
 from agent.signals import StopSignals
 from agent.storage.checkpoint import choose_checkpoint, list_checkpoints
 from agent.training.run import StopReason
+from agent.training.starting import read_request
 from agent.training.trainer import train
 from tests.helpers import configure, latest, outcome, rows, snapshot, train_here
 
@@ -105,7 +105,7 @@ def test_another_seed_is_another_run(run, tmp_path):
 
 
 def test_config_toml_repeats_the_run(run, tmp_path):
-    train(Request.of({"log_path": str(tmp_path / "again")}, run / "config.toml"), StopSignals())
+    train(read_request({"log_path": str(tmp_path / "again")}, run / "config.toml"), StopSignals())
     assert outcome(tmp_path / "again") == outcome(run)
 
 

@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 from agent import api
-from agent.config.trackers import tracker_names
+from agent.config.feasibility import tracker_names
 from agent.tracking import uploader
 from agent.tracking.tables import GrowingTable
 from agent.tracking.tracker import Subject

@@ -1,6 +1,7 @@
 """Augmented random search (Mania et al. 2018), and with a population, DvD on top of it."""
 # ruff: noqa: E501
 
+import contextlib
 import functools
 import math
 from typing import Any
@@ -12,12 +13,16 @@ from agent.algorithms.ars.diversity import Bandit, log_diversity
 from agent.algorithms.ars.noise_table import NoiseTable, make_noise
 from agent.algorithms.ars.perceptron import NUMPY_OPS, Perceptron
 from agent.algorithms.ars.population import Population
-from agent.algorithms.ars.trials import Trial, TrialResult
+from agent.algorithms.ars.trials import Trial, TrialPlayer, TrialResult
+from agent.algorithms.ars.workers import LocalTrials, RemoteTrials
 from agent.algorithms.learner import Learner
+from agent.algorithms.runtime import Runtime, SamplerMaker
 from agent.backend.threads import ThreadPool
+from agent.config.learners import learner_of
 from agent.config.schema import setting
 from agent.config.settings import Config
 from agent.errors import BadInput
+from agent.experience.ray.pool import RayPool
 from agent.interfaces import Metrics, State
 from agent.networks.heads import Heads, policy_only
 from agent.ops.sampling import log_softmax
@@ -35,7 +40,12 @@ class ARSSettings(Config):
     """The paper's V2-t. It has no settings for Atari, so these are ours."""
 
     model, max_weights = "perceptron", 1 << 20
-    unrolls = recurrent = critic = False
+    recurrent = False
+    default_layout = "vector"
+    unused_settings = (
+        *("num_env", "num_groups", "nsteps", "gamma", "terminal_on_life_loss", "value_network"),
+        *("observation_warmup", "freeze", "device", "save_video_interval", "save_video_length"),
+    )
 
     alg: str = "ars"
     network: str = "linear"
@@ -72,14 +82,6 @@ class ARSSettings(Config):
     def iteration_summary(self) -> str:
         return f"{self.envs_at_once} whole games an iteration"
 
-    @property
-    def heads(self) -> Heads:
-        return policy_only
-
-    @property
-    def separate_value(self) -> bool:
-        return False
-
     def check(self, spaces: Spaces) -> None:
         if spaces.pixels:
             raise BadInput(f"{self.alg} needs a vector observation: on Atari, --ram.")
@@ -106,10 +108,47 @@ def z_scores(values: np.ndarray) -> np.ndarray:
     return (values - values.mean()) / values.std() if np.ptp(values) else np.zeros(values.shape)
 
 
+class SearchRuntime(Runtime):
+    """NumPy on the CPU, with no TensorFlow. Each worker plays whole episodes on its own."""
+
+    def start_device(self, config: Config, resources: contextlib.ExitStack) -> str:
+        return "cpu"
+
+    def start_for_playing(self) -> None:
+        pass
+
+    def on_the_cpu(self) -> contextlib.AbstractContextManager[object]:
+        return contextlib.nullcontext()
+
+    def shows_its_envs(self, config: Config) -> bool:
+        return False
+
+    def start_local_envs(
+        self, config: Config, spaces: Spaces, resources: contextlib.ExitStack
+    ) -> SamplerMaker:
+        graph, noise = learner_of(config).build_graph(config, spaces), make_noise(config.seed)
+        workers, timeout = config.workers or 1, config.worker_timeout
+        sampler = LocalTrials(config.game_spec(), graph, noise, workers, timeout)
+        resources.callback(sampler.close)
+        return lambda *_: sampler
+
+    def start_ray_envs(
+        self, config: Config, spaces: Spaces, pool: RayPool, actors: int
+    ) -> SamplerMaker:
+        graph, noise = learner_of(config).build_graph(config, spaces), make_noise(config.seed)
+        pool.start(actors, TrialPlayer, config.game_spec(), graph, pool.share(noise))
+        return lambda *_: RemoteTrials(pool)
+
+
 class ARS(Learner):
     Settings = ARSSettings
+    runtime = SearchRuntime()
     config: ARSSettings
     policy: Population
+
+    @staticmethod
+    def standard_heads(config: Any) -> Heads:
+        return policy_only
 
     @classmethod
     def build_policy(
@@ -122,16 +161,17 @@ class ARS(Learner):
 
     @classmethod
     def check_settings(cls, config: Any, spaces: Spaces) -> None:
-        config.check(spaces)
+        super().check_settings(config, spaces)
         if others := {node.op for node in cls.build_graph(config, spaces).nodes} - NUMPY_OPS:
             raise BadInput(
                 f"{config.alg} runs without TensorFlow, so not with {config.network}'s nn.{min(others)}."
             )
 
     @classmethod
-    def working_memory(cls, config: Any, spaces: Spaces) -> int:
+    def memory_needs(cls, config: Any, spaces: Spaces) -> dict[str, int]:
         weights = cls.build_graph(config, spaces).weight_count
-        return int(8 * config.envs_at_once * (weights + 3 * math.prod(spaces.observation_shape)))
+        per_trial = 8 * (weights + 3 * math.prod(spaces.observation_shape))
+        return {"training": config.envs_at_once * per_trial}
 
     def setup(self) -> None:
         self._table = NoiseTable(make_noise(self.config.seed))

@@ -25,6 +25,7 @@ from agent.errors import BadInput
 from agent.experience.rollout import Rollout
 from agent.interfaces import Exploration, Metrics, Tensor
 from agent.networks.graph import Graph
+from agent.networks.heads import Heads, no_heads
 from agent.networks.network import Network, Output
 from agent.ops.geometry import cosine, length
 from agent.seeds import Stream, generator
@@ -131,6 +132,10 @@ class Feudal(RolloutLearner):
     Settings = FeudalSettings
     config: FeudalSettings
 
+    @staticmethod
+    def standard_heads(config: Any) -> Heads:
+        return no_heads
+
     @classmethod
     def build_graph(cls, config: Any, spaces: Spaces) -> Graph:
         torso = super().build_graph(config, spaces)
@@ -143,9 +148,10 @@ class Feudal(RolloutLearner):
         return functools.partial(FeudalNetwork, config)
 
     @classmethod
-    def working_memory(cls, config: Any, spaces: Spaces) -> int:
-        goals: int = 36 * config.update_size * config.horizon * config.latent_size
-        return super().working_memory(config, spaces) + goals
+    def memory_needs(cls, config: Any, spaces: Spaces) -> dict[str, int]:
+        needs = super().memory_needs(config, spaces)
+        needs["training"] += 36 * config.update_size * config.horizon * config.latent_size  # goals
+        return needs
 
     def setup(self) -> None:
         optimizer = build_optimizer(

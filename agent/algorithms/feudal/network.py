@@ -11,7 +11,6 @@ from agent.config.settings import Config
 from agent.interfaces import Tensor
 from agent.networks.builder import RELU_GAIN
 from agent.networks.graph import Graph, WeightSpec, layer_specs, lstm_specs
-from agent.networks.heads import Heads, no_heads
 from agent.networks.layers import dense
 from agent.networks.network import Network
 from agent.networks.recurrent import dilated_lstm, lstm
@@ -31,7 +30,8 @@ class FeudalMemory(NamedTuple):
 
 
 class FeudalNetworkSettings(Config):
-    model, critic = "feudal", False
+    model = "feudal"
+    unused_settings = ("value_network", "policy_lr_factor")
     recurrent = False  # its torso, that is: the manager and the worker bring their own LSTMs
 
     # fmt: off
@@ -50,14 +50,6 @@ class FeudalNetworkSettings(Config):
     def memory_parts(self, spaces: Spaces) -> FeudalMemory:
         goals = self.horizon * self.latent_size
         return FeudalMemory(2 * goals, goals, 1, 2 * spaces.num_actions * self.goal_embedding)
-
-    @property
-    def heads(self) -> Heads:
-        return no_heads
-
-    @property
-    def separate_value(self) -> bool:
-        return False
 
 
 def with_feudal_weights(torso: Graph, config: FeudalNetworkSettings, spaces: Spaces) -> Graph:

@@ -112,9 +112,9 @@ class Meta(InnerAgent):
     Settings = MetaSettings
 
     @classmethod
-    def working_memory(cls, config: Any, spaces: Spaces) -> int:
+    def memory_needs(cls, config: Any, spaces: Spaces) -> dict[str, int]:
         agents = [(config, spaces), *config.other_tasks()]
-        return sum(InnerAgent.working_memory(*each) for each in agents)
+        return {"training": sum(InnerAgent.memory_needs(*each)["training"] for each in agents)}
 
     def setup(self) -> None:
         super().setup()

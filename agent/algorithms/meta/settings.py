@@ -5,9 +5,9 @@ import dataclasses
 
 from agent.algorithms.actor_critic import AdvantageSettings
 from agent.algorithms.optimizers import OptimizerSettings, optimizer_setting
+from agent.algorithms.torso_choice import suitable_network
 from agent.config.feasibility import check_training
 from agent.config.game import describe_game, settings_of_id, usual_transform
-from agent.config.resolve import fit_network
 from agent.config.schema import Scope, setting
 from agent.errors import BadInput
 from agent.seeds import Stream, derive_seed
@@ -77,5 +77,6 @@ class MetaSettings(OptimizerSettings, AdvantageSettings):
                 **settings_of_id(name),
             )
             own, spaces = describe_game(own)
-            result.append((fit_network(own, spaces), spaces))
+            network = suitable_network(own.network, spaces)
+            result.append((dataclasses.replace(own, network=network), spaces))
         return result

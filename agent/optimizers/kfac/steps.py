@@ -9,8 +9,8 @@ import numpy as np
 from agent.backend.compilation import compiled, floats, like
 from agent.backend.lazy import tf
 from agent.backend.stopwatch import Phase, timed
-from agent.backend.variables import assign
 from agent.backend.threads import ThreadPool
+from agent.backend.variables import assign
 from agent.interfaces import Metrics, State, Tensor, Weights
 from agent.optimizers.decomposition import decompose, refresh_due
 from agent.optimizers.links import add_up

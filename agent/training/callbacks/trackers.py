@@ -8,7 +8,7 @@ import time
 from multiprocessing import Pipe
 from pathlib import Path
 
-from agent.config.trackers import tracker_names
+from agent.config.feasibility import tracker_names
 from agent.messages import warn
 from agent.processes import reap, receive, send, spawn
 from agent.tracking.tracker import FOLDER, Ending, Subject
