@@ -1,4 +1,4 @@
-"""The failures that a user is told about in words rather than by a traceback."""
+"""Errors that the user sees as a plain message instead of a traceback."""
 
 import difflib
 import errno
@@ -7,8 +7,8 @@ from collections.abc import Iterable
 
 _HIDDEN_PACKAGES = ("agent", "envs", "contextlib", "importlib", "tensorflow")
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-# What Stable-Baselines3, CleanRL, RLlib and others call our settings. The nearest spelling would
-# mislead: that of learning_rate is learning_starts.
+# What Stable-Baselines3, CleanRL, RLlib and others call our settings. Spelling alone would give
+# bad suggestions: the setting spelled most like learning_rate is learning_starts, not lr.
 _OTHER_NAMES = {
     "alg": "algo algorithm",
     "clip_value": "clip_vloss clip_range_vf",
@@ -47,7 +47,7 @@ _OTHER_NAMES = {
 
 
 class BadInput(Exception):
-    """The request cannot be carried out as given. The message names the cause and the cure."""
+    """The request cannot be carried out as given. The message says why, and what to do."""
 
 
 class RunFailure(Exception):
@@ -59,7 +59,7 @@ class WorkerFailure(RunFailure):
 
 
 class EnvFailure(RunFailure):
-    """A game gave something unusable. No restart and no setting of the learner would mend it."""
+    """An environment returned something unusable. Restarting the run would not help."""
 
 
 class NotFinite(RunFailure):
@@ -89,7 +89,7 @@ def user_traceback(error: BaseException) -> str:
 
 
 def error_report(error: BaseException) -> str:
-    """What another process says of `error`, to follow the word "raised"."""
+    """Describe an error in a child process. The parent prints the text after "... raised"."""
     if isinstance(error, EnvFailure):
         return f"an error: {error}".removesuffix(".")
     text = user_traceback(error)

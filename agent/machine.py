@@ -11,9 +11,9 @@ _DEVICES = Path("/dev")
 
 
 def usable_cores() -> int:
-    from joblib import cpu_count  # here, so that --help does not wait for it
+    from joblib import cpu_count  # imported here to keep --help quick
 
-    # joblib reads the affinity and the root group's quota, but not a nested group's.
+    # joblib respects the CPU affinity and the root cgroup's quota, but not a nested cgroup's.
     quotas = [
         *_limits("", "cpu.max"),
         *_limits("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us"),
@@ -22,16 +22,16 @@ def usable_cores() -> int:
 
 
 def usable_gpus() -> list[str]:
-    """As CUDA_VISIBLE_DEVICES would list them."""
+    """The GPUs that this process may use, named as in CUDA_VISIBLE_DEVICES."""
     if (listed := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
         return [card.strip() for card in listed.split(",") if card.strip() not in ("", "-1")]
-    # WSL has no device for each card, but one, dxg, that stands for them all.
+    # Under WSL, the single device dxg stands for all the GPUs.
     devices = [*_DEVICES.glob("nvidia[0-9]*")] or [*_DEVICES.glob("dxg")]
     return [str(number) for number in range(len(devices))]
 
 
 def usable_memory() -> int:
-    """In bytes."""
+    """The most memory that this process may use, in bytes."""
     physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     limits = [*_limits("", "memory.max"), *_limits("memory", "memory.limit_in_bytes")]
     return min([physical, *(limit for (limit,) in limits)])
@@ -46,7 +46,7 @@ def _limits(controller: str, *filenames: str) -> Iterator[list[int]]:
     for directory in (group, *group.parents):
         folder = _CGROUPS / controller / directory
         words = [word for name in filenames for word in _read(folder / name).split()]
-        if words and all(word.isdigit() for word in words):  # no limit is "max" or "-1"
+        if words and all(word.isdigit() for word in words):  # "max" and "-1" mean no limit
             yield [int(word) for word in words]
 
 

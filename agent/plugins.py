@@ -13,8 +13,8 @@ from agent.errors import BadInput, RunFailure, suggestion, user_traceback
 
 _NAME = re.compile(r"\w+(\.\w+)*:\w+(\.\w+)*")
 _MAIN = "__main__"
-_registered: dict[str, object] = {}  # what no other process could import, such as a notebook's
-_named: set[str] = set()  # what the user has asked for, and so trusts
+_registered: dict[str, object] = {}  # parts that cannot be imported, such as a notebook's
+_named: set[str] = set()  # the plug-ins that the user has named, and therefore trusts
 
 
 def is_plugin(name: str) -> bool:
@@ -26,12 +26,12 @@ def is_well_formed(name: str) -> bool:
 
 
 def is_importable(name: str) -> bool:
-    """Whether another process would find it under this name."""
+    """Whether another process could load the plug-in with this name."""
     return not name.startswith(f"{_MAIN}:")
 
 
 def name_of(part: object) -> str:
-    """A name under which `load` finds `part`: in any process if it can be, or else in this one."""
+    """A name for `load`. If `part` cannot be imported, the name works only in this process."""
     if isinstance(part, str):
         return part
     named = part.func if isinstance(part, functools.partial) else part
@@ -39,13 +39,13 @@ def name_of(part: object) -> str:
     if module != _MAIN and getattr(sys.modules.get(module), own, None) is part:
         return f"{module}:{own}"
     name = f"{_MAIN}:" + re.sub(r"\W", "", own)
-    # A cell that is run again defines its function anew, and the newest is the one that is meant.
+    # Running a notebook cell again redefines its function, so the newest definition wins.
     _registered[name] = part
     return name
 
 
 def names_of(parts: list[object]) -> list[str]:
-    """`name_of` each, keeping apart those that would share a name, as two lambdas do."""
+    """Like `name_of` for each part, but parts with the same name (two lambdas) get numbered."""
     names: list[str] = []
     for part in parts:
         if (name := name_of(part)) in names and name in _registered:
@@ -57,7 +57,7 @@ def names_of(parts: list[object]) -> list[str]:
 
 
 def load(name: str) -> object:
-    """Import it, from any importable module or one in the working directory."""
+    """Import the plug-in `name`. Its module may be installed, or in the working directory."""
     if name in _registered:
         return _registered[name]
     if not is_well_formed(name) or name.partition(":")[0].endswith(".py"):
@@ -79,17 +79,17 @@ def load(name: str) -> object:
 
 
 def is_named(name: str) -> bool:
-    """Whether it is built in, or the user has asked this process for it."""
+    """Whether `name` is safe to load: it is built in, or the user has named it in this process."""
     return not is_plugin(name) or name in _named or name in _registered
 
 
 def require_named(source: str, **parts: str) -> None:
-    """A file may have come from anywhere, so a name in it never imports code by itself."""
+    """Refuse plug-ins that only the file `source` names, since importing them would run code."""
     unnamed = {}
     for flag, names in parts.items():
         for name in itertools.filterfalse(is_named, map(str.strip, names.split(","))):
             if not is_importable(name):
-                load(name)  # says where it was defined
+                load(name)  # raises an error that explains that it came from a notebook
             unnamed[flag] = name
     if unnamed:
         found = " and ".join(f"the {flag} {name[:80]!r}" for flag, name in unnamed.items())
@@ -102,12 +102,12 @@ def require_named(source: str, **parts: str) -> None:
 
 
 def held(names: Iterable[str]) -> dict[str, object]:
-    """What these names stand for now, of those that a later cell could give to another part."""
+    """The notebook parts that these names refer to now. A later cell may reuse the names."""
     return {name: _registered[name] for name in names if name in _registered}
 
 
 def register(parts: Mapping[str, object]) -> None:
-    """Have names stand again for what `held` returned."""
+    """Make the names refer again to the parts that `held` returned."""
     _registered.update(parts)
 
 
@@ -120,7 +120,7 @@ def import_module(name: str) -> object:
             return importlib.import_module(name)
         except ModuleNotFoundError as error:
             if not f"{name}.".startswith(f"{error.name}."):
-                raise  # one that the user's module imports
+                raise  # the user's module exists, but imports a module that does not
             raise BadInput(
                 f"there is no module {name}, in the working directory or on PYTHONPATH."
             ) from None
@@ -128,7 +128,7 @@ def import_module(name: str) -> object:
 
 @contextlib.contextmanager
 def blaming(name: str) -> Iterator[None]:
-    """An error in the block is bad input, told with the plug-in's name and its own traceback."""
+    """Turn an error in the block into `BadInput`, with the plug-in's name and its traceback."""
     try:
         yield
     except (BadInput, RunFailure, MemoryError):
@@ -138,5 +138,5 @@ def blaming(name: str) -> Iterator[None]:
 
 
 def blaming_if_plugin(name: str) -> contextlib.AbstractContextManager[None]:
-    """An error in a built-in part is ours, and keeps its whole traceback."""
+    """Like `blaming`, but an error in a built-in part is our bug and keeps its full traceback."""
     return blaming(name) if is_plugin(name) else contextlib.nullcontext()

@@ -1,6 +1,7 @@
 """Random streams as pure functions of a seed, a purpose and a position.
 
-A stream that is derived, not advanced, has no state to save and does not depend on who draws it.
+Each generator is made afresh from those three values. So there is no random state to save in a
+checkpoint, and the numbers do not depend on which process or thread draws them.
 """
 
 import enum
@@ -9,7 +10,7 @@ import numpy as np
 
 
 class Stream(enum.IntEnum):
-    """The values are part of the checkpoint format: add to them, never renumber."""
+    """The purposes. Never renumber one, or saved runs would not resume exactly."""
 
     TRAINING_EPISODES = 1
     TRAINING_ACTIONS = 2

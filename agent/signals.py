@@ -1,4 +1,4 @@
-"""Turning signals into a request to stop, or into leaving at once where nothing would be lost."""
+"""Handling Ctrl-C and other stop signals: exit at once, or first let the work be saved."""
 
 import contextlib
 import os
@@ -14,7 +14,10 @@ _ECHO_SECONDS = 0.05  # `timeout` and some launchers deliver one Ctrl-C twice
 
 
 class StopSignals:
-    """Outside `deferred`, a stop signal ends the process; every file is safe against that."""
+    """A stop signal normally ends the process at once, which cannot corrupt any of our files.
+
+    Within `deferred`, the signal only sets `received`. A second Ctrl-C still ends the process.
+    """
 
     def __init__(self) -> None:
         self.received: signal.Signals | None = None
@@ -23,11 +26,11 @@ class StopSignals:
         self._standard_error = 2
 
     def install(self) -> None:
-        self._standard_error = os.dup(2)  # the real one, even while TensorFlow's noise is held back
+        self._standard_error = os.dup(2)  # a copy, as stderr is redirected while TensorFlow loads
         for number in STOP_SIGNALS:
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
                 signal.signal(number, self._handle)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)  # a sweep's runs begin blocked
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)  # `spawn` blocks them
 
     @contextlib.contextmanager
     def deferred(self) -> Iterator[None]:
@@ -54,11 +57,11 @@ class StopSignals:
 
 
 class KeyboardSignals(StopSignals):
-    """For a process that is not ours: only Ctrl-C, and leaving at once is a `KeyboardInterrupt`."""
+    """For a notebook or script: handles only Ctrl-C, and raises `KeyboardInterrupt` to stop."""
 
     @contextlib.contextmanager
     def installed(self) -> Iterator[None]:
-        if threading.current_thread() is not threading.main_thread():  # no signal comes here
+        if threading.current_thread() is not threading.main_thread():  # it gets no signals
             yield
             return
         previous = signal.signal(signal.SIGINT, self._handle)

@@ -1,4 +1,4 @@
-"""Standard output: it holds our results alone, and the work goes on if nobody reads it."""
+"""Keeping standard output for our results, and carrying on if its reader goes away."""
 
 import contextlib
 import ctypes
@@ -34,7 +34,7 @@ def forgive_closed_streams() -> None:
 
 @contextlib.contextmanager
 def printing_to_stderr() -> Iterator[None]:
-    """For a user's environment in this process: what it prints, from C too, goes to stderr."""
+    """Send whatever the block prints, even from C, to stderr. For running a user's environment."""
     with _redirection, contextlib.redirect_stdout(sys.stderr):
         _flush_stdout()
         original = os.dup(1)
@@ -49,14 +49,14 @@ def printing_to_stderr() -> Iterator[None]:
 
 @contextlib.contextmanager
 def hold_back_standard_error() -> Iterator[None]:
-    """Silence a library's native code. What it said is shown only if the block fails."""
+    """Silence a library's native code. Its output is shown only if the block fails."""
     sys.stderr.flush()
     with tempfile.TemporaryFile() as held, open(os.dup(2), "wb") as original:
         os.dup2(held.fileno(), 2)
         try:
             yield
         except BadInput:
-            raise  # it says all that there is to say
+            raise  # its message is all that the user needs
         except Exception:
             held.seek(0)
             original.write(held.read())

@@ -19,9 +19,8 @@ from agent.analysis.aggregates import interquartile_mean, interval, median
 from agent.analysis.drawing import render, style, tidy
 from agent.analysis.published import dopamine_curves
 from benchmarks.harness import RESULTS, ROOT
-from envs.game_sets import game_sets
 from envs.names import title
-from envs.scores import reference_scores
+from envs.scores import game_sets, reference_scores
 
 Scores = dict[str, float]  # human-normalised, by game
 

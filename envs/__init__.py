@@ -1,1 +1,1 @@
-"""Games and batches of games. Nothing here imports TensorFlow."""
+"""Atari and Gymnasium environments, alone and in batches. Nothing here imports TensorFlow."""

@@ -1,4 +1,4 @@
-"""One Atari game on the real emulator: frame skip, stickiness, lives, FIRE and the raw score."""
+"""An Atari game on the emulator: frame skip, sticky actions, lives, FIRE and the raw score."""
 
 import contextlib
 import sys
@@ -13,16 +13,17 @@ from envs.palette import brighter
 from envs.protocol import GameSpec, Spaces, StepResult
 from envs.wrapper_state import StatefulWrappers
 
-_COUNTER_CAPACITIES = (10**4, 10**5, 2 * 10**5, 10**6, 10**7, 10**8)  # ALE's games have these
+# The scores at which the counters of ALE's games wrap around to 0.
+_COUNTER_CAPACITIES = (10**4, 10**5, 2 * 10**5, 10**6, 10**7, 10**8)
 
 
 def load_emulator(rom: str) -> ALEInterface:
     ALEInterface.setLoggerMode(LoggerMode.Error)
     ale = ALEInterface()
-    # Stickiness is done here, from the game's own seed; ALE's would carry over between games.
+    # We do sticky actions ourselves, since ALE's keep state from one episode to the next.
     ale.setFloat("repeat_action_probability", 0.0)
     ale.setInt("random_seed", 0)
-    with contextlib.redirect_stdout(sys.stderr):  # it announces ALE_ROMS_DIR on standard output
+    with contextlib.redirect_stdout(sys.stderr):  # ale-py prints ALE_ROMS_DIR if that is set
         ale.loadROM(str(roms.get_rom_path(rom)))
     return ale
 
@@ -41,7 +42,7 @@ def _select_variant(ale: ALEInterface, spec: GameSpec) -> None:
 
 
 def unwrapped_reward(reward: int, score: float) -> int:
-    """A counter that runs over looks like the loss of nearly all that it holds."""
+    """Correct the huge negative reward that ALE reports when a score counter wraps around."""
     for capacity in _COUNTER_CAPACITIES:
         if 0.9 * capacity <= min(-reward, score) and -reward <= capacity:
             return reward + capacity
@@ -56,7 +57,7 @@ class AtariEnvironment:
         self._power_on = ale.cloneState(include_rng=True)
         actions = ale.getLegalActionSet() if spec.full_action_space else ale.getMinimalActionSet()
         self._actions = [action.value for action in actions]
-        self._serve: list[int] = []
+        self._serve: list[int] = []  # FIRE and the next action, for games that wait for them
         if spec.fire_reset and Action.FIRE in actions:
             fire = actions.index(Action.FIRE)
             self._serve = self._actions[fire : fire + 2]
@@ -67,14 +68,14 @@ class AtariEnvironment:
         self.action_names = tuple(action.name for action in actions)
         self.spaces = Spaces.of(spec, self.frame_shape, self.action_names)
         self._screens = [] if spec.ram else [np.zeros(frame, np.uint8) for _ in range(2)]
-        # The screen before the last, in grey and in RGB, whatever the agent sees.
+        # For videos: the second-to-last screen, both in grey and in RGB.
         shapes = (screen, (*screen, 3)) if drawable else ()
         self._earlier_pictures = [np.zeros(shape, np.uint8) for shape in shapes]
         self.score = self.reward_sum = 0.0
-        self._life_lost = self._numbered = False
-        # Up to release 0.3, a fall to 0 lives was no lost life and hidden steps earned no reward.
-        # A game that was saved in mid-play then can only be replayed under those rules.
-        self.earlier_rules = False
+        self._life_lost = self._indexed = False
+        # Up to release 0.3, falling to 0 lives was not a lost life, and the FIRE steps after a
+        # lost life gave no reward. An episode saved then can be restored only with those rules.
+        self.rules_of_release_0_3 = False
 
     @property
     def console(self) -> "AtariEnvironment":
@@ -84,12 +85,12 @@ class AtariEnvironment:
     def info(self) -> dict[str, Any]:
         return {"lives": self.ale.lives(), "life_lost": self._life_lost}
 
-    def write_numbers_to(self, screens: np.ndarray) -> None:
-        """From now on, keep the last two screens in `screens`, as the console's colour numbers."""
-        self._screens, self._read_screen, self._numbered = list(screens), self.ale.getScreen, True
+    def write_palette_indices_to(self, screens: np.ndarray) -> None:
+        """From now on, store the last two screens in `screens` as palette indices, not colours."""
+        self._screens, self._read_screen, self._indexed = list(screens), self.ale.getScreen, True
 
     def reset(self, seed: int) -> None:
-        # reset_game() alone remembers earlier play in some games, Assault among them.
+        # In some games, such as Assault, reset_game() alone leaves traces of the last episode.
         self.ale.restoreState(self._power_on)
         self.ale.reset_game()
         self._random = np.random.default_rng(seed)
@@ -98,9 +99,8 @@ class AtariEnvironment:
         self.score = self.reward_sum = 0.0
         self._life_lost = False
         noop_max = self._spec.noop_max
-        self._hold(
-            Action.NOOP.value, int(self._random.integers(1, noop_max + 1)) if noop_max else 0
-        )
+        noops = int(self._random.integers(1, noop_max + 1)) if noop_max else 0
+        self._hold(Action.NOOP.value, noops)
         for action in self._serve:
             self._hold(action, self._spec.frame_skip)
         self._lives = self.ale.lives()
@@ -109,11 +109,11 @@ class AtariEnvironment:
         ale, skip = self.ale, self._spec.frame_skip
         reward = self._hold(self._actions[action], skip)
         # Some games count spare lives, so they play on after the count has fallen to 0.
-        goes_on = ale.lives() > 0 if self.earlier_rules else not ale.game_over()
+        goes_on = ale.lives() > 0 if self.rules_of_release_0_3 else not ale.game_over()
         self._life_lost = life_lost = goes_on and ale.lives() < self._lives
         if life_lost and self._serve:
             hidden = sum(self._hold(each, skip) for each in (Action.NOOP.value, *self._serve))
-            reward += 0 if self.earlier_rules else hidden
+            reward += 0 if self.rules_of_release_0_3 else hidden
         if self._spec.clip_rewards:
             reward = (reward > 0) - (reward < 0)
         self.reward_sum += reward
@@ -122,19 +122,19 @@ class AtariEnvironment:
         return StepResult(reward, life_lost, game_over, self._frames_left == 0 and not game_over)
 
     def _hold(self, action: int, frames: int) -> float:
-        """Play `action` for some frames and keep the last two screens. Returns the reward."""
+        """Repeat `action` for some frames and keep the last two screens. Returns the reward."""
         ale, sticky = self.ale, self._spec.sticky
         frames = min(frames, self._frames_left)
         self._frames_left -= frames
         if frames == 0:
             self._keep_earlier_screen()
-        reward = 0
+        reward, second_to_last = 0, min(2, frames)
         for remaining in range(frames, 0, -1):
             if not sticky or self._random.random() >= sticky:
                 self._held = action
             gain = ale.act(self._held)  # once the game is over this does nothing
             reward += gain if gain >= 0 else unwrapped_reward(gain, self.score + reward)
-            if remaining == min(2, frames):
+            if remaining == second_to_last:
                 self._keep_earlier_screen()
         if self._screens:
             self._read_screen(self._screens[1])
@@ -151,15 +151,15 @@ class AtariEnvironment:
     def observe(self, out: np.ndarray) -> None:
         if self._spec.ram:
             np.divide(self.ale.getRAM(), np.float32(255), out=out)
-        elif self._numbered:
+        elif self._indexed:
             out[:] = brighter(self._screens[0], self._screens[1], self._spec.color)
         else:  # many games draw a sprite on every other frame only
             np.maximum(self._screens[0], self._screens[1], out=out)
 
     def screen(self, color: bool) -> np.ndarray:
-        """The emulator's own grey is not the luma of its RGB in every game."""
+        """The screen at full size. ALE gives the grey, which in some games is not RGB's luma."""
         picture = self.ale.getScreenRGB() if color else self.ale.getScreenGrayscale()
-        if self._earlier_pictures:  # or those sprites would be missing from a video
+        if self._earlier_pictures:  # include sprites that are drawn on every other frame
             np.maximum(picture, self._earlier_pictures[color], out=picture)
         return picture
 
@@ -167,4 +167,4 @@ class AtariEnvironment:
         return self.screen(color=True)
 
     def close(self) -> None:
-        """The emulator holds nothing but memory."""
+        """There is nothing to release: the emulator uses only memory."""

@@ -1,4 +1,4 @@
-"""Several games stepped together in one process: episodes, restarts, frame stacks, restoring."""
+"""Several environments stepped in one process: their frame stacks, resets, saving and restoring."""
 
 import zlib
 from array import array
@@ -15,160 +15,167 @@ from envs.preprocess import advance_observations, clear_older_frames, push_frame
 from envs.protocol import Environment, GameSpec
 from envs.recordings import Recording
 
-_LEAST_TO_SHRINK = 4  # with fewer games, finding what changed takes longer than it saves
+_LEAST_FOR_SHRINKER = 4  # with fewer environments, finding what changed costs more than it saves
 
 
-def _own_numbers(names: Sequence[str], own: Sequence[str]) -> Sequence[int]:
-    """A game's number for each of the agent's actions. Only random play takes one that it lacks."""
-    if names == own:
-        return range(len(own))
-    return [own.index(name) if name in own else n % len(own) for n, name in enumerate(names)]
+def _action_numbers(agent_actions: Sequence[str], game_actions: Sequence[str]) -> Sequence[int]:
+    """The game's number for each action of an agent that may play several games.
+
+    Only a random policy takes an action that the game lacks, so any other action can stand in.
+    """
+    if agent_actions == game_actions:
+        return range(len(game_actions))
+    return [
+        game_actions.index(name) if name in game_actions else number % len(game_actions)
+        for number, name in enumerate(agent_actions)
+    ]
 
 
-def _shrinker_for(spec: GameSpec, games: Sequence[Environment]) -> Shrinker | None:
-    """If all are NTSC games whose screens nothing else looks at."""
-    consoles = [game.console for game in games if game.console is game and game.console]
-    if len(consoles) < max(len(games), _LEAST_TO_SHRINK):
+def _shrinker_for(spec: GameSpec, envs: Sequence[Environment]) -> Shrinker | None:
+    """A `Shrinker` needs Atari screens of the usual size, with no wrapper or flicker in between."""
+    consoles = [env.console for env in envs if env.console is env and env.console]
+    if len(consoles) < max(len(envs), _LEAST_FOR_SHRINKER):
         return None
     if any(each.frame_shape[:2] != SCREEN for each in consoles):
         return None
-    shrinker = Shrinker(len(games), spec.frame_size, spec.color)
+    shrinker = Shrinker(len(envs), spec.frame_size, spec.color)
     for console, screens in zip(consoles, shrinker.screens, strict=True):
-        console.write_numbers_to(screens)
+        console.write_palette_indices_to(screens)
     return shrinker
 
 
 class EnvBatch:
-    """Plays the games numbered `slots` of a run, reading and writing their rows of `buffers`."""
+    """One environment for each row of `buffers`.
+
+    An environment's *slot* is its number in the whole run, and row 0 has `first_slot`. The slot
+    decides which of the run's games the environment plays, and the seeds of its episodes.
+    """
 
     def __init__(
-        self, spec: GameSpec, seed: int, slots: range, buffers: Buffers, drawable: bool = False
+        self, spec: GameSpec, seed: int, first_slot: int, buffers: Buffers, drawable: bool = False
     ) -> None:
-        self._spec, self._seed, self._slots, self._buffers = spec, seed, slots, buffers
-        specs = spec.games
-        buffers.game_ids[:] = game_ids = [slot % len(specs) for slot in slots]
-        self._games = [make_environment(specs[each], drawable) for each in game_ids]
-        self._spaces = self._games[0].spaces
-        names = describe(spec).action_names if len(specs) > 1 else self._spaces.action_names
-        self._own_actions = [_own_numbers(names, game.action_names) for game in self._games]
-        frames = [np.zeros(game.frame_shape, buffers.observations.dtype) for game in self._games]
+        self._spec, self._seed, self._first_slot, self._buffers = spec, seed, first_slot, buffers
+        games, rows = spec.games, range(len(buffers.actions))
+        buffers.game_ids[:] = game_ids = [(first_slot + row) % len(games) for row in rows]
+        self._envs = [make_environment(games[each], drawable) for each in game_ids]
+        self._spaces = self._envs[0].spaces
+        names = describe(spec).action_names if len(games) > 1 else self._spaces.action_names
+        self._action_numbers = [_action_numbers(names, env.action_names) for env in self._envs]
+        frames = [np.zeros(env.frame_shape, buffers.observations.dtype) for env in self._envs]
         self._frames = np.stack(frames) if len({each.shape for each in frames}) == 1 else frames
-        self._shrinker = _shrinker_for(spec, self._games)
-        self._numbers = [0] * len(slots)
-        self._histories = [array("H") for _ in slots]
-        self._wrappers_at_start = [""] * len(slots)
-        for row in range(len(slots)):
-            self.start(row)
+        self._shrinker = _shrinker_for(spec, self._envs)
+        self._episodes = [0 for _ in rows]  # how many each environment has finished
+        self._histories = [array("H") for _ in rows]  # the actions of each current episode
+        self._wrappers_at_start = ["" for _ in rows]
+        for row in rows:
+            self._reset(row)
 
-    def start_evaluation(self, row: int, seed: int, wrapper_state: str) -> None:
-        self._games[row].wrappers.set_state(wrapper_state, frozen=True)
-        self.start(row, seed)
+    def start_evaluation(self, seed: int, wrapper_state: str) -> None:
+        self._envs[0].wrappers.set_state(wrapper_state, frozen=True)
+        self._reset(0, seed)
 
-    def start(self, row: int, seed: int | None = None) -> None:
-        """Begin a game: the slot's current one, or the one that `seed` names."""
+    def _reset(self, row: int, seed: int | None = None) -> None:
         if seed is None:
-            seed = derive_seed(
-                self._seed, Stream.TRAINING_EPISODES, self._slots[row], self._numbers[row]
-            )
-        self._wrappers_at_start[row] = self._games[row].wrappers.get_state()
-        self._games[row].reset(seed)
+            position = self._first_slot + row, self._episodes[row]
+            seed = derive_seed(self._seed, Stream.TRAINING_EPISODES, *position)
+        self._wrappers_at_start[row] = self._envs[row].wrappers.get_state()
+        self._envs[row].reset(seed)
         self._histories[row] = array("H")
         self._buffers.observations[row] = 0
-        self._push(slice(row, row + 1))
+        self._push_frames(slice(row, row + 1))
         self._buffers.first[row] = True
 
     def step(self) -> None:
-        """Play `buffers.actions`. A game that ends is followed by the next within the same step."""
-        out, outcomes = self._buffers, []
+        """Take `buffers.actions`. An environment whose episode ends is reset in the same step."""
+        out, lives_are_terminal = self._buffers, self._spec.terminal_on_life_loss
         for row, action in enumerate(out.actions.tolist()):
-            game, history = self._games[row], self._histories[row]
+            env, history = self._envs[row], self._histories[row]
             history.append(action)
-            outcomes.append((*game.step(self._own_actions[row][action]), game.score, len(history)))
-        self._push(slice(None))
+            reward, life_lost, game_over, capped = env.step(self._action_numbers[row][action])
+            out.rewards[row], out.scores[row], out.lengths[row] = reward, env.score, len(history)
+            out.terminated[row] = terminated = game_over or (life_lost and lives_are_terminal)
+            out.truncated[row], out.first[row] = capped and not terminated, capped or terminated
+            out.episode_ended[row], out.capped[row] = game_over or capped, capped
+        self._push_frames(slice(None))
         if out.info.size:
-            out.info[:] = [info_numbers(game.info, self._spaces.info_keys) for game in self._games]
-
-        rewards, life_lost, game_over, capped, scores, lengths = np.array(outcomes, float).T
-        out.rewards[:] = rewards
-        out.terminated[:] = game_over + life_lost * self._spec.terminal_on_life_loss
-        out.capped[:], out.scores[:], out.lengths[:] = capped, scores, lengths
-        out.truncated[:] = out.capped & ~out.terminated
-        out.episode_ended[:] = game_over + capped
-        out.first[:] = out.terminated | out.truncated
-        for row in np.flatnonzero(out.first).tolist():
+            out.info[:] = [info_numbers(env.info, self._spaces.info_keys) for env in self._envs]
+        for row in out.first.nonzero()[0].tolist():
             if out.episode_ended[row]:
                 out.final_observations[row] = out.observations[row]
-                self._numbers[row] += 1
-                self.start(row)
+                self._episodes[row] += 1
+                self._reset(row)
             else:
                 clear_older_frames(out.observations[row], self._spaces)
 
-    def _push(self, rows: slice) -> None:
+    def _push_frames(self, rows: slice) -> None:
         observations, frames = self._buffers.observations[rows], self._frames[rows]
         if self._shrinker:
             push_frames(observations, self._shrinker.frames()[rows])
             return
-        for game, frame in zip(self._games[rows], frames, strict=True):
-            game.observe(frame)
+        for env, frame in zip(self._envs[rows], frames, strict=True):
+            env.observe(frame)
         if isinstance(frames, np.ndarray):
             advance_observations(observations, frames, self._spaces)
-        else:  # a few games have taller screens
+        else:  # the screens of these games differ in height, so they cannot be resized together
             for observation, frame in zip(observations, frames, strict=True):
                 advance_observations(observation[None], frame[None], self._spaces)
 
-    def record(self, row: int) -> Recording:
-        return Recording(
-            self._numbers[row],
-            self._histories[row].tolist(),
-            self._fingerprint(row),
-            self._wrappers_at_start[row],
-            self._games[row].wrappers.get_state(),
-        )
+    def record(self) -> list[Recording]:
+        return [
+            Recording(
+                self._episodes[row],
+                self._histories[row].tolist(),
+                self._fingerprint(row),
+                self._wrappers_at_start[row],
+                env.wrappers.get_state(),
+            )
+            for row, env in enumerate(self._envs)
+        ]
 
-    def replay(
+    def restore(
         self, row: int, recording: Recording, on_step: Callable[[], None] = lambda: None
     ) -> bool:
-        """Return a game to a recorded point; the caller restores its row of the buffers.
+        """Bring an environment to a recorded point. The caller restores its row of the buffers.
 
-        If the game does not repeat itself, start the slot's next game and return False.
+        If the recorded actions lead somewhere else, start the next episode and return False.
         """
-        game = self._games[row]
-        self._numbers[row] = recording.number
-        arrived = self._play_again(row, recording, on_step)
-        if not arrived and game.console:
-            game.console.earlier_rules = True
-            arrived = self._play_again(row, recording, on_step)
-            game.console.earlier_rules = False
+        env = self._envs[row]
+        self._episodes[row] = recording.number
+        arrived = self._repeat_actions(row, recording, on_step)
+        if not arrived and env.console:
+            env.console.rules_of_release_0_3 = True
+            arrived = self._repeat_actions(row, recording, on_step)
+            env.console.rules_of_release_0_3 = False
         if arrived:
             self._histories[row] = array("H", recording.actions)
         else:
-            self._numbers[row] += 1
-            game.wrappers.set_state(recording.wrappers_now)
-            self.start(row)
+            self._episodes[row] += 1
+            env.wrappers.set_state(recording.wrappers_now)
+            self._reset(row)
         return arrived
 
-    def _play_again(self, row: int, recording: Recording, on_step: Callable[[], None]) -> bool:
-        """Whether the recorded actions lead to the recorded point."""
-        game = self._games[row]
-        game.wrappers.set_state(recording.wrappers_at_start)
-        self.start(row)
+    def _repeat_actions(self, row: int, recording: Recording, on_step: Callable[[], None]) -> bool:
+        """Play the recorded episode again. Returns whether it arrived at the recorded point."""
+        env = self._envs[row]
+        env.wrappers.set_state(recording.wrappers_at_start)
+        self._reset(row)
         for action in recording.actions:
             on_step()
-            outcome = game.step(self._own_actions[row][action])
-            if outcome.game_over or outcome.capped:
+            result = env.step(self._action_numbers[row][action])
+            if result.game_over or result.capped:
                 return False
         return self._fingerprint(row) == recording.fingerprint
 
     def _fingerprint(self, row: int) -> int:
-        game = self._games[row]
-        game.observe(self._frames[row])
-        # A wrapper that remembers earlier games may show it in nothing but its rewards.
-        totals = [game.score, game.reward_sum] if self._spec.wrappers else [game.score]
+        env = self._envs[row]
+        env.observe(self._frames[row])
+        # If a wrapper remembers earlier episodes, its rewards may be all that differs.
+        totals = [env.score, env.reward_sum] if self._spec.wrappers else [env.score]
         return zlib.crc32(self._frames[row].tobytes() + np.array(totals, np.float64).tobytes())
 
-    def render(self, row: int) -> np.ndarray | None:
-        return self._games[row].render()
+    def render(self) -> np.ndarray | None:
+        return self._envs[0].render()
 
     def close(self) -> None:
-        for game in self._games:
-            game.close()
+        for env in self._envs:
+            env.close()

@@ -1,9 +1,8 @@
-"""The arrays through which a batch of games and its player talk, in one block of memory."""
+"""The arrays that carry actions to environments and results back, in one block of memory."""
 
 import math
 import mmap
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
@@ -14,37 +13,29 @@ _ALIGNMENT = 64
 
 @dataclass(frozen=True)
 class Buffers:
-    """One row a game. An *episode* is what the learner sees; it may be one life of a whole game."""
+    """Each array has one row for each environment.
 
-    game_ids: np.ndarray  # which of the run's games the row plays
+    An episode runs from a reset to game over or the frame cap. With `terminal_on_life_loss`, the
+    learner also treats each lost life as an ending: `terminated` and `first` show that, and
+    `episode_ended` does not.
+    """
+
+    game_ids: np.ndarray  # which of the run's games the environment plays
     actions: np.ndarray
-    observations: np.ndarray  # after an episode's end, already the next episode's first
-    final_observations: np.ndarray  # the episode's last; valid where `truncated`
-    rewards: np.ndarray  # for learning, so clipped and shaped as the run says
-    terminated: np.ndarray  # the episode has no future
-    truncated: np.ndarray  # the episode was cut off and its future still counts
-    first: np.ndarray  # `observations` begins an episode
+    observations: np.ndarray  # after an episode ends, this is the first one of the next episode
+    final_observations: np.ndarray  # the last one of the episode that ended; read if `truncated`
+    rewards: np.ndarray  # for learning, so after reward clipping and any wrappers
+    terminated: np.ndarray  # the return ends with this step, with no bootstrap
+    truncated: np.ndarray  # cut off by a time limit: bootstrap from `final_observations`
+    first: np.ndarray  # the last step was terminated or truncated, or there was no step yet
     episode_ended: np.ndarray
-    capped: np.ndarray  # the game ended at a time limit
-    scores: np.ndarray  # the raw whole-game score so far; the final one where `episode_ended`
-    lengths: np.ndarray  # likewise, in agent steps
-    info: np.ndarray  # a column for each logged key; NaN where the step gave no number
+    capped: np.ndarray  # the episode ended at a time limit
+    scores: np.ndarray  # the episode's raw score so far, or its final score if it just ended
+    lengths: np.ndarray  # the episode's length in agent steps, in the same way
+    info: np.ndarray  # a column for each key of `log_info`; NaN if the step gave no number for it
 
-    def __getitem__(self, games: slice) -> "Buffers":
-        return Buffers(**{name: array[games] for name, array in vars(self).items()})
-
-
-class Group(Protocol):
-    """Games that step together. Only one thread at a time may use a group."""
-
-    envs: slice
-    buffers: Buffers
-
-    def step(self, actions: np.ndarray) -> None:
-        """Afterwards `buffers` holds the results, until the next step."""
-
-    def render(self) -> np.ndarray | None:
-        """An RGB picture of the group's first game."""
+    def __getitem__(self, rows: slice) -> "Buffers":
+        return Buffers(**{name: array[rows] for name, array in vars(self).items()})
 
 
 def buffer_bytes(spaces: Spaces, count: int) -> int:
@@ -52,7 +43,7 @@ def buffer_bytes(spaces: Spaces, count: int) -> int:
 
 
 def map_buffers(spaces: Spaces, count: int, descriptor: int = -1) -> Buffers:
-    """Lay the arrays over an open file of `buffer_bytes`, or over private memory."""
+    """Make the arrays in an open file of size `buffer_bytes`, or by default in new memory."""
     memory = mmap.mmap(descriptor, buffer_bytes(spaces, count))
     arrays, offset = {}, 0
     for name, (shape, dtype) in _layout(spaces, count).items():
@@ -73,4 +64,4 @@ def _layout(spaces: Spaces, count: int) -> dict[str, tuple[tuple[int, ...], np.d
 
 
 def _padded_bytes(shape: tuple[int, ...], dtype: np.dtype) -> int:
-    return -(-math.prod(shape) * dtype.itemsize // _ALIGNMENT) * _ALIGNMENT
+    return math.ceil(math.prod(shape) * dtype.itemsize / _ALIGNMENT) * _ALIGNMENT

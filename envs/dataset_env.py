@@ -1,7 +1,7 @@
-"""A game as a recorded data set shows it.
+"""An environment whose observations and rewards are those stored in a recorded data set.
 
-Each data set names `DatasetEnv` and its arguments for Minari's `recover_environment`, so they are
-part of the stored format.
+Each data set stores the name `DatasetEnv` and its arguments, for Minari's `recover_environment`.
+Renaming any of them would break existing data sets.
 """
 
 from typing import Any
@@ -18,7 +18,7 @@ from envs.view import AgentView
 class DatasetEnv(gymnasium.Env[np.ndarray, Any]):
     """Rewards are raw, and actions count from 0.
 
-    An observation is one Atari screen of `frame_size` a side, or of its own size if that is 0.
+    An observation is one Atari screen, resized to a square of `frame_size` unless that is 0.
     Outside Atari it is the agent's observation. `game` holds the fields of a `GameSpec`.
     """
 
@@ -42,7 +42,7 @@ class DatasetEnv(gymnasium.Env[np.ndarray, Any]):
             self.observation_space = spaces.Box(0, 255, self._screen().shape, np.uint8)
 
     def frame(self, observation: np.ndarray) -> np.ndarray:
-        """What a data set holds of the present moment, in which `view` shows `observation`."""
+        """What the data set stores for the current step, given the agent's `observation`."""
         return self._screen() if self.view.console else observation
 
     def _screen(self) -> np.ndarray:

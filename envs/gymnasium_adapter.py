@@ -1,4 +1,8 @@
-"""A Gymnasium environment with discrete actions, or any game under wrappers, as a `Environment`."""
+"""Our `Environment` interface for a Gymnasium environment, or for an Atari game with wrappers.
+
+The user's wrappers go around `ScoredEnv` or `AtariEnv`. Both count the raw score and clip the
+rewards first, so that no wrapper can change a reported score.
+"""
 
 import contextlib
 from collections.abc import Iterator
@@ -10,13 +14,16 @@ from gymnasium import spaces
 from gymnasium.wrappers import FrameStackObservation
 
 from agent.errors import BadInput, EnvFailure
+from envs.atari import AtariEnvironment
 from envs.layouts import ObservationReader, is_image
+from envs.preprocess import resize
 from envs.protocol import GameSpec, Spaces, StepResult
 from envs.registry import Env, apply_wrapper, make_gymnasium_env
-from envs.scored import AtariEnv, ScoredEnv
 from envs.wrapper_state import StatefulWrappers
 
 MAX_ACTIONS = 4096
+
+Step = tuple[Any, float, bool, bool, dict[str, Any]]
 
 
 class GymnasiumEnvironment:
@@ -45,7 +52,7 @@ class GymnasiumEnvironment:
         self.reward_sum = 0.0
 
     def _check_no_image_is_lost(self) -> None:
-        """An unbounded table is a vector, unless it was an image before the wrappers."""
+        """Refuse wrappers that rescale an image so that we would mistake it for a vector."""
         before, after = self._base.observation_space, self._env.observation_space
         if is_image(before) and after.shape == before.shape:
             raise BadInput(
@@ -71,13 +78,14 @@ class GymnasiumEnvironment:
 
     def reset(self, seed: int) -> None:
         resets = self._base.resets
-        if self._spec.wrappers:  # one that drops the seed must still give this seed's game
+        if self._spec.wrappers:  # in case a wrapper does not pass the seed on
             self._base.np_random = np.random.default_rng(seed)
         self._observation, self.info = self._env.reset(seed=seed)
         if self._base.resets == resets:
             raise BadInput(
-                f"{self._spec.label}: a wrapper's reset did not reset the game, so scores would "
-                "run together. For lives as episodes, use --terminal_on_life_loss instead."
+                f"{self._spec.label}: a wrapper's reset did not reset the environment, so "
+                "scores would add up across episodes. To end an episode at each lost life, use "
+                "--terminal_on_life_loss instead."
             )
         self._steps, self.reward_sum = 0, 0.0
 
@@ -88,16 +96,15 @@ class GymnasiumEnvironment:
         self._steps += 1
         self.reward_sum += float(reward)
         capped = (cut or self._steps >= self._spec.max_frames) and not over
-        return StepResult(
-            float(reward), self._base.lives_lost > lives_lost, bool(over), bool(capped)
-        )
+        life_lost = self._base.lives_lost > lives_lost
+        return StepResult(float(reward), life_lost, bool(over), bool(capped))
 
     def observe(self, out: np.ndarray) -> None:
         values = self._reader.read(self._observation)
         if values.dtype.kind == "f" and not (finite := np.isfinite(values)).all():
             raise EnvFailure(
                 f"{self._spec.label} gave an observation that holds {values[~finite][0]}: "
-                "mend the game, or its wrappers."
+                "fix the environment or its wrappers."
             )
         out[:] = values
 
@@ -131,6 +138,73 @@ def _layers(env: Env) -> Iterator[Env]:
 
 
 def _stacks_frames(env: Env) -> bool:
-    """Whether the first axis is that of Gymnasium's own stack, which may be three frames deep."""
+    """Whether `FrameStackObservation` made the first axis. If so, a size of 3 is not RGB."""
     sizes = [(each.stack_size,) for each in _layers(env) if isinstance(each, FrameStackObservation)]
     return (env.observation_space.shape or ())[:1] in sizes
+
+
+class ScoredEnv(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Counts a Gymnasium environment's raw score, and then clips its rewards if asked to."""
+
+    def __init__(self, env: gymnasium.Env[Any, Any], clip_rewards: bool) -> None:
+        super().__init__(env)
+        self._clip_rewards = clip_rewards
+        self.raw_score, self.lives_lost, self.resets = 0.0, 0, 0
+
+    def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
+        self.raw_score, self.resets = 0.0, self.resets + 1
+        return self.env.reset(**arguments)
+
+    def step(self, action: Any) -> Step:
+        observation, raw, terminated, truncated, info = self.env.step(action)
+        reward = float(raw)
+        self.raw_score += reward
+        reward = float(np.sign(reward)) if self._clip_rewards else reward
+        return observation, reward, terminated, truncated, info
+
+
+class AtariEnv(gymnasium.Env[np.ndarray, Any]):
+    """An `AtariEnvironment` for wrappers. It observes one resized frame, or the scaled RAM."""
+
+    def __init__(self, spec: GameSpec, drawable: bool = False) -> None:
+        self.console, self._spec = AtariEnvironment(spec, drawable), spec
+        self.metadata = {"render_modes": ["rgb_array"], "render_fps": 60 / spec.frame_skip}
+        self.render_mode = "rgb_array" if drawable else None
+        self.action_space = spaces.Discrete(self.console.spaces.num_actions)
+        if spec.ram:
+            self.observation_space = spaces.Box(0, 1, self.console.frame_shape, np.float32)
+        else:
+            shape = spec.frame_size, spec.frame_size, *self.console.frame_shape[2:]
+            self.observation_space = spaces.Box(0, 255, shape, np.uint8)
+        self.ale = self.console.ale  # wrappers written for ale-py expect `env.unwrapped.ale`
+        self.lives_lost = self.resets = 0
+
+    @property
+    def raw_score(self) -> float:
+        return self.console.score
+
+    def get_action_meanings(self) -> list[str]:
+        return list(self.console.spaces.action_names)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        super().reset(seed=seed)
+        self.resets += 1
+        self.console.reset(int(self.np_random.integers(2**31)) if seed is None else seed)
+        return self._observe(), self.console.info
+
+    def step(self, action: Any) -> Step:
+        if not 0 <= action < self.console.spaces.num_actions:
+            raise ValueError(f"the action {action} is not in {self.action_space}")
+        reward, life_lost, game_over, capped = self.console.step(int(action))
+        self.lives_lost += life_lost
+        return self._observe(), float(reward), game_over, capped, self.console.info
+
+    def _observe(self) -> np.ndarray:
+        frame = np.empty(self.console.frame_shape, self.observation_space.dtype)
+        self.console.observe(frame)
+        return frame if self._spec.ram else resize(frame[None], self._spec.frame_size)[0]
+
+    def render(self) -> Any:
+        return self.console.render()

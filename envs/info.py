@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-InfoTotals = dict[str, tuple[float, int]]  # by key, the sum and the count of its numbers
+InfoTotals = dict[str, tuple[float, int]]  # for each key, the sum and count of its numbers
 
 
 def look_up(info: Any, key: str) -> Any:
@@ -27,13 +27,13 @@ def as_number(value: Any) -> float | None:
 
 
 def info_numbers(info: Any, keys: Sequence[str]) -> list[float]:
-    """One for each key; NaN where `info` has no number."""
+    """The number in `info` for each key, or NaN if there is none."""
     found = (as_number(look_up(info, key)) for key in keys)
     return [math.nan if number is None else number for number in found]
 
 
 def info_totals(rows: np.ndarray, keys: Sequence[str]) -> InfoTotals:
-    """Of `info_numbers` stacked as [..., keys]. Only finite numbers count."""
+    """Sum and count each key's finite numbers. `rows` [..., keys] come from `info_numbers`."""
     columns = (rows[..., index] for index in range(len(keys)))
     finite = (column[np.isfinite(column)] for column in columns)
     return {key: (float(each.sum()), each.size) for key, each in zip(keys, finite, strict=True)}

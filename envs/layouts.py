@@ -10,7 +10,7 @@ from agent.errors import BadInput
 from envs.protocol import LAYOUTS, MAX_STACK, STACK_LAYOUTS
 
 MAX_FEATURES = 1 << 24
-_SMALLEST_IMAGE = 16  # a smaller grid is more likely a board
+_SMALLEST_IMAGE = 16  # pixels on each side; a smaller grid is probably a board, not a picture
 _PIXEL_RANGES = ((0, 1), (0, 255), (-1, 1))
 _GREY_OR_RGB = (1, 3)
 _CHOICES = (
@@ -20,24 +20,25 @@ _CHOICES = (
 
 
 class ObservationReader:
-    """Turns observations into float32 vectors, or uint8 frames [stack], rows, columns, [3].
+    """Turns observations into vectors, or into frames with axes ([stack], rows, columns, [RGB]).
 
-    Without a `layout` it chooses one. `known_stack` says that the first axis counts frames.
+    If `layout` is None, the reader chooses one. `known_stack` says that the first axis of an
+    observation is known to be a stack of frames.
     """
 
     def __init__(
-        self, game: str, space: spaces.Space[Any], layout: str | None, known_stack: bool = False
+        self, label: str, space: spaces.Space[Any], layout: str | None, known_stack: bool = False
     ) -> None:
-        _check_fixed_size(game, space)
-        self.layout = layout = layout or _choose_layout(game, space, known_stack)
+        _check_fixed_size(label, space)
+        self.layout = layout = layout or _choose_layout(label, space, known_stack)
         self._space, self._is_box = space, isinstance(space, spaces.Box)
         self.frame_shape: tuple[int, ...] = (spaces.flatdim(space),)
         if layout == "vector":
             return
         if not isinstance(space, spaces.Box) or not (axes := _axes(space.shape, layout)):
-            raise BadInput(f"{game}'s observations, {_brief(space)}, are not {layout}. {_CHOICES}")
+            raise BadInput(f"{label}'s observations, {_brief(space)}, are not {layout}. {_CHOICES}")
         if not space.is_bounded():
-            raise BadInput(_unknown_range(game, space))
+            raise BadInput(_unknown_range(label, space))
         self._axes, (self._low, self._high) = axes, _value_range(space)
         shape = tuple(space.shape[axis] for axis in axes)
         grey_channel = len(shape) == 3 + (layout in STACK_LAYOUTS) and shape[-1] == 1
@@ -45,7 +46,7 @@ class ObservationReader:
 
     def read(self, observation: Any) -> np.ndarray:
         if self.layout == "vector":
-            if self._is_box:  # as `flatten` would, without its dispatch and its copy
+            if self._is_box:  # the same result as `spaces.flatten`, but faster
                 return np.asarray(observation, self._space.dtype).reshape(self.frame_shape)
             return np.asarray(spaces.flatten(self._space, observation))
         image = np.reshape(observation, self._space.shape or ()).transpose(self._axes)
@@ -56,7 +57,7 @@ class ObservationReader:
 
 
 def _axes(shape: tuple[int, ...], layout: str) -> tuple[int, ...]:
-    """The order of axes that gives [stack], rows, columns, [channels]; none if it cannot."""
+    """The transposition to ([stack], rows, columns, [channels]), or () if `layout` cannot fit."""
     match layout, shape:
         case "channels_last" | "channels_first", (_, _):
             return (0, 1)
@@ -73,16 +74,16 @@ def _axes(shape: tuple[int, ...], layout: str) -> tuple[int, ...]:
     return ()
 
 
-def _choose_layout(game: str, space: spaces.Space[Any], known_stack: bool) -> str:
+def _choose_layout(label: str, space: spaces.Space[Any], known_stack: bool) -> str:
     if not any(is_image(part, known_stack) for part in _parts(space)):
         return "vector"
     if not isinstance(space, spaces.Box):
         raise BadInput(
-            f"{game}'s observations hold an image inside a {type(space).__name__}. Pick it out "
+            f"{label}'s observations hold an image inside a {type(space).__name__}. Pick it out "
             "with a --wrapper, or give --observation_layout vector to flatten everything."
         )
     if not _has_pixel_range(space):
-        raise BadInput(_unknown_range(game, space))
+        raise BadInput(_unknown_range(label, space))
 
     def fits(layout: str) -> bool:
         sides = _axes(space.shape, layout)[layout in STACK_LAYOUTS :][:2]
@@ -92,8 +93,8 @@ def _choose_layout(game: str, space: spaces.Space[Any], known_stack: bool) -> st
     if known_stack and "stack_first" in fitting:
         return "stack_first"
     if not fitting or fitting == list(STACK_LAYOUTS):
-        raise BadInput(f"{game}'s observations, {_brief(space)}, are ambiguous. {_CHOICES}")
-    return fitting[0]  # so three planes are colours, not frames
+        raise BadInput(f"{label}'s observations, {_brief(space)}, are ambiguous. {_CHOICES}")
+    return fitting[0]  # LAYOUTS lists channels before stacks, so an axis of size 3 means RGB
 
 
 def is_image(space: spaces.Space[Any], known_stack: bool = False) -> bool:
@@ -111,16 +112,16 @@ def _value_range(space: spaces.Box) -> tuple[float, float]:
     return float(space.low.min()), float(space.high.max())
 
 
-def _unknown_range(game: str, space: spaces.Box) -> str:
+def _unknown_range(label: str, space: spaces.Box) -> str:
     low, high = _value_range(space)
     return (
-        f"{game}'s observations, {_brief(space)}, lie in [{low:g}, {high:g}], not in an image's "
+        f"{label}'s observations, {_brief(space)}, lie in [{low:g}, {high:g}], not in an image's "
         "[0, 1], [0, 255] or [-1, 1]. Give --observation_layout vector; or, to scale finite bounds "
         "to an image's, channels_last, channels_first, stack_first or stack_last."
     )
 
 
-def _check_fixed_size(game: str, space: spaces.Space[Any]) -> None:
+def _check_fixed_size(label: str, space: spaces.Space[Any]) -> None:
     for part in _parts(space):
         try:
             flattenable = part.is_np_flattenable
@@ -128,12 +129,12 @@ def _check_fixed_size(game: str, space: spaces.Space[Any]) -> None:
             flattenable = False
         if not flattenable:
             raise BadInput(
-                f"{game}'s observations hold a {type(part).__name__}, which is no array of fixed "
-                "size. Give a --wrapper that turns them into a Box, or leaves that part out."
+                f"{label}'s observations hold a {type(part).__name__}, which is not an array of "
+                "fixed size. Give a --wrapper that turns them into a Box, or leaves that part out."
             )
     if (size := spaces.flatdim(space)) > MAX_FEATURES:
         raise BadInput(
-            f"{game}'s observations have {size:,} numbers; the limit is {MAX_FEATURES:,}. "
+            f"{label}'s observations have {size:,} numbers; the limit is {MAX_FEATURES:,}. "
             "Give a --wrapper that makes them smaller."
         )
 

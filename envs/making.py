@@ -1,17 +1,18 @@
-"""Making a game from its specification, and trying it out before a run depends on it."""
+"""Making an environment from a `GameSpec`, and checking that it works before a run starts."""
 
 import contextlib
 import dataclasses
 import functools
 from traceback import walk_tb
+from typing import Any
 
 import numpy as np
 
 from agent.errors import BadInput, EnvFailure, user_traceback
+from agent.seeds import Stream, generator
 from agent.streams import printing_to_stderr
-from envs.flicker import Flickering
 from envs.info import as_number, look_up
-from envs.protocol import Environment, GameSpec, Spaces
+from envs.protocol import Environment, GameSpec, Spaces, StepResult
 
 _GYMNASIUM_API = (
     "Gymnasium's reset(seed, options) returns (observation, info), its step (observation, reward, "
@@ -20,34 +21,61 @@ _GYMNASIUM_API = (
 
 
 def make_environment(spec: GameSpec, drawable: bool = False) -> Environment:
-    game = _steady_game(spec, drawable)
-    return Flickering(game, spec.flicker) if spec.flicker else game
+    from envs.atari import AtariEnvironment
 
-
-def _steady_game(spec: GameSpec, drawable: bool) -> Environment:
+    env: Environment
     if spec.plain_atari:
-        from envs.atari import AtariEnvironment
+        env = AtariEnvironment(spec, drawable)
+    else:
+        from envs.gymnasium_adapter import GymnasiumEnvironment
 
-        return AtariEnvironment(spec, drawable)
-    from envs.gymnasium_adapter import GymnasiumEnvironment
+        env = GymnasiumEnvironment(spec, drawable)
+    return _Flickering(env, spec.flicker) if spec.flicker else env
 
-    return GymnasiumEnvironment(spec, drawable)
+
+class _Flickering:
+    """Blanks frames at random, so that the agent needs memory (Hausknecht and Stone 2015).
+
+    The blank frames depend only on the episode's seed and the step, so it can be restored.
+    """
+
+    def __init__(self, env: Environment, chance: float) -> None:
+        self._env, self._chance = env, chance
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._env, name)
+
+    def reset(self, seed: int) -> None:
+        self._env.reset(seed)
+        self._random = generator(seed, Stream.FLICKER)
+        self._blank = self._random.random() < self._chance
+
+    def step(self, action: int) -> StepResult:
+        self._blank = self._random.random() < self._chance
+        return self._env.step(action)
+
+    def observe(self, out: np.ndarray) -> None:
+        if self._blank:
+            out[:] = 0
+        else:
+            self._env.observe(out)
 
 
 def describe(spec: GameSpec) -> Spaces:
-    """Load the game once to learn what an agent sees and may do. Refuses one that cannot run."""
+    """Make an environment to find its observations and actions. Raises `BadInput` if it fails."""
     if len(spec.games) > 1:
         return _describe_several(spec)
     if spec.plain_atari:
         return _describe_atari(spec)
     from envs.registry import check_factory
 
+    without_flicker = dataclasses.replace(spec, flicker=0.0)  # a blank frame could hide a fault
     try:
         with printing_to_stderr():
             check_factory(spec.game)
-            with contextlib.closing(_steady_game(spec, drawable=False)) as game:
-                _try_a_step(spec, game)
-                return game.spaces
+            with contextlib.closing(make_environment(without_flicker)) as env:
+                _try_a_step(spec, env)
+                return env.spaces
     except BadInput:
         raise
     except EnvFailure as error:
@@ -57,7 +85,7 @@ def describe(spec: GameSpec) -> Spaces:
 
 
 def _describe_several(spec: GameSpec) -> Spaces:
-    """The agent has the actions of all, and in each game takes only that game's."""
+    """The agent's actions are the union of all the games' actions. Each game allows its own."""
     if spec.mode is not None or spec.difficulty is not None:
         raise BadInput("each game numbers its own modes and difficulties: give one game for those.")
     each = [describe(game) for game in spec.games]
@@ -72,27 +100,28 @@ def _describe_several(spec: GameSpec) -> Spaces:
     return dataclasses.replace(each[0], action_names=names, own_actions=own)
 
 
-@functools.lru_cache(maxsize=1024)  # a user's code is not cached: a notebook may redefine it
+# Only plain Atari games are cached, because a notebook may redefine a user's environment.
+@functools.lru_cache(maxsize=1024)
 def _describe_atari(spec: GameSpec) -> Spaces:
-    game = make_environment(spec)
-    if unknown := [key for key in spec.info_keys if key not in game.info]:
+    env = make_environment(spec)
+    if unknown := [key for key in spec.info_keys if key not in env.info]:
         raise BadInput(
-            f"log_info: an Atari game has {', '.join(game.info)}, not {unknown[0]}. "
+            f"log_info: an Atari game has {', '.join(env.info)}, not {unknown[0]}. "
             "A --wrapper can add more."
         )
-    return game.spaces
+    return env.spaces
 
 
-def _try_a_step(spec: GameSpec, game: Environment) -> None:
-    frame = np.zeros(game.frame_shape, game.spaces.observation_dtype)
-    game.wrappers.set_state(game.wrappers.get_state())
-    game.reset(0)
-    game.observe(frame)
-    game.step(0)
-    game.observe(frame)
-    game.wrappers.get_state()
+def _try_a_step(spec: GameSpec, env: Environment) -> None:
+    frame = np.zeros(env.frame_shape, env.spaces.observation_dtype)
+    env.wrappers.set_state(env.wrappers.get_state())
+    env.reset(0)
+    env.observe(frame)
+    env.step(0)
+    env.observe(frame)
+    env.wrappers.get_state()
     for key in spec.info_keys:
-        if (value := look_up(game.info, key)) is not None and as_number(value) is None:
+        if (value := look_up(env.info, key)) is not None and as_number(value) is None:
             raise BadInput(
                 f"log_info: {key} is a {type(value).__name__} in the info of {spec.label}. "
                 "Name a single number; a.b reaches into a dictionary."
@@ -100,7 +129,7 @@ def _try_a_step(spec: GameSpec, game: Environment) -> None:
 
 
 def _explain(error: Exception) -> str:
-    """If only libraries were running, they tripped over something that the environment gave."""
+    """If no user's code is in the traceback, the environment returned something malformed."""
     modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_tb(error.__traceback__))
     if all(module.partition(".")[0] in ("envs", "gymnasium", "numpy") for module in modules):
         reason = str(error).partition("\n")[0]

@@ -1,4 +1,4 @@
-"""From any usual spelling of an id to the game, and the settings that the id implies."""
+"""Resolving what a user gives as `--env` to a game, and to the settings that its id implies."""
 
 import functools
 import re
@@ -6,7 +6,7 @@ import unicodedata
 from typing import NamedTuple
 
 from agent.errors import BadInput, suggestion
-from envs.game_sets import game_sets
+from envs.scores import game_sets
 
 MAX_GAMES = 128
 # ALE ships these ROMs but has no single-player rules for them.
@@ -20,7 +20,7 @@ _ATARI_ID = re.compile(
 
 
 class GameName(NamedTuple):
-    game: str  # a ROM name or several, a Gymnasium id, or module:function
+    game: str  # a ROM name, ROM names joined by +, a Gymnasium id, or module:function
     atari: bool
     sticky: float | None  # None if the id does not say
     ram: bool = False
@@ -40,7 +40,7 @@ def title(rom: str) -> str:
 
 
 def is_atari(game: str) -> bool:
-    """Of a name that `resolve` gave."""
+    """Whether a name that `resolve` returned stands for one or more Atari games."""
     return all(rom in atari_games() for rom in game.split("+"))
 
 
@@ -49,7 +49,7 @@ def title_of(game: str) -> str:
 
 
 def resolve(name: str) -> GameName:
-    """Identify a game. The frame skip that an id implies is ignored: the protocol skips, once."""
+    """Identify a game. An id's frame skip is ignored, because `--frame_skip` alone sets that."""
     name = unicodedata.normalize("NFKC", name).strip()
     if "+" in name or _set_named(name):
         return _resolve_several(name)
@@ -60,7 +60,7 @@ def resolve(name: str) -> GameName:
     if rom in _UNSUPPORTED:
         raise BadInput(f"{title(rom)} needs two players. `atari-agent games` lists the games.")
     if match and rom and version in _STICKY_BY_VERSION:
-        # Gymnasium gives an id that has no version its newest one.
+        # As in Gymnasium, an id without a version means the newest version.
         newest = "5" if match["namespace"] else "4" if match["skip"] else None
         return GameName(rom, True, _STICKY_BY_VERSION[version or newest], bool(match["ram"]))
     from envs.registry import gymnasium_ids
@@ -83,7 +83,7 @@ def _set_named(name: str) -> tuple[str, ...]:
 
 
 def _resolve_several(name: str) -> GameName:
-    """For one agent: Pong+Breakout, or a named set."""
+    """Resolve the games that one agent plays together, such as Pong+Breakout or atari5."""
     parts = [part for part in map(str.strip, name.split("+", MAX_GAMES)) if part]
     if not 0 < len(parts) <= MAX_GAMES:
         raise BadInput(f"one agent plays 1 to {MAX_GAMES} games, with + between them.")
@@ -96,5 +96,7 @@ def _resolve_several(name: str) -> GameName:
     if len({each.ram for each in games}) > 1:
         raise BadInput("games cannot share a network if some show their RAM and some a screen.")
     if len(sticky := {each.sticky for each in games} - {None}) > 1:
-        raise BadInput("these ids differ in sticky actions, and one agent has one protocol.")
+        raise BadInput(
+            "these ids differ in sticky actions, but all games of an agent share that setting."
+        )
     return GameName("+".join(roms), True, next(iter(sticky), None), games[0].ram)

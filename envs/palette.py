@@ -1,6 +1,6 @@
-"""Shrinking Atari screens straight from the console's colour numbers, only where they changed.
+"""Resizing Atari screens quickly, from their palette indices and only where they changed.
 
-The result has the same bytes as shrinking the emulator's pictures, at half the cost.
+The result has the same bytes as resizing the emulator's whole grey or RGB pictures.
 """
 
 import functools
@@ -10,8 +10,8 @@ import numpy as np
 
 from envs.preprocess import color_preprocess, resize
 
-SCREEN = 210, 160  # of an NTSC game. A taller one may have PAL's colours, which are not here
-# The colours that the Stella emulator in ALE gives to the even numbers: 16 hues, of 8 shades each.
+SCREEN = 210, 160  # an NTSC screen. A game with a taller screen may use another palette
+# ALE's RGB colours for the even palette indices: 16 hues, each in 8 shades.
 _NTSC = """
 000000 4a4a4a 6f6f6f 8e8e8e aaaaaa c0c0c0 d6d6d6 ececec
 484800 69690f 86861d a2a22a bbbb35 d2d240 e8e84a fcfc54
@@ -30,61 +30,67 @@ _NTSC = """
 303800 505916 6d762b 88923e a0ab4f b7c25f ccd86e e0ec7c
 482c00 694d14 866a26 a28638 bb9f47 d2b656 e8cc63 fce070
 """
-_WORD = 8  # pixels that are compared at once
+_WORD = 8  # eight pixels are compared at once, as one uint64
 
 
 @functools.cache
 def _pairs(color: bool) -> np.ndarray:
-    """For two colour numbers a and b, at 256 a + b: the maximum of their grey, or of their RGB."""
+    """A table whose entry 256 a + b is the maximum of the colours of palette indices a and b."""
     colors = np.frombuffer(bytes.fromhex(_NTSC), np.uint8).reshape(-1, 3).repeat(2, axis=0)
-    if not color:  # as ALE rounds it
+    if color:  # NumPy looks up entries of four bytes much faster than entries of three
+        colors = np.pad(colors, [(0, 0), (0, 1)])
+    else:  # with ALE's weights and rounding
         colors = (colors @ [0.2989, 0.5870, 0.1140] + 0.5).astype(np.uint8)
     pairs: np.ndarray = np.maximum(colors[:, None], colors).reshape(-1, *colors.shape[1:])
     return pairs
 
 
+def _look_up(earlier: np.ndarray, later: np.ndarray, color: bool) -> np.ndarray:
+    return _pairs(color).take(earlier.astype(np.uint16) << 8 | later, axis=0, mode="wrap")
+
+
 def brighter(earlier: np.ndarray, later: np.ndarray, color: bool) -> np.ndarray:
-    """The maximum of two screens' pictures, from their colour numbers."""
-    return _pairs(color).take(earlier.astype(np.uint16) << 8 | later, axis=0)
+    """The pixel-wise maximum, in grey or RGB, of two screens of palette indices."""
+    picture = _look_up(earlier, later, color)
+    return picture[..., :3] if color else picture
 
 
 class Shrinker:
-    """Each game writes its last two screens into its row of `screens`.
+    """Resizes the screens of several environments. Each writes its last two into `screens`.
 
-    A screen is cut into blocks, each of which shrinks to whole pixels, such as 5x40 to 2x21.
+    A screen is cut into blocks that shrink to a whole number of pixels, such as 5x40 to 2x21.
+    Only the blocks that changed since the last call are resized again.
     """
 
-    def __init__(self, games: int, size: int, color: bool) -> None:
+    def __init__(self, envs: int, size: int, color: bool) -> None:
         self._color, (height, width) = color, SCREEN
         down, across = math.gcd(height, size), math.gcd(width // _WORD, size)
-        self.screens = np.zeros((games, 2, height, width), np.uint8)
-        self._blocks = self.screens.reshape(games, 2, down, height // down, across, -1)
-        self._words = self._blocks.view(np.uint64)
-        self._last_words = ~self._words  # so that every block starts out as changed
+        self.screens = np.zeros((envs, 2, height, width), np.uint8)
+        self._blocks = self.screens.reshape(envs, 2, down, height // down, across, -1)
+        self._words = self.screens.view(np.uint64).reshape(envs, 2, down, -1)
+        self._last_words = ~self._words  # so that every block counts as changed at first
+        # Within a row of blocks, entry [word, block] is 1 if the word lies in the block.
+        one_line = np.eye(across, dtype=np.float32).repeat(width // _WORD // across, axis=0)
+        self._word_in_block = np.tile(one_line, (height // down, 1))
         self._block_size = size // down, size // across
-        self._frames = np.zeros((games, size, size, 3 if color else 1), np.uint8)
+        self._frames = np.zeros((envs, size, size, 3 if color else 1), np.uint8)
         self._frame_blocks = self._frames.reshape(
-            games, down, size // down, across, size // across, -1
+            envs, down, size // down, across, size // across, -1
         )
 
     def frames(self) -> np.ndarray:
-        """[games, size, size, channels]: the grey, and with colour also Cb and Cr."""
+        """The resized frames [envs, size, size, channels]: grey, and with colour also Cb and Cr."""
         differs = self._words != self._last_words
-        game, row, column = np.nonzero(_any_in_block(differs[:, 0] | differs[:, 1]))
-        if len(game):
+        # A matrix product counts each block's changed words faster than `any` finds one.
+        changes = (differs[:, 0] | differs[:, 1]).astype(np.float32) @ self._word_in_block
+        env, row, column = changes.nonzero()
+        if len(env):
             np.copyto(self._last_words, self._words)
-            blocks = self._blocks[game, :, row, :, column]
-            pictures = brighter(blocks[:, 0], blocks[:, 1], self._color)
+            blocks = self._blocks[env, :, row, :, column]
+            pictures = _look_up(blocks[:, 0], blocks[:, 1], self._color)
             if self._color:
                 small = color_preprocess(pictures, self._block_size)
             else:
                 small = resize(pictures, self._block_size)[..., None]
-            self._frame_blocks[game, row, :, column] = small
+            self._frame_blocks[env, row, :, column] = small
         return self._frames
-
-
-def _any_in_block(flags: np.ndarray) -> np.ndarray:
-    """[games, down, rows, across, words] -> [games, down, across]. `any` is slow on short axes."""
-    by_word = functools.reduce(np.bitwise_or, np.moveaxis(flags, 2, 0))
-    by_block: np.ndarray = functools.reduce(np.bitwise_or, np.moveaxis(by_word, 3, 0))
-    return by_block

@@ -15,23 +15,21 @@ def obs_preprocess(frames: np.ndarray, size: int = 84) -> np.ndarray:
     """uint8 grey [N, H, W] or RGB [N, H, W, 3] frames -> uint8 grey [N, size, size]."""
     if frames.dtype != np.uint8 or frames.ndim < 3 or frames.shape[3:] not in ((), (3,)):
         raise ValueError(f"expected uint8 [N, H, W] or [N, H, W, 3]: {frames.dtype} {frames.shape}")
-    return resize(grey(frames) if frames.ndim == 4 else frames, size)
-
-
-def grey(frames: np.ndarray) -> np.ndarray:
-    return ((frames @ _LUMA + 500) // 1000).astype(np.uint8)
+    if frames.ndim == 4:
+        frames = ((frames @ _LUMA + 500) // 1000).astype(np.uint8)
+    return resize(frames, size)
 
 
 def color_preprocess(frames: np.ndarray, size: int | tuple[int, int]) -> np.ndarray:
-    """RGB [N, H, W, 3] -> uint8 [N, size, size, 3]: the grey, and Cb and Cr around 128."""
-    planes = np.moveaxis(resize(frames, size), -1, 0)
+    """RGB or RGBA frames [N, H, W, C] -> uint8 [N, size, size, 3]: grey, Cb + 128 and Cr + 128."""
+    planes = resize(frames, size).transpose(3, 0, 1, 2)[:3]
     mixed = np.rint(_Y_CB_CR @ planes.astype(np.float32, order="C").reshape(3, -1) / 1000)
     mixed[1:] += 128
-    return np.moveaxis(mixed.clip(0, 255).astype(np.uint8).reshape(planes.shape), 0, -1)
+    return np.minimum(mixed, 255).astype(np.uint8).reshape(planes.shape).transpose(1, 2, 3, 0)
 
 
 def resize(frames: np.ndarray, size: int | tuple[int, int]) -> np.ndarray:
-    """[N, H, W] or [N, H, W, C], to uint8 squares, or to a `size` of (rows, columns).
+    """Resize frames [N, H, W] or [N, H, W, C] to uint8. `size` is a side, or (rows, columns).
 
     An area resize: each output pixel is the rounded mean of the area that it covers, so a line
     one pixel wide cannot vanish. The sums are whole numbers that the float type holds exactly,
@@ -44,11 +42,11 @@ def resize(frames: np.ndarray, size: int | tuple[int, int]) -> np.ndarray:
     down, across, area = _area_weights(height, width, rows, columns)
     sums = down @ frames.astype(down.dtype).reshape(-1, down.shape[1], frames[0, 0].size)
     if channels:
-        sums = np.moveaxis(sums.reshape(count, rows, width, -1), -1, 1)
+        sums = sums.reshape(count, rows, width, -1).transpose(0, 3, 1, 2)
     sums = sums.reshape(-1, across.shape[0]) @ across
     sums /= area
     planes = np.rint(sums, out=sums).astype(np.uint8).reshape(count, *channels, rows, columns)
-    return np.moveaxis(planes, 1, -1) if channels else planes
+    return planes.transpose(0, 2, 3, 1) if channels else planes
 
 
 @functools.cache
@@ -62,7 +60,10 @@ def _area_weights(
 
 
 def _overlaps(source: int, target: int) -> np.ndarray:
-    """[outputs, inputs] overlaps in the shortest repeating stretch: 5 rows to 2 for 210 to 84."""
+    """How much each output pixel overlaps each input pixel, as a matrix [outputs, inputs].
+
+    It covers only the shortest pattern that repeats. From 210 rows to 84, that is 5 rows to 2.
+    """
     repeats = math.gcd(source, target)
     inputs, outputs = source // repeats, target // repeats
     output_starts = np.arange(outputs)[:, None] * inputs
@@ -74,13 +75,14 @@ def _overlaps(source: int, target: int) -> np.ndarray:
 def push_frames(stacks: np.ndarray, frames: np.ndarray) -> None:
     """Drop the oldest frame of contiguous stacks [N, H, W, K] and append `frames` [N, H, W, C]."""
     flat = stacks.reshape(-1)
-    flat[:-1] = flat[1:]  # one move for all; what spills into a neighbouring pixel is overwritten
+    # Shift everything at once. Each pixel's last channel gets a wrong value, overwritten below.
+    flat[:-1] = flat[1:]
     for channel in range(-frames.shape[-1], 0):  # NumPy is slow to copy along a short last axis
         stacks[..., channel] = frames[..., channel]
 
 
 def advance_observations(observations: np.ndarray, frames: np.ndarray, spaces: Spaces) -> None:
-    """Bring contiguous `observations` [N, ...] up to date with a `Environment`'s next `frames`."""
+    """Update contiguous `observations` [N, ...] in place with the environments' newest `frames`."""
     if spaces.color:
         push_frames(observations, color_preprocess(frames, observations.shape[1]))
     elif spaces.builds_stacks:
@@ -93,6 +95,6 @@ def advance_observations(observations: np.ndarray, frames: np.ndarray, spaces: S
 
 
 def clear_older_frames(observation: np.ndarray, spaces: Spaces) -> None:
-    """After a lost life, the stack begins anew."""
+    """Zero all frames of a stack but the newest. This is done after a lost life."""
     if spaces.builds_stacks:
         observation[..., : spaces.depth - 1] = 0

@@ -1,4 +1,4 @@
-"""What is played, under which rules, and what an agent sees of it."""
+"""The types that describe an environment: its game and rules, its spaces, and its interface."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -19,15 +19,15 @@ MAX_STACK = 16
 
 
 def split_list(text: str | None) -> tuple[str, ...]:
-    """The items of a setting that has commas between them."""
+    """Split a comma-separated setting into its items."""
     return tuple(item.strip() for item in (text or "").split(",") if item.strip())
 
 
 @dataclass(frozen=True)
 class GameSpec:
-    """A game and its protocol. The defaults are those behind the published Atari scores."""
+    """What to play, and by which rules. The defaults are those of the published Atari scores."""
 
-    game: str  # a ROM name, several with + between, a Gymnasium id, or module:function
+    game: str  # a ROM name, ROM names joined by +, a Gymnasium id, or module:function
     atari: bool = True
     sticky: float = 0.0
     noop_max: int = 30
@@ -44,13 +44,13 @@ class GameSpec:
     clip_rewards: bool = True
     mode: int | None = None
     difficulty: int | None = None
-    wrapper: str | None = None  # module:name, with commas between; the first is innermost
-    observation_layout: str | None = None  # one of LAYOUTS, or chosen from the observation space
-    log_info: str | None = None  # keys, with commas between
+    wrapper: str | None = None  # a comma-separated list of module:name; the first is innermost
+    observation_layout: str | None = None  # one of LAYOUTS; None chooses by the observation space
+    log_info: str | None = None  # a comma-separated list of keys of `info`
 
     @property
     def games(self) -> list["GameSpec"]:
-        """One agent may play several. A run's slots take turns through them."""
+        """A spec for each game that the agent plays. Environment i plays game i % len(games)."""
         return [replace(self, game=rom) for rom in self.game.split("+")] if self.atari else [self]
 
     @property
@@ -68,12 +68,12 @@ class GameSpec:
 
     @property
     def label(self) -> str:
-        """For messages."""
+        """The name to use in messages."""
         return f"{self.game} under {', '.join(self.wrappers)}" if self.wrappers else self.game
 
     @property
     def importable(self) -> bool:
-        """Whether another process can make this game. A notebook's cells exist in one alone."""
+        """Whether another process can make this environment. It cannot run a notebook's code."""
         if not all(map(plugins.is_importable, self.wrappers)):
             return False
         if self.atari:
@@ -85,22 +85,23 @@ class GameSpec:
     def check_importable(self, purpose: str) -> None:
         if not self.importable:
             raise BadInput(
-                f"{purpose} needs a game that other processes can import, and {self.label} exists "
-                "in this one alone. Move it to a module, and name it as module:name."
+                f"{purpose} needs an environment that other processes can import, but "
+                f"{self.label} exists only in this process. Move it to a module, and name it "
+                "as module:name."
             )
 
 
 @dataclass(frozen=True)
 class Spaces:
-    """The agent's side of a game: a stack of uint8 frames or a float32 vector in, an action out."""
+    """What the agent observes (a stack of uint8 frames, or a float32 vector), and its actions."""
 
     observation_shape: tuple[int, ...]
     action_names: tuple[str, ...]
-    color: bool = False  # the grey frames are followed by the newest one's Cb and Cr
-    own_actions: tuple[tuple[str, ...], ...] = ()  # of each game, if there are several
-    # The rest is for playing the game. A network needs neither.
-    layout: str | None = field(default=None, compare=False)  # of a Gymnasium observation
-    info_keys: tuple[str, ...] = field(default=(), compare=False)  # the numbers that are logged
+    color: bool = False  # if true, the newest frame's Cb and Cr channels follow the grey frames
+    own_actions: tuple[tuple[str, ...], ...] = ()  # each game's actions, if there are several games
+    # The last two fields do not affect the network, so comparisons ignore them.
+    layout: str | None = field(default=None, compare=False)  # one of LAYOUTS, under Gymnasium
+    info_keys: tuple[str, ...] = field(default=(), compare=False)  # the keys of `info` to log
 
     @classmethod
     def of(
@@ -110,7 +111,7 @@ class Spaces:
         action_names: tuple[str, ...],
         layout: str | None = None,
     ) -> "Spaces":
-        """For a `Environment` with this `frame_shape`."""
+        """The spaces of an `Environment` whose frames have `frame_shape` before preprocessing."""
         depth = frame_shape[0] if layout in STACK_LAYOUTS else spec.frame_stack
         color = spec.color and len(frame_shape) == 3 and layout not in STACK_LAYOUTS
         frames = (spec.frame_size, spec.frame_size, depth + 2 * color)
@@ -132,12 +133,12 @@ class Spaces:
 
     @property
     def depth(self) -> int:
-        """The frames in a stack."""
+        """The number of frames in a stack."""
         return self.observation_shape[-1] - 2 * self.color
 
     @property
     def frame_shape(self) -> tuple[int, ...]:
-        """Of what is new in each observation."""
+        """The shape of the newest frame of an observation, or of the whole of a vector."""
         frame = (*self.observation_shape[:2], 3 if self.color else 1)
         return frame if self.pixels else self.observation_shape
 
@@ -155,7 +156,7 @@ class Spaces:
 
     @property
     def stored_shape(self) -> tuple[int, ...]:
-        """Of what must be kept of each observation to rebuild it from those before."""
+        """The shape of what replay stores of an observation. Older frames are stored already."""
         return self.frame_shape if self.builds_stacks else self.observation_shape
 
     def stored_part(self, observations: np.ndarray) -> np.ndarray:
@@ -171,7 +172,7 @@ class Spaces:
 
     @property
     def first_action(self) -> int:
-        """The environment's number for our action 0. Outside Atari, actions are named by number."""
+        """The `start` of a Gymnasium environment's actions, whose names are their numbers."""
         name = self.action_names[0]
         return int(name) if name.removeprefix("-").isdecimal() else 0
 
@@ -180,11 +181,14 @@ class StepResult(NamedTuple):
     reward: float  # for learning: clipped if the protocol says so, then changed by any wrappers
     life_lost: bool
     game_over: bool
-    capped: bool  # cut off by a time limit, not ended by the game
+    capped: bool  # the episode was cut off by a time limit
 
 
 class Environment(Protocol):
-    """To be restorable, an episode must depend on its seed, its actions and `wrappers` alone."""
+    """One running copy of an Atari game or a Gymnasium environment.
+
+    To be restorable, an episode must depend only on its seed, its actions and `wrappers`.
+    """
 
     spaces: Spaces
     wrappers: StatefulWrappers
@@ -193,19 +197,19 @@ class Environment(Protocol):
 
     @property
     def console(self) -> "AtariEnvironment | None":
-        """The Atari game itself, beneath any wrappers."""
+        """The Atari environment beneath any wrappers, or None if this is not Atari."""
 
     @property
     def score(self) -> float:
-        """The raw sum since `reset`, hidden steps included."""
+        """The sum of the raw rewards since `reset`, including those of no-op and FIRE steps."""
 
     @property
     def reward_sum(self) -> float:
-        """Of the rewards that `step` has given since `reset`."""
+        """The sum of the rewards that `step` has returned since `reset`."""
 
     @property
     def info(self) -> dict[str, Any]:
-        """As in Gymnasium, of the last step or reset."""
+        """Gymnasium's `info` dictionary from the last step or reset."""
 
     def reset(self, seed: int) -> None: ...
 
@@ -215,6 +219,6 @@ class Environment(Protocol):
         """Write the current frame, before preprocessing, into `out`."""
 
     def render(self) -> np.ndarray | None:
-        """An RGB picture for people, if the game can draw one. Never changes the game."""
+        """An RGB picture, or None if the environment cannot draw. Drawing changes no state."""
 
     def close(self) -> None: ...

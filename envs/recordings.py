@@ -1,32 +1,31 @@
-"""Games in mid-play, as they are saved."""
+"""How unfinished episodes are stored in a checkpoint."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from envs.buffers import Buffers
 from envs.wrapper_state import states_as_array, states_from_array
 
-OnRestore = Callable[[int, int], None]  # told the steps replayed so far, and the steps in all
+OnRestore = Callable[[int, int], None]  # called with the steps restored so far, and the total
 
 
 class Recording(NamedTuple):
-    """A game in mid-play, as the way to get there.
+    """An unfinished episode, saved as the actions taken since its reset.
 
-    Replaying restores all of a game, stickiness included, even where the emulator's own saved
-    state does not (Qbert, Tetris) or there is none (Gymnasium).
+    Taking the same actions again restores everything, including the sticky actions. That works
+    even where the emulator's own saved state is faulty (Qbert, Tetris) or missing (Gymnasium).
     """
 
-    number: int  # how many games this slot had finished before; it determines the seed
+    number: int  # how many episodes the environment had finished before; it determines the seed
     actions: Sequence[int]
-    fingerprint: int  # of the frame and totals that the replay must arrive at
+    fingerprint: int  # a checksum of the last frame and the score, to verify the restored episode
     wrappers_at_start: str = ""
     wrappers_now: str = ""
 
 
 class RestoreProgress:
-    """Reports how far the replay of some games has come. The count never goes back."""
+    """Tells `on_restore` how many of the recorded steps have been restored, as that count grows."""
 
     def __init__(self, recordings: Sequence[Recording], on_restore: OnRestore) -> None:
         self._on_restore, self._total = on_restore, sum(len(each.actions) for each in recordings)
@@ -34,7 +33,7 @@ class RestoreProgress:
         on_restore(0, self._total)
 
     def playing(self, steps: int) -> None:
-        """The unfinished games have got this far."""
+        """Report that the episodes which are still being restored have taken `steps` steps."""
         if (done := min(self._finished + steps, self._total)) > self._reported:
             self._reported = done
             self._on_restore(done, self._total)
@@ -71,13 +70,6 @@ def unpack_recordings(state: dict[str, Any]) -> list[Recording]:
 
 
 def with_wrapper_states(state: dict[str, Any], by_game: Sequence[str]) -> dict[str, Any]:
-    """Packed games that have yet to take a step, as if their wrappers had begun in these states."""
+    """Replace the wrappers' states in packed recordings of episodes that have no steps yet."""
     repeated = states_as_array([*by_game] * (len(state["numbers"]) // len(by_game)))
     return state | {"wrappers_at_start": repeated, "wrappers_now": repeated}
-
-
-def restore_buffers(buffers: Buffers, state: dict[str, Any], replayed: np.ndarray) -> int:
-    """For the games that were `replayed`. Returns the number of the others."""
-    buffers.observations[replayed] = state["observations"][replayed]
-    buffers.first[replayed] = state["first"][replayed]
-    return int(np.count_nonzero(~replayed))

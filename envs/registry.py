@@ -20,7 +20,7 @@ Env = gymnasium.Env[Any, Any]
 
 
 def gymnasium_ids() -> list[str]:
-    """All but the Atari ones; of each environment, the newest version first."""
+    """Every registered id except the Atari ones. Newer versions come first."""
     specs = sorted(gymnasium.registry.values(), key=lambda spec: -(spec.version or 0))
     return [spec.id for spec in specs if "ale_py" not in str(spec.entry_point)] + list(TOY_TASKS)
 
@@ -34,7 +34,7 @@ def is_importable(name: str) -> bool:
 
 @functools.cache
 def _built_in_specs() -> dict[str, EnvSpec]:
-    """Gymnasium does not mark its own ids, so let it register them again, into an empty table."""
+    """The ids that Gymnasium itself registers, found by running that code on an empty registry."""
     current = dict(gymnasium.registry)
     gymnasium.registry.clear()
     try:
@@ -72,19 +72,19 @@ def apply_wrapper(name: str, env: Env) -> Env:
     except BadInput as error:
         if env.render_mode is None and re.search("render.mode", str(error.__cause__), re.I):
             raise BadInput(
-                f"{name} needs the game's pictures, which wrappers do not get. For videos, use "
+                f"{name} needs render(), which is not available to wrappers. For videos, use "
                 "train --save_video_interval or evaluate --video."
             ) from None
         raise
 
 
 def check_factory(name: str) -> None:
-    """Games that shared one environment would step each other."""
+    """Refuse a function that returns the same object twice: our environments must be separate."""
     if _factory(name):
         first, second = make_gymnasium_env(name), make_gymnasium_env(name)
         with contextlib.closing(first), contextlib.closing(second):
             if first.unwrapped is second.unwrapped:
-                raise BadInput(f"{name} returns one environment again: make a new one each time.")
+                raise BadInput(f"{name} returns the same object twice: make a new one each time.")
 
 
 def _factory(name: str) -> Callable[..., object] | None:
@@ -100,7 +100,7 @@ def _factory(name: str) -> Callable[..., object] | None:
 
 def _load_function(name: str) -> Callable[..., object]:
     if not callable(function := plugins.load(name)):
-        raise BadInput(f"{name} is no function or class that makes an environment.")
+        raise BadInput(f"{name} is not a function or class that makes an environment.")
     return function
 
 

@@ -1,9 +1,9 @@
-"""Random and human scores of the 57 standard games, for normalising.
+"""Published sets of Atari games, and the random and human scores that normalise their results.
 
 The figures in reference_scores.csv are from Wang et al., "Dueling Network Architectures for Deep
 Reinforcement Learning" (ICML 2016), as tabulated in google-deepmind/dqn_zoo: 1 to 30 no-op
-starts, no sticky actions, a cap of 108,000 frames. The lengths are ours: the median of five random
-games, in steps of four frames.
+starts, no sticky actions, a cap of 108,000 frames. We measured `random_length` ourselves: it is the
+median length of five episodes of random play, in steps of four frames.
 """
 
 import csv
@@ -37,7 +37,14 @@ SUBSETS = {
         "riverraid": 0.0486,
     },
 }
-LOWEST_FITTED_MEDIAN = 0.5  # of the agents to which those weights were fitted
+LOWEST_FITTED_MEDIAN = 0.5  # the weights were fitted to agents with a median of at least this
+# Kaiser et al. (2020), "Model-Based Reinforcement Learning for Atari".
+_ATARI_100K = (
+    *("alien", "amidar", "assault", "asterix", "bank_heist", "battle_zone", "boxing", "breakout"),
+    *("chopper_command", "crazy_climber", "demon_attack", "freeway", "frostbite", "gopher", "hero"),
+    *("jamesbond", "kangaroo", "krull", "kung_fu_master", "ms_pacman", "pong", "private_eye"),
+    *("qbert", "road_runner", "seaquest", "up_n_down"),
+)
 
 
 class Reference(NamedTuple):
@@ -46,13 +53,13 @@ class Reference(NamedTuple):
     random_length: int = 0
 
     def normalize(self, score: float) -> float:
-        """0 is the random policy and 1 is the human."""
+        """Rescale a score so that random play gets 0 and the human player gets 1."""
         return (score - self.random) / (self.human - self.random)
 
 
 @functools.cache
 def reference_scores() -> dict[str, Reference]:
-    """By ROM name."""
+    """The scores of the 57 standard games, by ROM name."""
     lines = resources.files("envs").joinpath("reference_scores.csv").read_text().splitlines()
     return {
         row["game"]: Reference(float(row["random"]), float(row["human"]), int(row["random_length"]))
@@ -60,8 +67,16 @@ def reference_scores() -> dict[str, Reference]:
     }
 
 
+def game_sets() -> dict[str, tuple[str, ...]]:
+    subsets = {name: tuple(games) for name, games in SUBSETS.items()}
+    return subsets | {"atari100k": _ATARI_100K, "atari57": tuple(reference_scores())}
+
+
 def estimated_median(subset: str, scores: Sequence[np.ndarray]) -> np.ndarray:
-    """Of all 57 games, from human-normalised scores [..., runs] in the order of `SUBSETS`."""
+    """Predict the median human-normalised score over all 57 games from a subset of them.
+
+    `scores` has an array [..., runs] of human-normalised scores for each game in `SUBSETS[subset]`.
+    """
     logs = (np.log1p(100 * np.maximum(game.mean(axis=-1), 0)) for game in scores)
     weights = SUBSETS[subset].values()
     return np.expm1(sum(weight * log for weight, log in zip(weights, logs, strict=True))) / 100

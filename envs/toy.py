@@ -1,4 +1,4 @@
-"""Tiny tasks with known optima, for seeing in seconds that a learner learns."""
+"""Tiny tasks with known best scores, to check within seconds that a learner works."""
 
 import functools
 import math
@@ -27,7 +27,7 @@ class _Toy(gymnasium.Env[np.ndarray, Any]):
         return self._observe(), reward, over, False, {}
 
     def _begin(self) -> None:
-        """Set up whatever it has beside the time."""
+        """Reset the task's own state for a new episode."""
 
     def _advance(self, action: int) -> tuple[float, bool]:
         raise NotImplementedError
@@ -60,7 +60,7 @@ class Catch(_Toy):
 
 
 class Corridor(_Toy):
-    """Four steps to the right earn 1; a step to the left ends it with 0.1. Random play: 0.156."""
+    """Four steps to the right earn 1; a step left ends it with 0.1. Random play scores 0.156."""
 
     LENGTH = 4
     action_space = spaces.Discrete(2)
@@ -77,7 +77,7 @@ class Corridor(_Toy):
 
 
 class Lock(_Toy):
-    """Only 20 right choices in a row earn 1, and a wrong one ends it. Random play: 1e-6."""
+    """20 correct actions in a row earn 1; a wrong one ends the episode. Random play scores 1e-6."""
 
     CODE = (1, 0, 0, 1, 1, 0, 1, 0, 0, 0, 1, 1, 1, 0, 1, 0, 0, 1, 0, 1)
     action_space = spaces.Discrete(2)
@@ -125,7 +125,7 @@ class Endless(_Toy):
 
 
 class Field(_Toy):
-    """Walk about for 40 steps. There is no reward: it shows whether a worker follows goals."""
+    """Walk on a grid for 40 steps, with no reward. Shows whether FeUdal's worker follows goals."""
 
     STEPS, REACH = 40, 8
     MOVES = np.array([(0, 1), (0, -1), (1, 0), (-1, 0)])
@@ -147,7 +147,7 @@ class Field(_Toy):
 
 
 class Corners(Field):
-    """Four steps on a 5x5 grid, paid for distance. Each corner earns 1; random play 0.5."""
+    """Four steps on a 5x5 grid, rewarded by distance. Each corner earns 1; random play 0.5."""
 
     STEPS, REACH = 4, 2
 
@@ -156,7 +156,7 @@ class Corners(Field):
 
 
 class Crossroads(Field):
-    """Three steps, paid for distance along one axis. Each of the four roads earns 1."""
+    """Three steps, rewarded by distance along one axis. Going straight in any direction earns 1."""
 
     STEPS = REACH = 3
 
@@ -174,14 +174,14 @@ class Trek(Field):
 
 
 class Wall(Field):
-    """Paid for ending near a goal in the north, up to 1. Straight on lies a cup, at 0.25."""
+    """Ending near a goal in the north earns up to 1. Going straight hits a wall, and earns 0.25."""
 
     STEPS, REACH = 20, 12
     CUP = frozenset({(x, 4) for x in range(-3, 4)} | {(x, y) for x in (-3, 3) for y in (2, 3)})
 
     def _advance(self, action: int) -> tuple[float, bool]:
         if tuple(self._place + self.MOVES[action]) in self.CUP:
-            self._place -= self.MOVES[action]  # so that the move leaves it where it was
+            self._place -= self.MOVES[action]  # cancels the move that is made below
         return super()._advance(action)
 
     def _prize(self) -> float:
@@ -202,7 +202,7 @@ class Errand(_Toy):
         walked = self._time - self.CUE - self.WAIT
         if 0 < walked <= self.WALK:
             self._place += 2 * action - 1
-        # The prize comes a step after the walk, so that where it ended is seen.
+        # The reward comes one step after the walk, so that the agent observes where it ended.
         return (self._cue * self._place / self.WALK, True) if walked > self.WALK else (0.0, False)
 
     def _observe(self) -> np.ndarray:
@@ -211,7 +211,7 @@ class Errand(_Toy):
 
 
 class Echo(_Toy):
-    """Answer 20 signs, each with its own action. A right answer earns 1, but two steps late."""
+    """See 20 signs, each of which has one correct action. That action earns 1, two steps later."""
 
     SIGNS, DELAY = 20, 2
 

@@ -1,21 +1,24 @@
-"""A run's games, spread over worker processes, with their frames in shared memory.
+"""All the environments of a run, spread over worker processes that share their buffers with us.
 
-The games are cut twice: into *groups*, which the player steps as units, and among *workers*.
-Each piece of both cuts, a *shard*, has a channel of its own, so every group can be driven by its
-own thread, and the number of workers changes nothing but speed. A game that no other process
-could import has its shards in this one.
+The environments are divided in two independent ways: into *groups*, each of which the caller steps
+as a unit, and among *workers*. The environments that have both a group and a worker in common form
+one `EnvBatch`, with its own connection. So each group can be stepped by a separate thread, and the
+number of workers affects only the speed.
 """
 
+import contextlib
 import dataclasses
 import itertools
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from multiprocessing import Pipe
 from typing import Any
 
 import numpy as np
 
-from agent.processes import reap, spawn
+from agent.processes import Reply, WorkerConnection, nameless_file, reap, spawn
+from agent.streams import printing_to_stderr
+from envs.batch import EnvBatch
 from envs.buffers import Buffers, buffer_bytes, map_buffers
 from envs.protocol import GameSpec, Spaces
 from envs.recordings import (
@@ -23,49 +26,77 @@ from envs.recordings import (
     Recording,
     RestoreProgress,
     pack_recordings,
-    restore_buffers,
     unpack_recordings,
 )
-from envs.workers.links import nameless_file
-from envs.workers.shards import InlineShard, WorkerShard
+from envs.worker import respond
 
-_STARTUP_SECONDS_A_GAME = 5
+_STARTUP_SECONDS_PER_ENV = 5
 
 
 def split_evenly(count: int, parts: int) -> list[slice]:
-    """Cut range(count) into at most `parts` runs, none empty, whose sizes differ by at most one."""
+    """Cut range(count) into at most `parts` slices, none empty, whose sizes differ by at most 1."""
     parts = min(parts, count)
     edges = [count * part // parts for part in range(parts + 1)]
     return [slice(*pair) for pair in itertools.pairwise(edges)]
 
 
-class EnvGroup:
-    """A `Group` whose games are in shards."""
+class _LocalConnection:
+    """Stands in for a `WorkerConnection` to a batch that runs in this process."""
 
-    def __init__(
-        self, games: slice, buffers: Buffers, shards: Sequence[WorkerShard | InlineShard]
-    ) -> None:
-        self.envs, self.buffers, self._shards = games, buffers, shards
+    def __init__(self, on_step: Callable[[], None], spec: GameSpec, *batch_arguments: Any) -> None:
+        # A user's code may print, and standard output is reserved for our results.
+        self._redirected = contextlib.nullcontext if spec.plain_atari else printing_to_stderr
+        self._on_step = on_step
+        self._reply: Reply = {}, []
+        with self._redirected():
+            self.batch = EnvBatch(spec, *batch_arguments)
+
+    def ask(self, *request: Any) -> None:
+        with self._redirected():
+            self._reply = respond(self.batch, request, self._on_step)
+
+    def answer(self, extra_seconds: float = 0.0, on_busy: object = None) -> Reply:
+        return self._reply
+
+    def close(self) -> None:
+        with self._redirected():
+            self.batch.close()
+
+
+@dataclasses.dataclass
+class EnvGroup:
+    """Environments that step together. Only one thread at a time may use a group."""
+
+    envs: slice  # the group's rows in the buffers of the `VectorEnv`
+    buffers: Buffers
+    connections: Sequence[WorkerConnection | _LocalConnection]
 
     def step(self, actions: np.ndarray) -> None:
+        """Take one action in each environment. `buffers` holds the results until the next step."""
         self.buffers.actions[:] = actions
-        for shard in self._shards:
-            shard.ask("step")
-        for shard in self._shards:
-            shard.answer()
+        for connection in self.connections:
+            connection.ask("step")
+        for connection in self.connections:
+            connection.answer()
 
     def start_evaluation(self, seed: int, wrapper_state: str) -> None:
-        """Replace the group's first game by the one that `seed` names, with frozen wrappers."""
-        self._shards[0].ask("start_evaluation", 0, seed, wrapper_state)
-        self._shards[0].answer()
+        """Start a new episode from `seed` in the first environment, and freeze its wrappers."""
+        self.connections[0].ask("start_evaluation", seed, wrapper_state)
+        self.connections[0].answer()
 
     def render(self) -> np.ndarray | None:
-        self._shards[0].ask("render", 0)
-        return next(iter(self._shards[0].answer()[1]), None)
+        """An RGB picture of the first environment, or None if it cannot draw one."""
+        self.connections[0].ask("render")
+        return next(iter(self.connections[0].answer()[1]), None)
 
 
 class VectorEnv:
-    """Starts its workers and returns at once; `wait_until_ready` before any other use."""
+    """The environments of a run numbered from `first_slot`. They start loading in the background.
+
+    If there are workers, call `wait_until_ready` before anything else. With no workers, or if no
+    other process could import the environment, the environments run in this process and call
+    `on_step` after every step. The results are the same either way.
+    """
 
     def __init__(
         self,
@@ -73,86 +104,82 @@ class VectorEnv:
         spaces: Spaces,
         *,
         count: int,
-        groups: int,
-        workers: int,
         seed: int,
+        groups: int = 1,
+        workers: int = 0,
+        first_slot: int = 0,
         timeout: float = 60.0,
         drawable: bool = False,
+        on_step: Callable[[], None] = lambda: None,
     ) -> None:
         self.spaces, self.count = spaces, count
-        self._timeout = timeout
-        self._shards: list[WorkerShard | InlineShard] = []
+        self._connections: dict[range, WorkerConnection | _LocalConnection] = {}  # by their rows
         self._processes: list[subprocess.Popen[bytes]] = []
-        group_cuts = split_evenly(count, groups)
-        if spec.importable:
-            setup = {"spec": dataclasses.asdict(spec), "seed": seed, "drawable": drawable}
-            self.buffers = self._start_workers(workers, group_cuts, setup)
+        cuts = split_evenly(count, groups)
+        if workers and spec.importable:
+            setup = {"spec": dataclasses.asdict(spec), "spaces": vars(spaces), "count": count}
+            setup |= {"seed": seed, "first_slot": first_slot, "drawable": drawable}
+            with nameless_file() as memory:
+                memory.truncate(buffer_bytes(spaces, count))
+                self.buffers = map_buffers(spaces, count, memory.fileno())
+                for own in split_evenly(count, workers):
+                    overlaps = (range(max(own.start, g.start), min(own.stop, g.stop)) for g in cuts)
+                    self._start_worker([*filter(None, overlaps)], memory.fileno(), setup, timeout)
         else:
             self.buffers = map_buffers(spaces, count)
-            for cut in group_cuts:
-                games = range(count)[cut]
-                self._shards.append(InlineShard(spec, seed, games, self.buffers[cut], drawable))
-        self.groups = [
-            EnvGroup(
-                cut,
-                self.buffers[cut],
-                [shard for shard in self._shards if cut.start <= shard.games.start < cut.stop],
-            )
-            for cut in group_cuts
-        ]
+            for cut in cuts:
+                arguments = spec, seed, first_slot + cut.start, self.buffers[cut], drawable
+                self._connections[range(count)[cut]] = _LocalConnection(on_step, *arguments)
+        self.groups = [EnvGroup(cut, self.buffers[cut], self._connections_of(cut)) for cut in cuts]
 
-    def _start_workers(self, workers: int, groups: list[slice], setup: dict[str, Any]) -> Buffers:
-        setup = setup | {"spaces": vars(self.spaces), "count": self.count}
-        with nameless_file() as memory:
-            memory.truncate(buffer_bytes(self.spaces, self.count))
-            for own in split_evenly(self.count, workers):
-                pieces = [range(max(own.start, g.start), min(own.stop, g.stop)) for g in groups]
-                self._start_worker([piece for piece in pieces if piece], memory.fileno(), setup)
-            return map_buffers(self.spaces, self.count, memory.fileno())
-
-    def _start_worker(self, pieces: list[range], memory: int, setup: dict[str, Any]) -> None:
-        ours, theirs = zip(*(Pipe() for _ in pieces), strict=True)
+    def _start_worker(
+        self, batches: list[range], memory: int, setup: dict[str, Any], timeout: float
+    ) -> None:
+        ours, theirs = zip(*(Pipe() for _ in batches), strict=True)
         descriptors = [end.fileno() for end in theirs]
-        shards = [
-            (fd, games.start, games.stop) for fd, games in zip(descriptors, pieces, strict=True)
-        ]
-        process = spawn(
-            "envs.worker",
-            [memory, *descriptors],
-            setup | {"memory": memory, "shards": shards},
-        )
-        self._processes.append(process)
-        for games, our_end, their_end in zip(pieces, ours, theirs, strict=True):
+        edges = [(rows.start, rows.stop) for rows in batches]
+        setup = setup | {"memory": memory, "channels": descriptors, "batches": edges}
+        self._processes.append(process := spawn("envs.worker", [memory, *descriptors], setup))
+        for rows, our_end, their_end in zip(batches, ours, theirs, strict=True):
             their_end.close()
-            self._shards.append(WorkerShard(games, our_end, process, self._timeout))
+            self._connections[rows] = WorkerConnection(our_end, process, timeout)
+
+    def _connections_of(self, group: slice) -> list[WorkerConnection | _LocalConnection]:
+        members = range(self.count)[group]
+        return [each for rows, each in self._connections.items() if rows.start in members]
 
     def wait_until_ready(self) -> None:
-        for shard in self._shards:
-            shard.answer(_STARTUP_SECONDS_A_GAME * (1 + len(shard.games)))
+        for rows, connection in self._connections.items():
+            connection.answer(_STARTUP_SECONDS_PER_ENV * (1 + len(rows)))
+
+    def recordings(self) -> list[Recording]:
+        recordings = []
+        for connection in self._connections.values():
+            connection.ask("record")
+            recordings += [Recording(*fields) for fields in connection.answer()[0]["recordings"]]
+        return recordings
 
     def get_state(self) -> dict[str, Any]:
-        recordings = []
-        for shard in self._shards:
-            for row in range(len(shard.games)):
-                shard.ask("record", row)
-                recordings.append(Recording(*shard.answer()[0]["recording"]))
-        return pack_recordings(recordings, self.buffers.observations, self.buffers.first)
+        return pack_recordings(self.recordings(), self.buffers.observations, self.buffers.first)
 
     def set_state(self, state: dict[str, Any], on_restore: OnRestore = lambda *_: None) -> int:
-        """Replay every game. Returns how many did not repeat themselves and were started afresh."""
+        """Restore every environment. Returns how many failed, and started a new episode instead."""
         recordings, restored = unpack_recordings(state), np.zeros(self.count, bool)
         progress = RestoreProgress(recordings, on_restore)
-        for row in range(max(len(shard.games) for shard in self._shards)):
-            busy = {shard.games[row]: shard for shard in self._shards if row < len(shard.games)}
-            for game, shard in busy.items():
-                shard.ask("replay", row, recordings[game])
-            for game, shard in busy.items():
-                restored[game] = shard.answer(on_busy=progress.playing)[0]["restored"]
-                progress.finished(recordings[game])
-        return restore_buffers(self.buffers, state, restored)
+        # All batches work at the same time, each on one of its environments.
+        for row in range(max(map(len, self._connections))):
+            busy = {rows[row]: each for rows, each in self._connections.items() if row < len(rows)}
+            for index, connection in busy.items():
+                connection.ask("restore", row, recordings[index])
+            for index, connection in busy.items():
+                restored[index] = connection.answer(on_busy=progress.playing)[0]["restored"]
+                progress.finished(recordings[index])
+        self.buffers.observations[restored] = state["observations"][restored]
+        self.buffers.first[restored] = state["first"][restored]
+        return int(np.count_nonzero(~restored))
 
     def close(self) -> None:
-        for shard in self._shards:
-            shard.close()
+        for connection in self._connections.values():
+            connection.close()
         for process in self._processes:
             reap(process)

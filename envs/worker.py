@@ -1,4 +1,4 @@
-"""The emulator process: serves one `EnvBatch` on each of its channels."""
+"""A worker process: it has one `EnvBatch` for each of its channels, and answers their requests."""
 
 import contextlib
 import selectors
@@ -7,12 +7,11 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from agent.errors import EnvFailure, error_report
-from agent.processes import enter_child, receive, send
+from agent.processes import Reply, enter_child, pulse, receive, send
 from envs.batch import EnvBatch
 from envs.buffers import map_buffers
 from envs.protocol import GameSpec, Spaces
 from envs.recordings import Recording
-from envs.workers.links import Reply, pulse
 
 
 def serve(setup: dict[str, Any]) -> None:
@@ -20,12 +19,11 @@ def serve(setup: dict[str, Any]) -> None:
     buffers = map_buffers(spaces, setup["count"], setup["memory"])
     batches: dict[Connection, EnvBatch] = {}
     selector = selectors.DefaultSelector()
-    channels = [Connection(descriptor) for descriptor, _, _ in setup["shards"]]
+    channels = [Connection(descriptor) for descriptor in setup["channels"]]
     try:
-        for channel, (_, start, stop) in zip(channels, setup["shards"], strict=True):
-            batches[channel] = EnvBatch(
-                spec, setup["seed"], range(start, stop), buffers[start:stop], setup["drawable"]
-            )
+        for channel, (start, stop) in zip(channels, setup["batches"], strict=True):
+            slot, own = setup["first_slot"] + start, buffers[start:stop]
+            batches[channel] = EnvBatch(spec, setup["seed"], slot, own, setup["drawable"])
             selector.register(channel, selectors.EVENT_READ, channel)
             send(channel, {})
         while True:
@@ -33,9 +31,9 @@ def serve(setup: dict[str, Any]) -> None:
                 channel, request = key.data, receive(key.data)[0]
                 reply, arrays = respond(batches[channel], request, pulse(channel, channels))
                 send(channel, reply, *arrays)
-    except Exception as error:  # a game's own, or a closed channel: then nobody is listening
-        final = isinstance(error, EnvFailure)
-        reply = {"failure": str(error)} if final else {"error": error_report(error)}
+    except Exception as error:  # an environment raised it, or the parent closed a channel
+        unusable = isinstance(error, EnvFailure)
+        reply = {"failure": str(error)} if unusable else {"error": error_report(error)}
         for channel in channels:
             with contextlib.suppress(OSError):
                 send(channel, reply)
@@ -48,14 +46,15 @@ def respond(batch: EnvBatch, request: Sequence[Any], on_step: Callable[[], None]
     match request:
         case ["step"]:
             batch.step()
-        case ["start_evaluation", row, seed, wrapper_state]:
-            batch.start_evaluation(row, seed, wrapper_state)
-        case ["record", row]:
-            return {"recording": batch.record(row)}, []
-        case ["replay", row, recording]:
-            return {"restored": batch.replay(row, Recording(*recording), on_step)}, []
-        case ["render", row]:
-            picture = batch.render(row)
+            on_step()
+        case ["start_evaluation", seed, wrapper_state]:
+            batch.start_evaluation(seed, wrapper_state)
+        case ["record"]:
+            return {"recordings": batch.record()}, []
+        case ["restore", row, recording]:
+            return {"restored": batch.restore(row, Recording(*recording), on_step)}, []
+        case ["render"]:
+            picture = batch.render()
             return {}, [] if picture is None else [picture]
         case _:
             raise ValueError(f"unknown request {request}")

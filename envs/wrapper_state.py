@@ -1,6 +1,6 @@
-"""What a game's wrappers keep from one episode to the next, such as running statistics.
+"""Saving what wrappers keep from one episode to the next, such as running statistics.
 
-The state travels as one line of JSON, which is empty for a game that has no such wrapper.
+An environment's wrapper state is one line of JSON, or empty if no wrapper keeps anything.
 """
 
 import json
@@ -15,7 +15,7 @@ _MOMENTS = ("mean", "var", "count")
 
 
 class StatefulWrappers:
-    """Gymnasium's normalisers, and any wrapper with `get_state` and `set_state`, by class name."""
+    """The wrappers that have state: Gymnasium's normalisers, and any with `get_state`."""
 
     def __init__(self, innermost_first: Iterable[Any] = ()) -> None:
         self.by_name: dict[str, Any] = {}
@@ -30,7 +30,7 @@ class StatefulWrappers:
         return json.dumps(states, default=_array_as_json) if states else ""
 
     def set_state(self, state: str, frozen: bool = False) -> None:
-        """A wrapper that `state` does not name stays as it is."""
+        """Restore the wrappers that `state` names. `frozen` stops their running statistics."""
         for name, own in json.loads(state or "{}", object_hook=_array_from_json).items():
             if (wrapper := self.by_name.get(name)) is not None:
                 _restore(wrapper, own)
@@ -39,7 +39,7 @@ class StatefulWrappers:
 
 
 def states_as_array(states: Iterable[str]) -> np.ndarray:
-    """For a checkpoint, whose header could not hold large ones. Such arrays can be concatenated."""
+    """Encode states as lines of bytes, since they may be too large for a checkpoint's header."""
     return np.frombuffer("".join(f"{state}\n" for state in states).encode(), np.uint8)
 
 
@@ -59,7 +59,7 @@ def _state_of(wrapper: Any) -> Any:
         for name in _STATISTICS
         if (statistics := getattr(wrapper, name, None))
     }
-    if hasattr(wrapper, "discounted_reward"):  # it runs on after a truncated episode
+    if hasattr(wrapper, "discounted_reward"):  # NormalizeReward keeps it after a truncation
         state["discounted_reward"] = wrapper.discounted_reward
     return state
 

@@ -28,7 +28,6 @@ from agent.interfaces import (
 )
 from agent.seeds import Stream, generator
 from envs.info import InfoTotals, info_totals
-from envs.inline import InlineGames
 from envs.protocol import Spaces
 from envs.recordings import OnRestore, unpack_recordings, with_wrapper_states
 from envs.vector import VectorEnv
@@ -156,7 +155,7 @@ class LocalSampler(RolloutSampler):
 
     def __init__(
         self,
-        games: VectorEnv | InlineGames,
+        games: VectorEnv,
         threads: ThreadPool,
         seed: int,
         initial_memory: np.ndarray,

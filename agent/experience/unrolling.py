@@ -16,8 +16,8 @@ from agent.interfaces import (
     StepView,
 )
 from agent.ops.sampling import choose_actions, log_mixture
-from envs.buffers import Group
 from envs.protocol import Spaces
+from envs.vector import EnvGroup
 
 EpisodeEnd = tuple[int, int, FinishedEpisode]  # the step, the game's column, and its result
 
@@ -65,7 +65,7 @@ def empty_rollout(spaces: Spaces, steps: int, memory: np.ndarray) -> Rollout:
 def unroll_group(
     rollout: Rollout,
     games: slice,
-    group: Group,
+    group: EnvGroup,
     policy: Policy,
     randomness: RandomDraws,
     spectator: Spectator | None = None,
@@ -107,7 +107,7 @@ def unroll_group(
 
 
 def show_step(
-    spectator: Spectator | None, group: Group, memory: np.ndarray, decision: Decision
+    spectator: Spectator | None, group: EnvGroup, memory: np.ndarray, decision: Decision
 ) -> int | None:
     """Show the group's first game, between choosing and stepping. Returns a person's action."""
     if not spectator or not spectator.wants_frame():

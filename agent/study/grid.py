@@ -9,7 +9,7 @@ from typing import Any
 
 from agent.config.schema import Scope, Setting, keyword
 from agent.errors import BadInput
-from envs.game_sets import game_sets
+from envs.scores import game_sets
 
 MAX_RUNS = 10_000
 LEARNER_KEYS = ("alg", "preset")  # a method has one of the two, or both

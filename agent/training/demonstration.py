@@ -8,8 +8,8 @@ from agent.errors import NotFinite
 from agent.experience.unrolling import show_step
 from agent.interfaces import Policy, Spectator
 from agent.seeds import Stream, derive_seed, generator
-from envs.inline import InlineGames
 from envs.protocol import Spaces
+from envs.vector import VectorEnv
 
 
 class Demonstration:
@@ -24,14 +24,14 @@ class Demonstration:
 
     def _play(self, config: Config, spaces: Spaces, policy: Policy, viewer: Spectator) -> None:
         seed = derive_seed(config.seed, Stream.DEMONSTRATION)
-        game = InlineGames(config.game_spec(), spaces, range(1), seed, drawable=True)
-        now, memory = game.buffers, policy.initial_memory(1)
+        (env,) = VectorEnv(config.game_spec(), spaces, count=1, seed=seed, drawable=True).groups
+        now, memory = env.buffers, policy.initial_memory(1)
         random = generator(seed, Stream.DEMONSTRATION)
         with contextlib.suppress(NotFinite):  # the training reports it
             while not self._stop.wait(config.step_seconds):
                 decision = policy.act(now.observations, memory, now.first, random.random(1))
-                show_step(viewer, game, memory, decision)
-                game.step(decision.actions)
+                show_step(viewer, env, memory, decision)
+                env.step(decision.actions)
                 memory = decision.memory
 
     def close(self) -> None:

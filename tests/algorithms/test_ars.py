@@ -101,7 +101,7 @@ def test_a_trial_is_the_game_that_a_plain_loop_plays():
             members[member] - 2 * noise[5 : 5 + 129 * 18], graph.shapes
         ).values()
         (batch, now, _), seen = one_game(spec), []
-        batch.start(0, 7)
+        batch.start_evaluation(7, wrapper_state="")
         while not now.episode_ended[0]:
             seen.append(now.observations[0].copy())
             now.actions[0] = (seen[-1] @ kernel + bias).argmax()

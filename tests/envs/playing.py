@@ -9,7 +9,7 @@ def one_game(spec, seed=0):
     """A batch of one game in this process, its buffers and its number of actions."""
     spaces = describe(spec)
     buffers = map_buffers(spaces, 1)
-    return EnvBatch(spec, seed, range(1), buffers), buffers, spaces.num_actions
+    return EnvBatch(spec, seed, 0, buffers), buffers, spaces.num_actions
 
 
 def play(batch, buffers, actions):

@@ -210,7 +210,7 @@ def test_a_mode_and_a_difficulty_are_gymnasiums_in_every_game_of_a_run():
     def second_game(**variant):
         batch, buffers, _ = one_game(GameSpec("space_invaders", **rules, **variant))
         play(batch, buffers, [1] * 20)
-        batch.start(0, seed=1)
+        batch.start_evaluation(1, wrapper_state="")
         return np.rint(255 * play(batch, buffers, actions)["observations"])
 
     np.testing.assert_array_equal(second_game(mode=5, difficulty=1), expected)

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from agent.errors import BadInput
-from envs.inline import InlineGames
 from envs.making import describe, make_environment
 from envs.protocol import GameSpec
+from envs.vector import VectorEnv
 from tests.envs.playing import one_game, play, random_actions
 
 
@@ -45,7 +45,7 @@ def test_the_environments_own_time_limit_is_a_truncation():
         ("tests.odd_envs:BareReset-v0", "Gymnasium's interface"),
         ("tests.odd_envs:Broken-v0", r'(?s)odd_envs.py", line .*prize.*KeyError'),
         ("os:getcwd", "must return a gymnasium.Env, not str"),
-        ("os:sep", "no function or class"),
+        ("os:sep", "not a function or class"),
     ],
 )
 def test_refusals(env_id, message):
@@ -66,7 +66,7 @@ def test_toy_tasks_have_their_stated_scores(task, random_score):
 
 def test_what_an_environment_prints_in_this_process_goes_to_standard_error(capfd):
     loud = spec("tests.odd_envs:Loud-v0")
-    InlineGames(loud, describe(loud), range(1), 0).step(np.zeros(1, int))
+    VectorEnv(loud, describe(loud), count=1, seed=0).groups[0].step(np.zeros(1, int))
     ctypes.CDLL(None).fflush(None)
     print("ours")
     out, err = capfd.readouterr()

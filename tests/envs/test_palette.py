@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from envs.atari import load_emulator
-from envs.inline import InlineGames
 from envs.making import describe
 from envs.names import atari_games
 from envs.palette import SCREEN, brighter
 from envs.protocol import GameSpec
+from envs.vector import VectorEnv
 
 
 @pytest.mark.parametrize(
@@ -23,12 +23,12 @@ from envs.protocol import GameSpec
 def test_a_batch_sees_what_its_games_see_alone(game, size, color):
     spec = GameSpec(game, frame_size=size, color=color, max_frames=160)
     spaces, random = describe(spec), np.random.default_rng(0)
-    batch, alone = (InlineGames(spec, spaces, range(count), seed=0) for count in (4, 1))
-    assert batch._batch._shrinker
-    assert not alone._batch._shrinker
+    batch, alone = (VectorEnv(spec, spaces, count=count, seed=0) for count in (4, 1))
+    assert batch.groups[0].connections[0].batch._shrinker
+    assert not alone.groups[0].connections[0].batch._shrinker
     for actions in random.integers(spaces.num_actions, size=(70, 4)):
-        batch.step(actions)
-        alone.step(actions[:1])
+        batch.groups[0].step(actions)
+        alone.groups[0].step(actions[:1])
         np.testing.assert_array_equal(batch.buffers.observations[0], alone.buffers.observations[0])
     assert batch.recordings()[0] == alone.recordings()[0]
 

@@ -22,12 +22,12 @@ def test_a_restored_game_goes_on_as_the_original(rom, sticky):
     spec = GameSpec(rom, sticky=sticky, max_frames=1000)
     original, buffers, num_actions = one_game(spec)
     play(original, buffers, random_actions(400, num_actions))  # into a later game
-    recording, observation = original.record(0), buffers.observations.copy()
+    recording, observation = original.record()[0], buffers.observations.copy()
     assert recording.number >= 1
 
     restored, other_buffers, _ = one_game(spec)
     play(restored, other_buffers, random_actions(30, num_actions, seed=1))  # another past
-    assert restored.replay(0, recording)
+    assert restored.restore(0, recording)
     other_buffers.observations[:] = observation
 
     future = random_actions(150, num_actions, seed=2)  # across the next reset
@@ -39,15 +39,15 @@ def test_a_restored_game_goes_on_as_the_original(rom, sticky):
 def test_a_replay_that_arrives_elsewhere_starts_the_next_game():
     batch, buffers, _ = one_game(GameSpec("pong"))
     play(batch, buffers, [2] * 40)
-    assert not batch.replay(0, batch.record(0)._replace(actions=[3] * 40))
-    assert batch.record(0)[:2] == (1, [])
+    assert not batch.restore(0, batch.record()[0]._replace(actions=[3] * 40))
+    assert batch.record()[0][:2] == (1, [])
 
 
 def test_a_game_that_release_0_3_saved_on_its_last_spare_life_is_restored():
     batch, _, num_actions = one_game(GameSpec("bank_heist"))
     saved = Recording(0, random_actions(527, num_actions).tolist(), fingerprint=3737591580)
-    assert batch.replay(0, saved)
-    assert batch.record(0) == saved
+    assert batch.restore(0, saved)
+    assert batch.record()[0] == saved
 
 
 @pytest.mark.slow
@@ -57,4 +57,4 @@ def test_every_game_loads_and_steps(game):
     frames = play(batch, buffers, random_actions(60, num_actions))["observations"]
     assert frames.shape == (60, 84, 84, 4)
     assert frames.any()
-    assert batch.render(0).shape[1:] == (160, 3)
+    assert batch.render().shape[1:] == (160, 3)

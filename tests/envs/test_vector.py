@@ -81,7 +81,7 @@ def test_a_long_request_to_a_hung_worker_does_not_hang_us():
     with vector(CARTPOLE, timeout=1) as games:
         os.kill(games._processes[0].pid, signal.SIGSTOP)
         with pytest.raises(WorkerFailure, match="no answer"):
-            games._shards[0].ask("replay", 0, [0] * 1_000_000)
+            games.groups[0].connections[0].ask("restore", 0, [0] * 1_000_000)
 
 
 @pytest.mark.slow

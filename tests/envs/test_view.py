@@ -19,7 +19,7 @@ from tests.envs.playing import one_game, play, random_actions
 )
 def test_the_view_shows_what_training_does(spec):
     batch, buffers, num_actions = one_game(spec)
-    batch.start(0, seed=7)
+    batch.start_evaluation(7, wrapper_state="")
     view = AgentView(spec)
     np.testing.assert_array_equal(view.reset(seed=7)[0], buffers.observations[0])
     for action in random_actions(1000, num_actions):

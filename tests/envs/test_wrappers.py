@@ -81,10 +81,10 @@ def test_a_replay_restores_a_wrappers_state_or_notices_that_it_cannot(wrapper, r
     spec = wrapped("CartPole-v1", wrapper)
     batch, buffers, _ = one_game(spec)
     play(batch, buffers, [0] * 14)
-    recording = batch.record(0)
+    recording = batch.record()[0]
     assert recording.number == 1
     assert recording.actions
-    assert one_game(spec)[0].replay(0, recording) == repeats
+    assert one_game(spec)[0].restore(0, recording) == repeats
 
 
 def test_mistakes_name_the_wrapper():
@@ -96,5 +96,5 @@ def test_mistakes_name_the_wrapper():
         describe(wrapped("CartPole-v1", "Unsavable"))
     with pytest.raises(BadInput, match="NormalizeObservation gives frames whose values"):
         describe(wrapped("pong", "gymnasium.wrappers:NormalizeObservation"))
-    with pytest.raises(BadInput, match="ResetsOnce: a wrapper's reset did not reset the game"):
+    with pytest.raises(BadInput, match="ResetsOnce: a wrapper's reset did not reset the env"):
         play(*one_game(wrapped("CartPole-v1", "ResetsOnce"))[:2], [0] * 20)

@@ -9,8 +9,7 @@ from agent.errors import BadInput
 from agent.study import local_runner
 from agent.study.plan import plan_study
 from agent.study.runners import open_runner
-from envs.game_sets import game_sets
-from envs.scores import reference_scores
+from envs.scores import game_sets, reference_scores
 from tests.study.studies import TINY_LINE, names, plan, tiny_run
 
 

@@ -20,10 +20,18 @@ from agent.experience.ray.pool import RayPool
 from agent.interfaces import FinishedEpisode
 from agent.networks.graph import Graph
 from agent.ops.statistics import Moments
-from agent.processes import enter_child, reap, receive, send, spawn
+from agent.processes import (
+    WorkerConnection,
+    enter_child,
+    nameless_file,
+    pulse,
+    reap,
+    receive,
+    send,
+    spawn,
+)
 from agent.streams import printing_to_stderr
 from envs.protocol import GameSpec
-from envs.workers.links import WorkerConnection, nameless_file, pulse
 
 _STARTUP_SECONDS = 10
 
@@ -105,7 +113,7 @@ class LocalTrials(TrialSampler):
             with printing_to_stderr():
                 self._own_player.close()
         for link in self._links:
-            link.channel.close()
+            link.close()
         for process in self._processes:
             reap(process)
 

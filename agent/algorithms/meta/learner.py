@@ -26,8 +26,8 @@ from agent.optimizers.first_order import FirstOrder
 from agent.optimizers.links import Adam, Chain, Clip, global_norm
 from agent.storage.checkpoint import expecting_valid
 from agent.storage.container import read_part
-from envs.inline import InlineGames
 from envs.protocol import Spaces
+from envs.vector import VectorEnv
 
 _META_EPSILON = 1e-12  # meta-gradients are tiny: they pass through one small step
 
@@ -127,7 +127,7 @@ class Meta(InnerAgent):
         for task, spaces in config.other_tasks():
             agent = InnerAgent(task, spaces)
             agent.objective, agent.meta = self.objective, self.meta
-            games = InlineGames(task.game_spec(), spaces, range(task.num_env), task.seed)
+            games = VectorEnv(task.game_spec(), spaces, count=task.num_env, seed=task.seed)
             memory = agent.policy.initial_memory(task.num_env)
             self._other_agents.append((agent, LocalSampler(games, ThreadPool(), task.seed, memory)))
 

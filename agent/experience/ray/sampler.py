@@ -12,10 +12,10 @@ from agent.experience.rollout import Rollout
 from agent.experience.sampler import RolloutSampler, warn_of_fresh_starts
 from agent.experience.unrolling import GroupResult, RandomDraws, empty_rollout, unroll_group
 from agent.interfaces import State, TrainedPolicy
-from envs.inline import InlineGames
 from envs.preprocess import push_frames
 from envs.protocol import GameSpec, Spaces
 from envs.recordings import Recording, RestoreProgress, pack_recordings, unpack_recordings
+from envs.vector import VectorEnv
 
 _SENT = (
     "first",
@@ -52,11 +52,18 @@ class GroupPlayer:
     ) -> None:
         self._spec, self._spaces, self._seed, self._on_step = spec, spaces, seed, on_step
         self._policy = make_policy()
-        self._groups: dict[range, InlineGames] = {}
+        self._groups: dict[range, VectorEnv] = {}
 
     def load(self, slots: range, state: State | None) -> tuple[State, int]:
         """Start or restore a group. Returns its state, and how many games could not be restored."""
-        games = InlineGames(self._spec, self._spaces, slots, self._seed, on_step=self._on_step)
+        games = VectorEnv(
+            self._spec,
+            self._spaces,
+            count=len(slots),
+            first_slot=slots.start,
+            seed=self._seed,
+            on_step=self._on_step,
+        )
         self._groups[slots], failures = games, games.set_state(state) if state else 0
         return games.get_state(), failures
 
@@ -72,7 +79,9 @@ class GroupPlayer:
         games = self._groups[slots]
         self._policy.set_state(weights)
         rollout = empty_rollout(self._spaces, len(randomness.uniform), memory)
-        result = unroll_group(rollout, games.envs, games, self._policy, randomness)
+        result = unroll_group(
+            rollout, slice(0, len(slots)), games.groups[0], self._policy, randomness
+        )
         episode_ends = [(t, slots[row], game) for t, row, game in result.episode_ends]
         return GroupReport(
             np.ascontiguousarray(self._spaces.stored_part(rollout.observations[1:])),

@@ -1,1 +1,0 @@
-"""Games in processes of their own, which may die or hang."""
