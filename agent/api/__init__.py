@@ -9,10 +9,9 @@ from agent.algorithms.ppo import PPO
 from agent.algorithms.q_lambda import QLambda
 from agent.algorithms.updater import Updater
 from agent.analysis.results import Report, plot, report
+from agent.api.agents import Agent, Choice, load_policy, make_env
 from agent.api.commands import evaluate, train
-from agent.api.environments import make_env
 from agent.api.learning import Result, learn
-from agent.api.policies import Agent, Choice, load_policy
 from agent.backend.lazy import tf
 from agent.config.schema import setting
 from agent.config.settings import Config

@@ -1,4 +1,4 @@
-"""Training in the caller's own process, where objects can stand in for names."""
+"""Training in the caller's own process, where functions and classes can be passed directly."""
 
 import dataclasses
 import functools
@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from agent.api.agents import Agent, AgentWithParts, listed, part_names
 from agent.api.commands import evaluate_here
-from agent.api.parts import NamedParts, listed, part_names
-from agent.api.policies import Agent
 from agent.backend.stopwatch import timed
 from agent.cli.train import outcome
 from agent.config.files import parse_settings
@@ -30,25 +29,25 @@ from agent.training.starting import read_request
 from agent.training.trainer import train
 
 
-class Result:
-    """A run as `learn` left it. It stands for its directory wherever a path is wanted."""
+class Result(AgentWithParts):
+    """What `learn` returns. It can be passed wherever the path of its run directory is wanted."""
 
     def __init__(self, run: Run) -> None:
         self.directory, self.steps = run.directory.absolute(), run.steps
-        self.score = run.stats.score  # of the last 100 games
+        self.score = run.stats.score  # over the last 100 episodes
+        # Read the files now, so that further training changes neither the history nor the policy.
         self.history = _read_history(self.directory / PROGRESS)
-        self._parts = NamedParts(named_plugins(run.config))
-        # Read now, so that training on changes neither the history nor the policy.
-        self._checkpoint = dataclasses.replace(find_checkpoint(self.directory, warn), training=None)
+        agent = dataclasses.replace(find_checkpoint(self.directory, warn), training=None)
+        super().__init__(agent, named_plugins(run.config))
 
     @functools.cached_property
     def policy(self) -> Agent:
-        return Agent(of_one_game(self._checkpoint, None), seed=0, trusted=self._parts.names())
+        return Agent(of_one_game(self._checkpoint, None), seed=0, trusted=self._trusted_parts())
 
     def evaluate(self, **options: Any) -> dict[str, Any]:
-        """As `api.evaluate`, but in this process and with the run's own parts."""
-        # It holds the very objects that were trained, whatever they have recorded since.
-        own = self._parts.names() | {"allow_code_change": True}
+        """Like `api.evaluate`, but in this process and with the run's own parts."""
+        # The parts are the objects that were trained. A change in their state is no code change.
+        own = self._trusted_parts() | {"allow_code_change": True}
         return evaluate_here(own | options | {"checkpoint": self.directory})
 
     def __fspath__(self) -> str:
@@ -72,7 +71,7 @@ def learn(
 ) -> Result:
     """Train, or resume, with a TOML file and any of `train`'s flags. Ctrl-C saves first.
 
-    Each part is a name, or the function or class itself.
+    `env`, `network`, `alg` and each wrapper may be a name, or the function or class itself.
     """
     started = time.perf_counter()
     settings = part_names(env=env, network=network, alg=alg, wrappers=wrappers) | settings
@@ -82,9 +81,7 @@ def learn(
     file = Path(config).expanduser() if config else None
     request = read_request(parse_settings(given, "learn()"), file)
     if request.typed.get("play") or request.typed.get("evaluate"):
-        raise BadInput(
-            "play and evaluate belong to the command: call result.evaluate() afterwards."
-        )
+        raise BadInput("learn() has no play or evaluate: call result.evaluate() afterwards.")
 
     signals = KeyboardSignals()
     with signals.installed():

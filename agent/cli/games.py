@@ -15,6 +15,6 @@ def run(arguments: Sequence[str]) -> int:
     flags = parse_flags(Parser("games", __doc__), {"pretrained": _ONLY}, arguments)
     agents = pretrained_agents()
     for game in agents if flags.get("pretrained") else atari_games():
-        marked = game in agents and sys.stdout.isatty()  # a script reads the names alone
+        marked = game in agents and sys.stdout.isatty()  # a script should get only the names
         print(f"{title(game):<20}pretrained:{game}" if marked else title(game))
     return 0

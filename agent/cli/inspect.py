@@ -1,4 +1,4 @@
-"""Print one JSON object that describes a checkpoint, or the latest one of a run."""
+"""Print one JSON object that describes a checkpoint, or a run's latest checkpoint."""
 
 import json
 import os

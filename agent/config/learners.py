@@ -17,8 +17,8 @@ LEARNERS = {
     "ppo": "agent.algorithms.ppo:PPO",
     "dqn": "agent.algorithms.dqn:DQN",
     "q_lambda": "agent.algorithms.q_lambda:QLambda",
-    "feudal": "agent.algorithms.feudal.learner:Feudal",
-    "meta": "agent.algorithms.meta.learner:Meta",
+    "feudal": "agent.algorithms.feudal:Feudal",
+    "meta": "agent.algorithms.meta:Meta",
     "ars": "agent.algorithms.ars.learner:ARS",
 }
 ALGORITHMS = tuple(LEARNERS)

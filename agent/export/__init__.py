@@ -1,1 +1,1 @@
-"""Policies that run without this project."""
+"""Writing a policy as ONNX or a SavedModel, which run without this project."""

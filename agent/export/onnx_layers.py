@@ -1,4 +1,4 @@
-"""An ONNX graph under construction, and our layers in it."""
+"""Translating each layer of a `Graph` into ONNX operators."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from agent.config.learners import learner_of
 from agent.errors import BadInput
-from agent.export.normalizer import Normalizer
+from agent.export.preprocessing import Normalizer
 from agent.networks.graph import (
     NORM_EPSILON,
     Node,
@@ -24,22 +24,18 @@ _SAME_IN_ONNX |= {"add": "Add", "multiply": "Mul"}
 
 
 class OnnxGraph:
-    """Tensors go by name, and have the shapes that they have in TensorFlow."""
+    """An ONNX graph being built. A tensor is a name, and has the same shape as in TensorFlow."""
 
     def __init__(self, checkpoint: Checkpoint, normalizer: Normalizer | None) -> None:
-        self._normalizer = normalizer
-        self.config, self.spaces, self._state = (
-            checkpoint.config,
-            checkpoint.spaces,
-            checkpoint.policy,
-        )
+        self.config, self.spaces = checkpoint.config, checkpoint.spaces
+        self._state, self._normalizer = checkpoint.policy, normalizer
         self.graph = learner_of(self.config).build_graph(self.config, self.spaces)
         self.weights: dict[str, np.ndarray] = self._state["weights"]
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
 
     def add(self, operator: str, *inputs: Any, name: str = "", **attributes: Any) -> str:
-        """Inputs are the names of earlier results, or constants. Returns the result's name."""
+        """Add an operator and return its output's name. Inputs are such names, or constants."""
         names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
         name = name or f"{operator}_{len(self.nodes)}"
         self.nodes.append(helper.make_node(operator, names, [name], **attributes))
@@ -60,7 +56,7 @@ class OnnxGraph:
         return self.add("Concat", *matrices, axis=1)
 
     def forward(self) -> tuple[dict[str, str], str]:
-        """One step through the graph: its outputs, and any memory afterwards."""
+        """Add one step of the network. Returns its outputs, and its next memory if it has any."""
         values, memories = [self._scaled_observations()], []
         before = self.columns("memory", *self.graph.memory_sizes)
         for node in self.graph.nodes[1:]:
@@ -122,7 +118,7 @@ class OnnxGraph:
         )
 
     def _sliding(self, node: Node, x: str) -> str:
-        """ONNX convolves and pools with the channels first; its runtimes cancel the turns."""
+        """A convolution or a pool. ONNX needs channels first; runtimes remove paired transposes."""
         options, sides = node.options, self.graph.nodes[node.inputs[0]].shape[:2]
         if node.op == "conv":
             kernel = self.weights[f"{node.name}/kernel"].transpose(3, 2, 0, 1)
@@ -146,7 +142,7 @@ class OnnxGraph:
         return self.add("Gemm", inputs, *(self.weights[f"{layer}/{p}"] for p in ("kernel", "bias")))
 
     def lstm_step(self, inputs: str, memory: str, name: str) -> tuple[str, str]:
-        """The output, and the memory afterwards."""
+        """Returns the LSTM's output and its next memory."""
         weights, units = self.weights, len(self.weights[f"{name}/hidden_kernel"])
 
         def normalize(values: str, part: str) -> str:

@@ -9,8 +9,7 @@ import tensorflow as tf
 
 from agent.config.learners import learner_of
 from agent.errors import DISK_FULL
-from agent.export.metadata import describe_policy
-from agent.export.normalizer import Normalizer
+from agent.export.preprocessing import Normalizer, model_metadata
 from agent.interfaces import Tensor
 from agent.networks.policy import NetworkPolicy
 from agent.storage.checkpoint import Checkpoint
@@ -45,13 +44,12 @@ def write_saved_model(checkpoint: Checkpoint, path: Path, normalizer: Normalizer
     model.state = list(concrete.variables)
     try:
         tf.saved_model.save(model, str(path), signatures=concrete)
-    except tf.errors.OpError as error:  # TensorFlow gives the system's error as text alone
+    except tf.errors.OpError as error:  # TensorFlow reports a full disk only in its message
         for number in DISK_FULL:
             if os.strerror(number) in error.message:
                 raise OSError(number, os.strerror(number)) from None
         raise
 
-    facts = describe_policy(checkpoint, normalizer)
-    metadata = {name: json.loads(text) for name, text in facts.items()}
+    metadata = model_metadata(checkpoint, normalizer)
     (path / "assets.extra").mkdir()
     (path / "assets.extra/metadata.json").write_text(json.dumps(metadata, indent=2))

@@ -153,6 +153,10 @@ class Builder:
         self._weights[name] = WeightSpec(shape, False, value)
         return self.node("weight", [], shape, name)
 
+    def add_weights(self, specs: dict[str, WeightSpec]) -> None:
+        """Declare weights that a subclass of `Network` uses outside the graph, as FeUdal does."""
+        self._weights |= specs
+
     def tensorflow(
         self, function: Callable[..., Tensor], *inputs: Features, shape: Sequence[int] = ()
     ) -> Features:

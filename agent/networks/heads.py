@@ -48,10 +48,6 @@ def further_graph(function: Callable[..., Features | None], spaces: Spaces) -> G
     return graph
 
 
-def no_heads(nn: Builder, x: Features, for_value: Features) -> Features:
-    return x
-
-
 def policy_only(nn: Builder, x: Features, for_value: Features) -> Features:
     nn.head("logits", _by_action(nn, x))
     return x

@@ -1,5 +1,6 @@
-"""Playing a fixed list of seeded episodes, and what their scores allow one to say."""
+"""Playing a fixed list of seeded episodes, and summarising their scores."""
 
+import contextlib
 import math
 import statistics
 import threading
@@ -19,35 +20,35 @@ from envs.scores import Reference, reference_scores
 from envs.vector import EnvGroup, VectorEnv
 
 
+def episode_seed(seed: int, episode: int) -> int:
+    return derive_seed(seed, Stream.EVALUATION_EPISODES, episode)
+
+
 def play_episodes(
     policy: Policy,
-    games: VectorEnv,
+    envs: VectorEnv,
     episodes: int,
     seed: int,
     greedy: bool = False,
     spectator: Spectator | None = None,
-    on_finish: Callable[[FinishedEpisode], None] = lambda _: None,
+    on_progress: Callable[[int, float], None] = lambda finished, mean_score: None,
     interrupted: Callable[[], object] = lambda: False,
     wrapper_state: str = "",
 ) -> list[FinishedEpisode]:
-    """Whole games, in episode order; fewer than asked if `interrupted` or the spectator quits.
+    """Returns the episodes in order. There are fewer if `interrupted`, or if the spectator quits.
 
-    Each group of `games` is one game. Every observation goes through the network alone, since
-    rounding depends on the batch, and so the result cannot depend on how many play at once.
+    Each group of `envs` must hold one environment. Rounding depends on the batch, so every
+    observation goes through the network alone. Then the number of environments changes no score.
     """
     results: dict[int, FinishedEpisode] = {}
-    waiting, lock, halt = iter(range(episodes)), threading.Lock(), threading.Event()
+    total_score, waiting = 0.0, iter(range(episodes))
+    lock, failed = threading.Lock(), threading.Event()
 
-    def going() -> bool:
-        return not halt.is_set() and not interrupted()
-
-    def play(group: EnvGroup, episode: int) -> None:
-        group.start_evaluation(
-            derive_seed(seed, Stream.EVALUATION_EPISODES, episode), wrapper_state
-        )
+    def play(group: EnvGroup, episode: int) -> FinishedEpisode | None:
+        group.start_evaluation(episode_seed(seed, episode), wrapper_state)
         random = generator(seed, Stream.EVALUATION_ACTIONS, episode)
         now, memory, act = group.buffers, policy.initial_memory(1), policy.snapshot().act
-        while going():
+        while not (failed.is_set() or interrupted()):
             draws = None if greedy else random.random(1)
             decision = act(now.observations, memory, now.first, draws)
             override = show_step(spectator, group, memory, decision)
@@ -55,63 +56,55 @@ def play_episodes(
             memory = decision.memory
             if now.episode_ended.item():
                 check_rewards(now.scores)
-                with lock:
-                    results[episode] = FinishedEpisode(
-                        now.scores.item(), now.lengths.item(), now.capped.item()
-                    )
-                    on_finish(results[episode])
-                return
+                return FinishedEpisode(now.scores.item(), now.lengths.item(), now.capped.item())
+        return None
 
     def work(group: EnvGroup) -> None:
+        nonlocal total_score
         try:
-            while going():
-                with lock:
-                    episode = next(waiting, None)
-                if episode is None:
+            for episode in waiting:  # the threads share this iterator
+                if not (result := play(group, episode)):
                     return
-                play(group, episode)
-        except Quit:
-            halt.set()
+                with lock:
+                    results[episode], total_score = result, total_score + result.score
+                    on_progress(len(results), total_score / len(results))
         except BaseException:
-            halt.set()
+            failed.set()
             raise
 
-    threads = ThreadPool(len(games.groups))
-    try:
-        threads.map(work, games.groups)
-    finally:
-        threads.close()
+    with contextlib.closing(ThreadPool(len(envs.groups))) as threads, contextlib.suppress(Quit):
+        threads.map(work, envs.groups)
     return [results[episode] for episode in sorted(results)]
 
 
 def distinct_episodes(spec: GameSpec, greedy: bool, episodes: int) -> int:
-    """A greedy policy without sticky actions repeats one game for each length of no-op start."""
+    """Without sticky actions, a greedy policy's episode depends only on the no-ops at its start."""
     repeats = greedy and spec.atari and spec.sticky in (0, 1) and not spec.wrappers
     return min(episodes, max(spec.noop_max, 1)) if repeats else episodes
 
 
 def reference_for(spec: GameSpec) -> Reference | None:
-    """The published random and human scores are of a game's default mode and difficulty."""
+    """The published random and human scores. They are for the default mode and difficulty."""
     return None if spec.mode or spec.difficulty else reference_scores().get(spec.game)
 
 
-def summarize(games: Sequence[FinishedEpisode], spec: GameSpec, greedy: bool) -> dict[str, Any]:
-    from scipy.special import stdtrit
-
-    scores = [game.score for game in games]
+def summarize(episodes: Sequence[FinishedEpisode], spec: GameSpec, greedy: bool) -> dict[str, Any]:
+    scores = [episode.score for episode in episodes]
     mean, deviation, interval = statistics.fmean(scores), None, None
     if len(scores) > 1:
         deviation = float(np.std(scores, ddof=1))
-        # Equal scores show nothing of the spread, and would give an interval of no width.
+        # If all scores are equal, an interval of width 0 would claim a certainty that we lack.
         if len(set(scores)) > 1 and (count := distinct_episodes(spec, greedy, len(scores))) > 1:
+            from scipy.special import stdtrit  # slow to import
+
             half_width = float(stdtrit(count - 1, 0.975)) * deviation / math.sqrt(count)
             interval = [mean - half_width, mean + half_width]
-    # The references are of whole games. One that was cut off may look far better, as in Skiing.
-    capped = sum(game.capped for game in games)
+    # Reference scores are for complete episodes. In Skiing, a truncated episode scores far more.
+    capped = sum(episode.capped for episode in episodes)
     reference = None if capped else reference_for(spec)
     return {
         "scores": scores,
-        "lengths": [game.length for game in games],
+        "lengths": [episode.length for episode in episodes],
         "mean": mean,
         "std": deviation,
         "ci95": interval,

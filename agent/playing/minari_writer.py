@@ -1,8 +1,8 @@
-"""Games as a Minari data set that is whole at every instant.
+"""Writing episodes as a Minari data set that stays readable wherever the writing stops.
 
-Minari's own writer changes one HDF5 file in place, which a kill leaves half written, and on a full
-disk HDF5 crashes. So HDF5 only ever writes to memory here. Finished games go to disk in files that
-never change again, and Minari's main file holds links to them.
+Minari's own writer changes one HDF5 file in place. A killed process leaves that file half written,
+and a full disk crashes HDF5. So here HDF5 writes only to memory. Finished episodes go to disk in
+files that never change again, and Minari's main file holds links to those files.
 """
 
 import io
@@ -30,7 +30,7 @@ from agent.storage.atomic import check_output, write_atomically
 from envs.dataset_env import DatasetEnv
 
 _FRAMES_AT_ONCE = 32
-# Storing games rewrites the links to all, which would take ever longer if it followed each game.
+# Each store rewrites the links to all episodes, so we wait until this share of them is new.
 _UNSTORED_SHARE = 0.01
 
 
@@ -51,9 +51,9 @@ def check_new(name: str) -> None:
 
 
 class DatasetWriter:
-    """`facts` go into the metadata. The id is taken only once a game has been stored."""
+    """The data set's folder appears only when its first episode is stored."""
 
-    def __init__(self, name: str, env: DatasetEnv, facts: Mapping[str, Any]) -> None:
+    def __init__(self, name: str, env: DatasetEnv, metadata: Mapping[str, Any]) -> None:
         assert env.spec
         self._name, self._env, self.path = name, env, get_dataset_path(name)
         self._metadata = {
@@ -64,61 +64,62 @@ class DatasetWriter:
             "observation_space": serialize_space(env.observation_space),
             "action_space": serialize_space(env.action_space),
             "env_spec": env.spec.to_json(),
-            **facts,
+            **metadata,
         }
         self.scores, self.steps, self.stored_episodes = list[float](), 0, 0
         self._links, self._unstored = io.BytesIO(), io.BytesIO()
 
-    def add_episode(self, moments: Iterator[Moment], seed: int) -> None:
-        """One that ends before its game does counts as truncated."""
-        course: list[tuple[int | None, float, bool, bool]] = []
+    def add_episode(self, moments: Iterator[Moment], seed: int) -> bool:
+        """Returns whether the episode was played to its end. If not, it is stored as truncated."""
+        history: list[tuple[Any, ...]] = []
 
         def frames() -> Iterator[np.ndarray]:
             for moment in moments:
-                course.append((moment.action, moment.score, moment.first, moment.over))
+                history.append(moment[1:])  # all but the observation, which is large
                 yield self._env.frame(moment.observation)
 
         with h5py.File(self._unstored, "a") as file:
             episode = file.create_group(f"episode_{len(self.scores)}")
             _write_frames(episode, self._env.observation_space, frames())
-            if (steps := len(course) - 1) < 1:
+            if (steps := len(history) - 1) < 1:
                 del file[episode.name]
-                return
-            actions, scores, first, over = zip(*course, strict=True)
-            last = np.arange(steps) == steps - 1
+                return False
+            first, scores, actions, terminated, ended = zip(*history, strict=True)
             episode["actions"], episode["rewards"] = np.array(actions[1:]), np.diff(scores)
-            episode["terminations"], episode["truncations"] = last & over[-1], last & (not over[-1])
+            episode["terminations"] = np.array(terminated[1:])
+            episode["truncations"] = np.array([False] * (steps - 1) + [not terminated[-1]])
             episode["infos/first"] = np.array(first)
             episode.attrs.update(id=len(self.scores), seed=seed, total_steps=steps)
         self.scores.append(scores[-1])
         self.steps += steps
         if len(self.scores) - self.stored_episodes >= _UNSTORED_SHARE * len(self.scores):
             self.store()
+        return bool(ended[-1])
 
     def store(self) -> None:
-        """Put the games that have been added on the disk."""
+        """Write to disk the episodes that are still only in memory."""
         if self.stored_episodes == len(self.scores):
             return
         if self.stored_episodes:
             self._write_files(self.path / "data")
         else:
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            # Minari lists no hidden folder. Of two recordings with one id, the later fails here.
+            # Minari ignores a hidden folder, so the data set appears all at once when renamed.
             with tempfile.TemporaryDirectory(prefix=".", dir=self.path.parent) as hidden:
                 (draft := Path(hidden, "draft/data")).mkdir(parents=True)
                 self._write_files(draft)
                 self._declare_namespaces()
-                check_new(self._name)
+                check_new(self._name)  # another recording may have taken the id meanwhile
                 draft.parent.rename(self.path)
         self.stored_episodes, self._unstored = len(self.scores), io.BytesIO()
 
     def _write_files(self, folder: Path) -> None:
-        """Each file mentions only what those before it hold, so the work may stop anywhere."""
-        games = folder / f"episodes_from_{self.stored_episodes}.hdf5"
-        write_atomically(games, self._unstored.getbuffer())
+        """Each file refers only to files written before it, so a crash breaks no link."""
+        episodes = folder / f"episodes_from_{self.stored_episodes}.hdf5"
+        write_atomically(episodes, self._unstored.getbuffer())
         with h5py.File(self._links, "a", track_order=True) as file:
             for number in range(len(file), len(self.scores)):
-                file[f"episode_{number}"] = h5py.ExternalLink(games.name, f"episode_{number}")
+                file[f"episode_{number}"] = h5py.ExternalLink(episodes.name, f"episode_{number}")
         write_atomically(folder / "main_data.hdf5", self._links.getvalue())
         totals = {
             "total_episodes": len(self.scores),
@@ -134,7 +135,7 @@ class DatasetWriter:
 
 
 def _write_frames(episode: Any, space: gymnasium.Space[Any], frames: Iterator[np.ndarray]) -> None:
-    """They are compressed as they come, without loss, so that a long game fits in memory."""
+    """Compress frames losslessly as they arrive, so that a long episode fits in memory."""
     shape = space.shape or ()
     stored = episode.create_dataset(
         "observations",

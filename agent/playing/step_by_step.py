@@ -1,46 +1,41 @@
-"""Whole games, step by step in this process, by an agent or by a person."""
+"""Playing one episode in this process and yielding each step, for `record` and `play`."""
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from agent.display.viewer import Quit
 from agent.experience.sampler import check_rewards
 from agent.interfaces import Policy, Spectator, StepView
-from agent.seeds import Stream, derive_seed, generator
+from agent.playing.evaluation import episode_seed
+from agent.seeds import Stream, generator
 from envs.making import describe
 from envs.protocol import GameSpec
-
-if TYPE_CHECKING:
-    from envs.view import AgentView
+from envs.view import AgentView
 
 
 class Moment(NamedTuple):
-    """A game after its start or after a step."""
+    """The state of an episode after the reset or after a step."""
 
     observation: np.ndarray
-    first: bool  # of the learner's episode, which may be a life
+    first: bool  # whether a recurrent policy forgets here: at the start, or after a lost life
     score: float
-    action: int | None = None  # the one that led here
-    over: bool = False
-    capped: bool = False
+    action: int | None = None  # the action that led here
+    terminated: bool = False
+    ended: bool = False  # terminated, or truncated by the frame cap
 
 
-def game_for_a_person(spec: GameSpec) -> GameSpec:
-    """A person who lets go of the joystick does nothing, which a few games' own actions lack."""
+def with_noop_action(spec: GameSpec) -> GameSpec:
+    """A person can let go of the joystick, but some games have NOOP only among all 18 actions."""
     names = describe(spec).action_names
-    return (
-        replace(spec, full_action_space=True) if "FIRE" in names and "NOOP" not in names else spec
-    )
+    lacks_noop = "FIRE" in names and "NOOP" not in names
+    return replace(spec, full_action_space=True) if lacks_noop else spec
 
 
-def episode_seed(seed: int, episode: int) -> int:
-    return derive_seed(seed, Stream.EVALUATION_EPISODES, episode)
-
-
-def play_through(
-    env: "AgentView",
+def play_step_by_step(
+    env: AgentView,
     policy: Policy,
     seed: int,
     episode: int,
@@ -48,24 +43,25 @@ def play_through(
     random_share: float = 0.0,
     person: Spectator | None = None,
 ) -> Iterator[Moment]:
-    """The game that `evaluate` plays as this episode."""
+    """Play the same episode as `evaluate`. A `person` chooses the actions, and may quit early."""
     observation, info = env.reset(seed=episode_seed(seed, episode))
     random = generator(seed, Stream.EVALUATION_ACTIONS, episode)
-    now, memory = Moment(observation, True, 0.0), policy.initial_memory(1)
-    act = policy.snapshot().act
-    yield now
-    while not (now.over or now.capped):
+    memory, act = policy.initial_memory(1), policy.snapshot().act
+    yield (now := Moment(observation, True, 0.0))
+    while not now.ended:
         draws = None if greedy else random.random(1)
         decision = act(observation[None], memory, np.array([now.first]), draws)
         action, log_policy = int(decision.actions[0]), decision.log_policy[0]
         if person:
             picture = env.render()
             view = StepView(picture, observation, memory[0], action, log_policy, 0.0, now.score)
-            action = person.show(view) or 0
+            try:
+                action = person.show(view) or 0
+            except Quit:
+                return
         if random_share and random.random() < random_share:
             action = int(random.integers(len(log_policy)))
         observation, _, over, capped, info = env.step(action + env.spaces.first_action)
-        check_rewards([info["raw_score"]])
+        check_rewards([score := info["raw_score"]])
         memory = decision.memory
-        now = Moment(observation, info["first"], info["raw_score"], action, over, capped)
-        yield now
+        yield (now := Moment(observation, info["first"], score, action, over, over or capped))

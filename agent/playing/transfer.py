@@ -19,19 +19,17 @@ from envs.protocol import Spaces
 def transfer(
     donor: Checkpoint, config: Config, spaces: Spaces, fresh: State, note: Callable[[str], None]
 ) -> State:
-    """The `fresh` state of a policy, with all of the donor's that fits."""
-    weights = fitting_weights(donor, config, spaces, fresh["weights"])
+    """The `fresh` state of a new policy, with each part replaced by the donor's if that fits."""
+    weights = _fitting_weights(donor, config, spaces, fresh["weights"])
     state = fresh | donor.policy | {"weights": fresh["weights"] | weights}
     if spaces.action_names != donor.spaces.action_names:
-        state.pop("members", None)  # each then starts as the leader
+        state.pop("members", None)  # every member of the population then starts as the leader
     networks = donor.policy.get("networks", {})
     state["networks"] = {
         name: own | _same_shapes(networks.get(name, {}), own)
         for name, own in fresh.get("networks", {}).items()
     }
-    afresh = [
-        *dict.fromkeys(n.rpartition("/")[0] or n for n in fresh["weights"] if n not in weights)
-    ]
+    afresh = [name.rpartition("/")[0] or name for name in fresh["weights"] if name not in weights]
     afresh += [name for name in state["networks"] if name not in networks]
     afresh += [f"the action {n}" for n in spaces.action_names if n not in donor.spaces.action_names]
 
@@ -41,17 +39,20 @@ def transfer(
         state["statistics"] = _statistics_for(games, known, Moments.empty(spaces.frame_shape))
         afresh += _lacking("the observation statistics", games, known)
     if "reward_scale" in fresh:
-        scales = _reward_scales(donor) if _same_rewards(config, donor.config) else {}
+        same_transform = config.reward_transform == donor.config.reward_transform
+        scales = (
+            _reward_scales(donor) if same_transform and config.gamma == donor.config.gamma else {}
+        )
         state["reward_scale"] = {
             name: np.array([scales.get(game, {}).get(name, 0.0) for game in games])
             for name in fresh["reward_scale"]
         }
-        if config.reward_transform != "sign":  # signs need no scale
+        if config.reward_transform != "sign":  # clipped rewards need no scale
             afresh += _lacking("the rewards' scale", games, scales)
     if afresh or games != donor.config.games:
         note(
             f"loaded the agent of {donor.config.game_title}, with its actions matched by name. "
-            f"Starting afresh: {', '.join(afresh) or 'nothing'}."
+            f"Starting afresh: {', '.join(dict.fromkeys(afresh)) or 'nothing'}."
         )
     return state
 
@@ -86,10 +87,6 @@ def _reward_scales(agent: Checkpoint) -> dict[str, State]:
     return {game: {name: saved[name][row] for name in saved} for row, game in enumerate(games)}
 
 
-def _same_rewards(one: Config, other: Config) -> bool:
-    return (one.reward_transform, one.gamma) == (other.reward_transform, other.gamma)
-
-
 def _lacking(what: str, games: list[str], known: State) -> list[str]:
     return [
         what if len(games) == 1 else f"{what} of {title_of(game)}"
@@ -98,11 +95,12 @@ def _lacking(what: str, games: list[str], known: State) -> list[str]:
     ]
 
 
-def fitting_weights(donor: Checkpoint, config: Config, spaces: Spaces, fresh: State) -> State:
-    """Those of the donor's that a network on `spaces` can use. A new action's are from `fresh`."""
+def _fitting_weights(donor: Checkpoint, config: Config, spaces: Spaces, fresh: State) -> State:
+    """The donor's weights that fit `spaces`. A new action keeps its weights from `fresh`."""
     theirs, names = donor.policy["weights"], donor.spaces.action_names
     if spaces.action_names == names:
         return _same_shapes(theirs, fresh)
+    # A weight belongs to the actions if its shape changes when an action is added.
     with_one_more = dataclasses.replace(spaces, action_names=(*spaces.action_names, ""))
     wider = learner_of(config).build_graph(config, with_one_more).shapes
     by_action = [name for name in fresh if wider[name] != fresh[name].shape]
@@ -118,17 +116,15 @@ def fitting_weights(donor: Checkpoint, config: Config, spaces: Spaces, fresh: St
 
 
 def on_another_game(agent: Checkpoint, config: Config, spaces: Spaces) -> Checkpoint:
-    """The agent as it is, to play a game whose actions it has."""
+    """Adapt an agent, without training, to play a game whose actions it already has."""
     if lacking := [name for name in spaces.action_names if name not in agent.spaces.action_names]:
         raise BadInput(
             f"this agent plays {agent.config.game_title}, and lacks {config.game_title}'s "
             f"{', '.join(lacking)}. `train --load_path` can teach it."
         )
-    blank = {
-        name: np.zeros(shape, "f4")
-        for name, shape in learner_of(config).build_graph(config, spaces).shapes.items()
-    }
-    if len(weights := fitting_weights(agent, config, spaces, blank)) < len(blank):
+    shapes = learner_of(config).build_graph(config, spaces).shapes
+    blank = {name: np.zeros(shape, "f4") for name, shape in shapes.items()}
+    if len(weights := _fitting_weights(agent, config, spaces, blank)) < len(blank):
         raise BadInput(f"{config.alg}'s network fits only the actions that it was trained with.")
     policy = {key: part for key, part in agent.policy.items() if key != "members"}
     states = agent.wrapper_states[:1]
@@ -148,7 +144,7 @@ def on_another_game(agent: Checkpoint, config: Config, spaces: Spaces) -> Checkp
 
 
 def for_own_game(agent: Checkpoint, rom: str) -> Checkpoint:
-    """If that is one of its several games, an agent of that game alone. Else the agent."""
+    """Narrow an agent of several games to the game `rom`. Any other agent is returned as it is."""
     if not agent.spaces.own_actions or rom not in (roms := agent.config.games):
         return agent
     names = agent.spaces.own_actions[roms.index(rom)]
@@ -157,7 +153,7 @@ def for_own_game(agent: Checkpoint, rom: str) -> Checkpoint:
 
 
 def of_one_game(agent: Checkpoint, env: str | None) -> Checkpoint:
-    """For a use that needs one. `env` is the user's choice among an agent's several."""
+    """The agent for exactly one game. If the agent plays several, `env` must choose among them."""
     rom = resolve(env).game if env else agent.config.env
     agent = for_own_game(agent, rom)
     if rom != agent.config.env:
@@ -169,6 +165,15 @@ def of_one_game(agent: Checkpoint, env: str | None) -> Checkpoint:
 def check_one_game(config: Config) -> None:
     if len(config.game_spec().games) > 1:
         raise BadInput(f"this takes one game at a time: choose env from {config.game_title}.")
+
+
+def check_spaces(checkpoint: Checkpoint, spaces: Spaces) -> None:
+    theirs, ours = (
+        f"{each.num_actions} actions and observations of shape {each.observation_shape}"
+        for each in (checkpoint.spaces, spaces)
+    )
+    if theirs != ours:
+        raise BadInput(f"the agent in {checkpoint.path} has {theirs}, but the game has {ours}.")
 
 
 def _same_shapes(theirs: State, ours: State) -> State:

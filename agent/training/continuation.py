@@ -12,6 +12,7 @@ from agent.config.resolve import Request, Saved
 from agent.config.schema import Scope, Source
 from agent.config.settings import Config
 from agent.errors import BadInput
+from agent.playing.transfer import check_spaces
 from agent.plugins import is_plugin
 from agent.storage.checkpoint import Checkpoint, expecting_valid
 from agent.storage.config_file import CONFIG
@@ -156,12 +157,3 @@ def named_plugins(config: Config) -> dict[str, str]:
     """The settings that import a user's code, which a checkpoint alone may not ask for."""
     parts = {name: getattr(config, name) for name in ("network", "alg")}
     return config.game_plugins() | {name: part for name, part in parts.items() if is_plugin(part)}
-
-
-def check_spaces(checkpoint: Checkpoint, spaces: Spaces) -> None:
-    theirs, ours = (
-        f"{each.num_actions} actions and observations of shape {each.observation_shape}"
-        for each in (checkpoint.spaces, spaces)
-    )
-    if theirs != ours:
-        raise BadInput(f"the agent in {checkpoint.path} has {theirs}, but the game has {ours}.")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from agent.algorithms.feudal.learner import (
+from agent.algorithms.feudal import (
     FeudalSettings,
     intrinsic_rewards,
     manager_loss,
@@ -11,6 +11,7 @@ from agent.algorithms.feudal.learner import (
 from agent.algorithms.learner import iterate
 from agent.interfaces import Exploration, Plan
 from agent.playing.loading import build_policy
+from agent.plugins import name_of
 from tests.algorithms.test_updates import sampler_for
 from tests.helpers import ONE_THREAD, configure, learner_for, rows, train_here
 
@@ -55,9 +56,13 @@ def test_unrolling_replays_the_steps_across_resets_and_noise(absolute):
 def test_a_point_is_held_for_a_horizon_or_until_a_reset():
     _, network, batch = played_with_noise(BRIEF | {"absolute_goals": True}, 0)
     output = through(network, batch)
-    changed = np.diff(output.goals[:, 0], axis=0).any(axis=1)
+    changed = np.diff(output.heads["goal"][:, 0], axis=0).any(axis=1)
     assert batch.first[:9, 0].tolist() == [0, 0, 0, 1, 0, 0, 0, 0, 1]
-    assert changed[:8].tolist() == output.own[1:9, 0].numpy().tolist() == [0, 1, 1, 0, 1, 0, 1, 1]
+    assert (
+        changed[:8].tolist()
+        == output.heads["adopted"][1:9, 0].numpy().tolist()
+        == [0, 1, 1, 0, 1, 0, 1, 1]
+    )
 
 
 @pytest.mark.parametrize("absolute", [False, True])
@@ -70,6 +75,17 @@ def test_each_loss_reaches_only_its_own_module_and_the_torso(absolute):
 
 def test_an_imposed_goal_gives_the_manager_no_gradient():
     assert modules_reached(manager_loss, *played_with_noise(BRIEF | {"vf_coef": 0}, 1)) == set()
+
+
+def test_a_torso_can_have_heads_of_its_own():
+    def torso(nn, x):
+        nn.head("extra", nn.dense(x, 3))
+        return nn.dense(x, 5)
+
+    policy = build_policy(*configure(**SMALL, env="CartPole-v1", network=name_of(torso)))
+    inputs = np.ones((1, 2, 4), "f4"), policy.initial_memory(2), np.ones((1, 2), bool)
+    output = policy.network(*inputs)
+    assert (output.heads["extra"].shape, output.logits.shape) == ((1, 2, 3), (1, 2, 2))
 
 
 def test_intrinsic_rewards_leave_out_windows_that_cross_a_reset():

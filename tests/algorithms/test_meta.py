@@ -3,8 +3,8 @@ import pytest
 import tensorflow as tf
 
 from agent.algorithms.learner import iterate
-from agent.algorithms.meta.learner import inner_step, outer_loss
-from agent.algorithms.meta.objectives import LearnedAdvantages, TunedSettings
+from agent.algorithms.meta import inner_step, outer_loss
+from agent.algorithms.meta_objectives import LearnedAdvantages, TunedSettings
 from agent.errors import BadInput
 from agent.experience.rollout import map_batch
 from agent.interfaces import Plan
@@ -38,11 +38,11 @@ def test_meta_gradients_match_finite_differences(kind):
     meta = doubled({k: v + random.normal(0, 0.1, v.shape) for k, v in objective.initial().items()})
 
     def outer(meta):
-        step = inner_step(config, policy.network, objective, before, meta, played, 0.01)
+        stepped, _, _ = inner_step(config, policy.network, objective, before, meta, played, 0.01)
         batch = played.with_advantages(
             played.estimate_advantages(config.meta_gamma, config.meta_lam)
         )
-        return outer_loss(config, policy.network, step.weights, batch)
+        return outer_loss(config, policy.network, stepped, batch)
 
     with tf.GradientTape() as tape:
         tape.watch(meta)

@@ -147,7 +147,7 @@ def test_a_full_disk_leaves_whole_games_or_the_id_free(room, listed, cartpole, t
     assert (result.returncode, "File too large" in result.stderr) == (1, True)
     assert [path.name for path in tmp_path.iterdir()] == listed
     if listed:
-        assert f"The data set is whole, with {whole_games('full-v0')} games" in result.stderr
+        assert f"The data set is intact, with {whole_games('full-v0')} episodes" in result.stderr
 
 
 @pytest.mark.parametrize(("game", "actions"), [("Backgammon", 18), ("Breakout", 4)])
@@ -181,4 +181,4 @@ def test_a_person_without_a_display_is_told(line, tmp_path):
 def test_it_ends_with_nothing_but_its_result():
     result = command("record", "--dataset=quiet-v0", AGENT[0], "--max_frames=100")
     assert (result.returncode, "leaked" in result.stderr) == (0, False)
-    assert result.stdout.startswith("Wrote 1 game, ")
+    assert result.stdout.startswith("Wrote 1 episode, ")

@@ -106,7 +106,7 @@ def test_evaluation_can_be_paused_stepped_and_quit(screen):
         result = finish(process)
     finally:
         process.kill()
-    assert (result.returncode, result.stderr) == (0, "warning: stopped after 0 of 30 games.\n")
+    assert (result.returncode, result.stderr) == (0, "warning: stopped after 0 of 30 episodes.\n")
 
 
 def test_qt_claims_its_events_through_the_systems_library(screen):
@@ -166,7 +166,7 @@ def test_play_shows_the_agent(agent, screen, tmp_path):
         result = finish(process)
     finally:
         process.kill()
-    assert (result.returncode, result.stderr) == (0, "warning: stopped after 0 of 30 games.\n")
+    assert (result.returncode, result.stderr) == (0, "warning: stopped after 0 of 30 episodes.\n")
     assert run.exists() == (agent == "trained")
 
 

@@ -5,8 +5,8 @@ import onnxruntime
 import pytest
 import tensorflow as tf
 
-from agent.export.normalizer import find_normalizer
 from agent.export.onnx_model import write_onnx
+from agent.export.preprocessing import find_normalizer
 from agent.export.saved_model import write_saved_model
 from agent.ops.statistics import Moments
 from agent.playing.loading import build_policy, load_policy

@@ -8,8 +8,8 @@ import sys
 import numpy as np
 import pytest
 
-from agent.export.metadata import describe_policy
 from agent.export.onnx_model import write_onnx
+from agent.export.preprocessing import model_metadata
 from agent.playing.loading import build_policy
 from agent.storage.checkpoint import Checkpoint
 from envs.view import AgentView
@@ -32,8 +32,8 @@ specification.loader.exec_module(script)
 )
 def test_its_observations_are_ours(settings, steps, lives_lost, tmp_path):
     config, spaces = configure(**settings, noop_max=0)
-    about = describe_policy(Checkpoint(tmp_path, config, spaces, 0, {}), None)
-    theirs = script.Game({name: json.loads(text) for name, text in about.items()}, seed=0)
+    about = model_metadata(Checkpoint(tmp_path, config, spaces, 0, {}), None)
+    theirs = script.Game(json.loads(json.dumps(about)), seed=0)
     with AgentView(config.game_spec()) as ours:
         ours.reset(seed=0)
         for action in random_actions(steps, spaces.num_actions):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from agent.algorithms.feudal.learner import closeness, reward_for_closeness
+from agent.algorithms.feudal import closeness, reward_for_closeness
 from agent.ops.geometry import correlation, cosine
 
 

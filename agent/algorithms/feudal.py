@@ -1,7 +1,8 @@
-"""FeUdal networks (Vezhnevets et al. 2017): A2C for a worker, and goals for its manager."""
+"""FeUdal networks (Vezhnevets et al. 2017): the losses of the worker, the manager and the decoder."""
 # ruff: noqa: E501
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, cast
 
@@ -9,13 +10,7 @@ import numpy as np
 
 from agent.algorithms.a2c import a2c_loss
 from agent.algorithms.actor_critic import AdvantageSettings
-from agent.algorithms.feudal.decoder import decoder_loss
-from agent.algorithms.feudal.network import (
-    FeudalNetwork,
-    FeudalNetworkSettings,
-    FeudalOutput,
-    with_feudal_weights,
-)
+from agent.algorithms.feudal_network import FeudalNetwork, FeudalNetworkSettings, manager_and_worker
 from agent.algorithms.learner import RolloutLearner
 from agent.algorithms.optimizers import OptimizerSettings, build_optimizer, optimizer_setting
 from agent.algorithms.updater import Terms, Updater
@@ -24,8 +19,8 @@ from agent.config.schema import setting
 from agent.errors import BadInput
 from agent.experience.rollout import Rollout
 from agent.interfaces import Exploration, Metrics, Tensor
-from agent.networks.graph import Graph
-from agent.networks.heads import Heads, no_heads
+from agent.networks.heads import Heads
+from agent.networks.layers import dense
 from agent.networks.network import Network, Output
 from agent.ops.geometry import cosine, length
 from agent.seeds import Stream, generator
@@ -34,11 +29,12 @@ from envs.protocol import Spaces
 ARRIVAL = 0.9  # the closeness at which a goal counts as reached
 MODULES = ("manager", "worker", "decoder")
 DECODER_WEIGHT = 0.02
-_DECODED_EVERY = 4  # steps; neighbouring frames teach the decoder little more
+_DECODED_EVERY = 4  # the decoder learns from every fourth step, since neighbouring frames are alike
+_INITIAL_LOG_DEVIATION = -2.0
 
 
 class FeudalSettings(FeudalNetworkSettings, OptimizerSettings, AdvantageSettings):
-    """The paper's network, horizon and discounts. It searched over the rest, so those are ours."""
+    """The network, the horizon and the discounts are the paper's. We chose the other values."""
 
     optimizer: str = optimizer_setting("rmsprop", "adam")
     alg: str = "feudal"
@@ -46,7 +42,7 @@ class FeudalSettings(FeudalNetworkSettings, OptimizerSettings, AdvantageSettings
     nsteps: int = 40
     alpha: float = 0.9
     lam: float = 0.95
-    epsilon: float = 1e-10  # the decoder's gradients are far below the root of A2C's 1e-5
+    epsilon: float = 1e-10  # A2C's 1e-5 would swamp the decoder's tiny gradients in RMSProp
     log_interval: int = 10
 
     # fmt: off
@@ -58,7 +54,7 @@ class FeudalSettings(FeudalNetworkSettings, OptimizerSettings, AdvantageSettings
 
     def check(self, spaces: Spaces) -> None:
         if self.decoder and not spaces.pixels:
-            raise BadInput(f"the decoder draws frames, and {self.game_title} gives a vector.")
+            raise BadInput(f"the decoder draws frames, but {self.game_title} gives a vector.")
         if self.horizon > self.nsteps:
             raise BadInput("horizon must not exceed nsteps.")
         if self.absolute_goals and not self.decoder:
@@ -66,17 +62,17 @@ class FeudalSettings(FeudalNetworkSettings, OptimizerSettings, AdvantageSettings
 
 
 def closeness(states: Tensor, goals: Tensor) -> Tensor:
-    """1 - |s - g| / (|s| + |g|): from 0 for opposites to 1 at the goal, on any scale."""
+    """1 - |s - g| / (|s| + |g|), which is 1 at the goal and 0 for opposite vectors."""
     return 1 - length(states - goals) / tf.maximum(length(states) + length(goals), 0.1)
 
 
 def reward_for_closeness(states: Tensor, goals: Tensor) -> Tensor:
-    """The closeness, and 1 more on arrival."""
+    """The closeness, plus a bonus of 1 when the goal is reached."""
     near = closeness(states, goals)
     return near + tf.cast(near >= ARRIVAL, near.dtype)
 
 
-def unbroken(first: Tensor, span: int) -> Tensor:
+def same_episode(first: Tensor, span: int) -> Tensor:
     """[T+1-span, B]: 1 where steps t and t + span lie in one episode."""
     episodes = tf.cumsum(tf.cast(first, tf.int32))
     return tf.cast(episodes[span:] == episodes[:-span], tf.float32)
@@ -85,39 +81,43 @@ def unbroken(first: Tensor, span: int) -> Tensor:
 def intrinsic_rewards(
     config: FeudalSettings, states: Tensor, goals: Tensor, first: Tensor
 ) -> Tensor:
-    """[T, B], for the action that led to each state, from the windows that end there whole."""
+    """[T, B]: how well the state followed recent goals. Spans across episodes are left out."""
     if config.absolute_goals:
-        return unbroken(first, 1) * reward_for_closeness(states[1:], goals[:-1])
+        return same_episode(first, 1) * reward_for_closeness(states[1:], goals[:-1])
     total = count = 0.0
     for span in range(1, config.horizon + 1):
-        whole, padding = unbroken(first, span), [[span - 1, 0], [0, 0]]
-        total += tf.pad(whole * cosine(states[span:] - states[:-span], goals[:-span]), padding)
-        count += tf.pad(whole, padding)
+        counted, padding = same_episode(first, span), [[span - 1, 0], [0, 0]]
+        total += tf.pad(counted * cosine(states[span:] - states[:-span], goals[:-span]), padding)
+        count += tf.pad(counted, padding)
     return tf.math.divide_no_nan(total, count)
 
 
-def worker_loss(config: FeudalSettings, output: FeudalOutput, played: Rollout) -> Terms:
-    intrinsic = intrinsic_rewards(config, output.states, output.goals, played.first)
-    values = tf.stop_gradient(output.worker_values)
-    own = played._replace(
+def worker_loss(config: FeudalSettings, output: Output, played: Rollout) -> Terms:
+    """A2C's loss, with the intrinsic reward added to the environment's reward."""
+    heads = output.heads
+    intrinsic = intrinsic_rewards(config, heads["state"], heads["goal"], played.first)
+    values = tf.stop_gradient(heads["worker_value"][..., 0])
+    rollout = played._replace(
         rewards=played.rewards + config.intrinsic_coef * tf.stop_gradient(intrinsic),
         values=values,
-        final_values=values[:-1],  # at a time limit, the last value stands in for the next
+        final_values=values[:-1],  # on truncation, bootstrap from the value before the last step
     )
-    acting = Output({"logits": output.logits[:-1], "value": output.worker_values[:-1, :, None]})
-    batch = own.with_advantages(own.estimate_advantages(config.worker_gamma, config.lam))
-    terms = a2c_loss(acting, batch, config.vf_coef, config.ent_coef)
+    worker = Output({"logits": output.logits[:-1], "value": heads["worker_value"][:-1]})
+    batch = rollout.with_advantages(rollout.estimate_advantages(config.worker_gamma, config.lam))
+    terms = a2c_loss(worker, batch, config.vf_coef, config.ent_coef)
     return terms | {"intrinsic_reward": tf.reduce_mean(intrinsic)}
 
 
-def manager_loss(config: FeudalSettings, output: FeudalOutput, played: Rollout) -> Terms:
-    span, states = config.horizon, tf.stop_gradient(output.states)
+def manager_loss(config: FeudalSettings, output: Output, played: Rollout) -> Terms:
+    """Move each goal towards where the state really went, in proportion to the advantage."""
+    span, states = config.horizon, tf.stop_gradient(output.heads["state"])
+    proposals, adopted = output.heads["proposal"][:-span], output.heads["adopted"][:-span]
     batch = played.with_advantages(played.estimate_advantages(config.gamma, config.lam))
     if config.absolute_goals:
-        agreement = closeness(states[span:], output.proposals[:-span])
+        agreement = closeness(states[span:], proposals)
     else:
-        agreement = cosine(states[span:] - states[:-span], output.proposals[:-span])
-    counted = unbroken(played.first, span) * tf.cast(output.own[:-span], tf.float32)
+        agreement = cosine(states[span:] - states[:-span], proposals)
+    counted = same_episode(played.first, span) * tf.cast(adopted, tf.float32)
     gains = counted * batch.advantages[: tf.shape(counted)[0]] * agreement
     goal_loss = -config.goal_lifetime * tf.reduce_mean(gains)
     value_loss = tf.reduce_mean(tf.square(batch.returns - output.values[:-1]))
@@ -128,20 +128,36 @@ def manager_loss(config: FeudalSettings, output: FeudalOutput, played: Rollout) 
     }
 
 
+def decoder_terms(network: FeudalNetwork, output: Output, played: Rollout) -> Terms:
+    """The loss of a variational autoencoder (Kingma and Welling 2014), for each pixel."""
+    frames, pixels = network.newest_frames(played.observations[::_DECODED_EVERY])
+    means, normal = (
+        tf.reshape(each[::_DECODED_EVERY], [-1, network.noise_size])
+        for each in (output.heads["state"], played.extras["decoder_noise"])
+    )
+    log_deviation = dense(means, network.weights, "decoder/deviation") + _INITIAL_LOG_DEVIATION
+    deviation = tf.exp(log_deviation)
+    decoded = network.decode(means + deviation * normal)
+    errors = tf.square(decoded - frames)
+    divergence = 0.5 * (tf.square(means) + tf.square(deviation) - 1) - log_deviation
+    # A pixel's likelihood is a Gaussian, with a tenth of the frames' standard deviation.
+    variance = 0.01 * tf.stop_gradient(tf.math.reduce_variance(frames)) + 1e-6
+    bound = tf.reduce_sum(errors, [1, 2, 3]) / (2 * variance) + tf.reduce_sum(divergence, axis=1)
+    pixel_error = tf.reduce_mean(tf.square(network.as_pixels(decoded) - pixels))
+    pixel_variance = tf.reduce_mean(tf.math.reduce_variance(pixels, axis=0))
+    return {
+        "decoder_loss": tf.reduce_mean(bound) / math.prod(network.spaces.frame_shape[:2]),
+        "decoder_explained": 1 - tf.math.divide_no_nan(pixel_error, pixel_variance),
+    }
+
+
 class Feudal(RolloutLearner):
     Settings = FeudalSettings
     config: FeudalSettings
 
     @staticmethod
     def standard_heads(config: Any) -> Heads:
-        return no_heads
-
-    @classmethod
-    def build_graph(cls, config: Any, spaces: Spaces) -> Graph:
-        torso = super().build_graph(config, spaces)
-        if torso.further_heads:
-            raise BadInput(f"{config.alg} puts its own heads on a torso, and takes no nn.head.")
-        return with_feudal_weights(torso, config, spaces)
+        return functools.partial(manager_and_worker, config)
 
     @staticmethod
     def network_class(config: Any) -> Callable[..., Network]:
@@ -154,47 +170,26 @@ class Feudal(RolloutLearner):
         return needs
 
     def setup(self) -> None:
-        optimizer = build_optimizer(
-            self.config, self.network, MODULES * self.config.clip_per_module
-        )
+        clipped_apart = MODULES if self.config.clip_per_module else ()
+        optimizer = build_optimizer(self.config, self.network, clipped_apart)
         self.updater = Updater(self.network, self.loss, optimizer)
 
     def exploration(self, progress: float) -> Exploration:
-        """A random goal lasts one horizon, so that the worker has time to follow it."""
+        """Random goals. Each lasts one horizon, so that the worker has time to follow it."""
         config, random = self.config, generator(self.config.seed, Stream.GOAL_NOISE, self.steps)
         shape = (config.nsteps // config.horizon + 1, config.num_env, config.latent_size)
         goals = random.standard_normal(shape, np.float32)
         goals *= random.random((*shape[:2], 1)) < config.goal_noise
         return Exploration(noise=goals.repeat(config.horizon, axis=0)[: config.nsteps + 1])
 
-    def loss(self, output: FeudalOutput, played: Rollout) -> Terms:
-        worker, manager = (
-            loss(self.config, output, played) for loss in (worker_loss, manager_loss)
-        )
+    def loss(self, output: Output, played: Rollout) -> Terms:
+        worker = worker_loss(self.config, output, played)
+        manager = manager_loss(self.config, output, played)
         terms = worker | manager | {"loss": worker["loss"] + manager["loss"]}
         if self.config.decoder:
-            terms |= self._decoder_terms(output, played)
+            terms |= decoder_terms(cast(FeudalNetwork, self.network), output, played)
             terms["loss"] += DECODER_WEIGHT * terms["decoder_loss"]
         return terms
-
-    def _decoder_terms(self, output: FeudalOutput, played: Rollout) -> Terms:
-        network, newest = cast(FeudalNetwork, self.network), self.spaces.depth - 1
-        inputs = tf.reshape(output.inputs, tf.shape(played.observations))
-        states, normal, frames, pixels = (
-            tf.reshape(each[::_DECODED_EVERY], [-1, *shape])
-            for each, shape in (
-                (output.states, [self.config.latent_size]),
-                (played.extras["decoder_noise"], [self.config.latent_size]),
-                (inputs[..., newest], [*self.spaces.frame_shape[:2], 1]),
-                (played.observations[..., newest], [*self.spaces.frame_shape[:2], 1]),
-            )
-        )
-        bound, decoded = decoder_loss(states, frames, network.weights, self.spaces, normal)
-        pixels = tf.cast(pixels, tf.float32)
-        error = tf.reduce_mean(tf.square(network.as_pixels(decoded) - pixels))
-        about_mean_frame = tf.reduce_mean(tf.math.reduce_variance(pixels, axis=0))
-        explained = 1 - tf.math.divide_no_nan(error, about_mean_frame)
-        return {"decoder_loss": bound, "decoder_explained": explained}
 
     def learn(self, rollout: Rollout, progress: float) -> Metrics:
         if self.config.decoder:

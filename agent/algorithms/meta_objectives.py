@@ -1,4 +1,4 @@
-"""Inner losses with meta-parameters: A2C's own settings, or a learned change to its advantages."""
+"""The inner losses of meta.py: A2C with tuned settings, or with learned advantages."""
 
 from typing import Protocol
 
@@ -17,18 +17,21 @@ from agent.ops.geometry import correlation
 from agent.seeds import Stream, generator
 
 _UNITS, _FEATURES = 16, 4
-_MARGIN = 1e-3  # keeps a starting value of 0 or 1 within a logit's reach
+_MARGIN = 1e-3  # keeps starting values away from 0 and 1, whose logits are infinite
 
 
 class Objective(Protocol):
     def initial(self) -> dict[str, np.ndarray]: ...
 
     def loss(self, meta: Weights, output: Output, played: Rollout) -> dict[str, Tensor]:
-        """Differentiable by `meta`. The values in `played` are constants, but returns are not."""
+        """A loss that can be differentiated by the meta-parameters `meta`."""
 
 
 class TunedSettings:
-    """The logits of gamma and lambda, and of each loss weight as a share of twice its start."""
+    """Tunes gamma, lambda, `vf_coef` and `ent_coef`, each as the sigmoid of a meta-parameter.
+
+    The two coefficients can range from 0 to twice their starting values.
+    """
 
     def __init__(self, config: AdvantageSettings) -> None:
         self._config = config
@@ -50,7 +53,7 @@ class TunedSettings:
 class LearnedAdvantages:
     """An LSTM that reads an episode backwards and corrects its advantages (Kirsch et al. 2020).
 
-    It sees no observation and no action, so it fits any task.
+    The LSTM sees no observations and no actions, so it can be used on any task.
     """
 
     def __init__(self, config: AdvantageSettings) -> None:

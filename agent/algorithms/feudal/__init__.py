@@ -1,1 +1,0 @@
-"""FeUdal networks: a manager that sets goals, and a worker that follows them."""

@@ -1,0 +1,174 @@
+"""Using a trained agent from Python: loading it, acting with it, and making its environment."""
+
+import os
+import threading
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from agent import plugins
+from agent.config.files import parse_settings
+from agent.config.game import evaluation_settings
+from agent.config.learners import learner_of
+from agent.errors import BadInput
+from agent.messages import warn
+from agent.playing import loading
+from agent.playing.transfer import check_one_game, for_own_game, of_one_game
+from agent.storage.checkpoint import Checkpoint, find_checkpoint
+from envs.protocol import split_list
+
+if TYPE_CHECKING:
+    import gymnasium
+
+_CHANGES = ("protocol", "mode", "difficulty", "sticky", "max_frames")
+
+
+def listed(parts: object) -> list[object]:
+    return list(parts) if isinstance(parts, list | tuple) else [parts]
+
+
+def part_names(wrappers: object = (), **parts: object) -> dict[str, str]:
+    """Turn the caller's functions and classes into settings, which hold module:name strings."""
+    given = {setting: part for setting, part in parts.items() if part is not None}
+    names = plugins.names_of([*given.values(), *listed(wrappers or ())])
+    settings = dict(zip(given, names, strict=False))
+    return settings | ({"wrapper": ",".join(names[len(given) :])} if wrappers else {})
+
+
+class AgentWithParts:
+    """A checkpoint, with the plug-ins that the user has given for it and therefore trusts."""
+
+    def __init__(self, checkpoint: Checkpoint, names: Mapping[str, str]) -> None:
+        self._checkpoint, self._names = checkpoint, dict(names)
+        self._objects = plugins.held(split_list(",".join(names.values())))
+
+    def _trusted_parts(self) -> dict[str, str]:
+        """Their names, by setting. A later cell may have reused a name, so this takes it back."""
+        plugins.register(self._objects)
+        return dict(self._names)
+
+
+class _Choice(NamedTuple):
+    actions: np.ndarray  # [N], numbered as the environment numbers them
+    probabilities: np.ndarray  # [N, actions]
+    values: np.ndarray  # [N]
+    memory: np.ndarray  # to pass to the next `act`; matters only to a recurrent network
+
+
+class Choice(_Choice):
+    """Unpacks as (actions, probabilities, values, memory), and has two further attributes."""
+
+    heads: dict[str, np.ndarray]  # [N, ...] each: "logits", "value" and those made by `nn.head`
+    features: np.ndarray  # [N, F], the input of the policy's head
+
+
+class Agent(AgentWithParts):
+    """A trained policy that acts on NumPy arrays. `load_policy` makes it."""
+
+    def __init__(self, checkpoint: Checkpoint, seed: int, trusted: Mapping[str, str]) -> None:
+        super().__init__(checkpoint, trusted)
+        self.game, self.agent_steps = checkpoint.config.game_title, checkpoint.agent_steps
+        spaces, self._random = checkpoint.spaces, np.random.default_rng(seed)
+        self.action_names, self.observation_shape = spaces.action_names, spaces.observation_shape
+        self._runtime = learner_of(checkpoint.config).runtime
+        with self._runtime.on_the_cpu():
+            policy = loading.load_policy(checkpoint)
+            policy.shows_heads = True
+            self._policy, self._acting = policy.snapshot(), threading.Lock()
+
+    def act(
+        self, observations: np.ndarray, memory: np.ndarray | None = None, greedy: bool = False
+    ) -> Choice:
+        """Act on a batch [N, *observation_shape]. Leave `memory` out at an episode's start."""
+        batch = self._checked_observations(np.asarray(observations))
+        memory, first = self._checked_memory(memory, len(batch)), np.zeros(len(batch), bool)
+        draws = None if greedy else self._random.random(len(batch))
+        with self._acting, self._runtime.on_the_cpu():
+            decision = self._policy.act(batch, memory, first, draws)
+        actions = decision.actions + self._checkpoint.spaces.first_action
+        choice = Choice(actions, np.exp(decision.log_policy), decision.values, decision.memory)
+        choice.heads = dict(decision.heads)
+        choice.features = choice.heads.pop("features")
+        return choice
+
+    def _checked_observations(self, batch: np.ndarray) -> np.ndarray:
+        dtype = self._checkpoint.spaces.observation_dtype
+        fits = batch.dtype.kind in "biuf" if dtype.kind == "f" else batch.dtype == dtype
+        if batch.shape[1:] != self.observation_shape or not fits:
+            raise BadInput(
+                f"expected a {dtype} batch of shape {('N', *self.observation_shape)}, "
+                f"not {batch.dtype} {batch.shape}."
+            )
+        game = self._checkpoint.config.game_spec()
+        if game.ram and not game.wrappers and batch.max(initial=0) > 1:
+            raise BadInput("expected the RAM's bytes divided by 255.")
+        return batch.astype(dtype, copy=False)
+
+    def _checked_memory(self, memory: np.ndarray | None, count: int) -> np.ndarray:
+        initial = self._policy.initial_memory(count)
+        if memory is None:
+            return initial
+        memory = np.asarray(memory)
+        if memory.shape != initial.shape or memory.dtype.kind not in "iuf":
+            raise BadInput(
+                f"expected a memory of shape {initial.shape}, a row for each observation, not "
+                f"{memory.dtype} {memory.shape}: pass the last Choice's, or None at the start."
+            )
+        return memory.astype(initial.dtype, copy=False)
+
+
+def load_policy(
+    checkpoint: str | os.PathLike[str],
+    which: str = "latest",
+    seed: int = 0,
+    member: int | None = None,
+    network: object = None,
+    alg: object = None,
+    env: str | None = None,
+    allow_code_change: bool = False,
+) -> Agent:
+    """Load from a run directory, a file or "pretrained:GAME". `seed` seeds the sampled actions.
+
+    A checkpoint never imports code by itself, so pass your own `network` or `alg` again.
+    If the agent plays several games, `env` chooses among them.
+    """
+    trusted, path = part_names(network=network, alg=alg), os.path.expanduser(checkpoint)
+    agent, _ = loading.CheckpointOptions(
+        path, which, member, allow_code_change=allow_code_change, **trusted
+    ).load()
+    return Agent(of_one_game(agent, env), seed, trusted)
+
+
+def make_env(
+    source: AgentWithParts | str | os.PathLike[str],
+    render_mode: str | None = None,
+    env: object = None,
+    wrappers: Sequence[object] = (),
+    allow_code_change: bool = False,
+    **changes: Any,
+) -> "gymnasium.Env[Any, Any]":
+    """The environment of an `Agent`, a `Result` or a path, with the observations of training.
+
+    A checkpoint never imports code by itself, so with a path pass your `env` and `wrappers` again.
+    """
+    from envs.view import AgentView
+
+    if unknown := changes.keys() - set(_CHANGES):
+        raise BadInput(f"make_env() cannot change {min(unknown)}, only {', '.join(_CHANGES)}.")
+    if isinstance(source, AgentWithParts):
+        agent, trusted = source._checkpoint, source._trusted_parts()
+    else:
+        agent, trusted = find_checkpoint(Path(source).expanduser(), warn), {}
+    needed = agent.config.game_plugins().keys()
+    given = {setting: trusted[setting] for setting in needed & trusted.keys()}
+    given |= part_names(wrappers, env=env)
+    given |= {name: str(value) for name, value in changes.items() if value is not None}
+    settings = evaluation_settings(agent.config, parse_settings(given, "make_env()"), warn)
+    check_one_game(settings)
+    # A Result and its policy hold the objects that were trained, so their code cannot differ.
+    if not (allow_code_change or needed <= trusted.keys()):
+        agent.check_code(settings)
+    wrapper_state = for_own_game(agent, settings.env).wrapper_state
+    return AgentView(settings.game_spec(), render_mode, wrapper_state)
