@@ -13,7 +13,7 @@ class _ToStandardError(logging.Handler):
         print(f"{word}: {record.getMessage()}", file=sys.stderr, flush=True)
 
 
-# Beneath absl's logger, but with a level and a handler of its own: that one is the caller's too.
+# A child of absl's logger, with its own level and handler, so that a user's logging is unaffected.
 _log = absl_logging.get_absl_logger().getChild("atari_agent")
 _log.addHandler(_ToStandardError())
 _log.setLevel(logging.INFO)
@@ -22,5 +22,5 @@ detail, note, warn = _log.debug, _log.info, _log.warning
 
 
 def set_verbosity(level: int) -> None:
-    """As absl counts: -1 is warnings alone, 0 adds notes, and 1 details."""
+    """Levels are numbered as in absl: -1 shows only warnings, 0 adds notes, and 1 adds details."""
     _log.setLevel(converter.absl_to_standard(level))

@@ -132,7 +132,7 @@ class AtariEnvironment:
         for remaining in range(frames, 0, -1):
             if not sticky or self._random.random() >= sticky:
                 self._held = action
-            gain = ale.act(self._held)  # once the game is over this does nothing
+            gain = ale.act(self._held)  # after game over, this does nothing
             reward += gain if gain >= 0 else unwrapped_reward(gain, self.score + reward)
             if remaining == second_to_last:
                 self._keep_earlier_screen()

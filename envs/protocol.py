@@ -193,7 +193,8 @@ class Environment(Protocol):
     spaces: Spaces
     wrappers: StatefulWrappers
     action_names: tuple[str, ...]
-    frame_shape: tuple[int, ...]  # (features,), or [stack], rows, columns, [3]
+    frame_shape: tuple[int, ...]  # (features,) or ([stack], rows, columns, [RGB])
+    reward_sum: float  # the sum of the rewards that `step` has returned since `reset`
 
     @property
     def console(self) -> "AtariEnvironment | None":
@@ -202,10 +203,6 @@ class Environment(Protocol):
     @property
     def score(self) -> float:
         """The sum of the raw rewards since `reset`, including those of no-op and FIRE steps."""
-
-    @property
-    def reward_sum(self) -> float:
-        """The sum of the rewards that `step` has returned since `reset`."""
 
     @property
     def info(self) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from agent.algorithms.ars.noise_table import NoiseTable
 from agent.algorithms.ars.perceptron import flatten, unflatten
 from agent.algorithms.ars.trials import Candidates, Trial, TrialPlayer
 from envs.protocol import GameSpec
-from tests.envs.playing import one_game
+from tests.envs.playing import one_env
 from tests.helpers import command, configure, latest, rows, train_here
 
 TABLE = NoiseTable(np.arange(10, dtype=np.float32))
@@ -100,7 +100,7 @@ def test_a_trial_is_the_game_that_a_plain_loop_plays():
         kernel, bias = unflatten(
             members[member] - 2 * noise[5 : 5 + 129 * 18], graph.shapes
         ).values()
-        (batch, now, _), seen = one_game(spec), []
+        (batch, now, _), seen = one_env(spec), []
         batch.start_evaluation(7, wrapper_state="")
         while not now.episode_ended[0]:
             seen.append(now.observations[0].copy())

@@ -5,15 +5,15 @@ from envs.buffers import map_buffers
 from envs.making import describe
 
 
-def one_game(spec, seed=0):
-    """A batch of one game in this process, its buffers and its number of actions."""
+def one_env(spec, seed=0):
+    """A batch of one environment in this process, its buffers and its number of actions."""
     spaces = describe(spec)
     buffers = map_buffers(spaces, 1)
     return EnvBatch(spec, seed, 0, buffers), buffers, spaces.num_actions
 
 
 def play(batch, buffers, actions):
-    """A copy of the game's row of every buffer after each step."""
+    """A copy of the environment's row of every buffer after each step."""
     steps = []
     for action in actions:
         buffers.actions[0] = action

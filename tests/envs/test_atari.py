@@ -7,7 +7,7 @@ from agent.errors import BadInput
 from envs.atari import AtariEnvironment, unwrapped_reward
 from envs.making import make_environment
 from envs.protocol import GameSpec
-from tests.envs.playing import one_game, play, random_actions
+from tests.envs.playing import one_env, play, random_actions
 
 gymnasium.register_envs(ale_py)
 
@@ -21,7 +21,7 @@ def test_frames_and_scores_agree_with_gymnasium(rom):
     )
     first, _ = reference.reset(seed=0)
     spec = GameSpec(rom, noop_max=0, fire_reset=False, terminal_on_life_loss=False)
-    batch, buffers, num_actions = one_game(spec)
+    batch, buffers, num_actions = one_env(spec)
     ours, theirs, score = [buffers.observations[0, ..., -1].copy()], [first], 0
     for action in random_actions(700, num_actions):
         step = play(batch, buffers, [action])
@@ -39,7 +39,7 @@ def test_frames_and_scores_agree_with_gymnasium(rom):
 
 
 def test_score_is_raw_and_spans_lives_while_rewards_are_signs():
-    batch, buffers, num_actions = one_game(GameSpec("space_invaders"))
+    batch, buffers, num_actions = one_env(GameSpec("space_invaders"))
     steps = play(batch, buffers, random_actions(1200, num_actions))
     end = steps["episode_ended"].argmax()
     game = {name: column[: end + 1] for name, column in steps.items()}
@@ -86,7 +86,7 @@ def test_points_in_the_hidden_steps_after_a_lost_life_are_rewarded():
     assert sum(each.reward for each in outcomes) == game.score
 
 
-def test_a_new_games_picture_holds_nothing_of_the_last_game():
+def test_a_new_episodes_picture_holds_nothing_of_the_last():
     game = AtariEnvironment(GameSpec("pong", noop_max=0, fire_reset=False), drawable=True)
     game.reset(0)
     first = game.render()
@@ -97,7 +97,7 @@ def test_a_new_games_picture_holds_nothing_of_the_last_game():
 
 
 def test_a_lost_life_need_not_end_the_episode():
-    batch, buffers, _ = one_game(GameSpec("breakout", terminal_on_life_loss=False))
+    batch, buffers, _ = one_env(GameSpec("breakout", terminal_on_life_loss=False))
     steps = play(batch, buffers, [0] * 400)
     assert steps["episode_ended"].any()
     np.testing.assert_array_equal(steps["terminated"], steps["episode_ended"])
@@ -105,7 +105,7 @@ def test_a_lost_life_need_not_end_the_episode():
 
 @pytest.mark.parametrize(("fire_reset", "capped"), [(True, False), (False, True)])
 def test_fire_serves_for_an_idle_agent(fire_reset, capped):
-    batch, buffers, _ = one_game(GameSpec("breakout", fire_reset=fire_reset, max_frames=2000))
+    batch, buffers, _ = one_env(GameSpec("breakout", fire_reset=fire_reset, max_frames=2000))
     steps = play(batch, buffers, [0] * 500)
     end = steps["episode_ended"].argmax()
     assert steps["episode_ended"][end]
@@ -115,14 +115,14 @@ def test_fire_serves_for_an_idle_agent(fire_reset, capped):
 
 def test_the_cap_counts_frames_and_keeps_the_last_observation():
     spec = GameSpec("pong", noop_max=0, fire_reset=False, max_frames=40)
-    steps = play(*one_game(spec)[:2], [2] * 10)
-    uncut = play(*one_game(GameSpec("pong", noop_max=0, fire_reset=False))[:2], [2] * 10)
+    steps = play(*one_env(spec)[:2], [2] * 10)
+    uncut = play(*one_env(GameSpec("pong", noop_max=0, fire_reset=False))[:2], [2] * 10)
     assert steps["truncated"].tolist() == [False] * 9 + [True]
     np.testing.assert_array_equal(steps["final_observations"][-1], uncut["observations"][-1])
 
 
-def test_a_game_that_ends_within_its_hidden_steps_still_ends():
-    steps = play(*one_game(GameSpec("pong", max_frames=1))[:2], [0, 0])
+def test_an_episode_that_ends_within_its_hidden_steps_still_ends():
+    steps = play(*one_env(GameSpec("pong", max_frames=1))[:2], [0, 0])
     assert steps["capped"].tolist() == [True, True]
 
 
@@ -173,7 +173,7 @@ def test_noop_starts_cover_one_to_the_maximum():
 def test_flicker_blanks_frames_and_leaves_the_game_alone():
     actions = random_actions(400, 6)
     steady, flickering = (
-        play(*one_game(GameSpec("pong", flicker=chance))[:2], actions)["observations"][..., -1]
+        play(*one_env(GameSpec("pong", flicker=chance))[:2], actions)["observations"][..., -1]
         for chance in (0, 0.25)
     )
     blank = ~flickering.any(axis=(1, 2))
@@ -182,7 +182,7 @@ def test_flicker_blanks_frames_and_leaves_the_game_alone():
 
 
 def test_ram_is_the_consoles_own():
-    ram = play(*one_game(GameSpec("pong", ram=True))[:2], [0] * 200)
+    ram = play(*one_env(GameSpec("pong", ram=True))[:2], [0] * 200)
     assert ram["observations"].shape == (200, 128)
     assert 255 * ram["observations"][-1, 13] == pytest.approx(-ram["scores"][-1])  # the opponent's
     assert ram["scores"][-1] < -2
@@ -190,7 +190,7 @@ def test_ram_is_the_consoles_own():
 
 def test_a_lost_life_leaves_the_ram_whole():
     ended, went_on = (
-        play(*one_game(GameSpec("breakout", ram=True, terminal_on_life_loss=ends))[:2], [0] * 60)
+        play(*one_env(GameSpec("breakout", ram=True, terminal_on_life_loss=ends))[:2], [0] * 60)
         for ends in (True, False)
     )
     assert ended["terminated"].any()
@@ -198,7 +198,7 @@ def test_a_lost_life_leaves_the_ram_whole():
     assert np.count_nonzero(ended["observations"][ended["terminated"]][0]) > 80
 
 
-def test_a_mode_and_a_difficulty_are_gymnasiums_in_every_game_of_a_run():
+def test_a_mode_and_a_difficulty_are_gymnasiums_in_every_episode_of_a_run():
     reference = ale_py.env.AtariEnv(
         "space_invaders", mode=5, difficulty=1, obs_type="ram", repeat_action_probability=0.0
     )
@@ -208,7 +208,7 @@ def test_a_mode_and_a_difficulty_are_gymnasiums_in_every_game_of_a_run():
     rules = {"ram": True, "noop_max": 0, "fire_reset": False, "terminal_on_life_loss": False}
 
     def second_game(**variant):
-        batch, buffers, _ = one_game(GameSpec("space_invaders", **rules, **variant))
+        batch, buffers, _ = one_env(GameSpec("space_invaders", **rules, **variant))
         play(batch, buffers, [1] * 20)
         batch.start_evaluation(1, wrapper_state="")
         return np.rint(255 * play(batch, buffers, actions)["observations"])

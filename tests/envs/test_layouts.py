@@ -5,7 +5,7 @@ from gymnasium import spaces
 from agent.errors import BadInput
 from envs.layouts import ObservationReader
 from envs.protocol import GameSpec
-from tests.envs.playing import one_game, play
+from tests.envs.playing import one_env, play
 from tests.envs.wrappers import stacked_pong
 
 PIXELS = np.random.default_rng(0).integers(256, size=(4, 20, 24, 3), dtype=np.uint8)
@@ -88,7 +88,7 @@ def test_a_named_layout_settles_it():
 
 
 def test_a_game_under_gymnasiums_own_preprocessing_is_seen_as_it_comes():
-    batch, buffers, _ = one_game(GameSpec("tests.envs.wrappers:stacked_pong", atari=False))
+    batch, buffers, _ = one_env(GameSpec("tests.envs.wrappers:stacked_pong", atari=False))
     reference = stacked_pong()
     reference.reset(seed=0)
     expected = [np.moveaxis(reference.step(2)[0], 0, -1) for _ in range(20)]

@@ -1,4 +1,4 @@
-"""Games that exist in this process alone."""
+"""Environments that exist in this process alone."""
 
 import contextlib
 
@@ -33,7 +33,7 @@ def in_a_cell():
     return GameSpec(resolve(game).game, atari=False, wrapper=wrapper, log_info="end.height")
 
 
-def test_which_games_another_process_could_make(monkeypatch):
+def test_which_environments_another_process_could_make(monkeypatch):
     def importable(game):
         return GameSpec(resolve(game).game, atari=False).importable
 
@@ -51,7 +51,7 @@ def test_which_games_another_process_could_make(monkeypatch):
         assert games.buffers.truncated.all()
 
 
-def test_games_take_the_same_course_here_as_in_workers():
+def test_environments_take_the_same_course_here_as_in_workers():
     with vector(IMPORTABLE) as games:
         first = advance(games, 10)
         state, later = games.get_state(), advance(games, 10)

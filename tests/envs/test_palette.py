@@ -20,7 +20,7 @@ from envs.vector import VectorEnv
         ("pong", 53, False),
     ],
 )
-def test_a_batch_sees_what_its_games_see_alone(game, size, color):
+def test_a_batch_sees_what_its_environments_see_alone(game, size, color):
     spec = GameSpec(game, frame_size=size, color=color, max_frames=160)
     spaces, random = describe(spec), np.random.default_rng(0)
     batch, alone = (VectorEnv(spec, spaces, count=count, seed=0) for count in (4, 1))

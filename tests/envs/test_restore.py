@@ -1,4 +1,4 @@
-"""Saving a game in mid-play. `make test-games` runs this on all 104 games."""
+"""Saving an unfinished episode. `make test-games` runs this on all 104 games."""
 
 import numpy as np
 import pytest
@@ -6,7 +6,7 @@ import pytest
 from envs.names import atari_games
 from envs.protocol import GameSpec
 from envs.recordings import Recording
-from tests.envs.playing import one_game, play, random_actions
+from tests.envs.playing import one_env, play, random_actions
 
 # Those whose emulator state does not round-trip, or whose reset remembers earlier play.
 SAMPLE = ["qbert", "tetris", "pitfall2", "miniature_golf", "amidar", "assault", "berzerk"]
@@ -18,14 +18,14 @@ def pytest_generate_tests(metafunc):
 
 
 @pytest.mark.parametrize("sticky", [0, 0.25])
-def test_a_restored_game_goes_on_as_the_original(rom, sticky):
+def test_a_restored_episode_goes_on_as_the_original(rom, sticky):
     spec = GameSpec(rom, sticky=sticky, max_frames=1000)
-    original, buffers, num_actions = one_game(spec)
-    play(original, buffers, random_actions(400, num_actions))  # into a later game
+    original, buffers, num_actions = one_env(spec)
+    play(original, buffers, random_actions(400, num_actions))  # into a later episode
     recording, observation = original.record()[0], buffers.observations.copy()
     assert recording.number >= 1
 
-    restored, other_buffers, _ = one_game(spec)
+    restored, other_buffers, _ = one_env(spec)
     play(restored, other_buffers, random_actions(30, num_actions, seed=1))  # another past
     assert restored.restore(0, recording)
     other_buffers.observations[:] = observation
@@ -36,15 +36,15 @@ def test_a_restored_game_goes_on_as_the_original(rom, sticky):
         np.testing.assert_array_equal(found[name], expected[name], name)
 
 
-def test_a_replay_that_arrives_elsewhere_starts_the_next_game():
-    batch, buffers, _ = one_game(GameSpec("pong"))
+def test_a_restore_that_arrives_elsewhere_starts_the_next_episode():
+    batch, buffers, _ = one_env(GameSpec("pong"))
     play(batch, buffers, [2] * 40)
     assert not batch.restore(0, batch.record()[0]._replace(actions=[3] * 40))
     assert batch.record()[0][:2] == (1, [])
 
 
-def test_a_game_that_release_0_3_saved_on_its_last_spare_life_is_restored():
-    batch, _, num_actions = one_game(GameSpec("bank_heist"))
+def test_an_episode_that_release_0_3_saved_on_its_last_spare_life_is_restored():
+    batch, _, num_actions = one_env(GameSpec("bank_heist"))
     saved = Recording(0, random_actions(527, num_actions).tolist(), fingerprint=3737591580)
     assert batch.restore(0, saved)
     assert batch.record()[0] == saved
@@ -53,7 +53,7 @@ def test_a_game_that_release_0_3_saved_on_its_last_spare_life_is_restored():
 @pytest.mark.slow
 @pytest.mark.parametrize("game", atari_games())
 def test_every_game_loads_and_steps(game):
-    batch, buffers, num_actions = one_game(GameSpec(game))
+    batch, buffers, num_actions = one_env(GameSpec(game))
     frames = play(batch, buffers, random_actions(60, num_actions))["observations"]
     assert frames.shape == (60, 84, 84, 4)
     assert frames.any()

@@ -5,7 +5,7 @@ from gymnasium.utils.env_checker import check_env
 from agent.errors import BadInput
 from envs.protocol import GameSpec
 from envs.view import AgentView
-from tests.envs.playing import one_game, play, random_actions
+from tests.envs.playing import one_env, play, random_actions
 
 
 @pytest.mark.parametrize(
@@ -18,7 +18,7 @@ from tests.envs.playing import one_game, play, random_actions
     ],
 )
 def test_the_view_shows_what_training_does(spec):
-    batch, buffers, num_actions = one_game(spec)
+    batch, buffers, num_actions = one_env(spec)
     batch.start_evaluation(7, wrapper_state="")
     view = AgentView(spec)
     np.testing.assert_array_equal(view.reset(seed=7)[0], buffers.observations[0])

@@ -4,7 +4,7 @@ import pytest
 from agent.errors import BadInput
 from envs.making import describe
 from envs.protocol import GameSpec
-from tests.envs.playing import one_game, play, random_actions
+from tests.envs.playing import one_env, play, random_actions
 
 ACTIONS = random_actions(330, 6)
 
@@ -17,7 +17,7 @@ def wrapped(game, *names, **settings):
 
 def invaders(*names):
     spec = wrapped("space_invaders", *names, sticky=0.25, max_frames=1200, frame_size=42)
-    return play(*one_game(spec)[:2], ACTIONS)
+    return play(*one_env(spec)[:2], ACTIONS)
 
 
 @pytest.fixture(scope="module")
@@ -58,9 +58,9 @@ def test_the_example_charges_for_a_lost_life(plain):
 
 def test_outside_atari_the_score_is_raw_too_and_actions_may_change():
     spec = wrapped("Pendulum-v1", "three_torques", "bonus", clip_rewards=True)
-    batch, buffers, num_actions = one_game(spec)
+    batch, buffers, num_actions = one_env(spec)
     steps = play(batch, buffers, [0, 1, 2])
-    raw = play(*one_game(wrapped("Pendulum-v1", "three_torques"))[:2], [0, 1, 2])
+    raw = play(*one_env(wrapped("Pendulum-v1", "three_torques"))[:2], [0, 1, 2])
     assert num_actions == 3
     assert steps["rewards"] == pytest.approx([-0.9] * 3)
     assert steps["scores"] == pytest.approx(raw["rewards"].cumsum())
@@ -77,14 +77,14 @@ def test_outside_atari_the_score_is_raw_too_and_actions_may_change():
         ("gymnasium.wrappers:NormalizeReward", True),
     ],
 )
-def test_a_replay_restores_a_wrappers_state_or_notices_that_it_cannot(wrapper, repeats):
+def test_a_restore_brings_back_a_wrappers_state_or_notices_that_it_cannot(wrapper, repeats):
     spec = wrapped("CartPole-v1", wrapper)
-    batch, buffers, _ = one_game(spec)
+    batch, buffers, _ = one_env(spec)
     play(batch, buffers, [0] * 14)
     recording = batch.record()[0]
     assert recording.number == 1
     assert recording.actions
-    assert one_game(spec)[0].restore(0, recording) == repeats
+    assert one_env(spec)[0].restore(0, recording) == repeats
 
 
 def test_mistakes_name_the_wrapper():
@@ -97,4 +97,4 @@ def test_mistakes_name_the_wrapper():
     with pytest.raises(BadInput, match="NormalizeObservation gives frames whose values"):
         describe(wrapped("pong", "gymnasium.wrappers:NormalizeObservation"))
     with pytest.raises(BadInput, match="ResetsOnce: a wrapper's reset did not reset the env"):
-        play(*one_game(wrapped("CartPole-v1", "ResetsOnce"))[:2], [0] * 20)
+        play(*one_env(wrapped("CartPole-v1", "ResetsOnce"))[:2], [0] * 20)

@@ -11,7 +11,7 @@ from agent.export.saved_model import write_saved_model
 from agent.ops.statistics import Moments
 from agent.playing.loading import build_policy, load_policy
 from agent.storage.checkpoint import Checkpoint, pretrained_agents
-from tests.envs.playing import one_game, play, random_actions
+from tests.envs.playing import one_env, play, random_actions
 from tests.helpers import configure, latest
 
 
@@ -83,7 +83,7 @@ def test_both_formats_equal_the_policy(settings, tmp_path):
 
 def test_the_pretrained_pong_agent_exports_faithfully_on_real_frames(tmp_path):
     checkpoint = latest("pretrained:pong")
-    frames = play(*one_game(checkpoint.config.game_spec())[:2], random_actions(300, 6))[
+    frames = play(*one_env(checkpoint.config.game_spec())[:2], random_actions(300, 6))[
         "observations"
     ]
     expected = load_policy(checkpoint).act(frames, None, None, None)

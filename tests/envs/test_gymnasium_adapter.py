@@ -8,7 +8,7 @@ from agent.errors import BadInput
 from envs.making import describe, make_environment
 from envs.protocol import GameSpec
 from envs.vector import VectorEnv
-from tests.envs.playing import one_game, play, random_actions
+from tests.envs.playing import one_env, play, random_actions
 
 
 def spec(env_id, **settings):
@@ -16,20 +16,20 @@ def spec(env_id, **settings):
 
 
 def test_structured_observations_are_flattened_and_actions_offset():
-    steps = play(*one_game(spec("tests.odd_envs:Structured-v0"))[:2], [0, 2])
+    steps = play(*one_env(spec("tests.odd_envs:Structured-v0"))[:2], [0, 2])
     assert steps["observations"][0].tolist() == [0, 0, 1, 0.5]
     assert steps["rewards"].tolist() == [-1, 1]
 
 
 @pytest.mark.parametrize("name", ["Red", "Grey"])
 def test_pictures_go_through_the_frame_pipeline(name):
-    steps = play(*one_game(spec(f"tests.odd_envs:{name}-v0", frame_size=42))[:2], [0])
+    steps = play(*one_env(spec(f"tests.odd_envs:{name}-v0", frame_size=42))[:2], [0])
     assert steps["observations"].shape == (1, 42, 42, 4)
     assert steps["observations"][0, 5, 5].tolist() == [0, 0, 76, 76]
 
 
 def test_the_environments_own_time_limit_is_a_truncation():
-    steps = play(*one_game(spec("MountainCar-v0"))[:2], [1] * 200)
+    steps = play(*one_env(spec("MountainCar-v0"))[:2], [1] * 200)
     assert (steps["truncated"][-1], steps["terminated"][-1]) == (True, False)
     assert steps["scores"][-1] == -200
 
@@ -57,7 +57,7 @@ def test_refusals(env_id, message):
     ("task", "random_score"), [("Catch", -2 / 3), ("Corridor", 0.156), ("Recall", 0)]
 )
 def test_toy_tasks_have_their_stated_scores(task, random_score):
-    batch, buffers, num_actions = one_game(spec(f"Toy/{task}-v0", frame_size=12))
+    batch, buffers, num_actions = one_env(spec(f"Toy/{task}-v0", frame_size=12))
     steps = play(batch, buffers, random_actions(4000, num_actions))
     scores = steps["scores"][steps["episode_ended"]]
     assert np.mean(scores) == pytest.approx(random_score, abs=0.07)

@@ -1,4 +1,4 @@
-"""A user's game that gives something unusable is named as the cause."""
+"""A user's environment that gives something unusable is named as the cause."""
 
 import gymnasium
 import numpy as np
@@ -37,7 +37,7 @@ class Drawing(Plain):
         ("LateNanImage", ["evaluate", "--random", "--num_env=1"]),
     ],
 )
-def test_an_observation_that_is_not_finite_is_the_games_fault(name, line, tmp_path, monkeypatch):
+def test_an_observation_that_is_not_finite_is_the_envs_fault(name, line, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     result = command_here(*line, f"--env={__name__}:{name}")
     assert result.returncode == 1
@@ -63,7 +63,7 @@ def test_a_grey_or_rgba_picture_becomes_rgb(picture, pixel, monkeypatch):
     assert drawn(picture, monkeypatch).tolist() == [[pixel] * 5] * 2
 
 
-def test_a_game_may_draw_nothing(monkeypatch):
+def test_an_environment_may_draw_nothing(monkeypatch):
     assert drawn(None, monkeypatch) is None
 
 
