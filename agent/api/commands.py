@@ -1,10 +1,10 @@
 """The commands `train` and `evaluate` as functions.
 
-They run in a child process, so a notebook's own TensorFlow settings, signals and threads neither
-change a result nor are changed.
+They run in a child process. So a notebook's TensorFlow settings, signal handlers and threads cannot
+change a result, and the command cannot change them.
 """
 
-import json
+import contextlib
 import os
 import tempfile
 from collections.abc import Mapping
@@ -13,11 +13,12 @@ from typing import Any
 
 from agent.config.files import parse_settings
 from agent.errors import BadInput, RunFailure
-from agent.processes import spawn
 from agent.signals import KeyboardSignals
+from agent.study.process import CommandProcess, CommandResult, as_arguments
 from agent.training.starting import read_request, run_path
 
 PathLike = str | os.PathLike[str]
+_POLL_SECONDS = 0.1
 
 
 def train(config: PathLike | None = None, **settings: Any) -> Path:
@@ -30,44 +31,44 @@ def train(config: PathLike | None = None, **settings: Any) -> Path:
 
 
 def evaluate(checkpoint: PathLike | None = None, **options: Any) -> dict[str, Any]:
-    """Takes `evaluate`'s flags, and returns the object of its --json."""
+    """Takes the flags of the `evaluate` command, and returns what its --json would print."""
     return _run("evaluate", options | {"checkpoint": checkpoint, "json": True})
 
 
 def evaluate_here(options: Mapping[str, object]) -> dict[str, Any]:
+    """Evaluate in this process, where the networks and wrappers that a notebook defines exist."""
     from agent.cli import evaluate as command
 
     signals = KeyboardSignals()
     with signals.installed():
-        result = command.evaluate(command.read_options(_words(options)), signals)
+        result = command.evaluate(command.read_options(as_arguments(options)), signals)
     if signals.received:
         raise KeyboardInterrupt
     return result or {}
 
 
-def _words(flags: Mapping[str, object]) -> list[str]:
-    return [f"--{name}={value}" for name, value in flags.items() if value is not None]
-
-
 def _run(command: str, flags: Mapping[str, object]) -> dict[str, Any]:
-    """The child's output is only passed on, since a game may print anything."""
-    ours, theirs = os.pipe()
-    with tempfile.TemporaryFile() as file, open(ours, errors="replace") as output:
-        setup = {"arguments": [command, *_words(flags)], "outcome": file.fileno()}
-        process = spawn("agent.cli.child", [file.fileno()], setup, theirs)
-        os.close(theirs)
+    """Print the command's output as it comes, and return its report, if it has one."""
+    with (
+        tempfile.NamedTemporaryFile("r", errors="replace") as output,
+        contextlib.closing(CommandProcess(quick_exit=False)) as process,
+    ):
+
+        def wait_for_result() -> CommandResult:
+            while True:
+                result = process.result(_POLL_SECONDS)
+                print(output.read(), end="", flush=True)
+                if result:
+                    return result
+
+        process.start(command, flags, Path(output.name))
         try:
-            for line in output:
-                print(line, end="", flush=True)
+            result = wait_for_result()
         except KeyboardInterrupt:
-            process.terminate()  # it saves first
-            print(output.read(), end="")
+            process.stop()
+            wait_for_result()  # the run saves first
             raise
-        finally:
-            process.wait()
-        file.seek(0)
-        outcome = json.loads(file.read() or "{}")
-    if status := process.returncode:
-        raise (BadInput if status == 2 else RunFailure)(outcome.get("error", f"status {status}"))
-    result: dict[str, Any] = outcome.get("result", {})
-    return result
+    if result.status:
+        failure = BadInput if result.status == 2 else RunFailure
+        raise failure(result.error or f"status {result.status}")
+    return result.report or {}

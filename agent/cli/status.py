@@ -6,8 +6,7 @@ from pathlib import Path
 
 from agent.cli.flags import Parser, parse_flags
 from agent.config.schema import Setting
-from agent.study.display import printable, status_table, totals
-from agent.study.status import folder_status, seconds_left
+from agent.study.status import folder_status, printable, status_table, totals
 
 _FLAGS = {"json": Setting("print a JSON list, with an object for each run", name="json", kind=bool)}
 
@@ -17,10 +16,9 @@ def run(arguments: Sequence[str]) -> int:
     parser.add_argument("folder", metavar="DIR", help="a run directory, or a folder of them")
     flags = parse_flags(parser, _FLAGS, arguments)
     folder = Path(flags["folder"]).expanduser()
-    labelled = folder_status(folder)
     runs = {
         str(run.directory.relative_to(folder)) if run.directory != folder else str(folder): run
-        for run, _ in labelled
+        for run in folder_status(folder)
     }
     if flags.get("json"):
         fields = ("state", "steps", "total_steps", "score", "rate", "seconds_left", "error")
@@ -30,10 +28,10 @@ def run(arguments: Sequence[str]) -> int:
         ]
         print(json.dumps(objects))
         return 0
-    print("\n".join(status_table(runs.items())))
+    print("\n".join(status_table(runs)))
     for name, run in runs.items():
         if run.error:
             print(printable(f"{name} failed: {run.error}"))
     running = sum(run.state == "running" for run in runs.values())
-    print(totals(list(runs.values()), seconds_left(labelled, running) if running else None))
+    print(totals(list(runs.values()), at_once=running))
     return 0

@@ -1,4 +1,4 @@
-"""What `sweep` and `tune` share: their flags, and the study that those describe."""
+"""What `sweep` and `tune` share: reading their flags, and setting up for training."""
 
 import dataclasses
 import re
@@ -10,8 +10,12 @@ from agent.cli.flags import Parser, parse_flags
 from agent.config.learners import settings_for
 from agent.config.schema import Setting
 from agent.errors import BadInput
-from agent.study.grid import SINGLE_RUN_ONLY, Study, commas_separate, parse_grid, parse_values
-from agent.study.study_file import OPTIONS, StudyFile, read_study
+from agent.signals import StopSignals
+from agent.storage.atomic import check_writable
+from agent.streams import forgive_closed_streams
+from agent.study.grid import SINGLE_RUN_ONLY, Study
+from agent.study.jobs import Job, LocalRunner, Runner, local_capacity
+from agent.study.parsing import OPTIONS, StudyFile, commas_separate, parse_values, read_study
 
 FLAGS = {
     "study": Setting("a TOML file of settings, lists and methods", name="study", path=True),
@@ -26,8 +30,8 @@ FLAGS = {
 def parse_study(
     command: str, description: str | None, own: Mapping[str, Setting], arguments: Sequence[str]
 ) -> StudyFile:
-    """The options are the values of the command's `own` flags. Flags win over the file."""
-    if {"-h", "--help"} & {*arguments}:  # train's flags would make it ten screens long
+    """Read the study file, and override it with the flags. `own` are the command's own flags."""
+    if {"-h", "--help"} & {*arguments}:  # leave out train's flags, which fill ten screens
         parse_flags(Parser(command, description), own, ["--help"])
     algs = _algorithms(arguments)
     file = StudyFile(Study(), {}, {})
@@ -35,31 +39,38 @@ def parse_study(
         file = read_study(Path(own["study"].parse(path)), algs)
     algs += [alg for method in file.study.methods() for alg in method.grid.get("alg", ())]
     settings = settings_for(algs)
-    typed, options = _parse(Parser(command, description), settings, own, arguments)
-    config = options.get("config")
-    study = dataclasses.replace(file.study, config_file=Path(config) if config else None)
-    study = study.overridden(parse_grid(typed, settings))
-    return StudyFile(study, file.options | options, file.ranges)
-
-
-def _parse(
-    parser: Parser,
-    settings: Mapping[str, Setting],
-    own: Mapping[str, Setting],
-    arguments: Sequence[str],
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The settings, with those that take lists still as text; and the command's own flags."""
-    declared = {name: _as_text(each) for name, each in settings.items() if name != "dry_run"}
-    flags = parse_flags(parser, {**declared, **own}, _with_attached_lists(arguments, settings))
+    declared = {name: _as_text(each) for name, each in settings.items()} | dict(own)
+    flags = parse_flags(Parser(command, description), declared, _attach_lists(arguments, settings))
     if single := [name for name in SINGLE_RUN_ONLY if name in flags]:
         raise BadInput(f"{single[0]} is for single runs, not for a sweep.")
     options = {name: flags.pop(name) for name in own if name in flags}
-    return flags, options
+    grid = {name: parse_values(settings[name], value) for name, value in flags.items()}
+    study = file.study.overridden(grid, Path(options["config"]) if "config" in options else None)
+    return StudyFile(study, file.options | options, file.ranges)
+
+
+def prepare(folder: Path) -> StopSignals:
+    forgive_closed_streams()
+    signals = StopSignals()
+    signals.install()
+    check_writable(folder)
+    return signals
+
+
+def open_runner(
+    jobs: Sequence[Job], options: Mapping[str, Any], runs_per_process: int = 1
+) -> Runner:
+    """A runner with room for jobs such as `jobs`, on Ray or on this machine."""
+    if jobs and "ray_address" in options:
+        from agent.study.ray_runner import RayRunner
+
+        return RayRunner(options["ray_address"], jobs, options.get("jobs"), runs_per_process)
+    return LocalRunner(local_capacity(jobs, options.get("jobs")), runs_per_process)
 
 
 @dataclasses.dataclass(frozen=True)
 class _Unparsed(Setting):
-    """A flag that is read as its kind is, as a switch for one, but whose value may be a list."""
+    """A flag whose value stays text, because it may be a list."""
 
     def parse(self, value: object) -> Any:
         return value
@@ -72,8 +83,8 @@ def _as_text(declared: Setting) -> Setting:
     return _Unparsed(**{field.name: getattr(declared, field.name) for field in fields})
 
 
-def _with_attached_lists(arguments: Sequence[str], settings: Mapping[str, Setting]) -> list[str]:
-    """A switch needs no value, so `--soap true,false` has to become one word."""
+def _attach_lists(arguments: Sequence[str], settings: Mapping[str, Setting]) -> list[str]:
+    """Turn `--soap true,false` into `--soap=true,false`, or the switch would not take the list."""
     words: list[str] = []
     for word in arguments:
         flag = settings.get(words[-1][2:].replace("-", "_")) if words else None
@@ -90,7 +101,7 @@ def _algorithms(arguments: Sequence[str]) -> list[str]:
 
 
 def _value(name: str, arguments: Sequence[str]) -> str | None:
-    """Of a flag that says which other flags there are, and so is read before them."""
+    """Read one flag ahead of the others. --alg and --study decide which other flags exist."""
     parser = Parser("", None)
     parser.add_argument(f"--{name}")
     value: str | None = getattr(parser.parse_known_args(arguments)[0], name, None)

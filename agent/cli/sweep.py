@@ -12,24 +12,20 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from agent.cli.studies import FLAGS, parse_study
+from agent.cli.studies import FLAGS, open_runner, parse_study, prepare
 from agent.config.schema import Setting
 from agent.display.summaries import count, protocol
 from agent.display.terminal import say
 from agent.errors import RunFailure
 from agent.messages import note
-from agent.signals import StopSignals
-from agent.storage.atomic import check_writable
 from agent.storage.locks import claim
-from agent.streams import forgive_closed_streams
 from agent.study.dry_run import describe
-from agent.study.folder import write_labels, write_plan
 from agent.study.grid import MAX_RUNS
-from agent.study.jobs import Job, output_path
+from agent.study.jobs import Job, local_capacity
 from agent.study.plan import plan_study
-from agent.study.runners import local_capacity, open_runner
-from agent.study.status import read_plan
-from agent.study.sweep import is_done, pauses, run_sweep
+from agent.study.saved import output_path
+from agent.study.status import read_plan, write_plan
+from agent.study.sweep import run_sweep, write_labels
 
 _INDEX = Setting(
     "train only this run, counted from 0: for a job array", 0, MAX_RUNS, name="index", kind=int
@@ -38,30 +34,28 @@ _INDEX = Setting(
 
 def run(arguments: Sequence[str]) -> int:
     study, options, ranges = parse_study("sweep", __doc__, FLAGS | {"index": _INDEX}, arguments)
-    forgive_closed_streams()
-    signals = StopSignals()
-    signals.install()
     folder, index = Path(options.get("log_path", "runs/sweep")), options.get("index")
-    check_writable(folder)
-    plan = plan_study(study, folder, index)
-    for text in plan.notes + ["[ranges] is for `tune`; a sweep leaves it out."] * bool(ranges):
+    signals = prepare(folder)
+    jobs, labels, notes = plan_study(study, folder, index)
+    for text in notes:
         note(text)
-    jobs = plan.jobs
-    unfinished = [job for job in jobs if not is_done(job)]
+    if ranges:
+        note("[ranges] is for `tune`; a sweep leaves it out.")
+    unfinished = [job for job in jobs if not job.is_done()]
     if options.get("dry_run"):
         if options.get("ray_address"):
-            note("this is for the cores of this machine; the cluster is not asked.")
+            note("the estimate is for this machine, not for the cluster.")
         describe(jobs, local_capacity(unfinished, options.get("jobs")), signals)
         return 0
-    runner = open_runner(unfinished, options.get("jobs"), options.get("ray_address"))
+    runner = open_runner(unfinished, options)
     unlocked = all(job.config.allow_unlocked for job in jobs)
     with contextlib.closing(runner), claim(folder, unlocked, shared=index is not None):
         if index is None:
             write_plan(folder, jobs)
         elif index == 0 or jobs[0].directory not in read_plan(folder):
             write_plan(folder, plan_study(study, folder).jobs)
-        write_labels(plan.labels)
-        done = f" ({len(jobs) - len(unfinished):,} done already)" * (len(unfinished) < len(jobs))
+        write_labels(labels)
+        done = f" ({len(jobs) - len(unfinished):,} done already)" if unfinished != jobs else ""
         at_once = max(1, min(runner.capacity, len(unfinished)))
         say(f"{count(len(jobs), 'run')}{done}, {at_once} at a time, in {folder}")
         failed = run_sweep(jobs, runner, signals)
@@ -77,11 +71,12 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _say_what_next(jobs: Sequence[Job], folder: Path) -> None:
-    say(f"The sweep is {'paused by --stop_after' if any(map(pauses, jobs)) else 'done'}.")
+    paused = any(job.config.last_step < job.config.num_timesteps for job in jobs)
+    say(f"The sweep is {'paused by --stop_after' if paused else 'done'}.")
     protocols = defaultdict(set)
     for config in (job.config for job in jobs):
         rules = (protocol(config.game_spec()), config.atari and config.terminal_on_life_loss)
         protocols[config.atari or config.env].add(rules)
     mixed = any(len(kinds) > 1 for kinds in protocols.values())
-    mixing = " --mix_protocols  # the protocols differ" * mixed
+    mixing = " --mix_protocols  # the protocols differ" if mixed else ""
     say(f"For its table:\n  atari-agent report {shlex.quote(str(folder))}{mixing}")

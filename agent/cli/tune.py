@@ -7,32 +7,29 @@ of train's applies to every run. The best settings end up in best.toml, which tr
 
 import contextlib
 import importlib.util
+import math
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from agent.cli.studies import FLAGS, parse_study
+from agent.cli.studies import FLAGS, open_runner, parse_study, prepare
 from agent.config.files import read_toml
 from agent.display.summaries import count
 from agent.display.terminal import say
 from agent.errors import BadInput, RunFailure
 from agent.messages import note
 from agent.plugins import is_plugin
-from agent.signals import StopSignals
-from agent.storage.atomic import check_writable
 from agent.storage.locks import claim
-from agent.streams import forgive_closed_streams
-from agent.study.dry_run import describe_search
-from agent.study.folder import write_labels
-from agent.study.jobs import Runner
-from agent.study.runners import local_capacity, open_runner
-from agent.study.study_file import OPTIONS
-from agent.study.sweep import run_sweep
-from agent.study.tuning.conclusion import check_gain, write_best
-from agent.study.tuning.problem import STAGES, Problem, labels_of
+from agent.study.dry_run import describe
+from agent.study.grid import MAX_RUNS
+from agent.study.jobs import local_capacity
+from agent.study.parsing import OPTIONS
+from agent.study.sweep import run_sweep, write_labels
+from agent.study.tuning_problem import Problem
+from agent.study.tuning_scores import check_gain
 
 _FLAGS = FLAGS | {name: OPTIONS[name] for name in ("trials", "fresh_seeds")}
-_RUNS_PER_PROCESS = 30  # TensorFlow keeps some memory from each
+_RUNS_PER_PROCESS = 30  # a limit, because TensorFlow keeps some memory from each run
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -41,67 +38,49 @@ def run(arguments: Sequence[str]) -> int:
         raise BadInput(
             '`tune` needs the extra `tune`: pip install ".[tune]", or pip install optuna'
         )
-    forgive_closed_streams()
-    signals = StopSignals()
-    signals.install()
-    folder = Path(options.get("log_path", "runs/tune"))
+    signals = prepare(folder := Path(options.get("log_path", "runs/tune")))
     trials, fresh = (options.get(name, OPTIONS[name].default) for name in ("trials", "fresh_seeds"))
-    check_writable(folder)
     problem = Problem(study, ranges, folder)
-    if trials > problem.combinations:
-        trials = int(problem.combinations)
+    if trials > (combinations := math.prod(each.size for each in problem.ranges.values())):
+        trials = int(combinations)
         note(f"the ranges have only {trials} combinations, so there are as many trials.")
-    problem.check_size(trials)
+    if trials * len(problem.starting_jobs) > MAX_RUNS:
+        raise BadInput(f"trials x games x seeds is limited to {MAX_RUNS:,}: lower --trials.")
 
-    from agent.study.tuning.search import Search
-    from agent.study.tuning.trials import TrialLoop
+    from agent.study.tuning_search import Search, TrialLoop
 
     search = Search(folder, problem.ranges, problem.fixed_settings())
     left = trials - sum(trial.state != "running" for trial in search.trials)
     start = problem.fresh_jobs("start", {}, fresh)
-    like_all = problem.starting_jobs * max(left, 0) + start * 2
+    expected_jobs = problem.starting_jobs * left + start * 2
+    heading = f"{count(trials, 'trial')} of {count(len(problem.starting_jobs), 'run')} each"
     if options.get("dry_run"):
-        at_once = local_capacity(like_all, options.get("jobs"))
-        describe_search(problem.starting_jobs, max(left, 0), start, len(STAGES), at_once, signals)
+        say(f"{heading}, then {count(2 * len(start), 'run')} on fresh seeds.")
+        say("The estimate assumes the speed of the starting settings, and no pruning.")
+        at_once = local_capacity(expected_jobs, options.get("jobs"))
+        describe(expected_jobs, at_once, signals, list_runs=False)
         return 0
-    runner = open_runner(
-        like_all, options.get("jobs"), options.get("ray_address"), _RUNS_PER_PROCESS
-    )
-    with contextlib.closing(runner), claim(folder, start[0].config.allow_unlocked):
-        runs = count(len(problem.starting_jobs), "run")
-        say(f"{count(trials, 'trial')} of {runs} each, {runner.capacity} at a time, in {folder}")
-        TrialLoop(problem, search, runner, trials).run(signals)
+    runner = open_runner(expected_jobs, options, _RUNS_PER_PROCESS)
+    with contextlib.closing(runner), claim(folder, problem.config.allow_unlocked):
+        say(f"{heading}, {runner.capacity} at a time, in {folder}")
+        TrialLoop(problem, search, runner, trials, signals).run()
         if not signals.received:
-            if not search.best:
+            if not (best := search.best):
                 raise RunFailure("no trial was completed. Change the ranges or the budget.")
-            _conclude(problem, search.best.number, search.best.settings, fresh, runner, signals)
+            path = problem.write_best(best.number, best.settings)
+            say(f"Trial {best.number} is the best. Checking its gain on {fresh} fresh seeds.")
+            tuned = problem.fresh_jobs(f"trial {best.number}", best.settings, fresh)
+            write_labels({job.directory: job.label for job in start + tuned})
+            failed = run_sweep(start + tuned, runner, signals)
     if signals.received:
         say(f"Stopped by {signals.received.name} and saved. The same command resumes the search.")
         return 128 + signals.received
-    return 0
-
-
-def _conclude(
-    problem: Problem,
-    number: int,
-    settings: dict[str, object],
-    fresh: int,
-    runner: Runner,
-    signals: StopSignals,
-) -> None:
-    path = write_best(problem, number, settings)
-    say(f"Trial {number} is the best. It now meets the starting settings on {fresh} fresh seeds.")
-    start = problem.fresh_jobs("start", {}, fresh)
-    tuned = problem.fresh_jobs(f"trial {number}", settings, fresh)
-    write_labels(labels_of(start + tuned))
-    failed = run_sweep(start + tuned, runner, signals)
-    if signals.received:
-        return
     if failed:
         raise RunFailure(f"{count(len(failed), 'run')} on fresh seeds failed; {path} is unchecked.")
-    say(check_gain(problem, start, tuned))
-    # A file alone has no module imported.
-    parts = [
+    say(check_gain(start, tuned, problem.scale, folder / "check.json"))
+    # `train` imports a user's module only if a flag names it.
+    named = [
         f"--{k}={v}" for k, v in read_toml(path).items() if isinstance(v, str) and is_plugin(v)
     ]
-    say(f"To train with them:\n  atari-agent train {shlex.join(['--config', str(path), *parts])}")
+    say(f"To train with them:\n  atari-agent train {shlex.join(['--config', str(path), *named])}")
+    return 0

@@ -1,1 +1,1 @@
-"""Many runs at once: grids of settings, their status and cost, Ray, and tuning."""
+"""Many runs at once: sweeps and tuning, on this machine or on Ray, and their status."""

@@ -1,29 +1,71 @@
-"""A plan in words: each run with its time, memory and disk, and the totals."""
+"""`--dry_run`: train a short sample of each kind of run, and scale up its time, memory and disk."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+import contextlib
+import dataclasses
+import itertools
+import math
+import tempfile
+import time
+from collections.abc import Hashable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from agent.config.feasibility import check_training
+from agent.config.learners import learner_of
 from agent.config.resolve import Request
 from agent.display.summaries import count
 from agent.display.terminal import say, table
+from agent.errors import BadInput, RunFailure
 from agent.machine import usable_cores
 from agent.messages import note
 from agent.signals import StopSignals
+from agent.storage.checkpoint import FOLDER, list_checkpoints
 from agent.storage.directory import KEPT_CHECKPOINTS
-from agent.study.display import duration, size
-from agent.study.jobs import PROCESS_BYTES, Job
-from agent.study.measurement import Cost, measure, rate_with
+from agent.storage.logs import MONITOR, PROGRESS, read_progress
+from agent.study.grid import SINGLE_RUN_ONLY
+from agent.study.jobs import PROCESS_BYTES, Job, LocalRunner
 from agent.study.plan import continue_saved
 from agent.study.saved import read_saved
-from agent.study.status import finishing_time
-from agent.study.sweep import is_done
+from agent.study.status import duration, finishing_time
 from agent.training.layout import LAYOUT, layouts_to_try
 from agent.training.starting import new_run, run_path
 
-_MOST_CHECKPOINTS = KEPT_CHECKPOINTS + 1  # the oldest goes only once a new one is whole
-_WORTH_TIMING = 120  # seconds; a shorter run would be over before the layouts were timed
-_CLEAR_GAIN = 0.1  # less is within the noise of so short a measurement
+# A run's first updates are not typical, so a sample makes this many, within these limits of time.
+_UPDATES, _LEAST_SECONDS, _MOST_SECONDS = 40, 3.0, 12.0
+_SAMPLE_FLAGS = {"log_interval": 1, "eval_interval": 0, "keep_every": 0, "learning_starts": 0}
+_NOT_IN_SAMPLES = ("track", "callback", "stop_after", "stop_score", "save_video_interval")
+_WORKER_BYTES = 100_000_000
+_WORTH_TIMING = 120  # seconds; a shorter run would be over before other layouts were timed
+_CLEAR_GAIN = 0.1  # a smaller gain is within the noise of so short a sample
+
+
+class Measurement(NamedTuple):
+    """What a sample cost. Sizes are in bytes."""
+
+    start_up: float  # seconds of loading, compiling and saving
+    rate: float  # steps per second
+    peak_memory: int
+    checkpoint_size: int
+    log_size_per_step: float
+
+    def seconds(self, job: Job) -> float:
+        return self.start_up + _steps_left(job) / self.rate
+
+    def memory(self, job: Job) -> int:
+        """A sample's replay buffer is nearly empty, so the job's own estimate counts too."""
+        return max(self.peak_memory, job.memory - PROCESS_BYTES)
+
+    def disk(self, job: Job, checkpoints: int = KEPT_CHECKPOINTS + 1) -> float:
+        """A run writes its new checkpoint before it deletes the oldest, hence the extra one."""
+        config, steps, learner = job.config, job.config.last_step, learner_of(job.config)
+        agents = 1 + (steps // config.keep_every if config.keep_every else 0)  # the best is one
+        size = agents * 4 * learner.build_graph(config, job.spaces).weight_count
+        size += checkpoints * self.checkpoint_size + int(steps * self.log_size_per_step)
+        if capacity := getattr(config, "buffer_size", 0):  # each checkpoint needs its own replay
+            replay = learner.memory_needs(config, job.spaces).get("replay", 0)
+            between = min(self.rate * config.save_seconds, capacity)
+            return size + replay / capacity * min(steps, capacity + (checkpoints - 1) * between)
+        return size
 
 
 def dry_run_of_train(flags: Mapping[str, Any], request: Request, signals: StopSignals) -> int:
@@ -32,17 +74,16 @@ def dry_run_of_train(flags: Mapping[str, Any], request: Request, signals: StopSi
     saved = read_saved(directory)
     config, spaces, *_ = continue_saved(request, saved) if saved else new_run(request)
     check_training(config, spaces)
-    layouts = layouts_to_try(config, usable_cores())
-    free = config.offers("num_groups") and not (
-        saved or config.ray_address or config.given & set(LAYOUT)
-    )
-    flags = {**flags, **layouts[0]} if free else flags
-    job = Job(directory, flags, config, spaces, config.preset or config.alg)
-    costs = describe([job], 1, signals)
-    if free and costs and len(layouts) > 1 and costs[job].seconds(config.last_step) > _WORTH_TIMING:
-        say(f"Timing {count(len(layouts) - 1, 'other way')} to spread it over the cores.")
-        rates = [costs[job].rate, *(rate_with(job, each, signals) for each in layouts[1:])]
-        say(layout_advice(layouts, rates))
+    chosen = saved or config.ray_address or config.given & set(LAYOUT)
+    free = config.offers("num_groups") and not chosen
+    layouts = layouts_to_try(config, usable_cores()) if free else [{}]
+    label = config.preset or config.alg
+    job, *others = (Job(directory, {**flags, **each}, config, spaces, label) for each in layouts)
+    measured = describe([job], 1, signals).get(job)
+    if measured and others and measured.seconds(job) > _WORTH_TIMING:
+        say(f"Timing {count(len(others), 'other way')} to spread the run over the cores.")
+        rates = [_train_samples([other], signals)[0].rate for other in others]
+        say(layout_advice(layouts, [measured.rate, *rates]))
     return 0
 
 
@@ -59,83 +100,116 @@ def layout_advice(layouts: Sequence[Mapping[str, int]], rates: Sequence[float]) 
     return "\n".join([*table(rows), verdict])
 
 
-def describe(jobs: Sequence[Job], at_once: int, signals: StopSignals) -> dict[Job, Cost]:
-    unfinished = [job for job in jobs if not is_done(job)]
-    if not unfinished:
+def describe(
+    jobs: Sequence[Job], at_once: int, signals: StopSignals, list_runs: bool = True
+) -> dict[Job, Measurement]:
+    """Print what the jobs will cost. Returns the measurement for each job that is not done."""
+    if not (unfinished := [job for job in jobs if not job.is_done()]):
         say(f"{count(len(jobs), 'run')}, with nothing left to train.")
         return {}
-    costs = measured(unfinished, at_once, signals)
-    steps = {job: _steps_left(job) for job in unfinished}
-    seconds = {job: costs[job].seconds(steps[job]) for job in unfinished}
-    rows = [("run", "steps to go", "time", "memory", "disk")]
-    for job in jobs:
-        if job in costs:
-            sizes = size(peak_memory([job], costs, 1)), size(peak_disk([job], costs, 1))
-            rows.append((job.name, f"{steps[job]:,}", duration(seconds[job]), *sizes))
-        else:
-            rows.append((job.name, "done", "", "", ""))
-    say("\n".join(table(rows)))
-    say(
-        f"{count(len(unfinished), 'run')} to train, {at_once} at a time: about "
-        f"{duration(finishing_time(list(seconds.values()), at_once))}, "
-        f"{size(peak_memory(unfinished, costs, at_once))} of memory and "
-        f"{size(peak_disk(unfinished, costs, at_once))} of disk."
-    )
-    return costs
-
-
-def describe_search(
-    trial: Sequence[Job],
-    trials: int,
-    fresh: Sequence[Job],
-    stages: int,
-    at_once: int,
-    signals: StopSignals,
-) -> None:
-    """By the starting settings. `fresh` are the runs that check them; the best has as many."""
-    jobs = [*trial] * trials + [*fresh] * 2
-    costs = measured([*trial, *fresh], at_once, signals)
-    # A process starts once, and each stage of a run compiles again.
-    seconds = [
-        cost.seconds(job.config.last_step) - cost.start_up + (stages - 1) * cost.compiling
-        for job, cost in ((job, costs[job]) for job in jobs)
-    ]
-    start_up = max(cost.start_up for cost in costs.values())
-    say(
-        f"{count(trials, 'trial')} of {count(len(trial), 'run')} each, then "
-        f"{count(2 * len(fresh), 'run')} on fresh seeds, {at_once} at a time.\n"
-        f"With the starting settings' speed and none pruned: about "
-        f"{duration(start_up + finishing_time(seconds, at_once))}, "
-        f"{size(peak_memory(jobs, costs, at_once))} of memory and "
-        f"{size(peak_disk(jobs, costs, at_once))} of disk."
-    )
-
-
-def measured(jobs: Sequence[Job], at_once: int, signals: StopSignals) -> dict[Job, Cost]:
-    say(f"The settings are in order. Measuring {'it' if len(jobs) == 1 else 'a few runs'} briefly.")
-    costs, measured_kinds, kinds = measure(jobs, at_once, signals)
-    if measured_kinds < kinds:
-        note(
-            f"{measured_kinds} of {kinds} kinds of run were measured; the others take the nearest."
-        )
+    measured = measure(unfinished, at_once, signals)
     if any(job.config.eval_interval for job in jobs):
         note("the times leave out the runs' evaluations.")
-    return costs
+    if list_runs:
+        rows = [_row(job, measured.get(job)) for job in jobs]
+        say("\n".join(table([("run", "steps to go", "time", "memory", "disk"), *rows])))
+    seconds = finishing_time([measured[job].seconds(job) for job in unfinished], at_once)
+    memory = sum(sorted(measured[job].memory(job) for job in unfinished)[-at_once:])
+    disk = peak_disk(unfinished, measured, at_once)
+    say(
+        f"{count(len(unfinished), 'run')} to train, {at_once} at a time: "
+        f"about {duration(seconds)}, {_size(memory)} of memory and {_size(disk)} of disk."
+    )
+    return measured
 
 
-def peak_memory(jobs: Sequence[Job], costs: Mapping[Job, Cost], at_once: int) -> float:
-    """A replay buffer is still empty when it is measured, so the estimate counts too."""
-    each = (max(costs[job].memory, job.memory - PROCESS_BYTES) for job in jobs)
-    return sum(sorted(each, reverse=True)[:at_once])
+def _row(job: Job, cost: Measurement | None) -> tuple[str, ...]:
+    if not cost:
+        return job.name, "done", "", "", ""
+    sizes = _size(cost.memory(job)), _size(cost.disk(job))
+    return job.name, f"{_steps_left(job):,}", duration(cost.seconds(job)), *sizes
 
 
-def peak_disk(jobs: Sequence[Job], costs: Mapping[Job, Cost], at_once: int) -> float:
-    """A study trims each finished run to one checkpoint, but those in training have several."""
-    trimmed = [costs[job].disk(job, 1) for job in jobs]
-    more = (costs[job].disk(job, _MOST_CHECKPOINTS) - costs[job].disk(job, 1) for job in jobs)
-    return sum(trimmed) + sum(sorted(more, reverse=True)[:at_once])
+def peak_disk(jobs: Sequence[Job], measured: Mapping[Job, Measurement], at_once: int) -> float:
+    """A finished run keeps one checkpoint, but the `at_once` runs in training have several."""
+    sizes = [(measured[job].disk(job, checkpoints=1), measured[job].disk(job)) for job in jobs]
+    extra = sorted(training - finished for finished, training in sizes)
+    return sum(finished for finished, _ in sizes) + sum(extra[-at_once:])
+
+
+def measure(jobs: Sequence[Job], at_once: int, signals: StopSignals) -> dict[Job, Measurement]:
+    """One job of each kind is measured, and stands for all the jobs of that kind."""
+    samples = {_kind(job): job for job in jobs}
+    say(f"The settings are in order. Measuring {count(len(samples), 'kind')} of run.")
+    # The last group is filled up with repeats, so that the machine is as busy as in the study.
+    kinds, measured = itertools.cycle(samples), dict[Hashable, Measurement]()
+    for _ in range(math.ceil(len(samples) / at_once)):
+        group = list(itertools.islice(kinds, at_once))
+        measured.update(
+            zip(group, _train_samples([samples[k] for k in group], signals), strict=True)
+        )
+    return {job: measured[_kind(job)] for job in jobs}
+
+
+def _kind(job: Job) -> Hashable:
+    """Jobs are of one kind if only their Atari game, seed, budget or real numbers differ."""
+    ignored = ("env", "seed", "num_timesteps")
+    flags = (each for each in _sample_flags(job).items() if not isinstance(each[1], float))
+    return job.config.atari or job.config.env, frozenset(f for f in flags if f[0] not in ignored)
+
+
+def _sample_flags(job: Job) -> dict[str, Any]:
+    flags = {n: v for n, v in job.flags.items() if n not in (*SINGLE_RUN_ONLY, *_NOT_IN_SAMPLES)}
+    return flags | {n: v for n, v in _SAMPLE_FLAGS.items() if job.config.uses(n, job.spaces.pixels)}
+
+
+def _train_samples(jobs: Sequence[Job], signals: StopSignals) -> list[Measurement]:
+    """Train the jobs side by side in a temporary folder, until each has run for long enough."""
+    runner, began, measured = LocalRunner(len(jobs)), time.monotonic(), {}
+    with tempfile.TemporaryDirectory() as folder, contextlib.closing(runner), signals.deferred():
+        samples = [
+            dataclasses.replace(job, directory=Path(folder, str(n)), flags=_sample_flags(job))
+            for n, job in enumerate(jobs)
+        ]
+        runner.waiting.extend(samples)
+        while runner.busy:
+            for job, result in runner.poll():
+                if signals.received:
+                    raise KeyboardInterrupt
+                if result.status in (1, 2) or not read_progress(job.directory):
+                    failure = BadInput if result.status == 2 else RunFailure
+                    raise failure(f"{job.label} failed on {job.config.game_title}: {result.error}")
+                memory = result.peak_memory + runner.cores_per_job * _WORKER_BYTES
+                measured[job] = _read_sample(job, time.monotonic() - began, memory)
+            if signals.received or all(map(_long_enough, runner.running)):
+                runner.stop()
+    return [measured[job] for job in samples]
+
+
+def _long_enough(sample: Job) -> bool:
+    rows = read_progress(sample.directory, 1 << 30)
+    seconds = rows[-1].seconds - rows[0].seconds if rows else 0.0
+    return seconds >= (_LEAST_SECONDS if len(rows) > _UPDATES else _MOST_SECONDS)
+
+
+def _read_sample(sample: Job, wall_seconds: float, memory: int) -> Measurement:
+    """The rate is that of the second half of the updates. All other time counts as start-up."""
+    run = sample.directory
+    rows = [(0, 0.0), *((row.steps, row.seconds) for row in read_progress(run, 1 << 30))]
+    (middle_steps, middle_seconds), (steps, seconds) = rows[(len(rows) - 1) // 2], rows[-1]
+    rate = (steps - middle_steps) / (seconds - middle_seconds)
+    # The sample logged every update, and the real run logs one in `log_interval`.
+    logs = sum(path.stat().st_size for path in [run / PROGRESS, *run.glob("tb/*")])
+    logs_size = logs / sample.config.log_interval + (run / MONITOR).stat().st_size
+    checkpoint_size = list_checkpoints(run / FOLDER)[0].stat().st_size
+    start_up = max(wall_seconds - steps / rate, 0.0)
+    return Measurement(start_up, rate, memory, checkpoint_size, logs_size / steps)
 
 
 def _steps_left(job: Job) -> int:
     saved = read_saved(job.directory)
     return max(job.config.last_step - (saved.steps if saved else 0), 0)
+
+
+def _size(amount: float) -> str:
+    return f"{amount / 1e9:,.1f} GB" if amount >= 1e9 else f"{max(amount / 1e6, 0.1):,.1f} MB"

@@ -11,8 +11,8 @@ from agent.errors import BadInput, RunFailure
 from agent.messages import note, warn
 from agent.storage.atomic import check_writable, write_atomically
 from agent.storage.checkpoint import FOLDER, find_checkpoint, list_checkpoints
-from agent.study.display import printable
 from agent.study.saved import read_saved, run_directories
+from agent.study.status import printable
 from envs.names import title
 from envs.protocol import GameSpec
 
@@ -23,7 +23,7 @@ Report = dict[str, Any]
 
 
 def is_folder_of_runs(path: str | None) -> bool:
-    """Rather than one run directory, its folder of checkpoints, or a file."""
+    """False for a single run directory, for its folder of checkpoints, and for a file."""
     folder = Path(path or "")
     if not path or not folder.is_dir() or (folder / FOLDER).is_dir() or list_checkpoints(folder):
         return False
@@ -33,9 +33,9 @@ def is_folder_of_runs(path: str | None) -> bool:
 def evaluate_folder(
     options: Mapping[str, Any], evaluate: Callable[[Path, str], Report | None]
 ) -> list[Report] | None:
-    """`options` are `evaluate`'s. A run whose kept result answers them is not played again.
+    """Call `evaluate(run, game)` for each run that has no saved result for these `options`.
 
-    `evaluate` returns None if it is stopped, and then so does this.
+    Returns None if the user stops an evaluation.
     """
     if single := [name for name in _FOR_ONE_AGENT if options.get(name)]:
         raise BadInput(f"--{single[0]} is for one agent, and this is a folder of runs.")
@@ -52,12 +52,11 @@ def evaluate_folder(
         request = _request(run, {**options, "env": game or options["env"]})
         path = run / evaluation_file(game, options["which"] == "all")
         try:
-            report = None if options.get("allow_code_change") and _edited(run) else _kept(path)
+            edited = options.get("allow_code_change") and _code_was_edited(run)
+            report = None if edited else _kept(path)
             if not report or report["request"] != request:
-                if (
-                    not (report := evaluate(run, game))
-                    or len(report["scores"]) < options["episodes"]
-                ):
+                report = evaluate(run, game)
+                if not report or len(report["scores"]) < options["episodes"]:
                     return None
                 report["request"] = request
                 _keep(run, report)
@@ -67,7 +66,8 @@ def evaluate_folder(
             continue
         reports.append(report)
         if not options.get("json"):
-            say(f"{name:<{width}}  {_summary(report)}" + "  (unfinished)" * _unfinished(run))
+            remark = "  (unfinished)" if (saved := read_saved(run)) and not saved.finished else ""
+            say(f"{name:<{width}}  {_summary(report)}{remark}")
     if failures:
         kind = RunFailure if reports else type(failures[0])
         raise kind(f"{len(failures)} of {len(names)} runs could not be evaluated.")
@@ -75,7 +75,7 @@ def evaluate_folder(
 
 
 def keep_with_run(options: Mapping[str, Any], report: Report) -> None:
-    """If `options` name one run directory."""
+    """Save `report` in the run directory, if `options` name a single run."""
     run = Path(options["checkpoint"] or "")
     if any(map(options.get, _FOR_ONE_AGENT)) or not (run / FOLDER).is_dir():
         return
@@ -86,13 +86,13 @@ def keep_with_run(options: Mapping[str, Any], report: Report) -> None:
 
 
 def _request(run: Path, options: Mapping[str, Any]) -> dict[str, Any]:
+    """All that decides an evaluation's result, apart from the run itself."""
     saved = read_saved(run)
     request = {key: value for key, value in options.items() if key not in _NO_EFFECT}
     return request | {"run_steps": saved.steps if saved else None}
 
 
-def _edited(run: Path) -> bool:
-    """Then a kept result is of other code than the user has asked to play."""
+def _code_was_edited(run: Path) -> bool:
     agent = find_checkpoint(run, warn)
     return bool(agent.edited_parts(agent.config))
 
@@ -104,7 +104,7 @@ def _several_games(run: Path) -> list[str]:
 
 
 def _keep(run: Path, report: Report) -> None:
-    """Under its game's name, unless that is the run's one game. A fuller result there stays."""
+    """Write `report` to the evaluation file for its game, unless that holds a fuller result."""
     if report["edited_parts"]:
         note(f"the result is not kept in {printable(str(run))}, which was trained with other code.")
         return
@@ -113,13 +113,15 @@ def _keep(run: Path, report: Report) -> None:
     own_cap = (saved and saved.settings.get("max_frames")) or GameSpec.max_frames
 
     def fullness(result: Report) -> tuple[int, bool, int]:
-        """Whole games count most, then being of the run as it now is, then the number of games."""
+        """Prefer a higher frame cap, then the run's current agent, then more episodes."""
         cap = min(result["protocol"].get("max_frames", own_cap), own_cap)
         current = result["request"].get("run_steps") == report["request"]["run_steps"]
         return cap, current, len(result["scores"])
 
     if (kept := _kept(path)) and fullness(kept) > fullness(report):
-        note(f"{printable(str(path))} stays, since it is of more or longer games than this result.")
+        note(
+            f"{printable(str(path))} stays, since it has more or longer episodes than this result."
+        )
     else:
         write_atomically(path, f"{json.dumps(report)}\n".encode())
 
@@ -131,11 +133,6 @@ def _kept(path: Path) -> Report | None:
         return report if whole and _summary(report) else None
     except (OSError, ValueError, LookupError, TypeError):
         return None
-
-
-def _unfinished(run: Path) -> bool:
-    saved = read_saved(run)
-    return saved is not None and not saved.finished
 
 
 def _summary(report: Report) -> str:

@@ -1,121 +1,130 @@
-"""What a study asks for: methods, each with a list of values for each of its settings."""
+"""A study's lists of settings, and the combinations of them that are to be trained."""
 
 import dataclasses
-import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from agent.config.schema import Scope, Setting, keyword
+from agent.config.settings import Config
 from agent.errors import BadInput
-from envs.scores import game_sets
+from agent.training.starting import new_run, read_request
+from envs.protocol import Spaces
 
 MAX_RUNS = 10_000
+TOO_MANY_RUNS = f"a sweep is limited to {MAX_RUNS:,} runs: shorten its lists, or split it."
 LEARNER_KEYS = ("alg", "preset")  # a method has one of the two, or both
 SINGLE_RUN_ONLY = ("view", "play", "save_path", "save_objective")
-_WITH_OWN_COMMAS = ("wrapper", "callback", "meta_tasks", "log_info", "hiddens", "track", "freeze")
+# These settings apply to every run, and decide which of the other settings apply.
+_DECIDING = ("env", *LEARNER_KEYS, "wrapper", "load_path")
 
 Grid = dict[str, list[Any]]  # the values of each setting; the runs are their product
+_Resolver = Callable[..., tuple[Config, Spaces]]  # takes settings as keywords
 
 
-@dataclass(frozen=True)
-class Method:
-    name: str | None  # None: it goes by its preset or its algorithm
+class Method(NamedTuple):
+    name: str | None  # None if it goes by the name of its preset or algorithm
     grid: Grid
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Study:
     shared: Grid = dataclasses.field(default_factory=dict)
     named: tuple[Method, ...] = ()
-    config_file: Path | None = None  # of train, beneath every run's settings
+    config_file: Path | None = None  # a file of `train`'s settings, which the grids override
 
     def methods(self) -> list[Method]:
-        """Where none is named, each algorithm and each preset is one."""
+        """If the study names no methods, each listed algorithm and each preset is a method."""
         listed = [{key: [value]} for key in LEARNER_KEYS for value in self.shared.get(key, ())]
         return list(self.named) or [Method(None, grid) for grid in listed or [{}]]
 
-    def overridden(self, flags: Grid) -> "Study":
-        """With flags in place of the same settings, wherever those stand."""
+    def overridden(self, flags: Grid, config_file: Path | None) -> "Study":
+        """A flag replaces its setting both in the shared grid and in every method."""
         if self.named and (keys := [key for key in LEARNER_KEYS if key in flags]):
             raise BadInput(f"the study file says what its methods are: leave --{keys[0]} out.")
-        replaced = {*flags, *LEARNER_KEYS} if flags.keys() & LEARNER_KEYS else set(flags)
-        named = tuple(Method(each.name, _without(each.grid, replaced)) for each in self.named)
-        return Study(_without(self.shared, replaced) | flags, named, self.config_file)
+        replaced = [*flags, *LEARNER_KEYS] if flags.keys() & LEARNER_KEYS else [*flags]
+        named = tuple(Method(name, _without(grid, replaced)) for name, grid in self.named)
+        return Study(_without(self.shared, replaced) | flags, named, config_file)
+
+    def whole_grid(self, method: Method) -> Grid:
+        grid = _without(self.shared, LEARNER_KEYS) | method.grid
+        if "env" not in grid:
+            raise BadInput("give the games: --env Pong,Breakout or --env atari57.")
+        return grid
 
 
-def _without(grid: Grid, names: set[str]) -> Grid:
+class Cell(NamedTuple):
+    """One combination of settings. Its runs differ only in their seed."""
+
+    method: Method
+    method_name: str
+    flags: dict[str, Any]
+    varying: list[str]  # the flags, other than env, of which the method lists several values
+    seeds: list[int]
+
+
+def resolve_run(file: Path | None, /, **flags: Any) -> tuple[Config, Spaces]:
+    """The final settings of a new run of a study. `file` is the study's `config_file`."""
+    config, spaces, *_ = new_run(read_request(flags, file))
+    if single := [name for name in SINGLE_RUN_ONLY if getattr(config, name, None)]:
+        raise BadInput(f"{single[0]} is for single runs, not for a sweep.")
+    return config, spaces
+
+
+def expand(study: Study) -> list[Cell]:
+    """Every cell, ordered by game. A cell gets only the settings that its run would use."""
+    resolve = functools.cache(functools.partial(resolve_run, study.config_file))
+    grids = [(method, study.whole_grid(method)) for method in study.methods()]
+    if sum(math.prod(map(len, _without(grid, ["seed"]).values())) for _, grid in grids) > MAX_RUNS:
+        raise BadInput(TOO_MANY_RUNS)
+    cells = [cell for method, grid in grids for cell in _cells(method, grid, resolve)]
+    if sum(len(cell.seeds) for cell in cells) > MAX_RUNS:
+        raise BadInput(TOO_MANY_RUNS)
+    for method, grid in grids:
+        own_cells = [cell for cell in cells if cell.method is method]
+        for name in _without(grid, ["seed"]):
+            candidates = own_cells if name in method.grid else cells
+            if not any(name in cell.flags for cell in candidates):
+                _refuse_unused(name, method, grid, resolve)
+    return sorted(cells, key=lambda c: study.whole_grid(c.method)["env"].index(c.flags["env"]))
+
+
+def _cells(method: Method, grid: Grid, resolve: _Resolver) -> Iterator[Cell]:
+    lists = _without(grid, ["seed"])
+    for values in itertools.product(*lists.values()):
+        combination = dict(zip(lists, values, strict=True))
+        flags, config = _used_settings(combination, resolve)
+        # Combinations that differ only in an unused setting are the same run. Keep the first.
+        if all(name in flags or value == grid[name][0] for name, value in combination.items()):
+            method_name = method.name or config.preset or config.alg
+            varying = [name for name in flags if name != "env" and len(grid[name]) > 1]
+            yield Cell(method, method_name, flags, varying, grid.get("seed", [config.seed]))
+
+
+def _used_settings(settings: dict[str, Any], resolve: _Resolver) -> tuple[dict[str, Any], Config]:
+    """One setting can switch others on, as --optimizer kfac does, so such switches go in first."""
+    chosen = {name: settings[name] for name in _DECIDING if name in settings}
+    while True:
+        config, spaces = resolve(**chosen)
+        declared = config.declared()
+        used = {name: value for name, value in settings.items() if config.uses(name, spaces.pixels)}
+        switches = {"ram", "network", *(name for each in declared.values() for name in each.when)}
+        if not (pending := [name for name in used if name in switches and name not in chosen]):
+            return used | chosen, config
+        name = min(pending, key=lambda each: len(declared[each].when))
+        chosen[name] = settings[name]
+
+
+def _refuse_unused(name: str, method: Method, grid: Grid, resolve: _Resolver) -> None:
+    place = f"[methods.{method.name}]: " if method.name and name in method.grid else ""
+    try:  # resolving a run with this setting gives the best explanation
+        resolve(**{key: grid[key][0] for key in (*_DECIDING, name) if key in grid})
+    except BadInput as error:
+        raise BadInput(f"{place}{error}") from None
+    raise BadInput(f"{place}{name} applies to none of these runs: leave it out.")
+
+
+def _without(grid: Grid, names: Sequence[str]) -> Grid:
     return {name: values for name, values in grid.items() if name not in names}
-
-
-def may_vary(declared: Setting) -> bool:
-    """Only a setting that is saved with a run can tell two runs apart."""
-    return declared.scope is not Scope.INVOCATION
-
-
-def commas_separate(declared: Setting) -> bool:
-    return may_vary(declared) and not declared.path and declared.name not in _WITH_OWN_COMMAS
-
-
-def parse_grid(values: Mapping[str, object], settings: Mapping[str, Setting]) -> Grid:
-    return {name: parse_values(settings[name], value) for name, value in values.items()}
-
-
-def parse_values(declared: Setting, given: object) -> list[Any]:
-    """One value, an array of them, or text such as 1e-4,7e-4 or 0-4, as checked values."""
-    entries = given if isinstance(given, list) else [given]
-    items: list[object] = []
-    for entry in entries:
-        split = isinstance(entry, str) and commas_separate(declared)
-        items += _split(declared, str(entry)) if split else [entry]
-        if len(items) > MAX_RUNS:
-            raise too_many_runs()
-    if not items:
-        raise BadInput(f"{declared.name} = {given!r} lists nothing.")
-    if len(items) > 1 and not may_vary(declared):
-        raise BadInput(f"{declared.name} takes one value for all the runs, not a list.")
-    parsed = [declared.parse(item) for item in items]
-    if declared.name == "preset":
-        return [keyword(name) for name in parsed]
-    return parsed
-
-
-def too_many_runs() -> BadInput:
-    return BadInput(f"a sweep is limited to {MAX_RUNS:,} runs: shorten its lists, or split it.")
-
-
-def _split(declared: Setting, text: str) -> list[object]:
-    if declared.kind in (int, float) and declared.name != "seed":
-        _refuse_comma_in_number(declared, text.strip())
-    items: list[object] = []
-    for item in filter(None, map(str.strip, text.split(","))):
-        if declared.name == "env":
-            items += game_sets().get(keyword(item).replace("_", ""), [item])
-        elif declared.name == "seed" and (span := _span(item)):
-            items += span[: MAX_RUNS + 1]
-        else:
-            items.append(item)
-        if len(items) > MAX_RUNS:
-            raise too_many_runs()
-    return items
-
-
-def _span(item: str) -> range | None:
-    match = re.fullmatch(r"(\d{1,19}) ?[-\N{EN DASH}] ?(\d{1,19})", item)
-    if not match:
-        return None
-    first, last = int(match[1]), int(match[2])
-    if first > last:
-        raise BadInput(f"seed {item} is a reversed range: write {last}-{first}.")
-    return range(first, last + 1)
-
-
-def _refuse_comma_in_number(declared: Setting, text: str) -> None:
-    """0,25 and 10,000 are each one number to their writer, and would be lists of two."""
-    decimal = declared.kind is float and re.fullmatch(r"0,\d{2,}|\d,\d+[eE]-\d+", text)
-    if decimal or re.search(r"\d,0\d", text):
-        raise BadInput(
-            f"{declared.name} = {text[:60]!r} is ambiguous, since commas separate values. "
-            "Write a number as 0.25 or 10_000, and a list as 0.0,25."
-        )

@@ -1,4 +1,4 @@
-"""Keeping a copy of a run directory on another machine, which can be resumed at any instant."""
+"""Copying a run directory to another machine, in an order that keeps the copy resumable."""
 
 import os
 import zlib
@@ -15,23 +15,23 @@ _BATCH_BYTES = 64 << 20
 class Change(NamedTuple):
     name: str  # relative to the run directory
     data: bytes | None  # None if the file is gone
-    offset: int = 0  # from which `data` replaces the file's content
+    offset: int = 0  # where in the file `data` begins
 
 
 class _Sent(NamedTuple):
-    stamp: tuple[int, int]
+    stamp: tuple[int, int]  # the size and the time of the last change
     size: int
     checksum: int
 
 
 class Mirror:
-    """The sending side. It remembers what the copy holds."""
+    """The sending side. It remembers what it has sent, and sends only what has changed since."""
 
     def __init__(self, directory: Path) -> None:
         self._directory = directory
         self._sent: dict[str, _Sent] = {}
         self._round: Iterator[Change] = iter(())
-        self.caught_up = True  # whether the last batch ended a round
+        self.caught_up = True  # whether the last batch completed a pass over the directory
 
     def next_batch(self) -> list[Change]:
         if self.caught_up:
@@ -49,23 +49,24 @@ class Mirror:
             pass
 
     def _changes(self) -> Iterator[Change]:
-        """A checkpoint comes after the rows and the replay that it counts, and removals last."""
-        checkpoints = list_checkpoints(self._directory / FOLDER)[::-1]  # so listed before the rest
+        """A checkpoint is sent after the logs and the replay that it needs. Removals come last."""
+        # Listing the checkpoints first ensures that every file they need is in the second list.
+        checkpoints = list_checkpoints(self._directory / FOLDER)[::-1]
         if not checkpoints:
-            return  # logs without a checkpoint would not be a run
+            return  # `train` would refuse a directory with logs but no checkpoint
         others = [
             path
             for path in sorted(self._directory.rglob("[!.]*"))
             if path.is_file() and not path.match(f"{FOLDER}/step-*")
         ]
-        first = checkpoints[:1] * (checkpoints[0].name == checkpoint_name(0))  # it counts nothing
-        paths = {path.relative_to(self._directory).as_posix(): path for path in first + others}
-        paths |= {path.relative_to(self._directory).as_posix(): path for path in checkpoints}
+        # The checkpoint of step 0 needs no other file, so it can go first.
+        first = [path for path in checkpoints if path.name == checkpoint_name(0)]
+        paths = {str(p.relative_to(self._directory)): p for p in first + others + checkpoints}
         complete = True
         for name, path in paths.items():
             try:
                 yield from self._change(name, path)
-            except FileNotFoundError:  # pruned meanwhile; its successor comes in the next round
+            except FileNotFoundError:  # deleted meanwhile; the next pass sends its successor
                 complete = False
         for name in sorted(self._sent.keys() - paths.keys(), reverse=True) if complete else ():
             del self._sent[name]

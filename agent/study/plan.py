@@ -1,9 +1,13 @@
-"""A study's jobs, all checked before any starts, and matched with the runs that exist already."""
+"""From a study to its jobs: each is checked, named, and matched with any run that it resumes.
+
+A run's directory is named GAME-METHOD[-setting=value...]-SEED.
+"""
 
 import dataclasses
 import functools
+import re
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,111 +21,122 @@ from agent.storage.config_file import saved_config
 from agent.storage.directory import safe_name
 from agent.storage.identity import Identity
 from agent.storage.migrations import given_settings, identity_in_checkpoint, migrate_saved
-from agent.study.cells import Cell, expand
-from agent.study.grid import Study
+from agent.study.grid import Cell, Study, expand, resolve_run
 from agent.study.jobs import Job
-from agent.study.naming import FoundRun, Variant, find_runs
-from agent.study.saved import SavedRun
+from agent.study.saved import SavedRun, read_saved
 from agent.training.continuation import Continuation, continue_run
 from agent.training.starting import read_request
 from envs.protocol import Spaces
 
-_LONGEST_NAME = 240  # bytes; file systems allow 255, and the output file's name is longer
-_OWN_TO_A_RUN = ("seed", "threads", "device")
+_LONGEST_NAME = 240  # bytes; file systems allow 255, and the name of the output file is longer
+_MAY_DIFFER_BETWEEN_SEEDS = ("seed", "threads", "device")
+_ADVICE = "To compare the values, list both; or give another --log_path."
 
 
-class Plan(NamedTuple):
-    jobs: list[Job]  # seeds vary slowest, so that a study is complete at every stage
-    labels: dict[Path, str]  # of the runs, old ones too, whose settings alone do not name them
+class StudyPlan(NamedTuple):
+    jobs: list[Job]  # every cell's first seed comes first, so a partial study can be compared
+    labels: dict[Path, str]  # the method.txt of each run that needs one, earlier runs included
     notes: list[str]
 
 
-def plan_study(study: Study, folder: Path, index: int | None = None) -> Plan:
-    """With `index`, of that job alone."""
-    cells, found, plan = expand(study), find_runs(folder), Plan([], {}, [])
+def plan_study(study: Study, folder: Path, index: int | None = None) -> StudyPlan:
+    """With `index`, only that job is planned, which is much quicker for a large study."""
+    cells, plan = expand(study), StudyPlan([], {}, [])
+    saved_runs = list(filter(None, map(read_saved, sorted(folder.glob("*/")))))
     by_method = defaultdict(list)
     for cell in cells:
-        by_method[safe_name(cell.method)].append(cell)
-    methods = {
-        name: _MethodPlan(own, found.get(name, []), folder, plan) for name, own in by_method.items()
-    }
+        by_method[safe_name(cell.method_name)].append(cell)
+    planners = {name: _MethodPlanner(own, saved_runs, plan) for name, own in by_method.items()}
+
+    @functools.cache
+    def jobs_of(number: int) -> list[Job]:
+        planner = planners[safe_name(cells[number].method_name)]
+        return planner.jobs(cells[number], study.config_file, folder)
+
     order = sorted((turn, n) for n, cell in enumerate(cells) for turn in range(len(cell.seeds)))
     if index is not None and index >= len(order):
         raise BadInput(f"index = {index}, but the runs are numbered 0 to {len(order) - 1}.")
-    jobs_of = functools.cache(lambda n: methods[safe_name(cells[n].method)].jobs(cells[n]))
-    names = set()
-    for turn, place in order if index is None else [order[index]]:
-        job = jobs_of(place)[turn]
-        if job.name in names:
+    jobs: dict[str, Job] = {}
+    for turn, number in order if index is None else [order[index]]:
+        job = jobs_of(number)[turn]
+        if jobs.setdefault(job.name, job) is not job:
             raise BadInput(f"the sweep has {job.name} twice: list each game, seed and value once.")
         if len(job.name.encode()) > _LONGEST_NAME:
             raise BadInput(f"the name {job.name[:60]}... is too long: vary fewer settings at once.")
-        names.add(job.name)
-        plan.jobs.append(job)
-    return plan._replace(notes=list(dict.fromkeys(plan.notes)))
+    return StudyPlan(list(jobs.values()), plan.labels, list(dict.fromkeys(plan.notes)))
 
 
-class _MethodPlan:
-    """Whatever has varied in a method, in this sweep or in an earlier one, tells its runs apart."""
+class _MethodPlanner:
+    """Names a method's runs by every setting that varies now, or varied in an earlier sweep."""
 
-    def __init__(
-        self, cells: Sequence[Cell], found: Sequence[FoundRun], folder: Path, plan: Plan
-    ) -> None:
-        self._name, self._folder, self._plan = cells[0].method, folder, plan
+    def __init__(self, cells: list[Cell], saved_runs: list[SavedRun], plan: StudyPlan) -> None:
+        self._name, self._plan = cells[0].method_name, plan
         self._varying = {name for cell in cells for name in cell.varying}
-        self._varying |= {name for run in found for name in run.varying}
-        self._labelled = bool(self._varying) or cells[0].named
-        self._existing: dict[tuple[str, Variant], dict[int, SavedRun]] = defaultdict(dict)
-        self._one_of_each_game = {run.game: run.saved for run in found}
-        for run in found:
-            settings = migrate_saved(run.saved.settings)
-            settings |= reward_shorthands(settings.get("reward_transform"))
-            variant = Variant.of(self._name, self._varying, settings)
-            self._existing[run.game, variant][run.seed] = run.saved
-            self._label(run.saved.directory, variant)
+        self._earlier: dict[SavedRun, int] = {}  # the method's runs in the folder, and their seeds
+        for run in saved_runs:
+            start = re.escape(f"{safe_name(run.game)}-{safe_name(self._name)}")
+            if match := re.fullmatch(rf"{start}(-\w+=.*)?-(\d+)", run.directory.name):
+                self._varying.update(re.findall(r"-(\w+)=", match[1] or ""))
+                self._earlier[run] = int(match[2])
+        self._needs_labels = bool(self._varying or cells[0].method.name)
+        self._by_cell: dict[tuple[str, str], dict[int, SavedRun]] = defaultdict(dict)
+        for run, seed in self._earlier.items():
+            settings = migrate_saved(run.settings)
+            label = self._label(settings | reward_shorthands(settings.get("reward_transform")))
+            self._by_cell[run.game, label][seed] = run
+            if self._needs_labels:
+                plan.labels[run.directory] = label
 
-    def _label(self, directory: Path, variant: Variant) -> None:
-        if self._labelled:
-            self._plan.labels[directory] = variant.label
+    def _varying_values(self, settings: Mapping[str, Any]) -> dict[str, str]:
+        values = {name: settings[name] for name in sorted(self._varying) if name in settings}
+        return {n: str(v).lower() if isinstance(v, bool) else str(v) for n, v in values.items()}
 
-    def jobs(self, cell: Cell) -> list[Job]:
-        config, spaces = cell.resolve()
-        game, settings = config.game_title, cell.flags | config.saved_settings(spaces.pixels)
-        variant, others = Variant.of(self._name, self._varying, settings), self._one_of_each_game
-        existing = self._existing[game, variant]
-        flags = cell.flags | ({"config": str(cell.file)} if cell.file else {})
-        if existing:
-            request = read_request(cell.flags, cell.file)
-            if kept := self._kept_settings(request, config, list(existing.values())):
-                config, spaces = cell._replace(flags=cell.flags | kept).resolve()
-                flags |= kept
-            for saved in existing.values():
-                _continue(request.with_flags(**kept), saved)
-        elif other := others.get(game) or next(iter(others.values()), None):
-            check_alike(config, spaces, other, self._varying)
+    def _label(self, settings: Mapping[str, Any]) -> str:
+        values = self._varying_values(settings)
+        return " ".join([self._name, *(f"{name}={value}" for name, value in values.items())])
+
+    def jobs(self, cell: Cell, file: Path | None, folder: Path) -> list[Job]:
+        """One job for each of the cell's seeds."""
+        flags = cell.flags
+        config, spaces = resolve_run(file, **flags)
+        game, settings = config.game_title, flags | config.saved_settings(spaces.pixels)
+        label = self._label(settings)
+        if existing := self._by_cell[game, label]:
+            if kept := self._kept_settings(read_request(flags, file), config, existing.values()):
+                config, spaces = resolve_run(file, **(flags := flags | kept))
+            request = read_request(flags, file)
+            for run in existing.values():
+                _continue_with_own_seed(request, run)
+        elif self._earlier:
+            nearest = max(self._earlier, key=lambda run: run.game == game)
+            check_same_method(config, spaces, nearest, self._varying)
         check_training(config, spaces)
+
+        values = (f"{n}={safe_name(v)}" for n, v in self._varying_values(settings).items())
+        stem = "-".join([safe_name(game), safe_name(self._name), *values])
+        flags = flags | ({"config": str(file)} if file else {})
         jobs = []
         for seed in cell.seeds:
-            directory = self._folder / variant.directory_name(game, seed)
-            directory = existing[seed].directory if seed in existing else directory
-            own = dataclasses.replace(config, seed=seed)
-            jobs.append(Job(directory, flags | {"seed": seed}, own, spaces, variant.label))
-            self._label(directory, variant)
+            directory = existing[seed].directory if seed in existing else folder / f"{stem}-{seed}"
+            seeded = dataclasses.replace(config, seed=seed)
+            jobs.append(Job(directory, flags | {"seed": seed}, seeded, spaces, label))
+            if self._needs_labels:
+                self._plan.labels[directory] = label
         return jobs
 
     def _kept_settings(
-        self, request: Request, config: Config, existing: Sequence[SavedRun]
+        self, request: Request, config: Config, existing: Collection[SavedRun]
     ) -> dict[str, Any]:
-        """Runs keep their settings when a preset or a default changes, and new seeds share them."""
-        for saved in existing:
+        """If a preset or a default has changed, new seeds take the existing runs' old values."""
+        for run in existing:
             try:
-                theirs, spaces, *_ = _continue(request, saved)
-            except BadInput:  # this run set them explicitly, so try the next
+                resumed, spaces, *_ = _continue_with_own_seed(request, run)
+            except BadInput:  # this run set the old values explicitly, so try the next
                 continue
             kept = {
                 name: value
-                for name, value in theirs.saved_settings(spaces.pixels).items()
-                if name not in _OWN_TO_A_RUN and value != getattr(config, name)
+                for name, value in resumed.saved_settings(spaces.pixels).items()
+                if name not in _MAY_DIFFER_BETWEEN_SEEDS and value != getattr(config, name)
             }
             if listed := ", ".join(f"{name} = {value}" for name, value in kept.items()):
                 self._plan.notes.append(
@@ -131,36 +146,35 @@ class _MethodPlan:
         return {}
 
 
-def check_alike(config: Config, spaces: Spaces, other: SavedRun, varying: Collection[str]) -> None:
-    """A new run of a method may differ from an old one only in its game, its seed and `varying`.
+def check_same_method(
+    config: Config, spaces: Spaces, earlier: SavedRun, varying: Collection[str]
+) -> None:
+    """Refuse a new run that differs from `earlier` in more than game, seed, budget and `varying`.
 
-    Settings that were given to neither are not compared: they follow from the game or the others.
+    A setting that the user gave to neither run is not compared, since it may depend on the game.
     """
-    ours = Identity.of_new_run(config, spaces)
-    theirs = Identity.from_state(
-        migrate_saved(other.settings), identity_in_checkpoint(other.training)
+    new = Identity.of_new_run(config, spaces)
+    old = Identity.from_state(
+        migrate_saved(earlier.settings), identity_in_checkpoint(earlier.training)
     )
-    given = config.given | given_settings(other.training)
-    compared = given & ours.settings.keys() & theirs.settings.keys()
-    free = {*varying, *config.declared().keys() - compared, "env", "seed", "num_timesteps"}
-    for name, (old, new) in theirs.differences(ours).items():
-        if name not in {*free, "extended_from"}:
-            raise _another_study(f"{other.directory} holds a run whose {name} is {old}, not {new}.")
+    given = config.given | given_settings(earlier.training)
+    not_compared = config.declared().keys() - (given & new.settings.keys() & old.settings.keys())
+    for name, (was, now) in old.differences(new).items():
+        if name not in {*varying, *not_compared, "env", "seed", "num_timesteps", "extended_from"}:
+            raise BadInput(
+                f"{earlier.directory} holds a run whose {name} is {was}, not {now}.\n{_ADVICE}"
+            )
 
 
-def continue_saved(request: Request, saved: SavedRun) -> Continuation:
-    """As `train` would go on from it. Raises `BadInput` if it is another run."""
-    theirs = saved_config(saved.settings, str(saved.checkpoint))
-    checkpoint = Checkpoint(saved.checkpoint, theirs, saved.spaces, saved.steps, {}, saved.training)
+def continue_saved(request: Request, run: SavedRun) -> Continuation:
+    """The settings with which `train` would resume `run`. Raises `BadInput` if it would refuse."""
+    config = saved_config(run.settings, str(run.checkpoint))
+    checkpoint = Checkpoint(run.checkpoint, config, run.spaces, run.steps, {}, run.training)
     return continue_run(request, checkpoint)
 
 
-def _continue(request: Request, saved: SavedRun) -> Continuation:
+def _continue_with_own_seed(request: Request, run: SavedRun) -> Continuation:
     try:
-        return continue_saved(request.with_flags(seed=saved.settings.get("seed", 0)), saved)
-    except BadInput as error:
-        raise _another_study(str(error).partition("\n")[0]) from None
-
-
-def _another_study(reason: str) -> BadInput:
-    return BadInput(f"{reason}\nTo compare the values, list both; or give another --log_path.")
+        return continue_saved(request.with_flags(seed=run.settings.get("seed", 0)), run)
+    except BadInput as error:  # its second line is advice for `train`, not for a study
+        raise BadInput(f"{str(error).splitlines()[0]}\n{_ADVICE}") from None

@@ -1,58 +1,61 @@
-"""A child process that runs `train`, once or many times, so that TensorFlow loads only once."""
+"""A child process that runs `train` or `evaluate`. Its other half is agent/cli/child.py."""
 
 import contextlib
-import signal
-from collections.abc import Sequence
+from collections.abc import Mapping
 from multiprocessing import Pipe
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from agent.processes import reap, receive, send, spawn
-from agent.study.jobs import Outcome, output_path
-
-_MODULE = "agent.cli.train_process"
 
 
-class TrainProcess:
-    def __init__(self, card: str | None = None) -> None:
-        """With a `card`, it sees that GPU alone."""
-        self.card = card
+class CommandResult(NamedTuple):
+    status: int  # the exit status; 128 + N after signal N
+    error: str = ""
+    diverged: bool = False
+    peak_memory: int = 0  # in bytes, or 0 if it is unknown
+    report: Any = None  # what `evaluate --json` would print
+
+
+class CommandProcess:
+    """Runs one command after another, so that TensorFlow is loaded only once."""
+
+    def __init__(self, gpu: str | None = None, quick_exit: bool = True) -> None:
+        """The child sees only `gpu`, if given. A `quick_exit` skips Python's slow clean-up."""
+        self.gpu, self.commands_run = gpu, 0
         self.channel, theirs = Pipe()
         with theirs:
-            self._process = spawn(_MODULE, [theirs.fileno()], [theirs.fileno(), card])
-        self.runs, self._signalled = 0, False
+            setup = [theirs.fileno(), gpu, quick_exit]
+            self._process = spawn("agent.cli.child", [theirs.fileno()], setup)
 
-    def train(self, directory: Path, arguments: Sequence[str]) -> None:
-        directory.parent.mkdir(parents=True, exist_ok=True)
-        self.runs, self._signalled = self.runs + 1, False
-        request = {
-            "arguments": [*arguments, f"--log_path={directory}"],
-            "output": str(output_path(directory)),
-        }
-        with contextlib.suppress(OSError):  # if it has died, `outcome` says so
-            send(self.channel, request)
+    def start(self, command: str, flags: Mapping[str, object], output: Path) -> None:
+        """All that the command prints is appended to the file `output`."""
+        output.parent.mkdir(parents=True, exist_ok=True)
+        self.commands_run += 1
+        with contextlib.suppress(OSError):  # if the child has died, `result` reports that
+            send(self.channel, [command, as_arguments(flags), str(output)])
 
-    def outcome(self, wait_seconds: float = 0.0) -> Outcome | None:
-        """Of the latest `train`; None while that goes on."""
+    def result(self, wait_seconds: float = 0.0) -> CommandResult | None:
+        """None while the command is still running."""
         if not self.channel.poll(wait_seconds):
             return None
         try:
-            return Outcome(*receive(self.channel)[0])
+            return CommandResult(*receive(self.channel)[0])
         except (EOFError, OSError):
             code = self._process.wait()
         if code < 0 or code > 128:
             number = abs(code) % 128
-            return Outcome(128 + number, f"it was stopped by signal {number}.")
-        return Outcome(code or 1, "its process ended without a result.")
+            return CommandResult(128 + number, f"it was stopped by signal {number}.")
+        return CommandResult(code or 1, "its process ended without a result.")
 
     def stop(self) -> None:
-        """Have it save and stop. Repeats do not hurry it."""
-        self._signalled = True
-        self._process.send_signal(signal.SIGTERM)
-
-    def can_go_on(self, outcome: Outcome) -> bool:
-        """Not after a failure, nor after a signal that came too late for the run."""
-        return not outcome.error and self._signalled == (outcome.status > 128)
+        """Ask the command to save and stop. Asking again does no harm."""
+        self._process.terminate()
 
     def close(self) -> None:
         self.channel.close()
         reap(self._process, grace_seconds=5)
+
+
+def as_arguments(flags: Mapping[str, object]) -> list[str]:
+    return [f"--{name}={value}" for name, value in flags.items() if value is not None]

@@ -1,4 +1,4 @@
-"""What a run directory has saved, read from a checkpoint's header alone so that it is quick."""
+"""Finding the runs in a folder, and reading how far each has come without loading its weights."""
 
 import os
 import statistics
@@ -10,12 +10,13 @@ from typing import Any
 from agent.errors import BadInput
 from agent.scores.stats import STOP_SCORE_EPISODES
 from agent.storage.checkpoint import FOLDER, list_checkpoints, read_header
+from envs.names import title_of
 from envs.protocol import Spaces
 
 _OF_IDENTITY = ("given", "identity", "origin")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class SavedRun:
     checkpoint: Path
     settings: dict[str, Any]
@@ -23,14 +24,18 @@ class SavedRun:
     steps: int
     budget: int
     last_step: int  # at which the budget counts as spent
-    scores: list[float]  # of the last 100 games
-    opening_score: float | None  # stands for their mean at the start of a run
+    scores: list[float]  # of the last 100 episodes
+    opening_score: float | None  # replaces their mean early in a run, when short episodes dominate
     evaluated_steps: int
-    training: dict[str, Any]  # those of its entries that say how the run may go on
+    training: dict[str, Any]  # only the entries that decide whether the run may resume
 
     @property
     def directory(self) -> Path:
         return self.checkpoint.parent.parent
+
+    @property
+    def game(self) -> str:
+        return title_of(str(self.settings.get("env")))
 
     @property
     def score(self) -> float | None:
@@ -39,10 +44,10 @@ class SavedRun:
         return statistics.fmean(self.scores) if self.scores else None
 
     def has_reached(self, steps: int, stop_score: float | None) -> bool:
-        """Whether `train` would have nothing to do, given that it is to stop at either."""
+        """Whether `train` would have nothing to do, if told to stop at `steps` or `stop_score`."""
         interval = self.settings.get("eval_interval")
         if interval and self.steps // interval > self.evaluated_steps // interval:
-            return False  # a signal cut its evaluation short
+            return False  # a signal interrupted an evaluation, which is still due
         steps = self.last_step if steps == self.budget else steps
         last = self.scores[-STOP_SCORE_EPISODES:]
         if stop_score is not None and len(last) == STOP_SCORE_EPISODES:
@@ -55,7 +60,7 @@ class SavedRun:
 
 
 def read_saved(directory: Path) -> SavedRun | None:
-    """By the newest checkpoint whose header can be read. Checksums are left to `train`."""
+    """Reads the newest checkpoint whose header can be read. Checksums are left to `train`."""
     for path in list_checkpoints(directory / FOLDER):
         try:
             values = read_header(path)
@@ -78,9 +83,14 @@ def read_saved(directory: Path) -> SavedRun | None:
 
 
 def run_directories(folder: Path) -> Iterator[Path]:
-    """`folder` itself if it is one, or else all those below it, in order of name."""
+    """`folder` itself if it is a run directory, or else all those below it, sorted by name."""
     for place, children, _ in os.walk(folder):
         children.sort()
         if FOLDER in children and list_checkpoints(Path(place, FOLDER)):
             children.clear()
             yield Path(place)
+
+
+def output_path(directory: Path) -> Path:
+    """The file that holds what a study's run printed. It lies beside the run directory."""
+    return directory.with_name(f"{directory.name}.log")

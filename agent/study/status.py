@@ -1,32 +1,40 @@
-"""How far runs have come, from their files alone, so that any process can tell."""
+"""How far runs have come, read from their files alone so that any process can ask."""
 
+import contextlib
 import heapq
 import itertools
 import json
 import math
+import os
 import statistics
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
 from pathlib import Path
+from typing import NamedTuple
 
+from agent.display.summaries import count
+from agent.display.terminal import table
 from agent.errors import BadInput
+from agent.storage.atomic import write_atomically
 from agent.storage.locks import is_claimed
-from agent.storage.logs import Reading, read_progress
-from agent.study.folder import PLAN, failure_of
-from agent.study.saved import read_saved, run_directories
+from agent.storage.logs import read_progress
+from agent.study.jobs import Job
+from agent.study.saved import output_path, read_saved, run_directories
 
 STATES = ("running", "failed", "stopped", "waiting", "done")
+PLAN = "sweep.json"
+_FAILED = "The run failed: "
 
 
-@dataclass(frozen=True)
-class RunStatus:
+class RunStatus(NamedTuple):
     directory: Path
     state: str
     steps: int
     total_steps: int
-    score: float | None = None  # the mean of the last 100 games
-    rate: float | None = None  # steps a second, of late
+    label: str = ""  # of its method
+    score: float | None = None  # the mean of the last 100 episodes
+    rate: float | None = None  # recent steps per second
     error: str | None = None
 
     @property
@@ -40,77 +48,130 @@ class RunStatus:
         return self.steps_left / self.rate if self.rate else None
 
 
-def run_status(directory: Path, planned_steps: int = 0, running: bool | None = None) -> RunStatus:
-    """Unless it is given, `running` is whether a process holds the directory's lock."""
+def run_status(
+    directory: Path, planned_steps: int = 0, label: str = "", running: bool | None = None
+) -> RunStatus:
+    """By default, a run counts as `running` if a process holds the lock of its directory."""
     saved, rows = read_saved(directory), read_progress(directory)
-    running = is_claimed(directory) if running is None else running
     steps, score = (saved.steps, saved.score) if saved else (0, None)
-    if running and rows and rows[-1].steps > steps:  # after a crash, such rows are done again
-        steps, score = rows[-1].steps, None if math.isnan(rows[-1].score) else rows[-1].score
     total, error = max(planned_steps, saved.budget if saved else 0), None
-    if running:
+    if is_claimed(directory) if running is None else running:
         state = "running"
+        if rows and rows[-1].steps > steps:  # a stopped run would repeat these unsaved steps
+            steps, score = rows[-1].steps, None if math.isnan(rows[-1].score) else rows[-1].score
     elif saved and saved.has_reached(total, saved.settings.get("stop_score")):
         state = "done"
-    elif error := failure_of(directory):
+    elif error := _recorded_failure(directory):
         state = "failed"
     else:
         state = "stopped" if saved else "waiting"
-    return RunStatus(directory, state, steps, total, score, _rate(rows), error)
+    # The median ignores the slow update after each start, which includes compiling.
+    gaps = ((b.steps - a.steps, b.seconds - a.seconds) for a, b in itertools.pairwise(rows))
+    rates = [gained / seconds for gained, seconds in gaps if gained > 0 and seconds > 0]
+    rate = statistics.median(rates) if rates else None
+    return RunStatus(directory, state, steps, total, label, score, rate, error)
 
 
-def folder_status(folder: Path) -> list[tuple[RunStatus, str]]:
-    """Each run under `folder`, or planned there by a sweep, with the label of its method."""
+def folder_status(folder: Path) -> list[RunStatus]:
+    """Each run under `folder`, and each run that a sweep has planned there."""
     if not folder.is_dir():
         raise BadInput(f"there is no folder {folder}.")
-    planned = dict.fromkeys(run_directories(folder), (0, ""))
-    for place in {folder, *(run.parent for run in planned if run != folder)}:
-        planned |= read_plan(place)
-    if not planned:
+    runs = dict.fromkeys(run_directories(folder), (0, ""))
+    for place in {folder, *(run.parent for run in runs if run != folder)}:
+        runs |= read_plan(place)
+    if not runs:
         raise BadInput(f"there are no runs in {folder}: give a run directory or a folder of them.")
-    return [(run_status(run, steps), label) for run, (steps, label) in sorted(planned.items())]
+    return [run_status(run, *runs[run]) for run in sorted(runs)]
 
 
-def seconds_left(
-    runs: Sequence[tuple[RunStatus, str]], at_once: int, start_up: float = 0.0
-) -> float | None:
-    """For all of them. One that has no rate yet takes that of its method, or of the others."""
-    rates = defaultdict(list)
-    for run, label in runs:
-        if run.rate:
-            rates[label].append(run.rate)
-    typical = {label: statistics.median(values) for label, values in rates.items()}
-    unfinished = [(run, label) for run, label in runs if run.steps_left and run.state != "failed"]
-    if unfinished and not typical:
-        return None
-    fallback = statistics.median(typical.values()) if typical else 0.0
-    unfinished.sort(key=lambda each: each[0].state != "running")
-    durations = (
-        run.steps_left / (run.rate or typical.get(label, fallback))
-        + start_up * (run.state != "running")
-        for run, label in unfinished
+def write_plan(folder: Path, jobs: Sequence[Job]) -> None:
+    """List a sweep's runs, so that `status` knows of those that have not begun."""
+    runs = (
+        json.dumps({"name": job.name, "method": job.label, "steps": job.config.num_timesteps})
+        for job in jobs
     )
-    return finishing_time(list(durations), at_once)
-
-
-def finishing_time(durations: Sequence[float], at_once: int) -> float:
-    """When the last job ends, if each starts as soon as one of `at_once` places is free."""
-    places = [0.0] * max(at_once, 1)
-    for seconds in durations:
-        heapq.heapreplace(places, places[0] + seconds)
-    return max(places)
-
-
-def _rate(rows: Sequence[Reading]) -> float | None:
-    """From differences, since the first update of every start includes compiling."""
-    gaps = ((b.steps - a.steps, b.seconds - a.seconds) for a, b in itertools.pairwise(rows))
-    rates = [steps / seconds for steps, seconds in gaps if steps > 0 and seconds > 0]
-    return statistics.median(rates) if rates else None
+    write_atomically(folder / PLAN, ('{"runs": [\n' + ",\n".join(runs) + "\n]}\n").encode())
 
 
 def read_plan(folder: Path) -> dict[Path, tuple[int, str]]:
+    """The budget and the label of each planned run."""
     try:
         runs = json.loads((folder / PLAN).read_bytes())["runs"]
         return {folder / run["name"]: (int(run["steps"]), str(run["method"])) for run in runs}
     except (OSError, ValueError, LookupError, TypeError):
         return {}
+
+
+def record_failure(directory: Path, reason: str) -> None:
+    """End the run's output with the whole reason, and then with one line for `status`."""
+    text = f"error: {reason}\n\n{_FAILED}{' '.join(reason.split())[:500]}\n"
+    with contextlib.suppress(OSError), output_path(directory).open("ab") as output:
+        output.write(text.encode(errors="backslashreplace"))
+
+
+def _recorded_failure(directory: Path) -> str | None:
+    try:
+        with output_path(directory).open("rb") as output:
+            output.seek(max(0, output.seek(0, os.SEEK_END) - 4096))
+            last = output.read().decode(errors="replace").strip().rpartition("\n")[2]
+    except (OSError, ValueError):
+        return None
+    return last.removeprefix(_FAILED) if last.startswith(_FAILED) else None
+
+
+def seconds_left(runs: Sequence[RunStatus], at_once: int) -> float | None:
+    """Until all the runs end. A run with no rate yet takes its method's, or else the others'."""
+    rates = defaultdict(list)
+    for run in runs:
+        if run.rate:
+            rates[run.label].append(run.rate)
+    if not rates:
+        return None
+    typical = {label: statistics.median(values) for label, values in rates.items()}
+    fallback = statistics.median(typical.values())
+    durations = [
+        run.steps_left / (run.rate or typical.get(run.label, fallback))
+        for run in sorted(runs, key=lambda run: run.state != "running")
+        if run.state != "failed"
+    ]
+    return finishing_time(durations, at_once)
+
+
+def finishing_time(durations: Sequence[float], at_once: int) -> float:
+    """When the last job ends, if each starts as soon as one of `at_once` places is free."""
+    places = [0.0] * at_once
+    for seconds in durations:
+        heapq.heapreplace(places, places[0] + seconds)
+    return max(places)
+
+
+def status_table(runs: Mapping[str, RunStatus]) -> list[str]:
+    rows = [
+        (
+            printable(name),
+            run.state,
+            f"{min(run.steps, run.total_steps):,}/{run.total_steps:,}",
+            "-" if run.score is None else f"{run.score:z,.1f}",
+            f"{run.rate:,.0f}" if run.rate else "-",
+            duration(run.seconds_left) if run.seconds_left else "-",
+        )
+        for name, run in runs.items()
+    ]
+    return table([("run", "state", "steps", "score", "steps/s", "time left"), *rows], left=2)
+
+
+def totals(runs: Sequence[RunStatus], at_once: int) -> str:
+    """The line under the table. It gives the time left only if `at_once` is above 0."""
+    states = Counter(run.state for run in runs)
+    parts = ", ".join(f"{states[state]:,} {state}" for state in STATES if states[state])
+    seconds = at_once and seconds_left(runs, at_once)
+    left = f"; about {duration(seconds)} left" if seconds else ""
+    return f"{count(len(runs), 'run')}: {parts}{left}"
+
+
+def duration(seconds: float) -> str:
+    return str(timedelta(seconds=round(min(seconds, 1e13))))
+
+
+def printable(text: str) -> str:
+    return "".join(letter if letter.isprintable() else "?" for letter in text)

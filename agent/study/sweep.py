@@ -1,63 +1,96 @@
-"""Training a list of jobs to their end, while showing how each stands."""
+"""Training a list of jobs to their end, while showing their progress."""
 
 import contextlib
-import dataclasses
-import statistics
+import os
+import shutil
+import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
 
 from agent.display.terminal import say
+from agent.errors import BadInput
 from agent.messages import warn
 from agent.signals import StopSignals
-from agent.study.display import LiveLines, running_table, totals
-from agent.study.folder import record_failure, trim_checkpoints
-from agent.study.jobs import Job, Outcome, Runner
+from agent.storage.checkpoint import FOLDER, list_checkpoints
+from agent.storage.directory import RunDirectory
+from agent.study.jobs import Job, Runner
+from agent.study.process import CommandResult
 from agent.study.saved import read_saved
-from agent.study.status import RunStatus, run_status, seconds_left
+from agent.study.status import RunStatus, record_failure, run_status, status_table, totals
 
-
-def is_done(job: Job) -> bool:
-    """Whether it has come as far as this sweep takes it."""
-    saved = read_saved(job.directory)
-    return saved is not None and saved.has_reached(job.config.last_step, job.config.stop_score)
-
-
-def pauses(job: Job) -> bool:
-    return job.config.last_step < job.config.num_timesteps
+LABEL = "method.txt"
+_TERMINAL_SECONDS, _PLAIN_SECONDS = 1.0, 10.0  # between displays of the progress
+_MOST_PLAIN_ROWS = 16
 
 
 def run_sweep(jobs: Sequence[Job], runner: Runner, signals: StopSignals) -> list[Job]:
-    """Returns those that failed. On a stop signal the running ones save, and no more start."""
-    progress, failed = _Progress(jobs, runner), []
-    for job in progress.unfinished:
-        runner.submit(job)
-    with signals.deferred(), contextlib.closing(LiveLines()) as display:
+    """Train the jobs that are not done yet, and return those that failed."""
+    statuses = {job: _status(job, "done" if job.is_done() else "waiting") for job in jobs}
+    runner.waiting.extend(job for job in jobs if statuses[job].state == "waiting")
+
+    def on_end(job: Job, result: CommandResult) -> None:
+        if not result.status or (signals.received and job.is_done()):
+            statuses[job] = _status(job, "done")
+            _conclude(job)
+        elif not signals.received:
+            statuses[job] = _status(job, "failed")
+            report_failure(job, result)
+
+    def summary(running: dict[Job, RunStatus]) -> str:
+        return totals(list((statuses | running).values()), runner.capacity)
+
+    run_queue(runner, signals, on_end, summary)
+    return [job for job in jobs if statuses[job].state == "failed"]
+
+
+def run_queue(
+    runner: Runner,
+    signals: StopSignals,
+    on_end: Callable[[Job, CommandResult], None],
+    summary: Callable[[dict[Job, RunStatus]], str],
+) -> None:
+    """Poll `runner` until it has no jobs left, showing the running jobs above their `summary`.
+
+    `on_end` may queue more jobs. After a stop signal the running jobs save, and no more start.
+    """
+    on_terminal = sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+    live = Live(console=Console(file=sys.stdout), auto_refresh=False, transient=True)
+    shown_at = time.monotonic()
+    with signals.deferred(), live if on_terminal else contextlib.nullcontext():
         while runner.busy:
             if signals.received:
                 runner.stop()
-            for job, outcome in runner.poll():
-                if not outcome.status or (signals.received and is_done(job)):
-                    _conclude(job)
-                elif not signals.received:
-                    failed.append(job)
-                    report_failure(job, outcome)
-                progress.note_end(job, outcome)
-            progress.note_starts()
-            display.update(progress.lines)
-    return failed
+            for job, result in runner.poll():
+                on_end(job, result)
+            if time.monotonic() - shown_at < (_TERMINAL_SECONDS if on_terminal else _PLAIN_SECONDS):
+                continue
+            running = {job: _status(job, "running") for job in runner.running}
+            rows = max(shutil.get_terminal_size().lines - 4, 1) if on_terminal else _MOST_PLAIN_ROWS
+            lines = status_table({job.name: running[job] for job in list(running)[:rows]})
+            text = "\n".join([*lines, summary(running)])
+            if on_terminal:
+                live.update(Text(text), refresh=True)
+            else:
+                print(text, flush=True)
+            shown_at = time.monotonic()
 
 
-def report_failure(job: Job, outcome: Outcome) -> str:
-    reason = outcome.error or f"it was stopped by signal {outcome.status % 128}."
+def _status(job: Job, state: str) -> RunStatus:
+    """The steps are counted towards --stop_after, if that comes before the budget."""
+    status = run_status(job.directory, label=job.label, running=state == "running")
+    return status._replace(state=state, total_steps=job.config.last_step)
+
+
+def report_failure(job: Job, result: CommandResult) -> str:
+    reason = result.error or f"it was stopped by signal {result.status % 128}."
     record_failure(job.directory, reason)
     warn(f"{job.name} failed: {reason}")
     return reason
-
-
-def job_status(job: Job, running: bool) -> RunStatus:
-    """Counted towards the step at which this invocation stops."""
-    status = run_status(job.directory, running=running)
-    return dataclasses.replace(status, total_steps=job.config.last_step)
 
 
 def _conclude(job: Job) -> None:
@@ -65,43 +98,28 @@ def _conclude(job: Job) -> None:
     if saved and saved.finished:
         trim_checkpoints(job.directory, job.config.allow_unlocked)
     else:
-        ending = "paused" if is_done(job) else "stopped by a callback"
+        ending = "paused" if job.is_done() else "stopped by a callback"
     score = f", score {saved.score:,.1f}" if saved and saved.score is not None else ""
     say(f"{job.name}: {ending}{score}")
 
 
-class _Progress:
-    """Only the running jobs' files are read again, so a long sweep costs no more to show."""
-
-    def __init__(self, jobs: Sequence[Job], runner: Runner) -> None:
-        self._runner = runner
-        self.unfinished = [job for job in jobs if not is_done(job)]
-        self._statuses = {job: _in_state(job, "done") for job in jobs}
-        for job in self.unfinished:
-            self._statuses[job] = dataclasses.replace(self._statuses[job], state="waiting")
-        self._started: dict[Job, float] = {}
-        self._start_ups: list[float] = []  # the seconds of each job that were not its steps'
-
-    def note_starts(self) -> None:
-        for job in self._runner.running:
-            self._started.setdefault(job, time.monotonic())
-
-    def note_end(self, job: Job, outcome: Outcome) -> None:
-        before = self._statuses[job]
-        after = self._statuses[job] = _in_state(job, "failed" if outcome.status else "done")
-        if job in self._started and after.rate and not outcome.status:
-            training = (after.steps - before.steps) / after.rate
-            self._start_ups.append(max(time.monotonic() - self._started[job] - training, 0.0))
-
-    def lines(self) -> list[str]:
-        running = {job: job_status(job, running=True) for job in self._runner.running}
-        statuses = self._statuses | running
-        start_up = statistics.median(self._start_ups or [0.0])
-        labelled = [(status, job.label) for job, status in statuses.items()]
-        left = seconds_left(labelled, self._runner.capacity, start_up)
-        rows = running_table((job.name, status) for job, status in running.items())
-        return [*rows, totals(list(statuses.values()), left)]
+def write_labels(labels: Mapping[Path, str]) -> None:
+    """Write each run's method.txt, which gives its name in `plot` and `report`."""
+    for directory, label in labels.items():
+        path, content = directory / LABEL, f"{label}\n".encode()
+        if not path.is_file() or path.read_bytes() != content:
+            directory.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
 
 
-def _in_state(job: Job, state: str) -> RunStatus:
-    return dataclasses.replace(job_status(job, running=False), state=state)
+def trim_checkpoints(directory: Path, allow_unlocked: bool = False) -> None:
+    """Keep only the last checkpoint, from which the run can be extended, and the best agent."""
+    folder = directory / FOLDER
+    if len(list_checkpoints(folder)) < 2:
+        return
+    run = RunDirectory(directory, warn, allow_unlocked)
+    with contextlib.closing(run), contextlib.suppress(BadInput):
+        last = run.open()  # takes the lock, and verifies the checkpoint that is to stay
+        if last and last.path == list_checkpoints(folder)[0]:
+            run.set_best_aside(last)
+            run.prune(keep=1)

@@ -7,7 +7,7 @@ from agent import api
 from agent.storage.checkpoint import Checkpoint, choose_checkpoint, list_checkpoints
 from agent.storage.locks import claim
 from agent.storage.logs import steps_logged
-from agent.study.folder import trim_checkpoints
+from agent.study.sweep import trim_checkpoints
 from tests.helpers import (
     command,
     command_here,

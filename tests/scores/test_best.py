@@ -13,7 +13,7 @@ from agent.signals import StopSignals
 from agent.storage.checkpoint import Checkpoint, choose_checkpoint, list_checkpoints
 from agent.storage.container import read_tree
 from agent.storage.directory import RunDirectory
-from agent.study.folder import trim_checkpoints
+from agent.study.sweep import trim_checkpoints
 from agent.training.loop import TrainingLoop
 from agent.training.records import Records
 from agent.training.run import Run

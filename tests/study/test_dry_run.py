@@ -1,30 +1,28 @@
 import pytest
 
-from agent.study import measurement
-from agent.study.dry_run import peak_disk
-from agent.study.measurement import Cost, kind_of, measure
+from agent.study import dry_run
+from agent.study.dry_run import Measurement, measure, peak_disk
 from tests.helpers import command_here
 from tests.study.studies import TINY_LINE, plan, tiny_run
 
-COST = Cost(10, 1000, 5, 500, 10**9, 1000, 300, 0.5, 100, 80)
+COST = Measurement(10, rate=500, peak_memory=10**9, checkpoint_size=1000, log_size_per_step=0.5)
 
 
 @pytest.fixture(autouse=True)
 def _briefly(monkeypatch):
-    monkeypatch.setattr(measurement, "_MOST_SECONDS", 0.2)
+    monkeypatch.setattr(dry_run, "_MOST_SECONDS", 0.2)
 
 
-def test_a_runs_time_is_its_start_the_measured_steps_and_the_rest_at_their_rate():
-    assert COST.seconds(500) == 12.5
-    assert COST.seconds(11_000) == 35
-    assert COST.compiling == 3
+def test_a_runs_time_is_its_start_up_and_its_remaining_steps_at_the_measured_rate(tmp_path):
+    (job,) = plan(f"{TINY_LINE} --num_timesteps 11_000", tmp_path).jobs
+    assert COST.seconds(job) == 32
 
 
 @pytest.mark.parametrize(
     ("flags", "steps_on_disk"),
     [
         ("", 200_000 + 3 * 30_000),
-        ("--save_interval 10", 200_000 + 3 * 800),
+        ("--save_seconds 2", 200_000 + 3 * 1000),
         ("--save_seconds 9000", 540_000),
         ("--seed 0,1", 2 * 200_000 + 3 * 30_000),
     ],
@@ -33,22 +31,21 @@ def test_the_disk_holds_the_replay_of_every_checkpoint(flags, steps_on_disk, tmp
     jobs = plan(f"--env Pong --preset best {flags}", tmp_path).jobs
     a_step = 42 * 42 * 3 + 11
     disk = peak_disk(jobs, dict.fromkeys(jobs, COST), at_once=1)
-    assert disk == pytest.approx(steps_on_disk * a_step, rel=0.001)
+    assert disk == pytest.approx(steps_on_disk * a_step, rel=0.01)  # the rest is the best agent
 
 
-def test_each_kind_of_run_is_measured_once_and_the_rest_take_the_nearest(tmp_path, monkeypatch):
-    line = "--env CartPole-v1 --alg a2c,ppo --lr 0.1,0.2 --seed 0,1 --nsteps 4,8,16"
-    jobs, probed = plan(line, tmp_path).jobs, []
-    assert len({kind_of(job) for job in jobs}) == 6
+def test_each_kind_of_run_is_measured_on_a_machine_as_busy_as_the_studys(tmp_path, monkeypatch):
+    line = "--env Pong,Qbert --lr 0.1,0.2 --seed 0,1 --nsteps 4,8,16"
+    jobs, groups = plan(line, tmp_path).jobs, []
 
-    def run_probes(probes, *_):
-        probed.extend(probes)
-        return [COST._replace(rate={"a2c": 1, "ppo": 2}[job.config.alg]) for job in probes]
+    def train_samples(samples, _):
+        groups.append([job.config.nsteps for job in samples])
+        return [COST._replace(rate=job.config.nsteps) for job in samples]
 
-    monkeypatch.setattr(measurement, "_run_probes", run_probes)
-    costs, measured, kinds = measure(jobs, 2, None)
-    assert (len({kind_of(job) for job in probed}), measured, kinds) == (4, 4, 6)
-    assert {(job.config.alg, costs[job].rate) for job in jobs} == {("a2c", 1), ("ppo", 2)}
+    monkeypatch.setattr(dry_run, "_train_samples", train_samples)
+    measured = measure(jobs, 2, None)
+    assert groups == [[4, 8], [16, 4]]
+    assert all(measured[job].rate == job.config.nsteps for job in jobs)
 
 
 def test_a_dry_run_lists_what_is_left_and_writes_nothing(tmp_path):

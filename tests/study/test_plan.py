@@ -3,12 +3,11 @@ import shutil
 
 import pytest
 
-from agent.cli.studies import FLAGS, parse_study
+from agent.cli.studies import FLAGS, open_runner, parse_study
 from agent.config import resolve
 from agent.errors import BadInput
-from agent.study import local_runner
+from agent.study import jobs as job_queue
 from agent.study.plan import plan_study
-from agent.study.runners import open_runner
 from envs.scores import game_sets, reference_scores
 from tests.study.studies import TINY_LINE, names, plan, tiny_run
 
@@ -141,26 +140,25 @@ def test_a_job_of_an_array_plans_its_own_run_alone(tmp_path):
 def test_runs_side_by_side_take_a_gpu_only_if_given_and_then_one_each(tmp_path, monkeypatch):
     started = []
 
-    class Process(local_runner.TrainProcess):
-        def __init__(self, card):
-            self.card, self.channel = card, None
+    class Process(job_queue.CommandProcess):
+        def __init__(self, gpu):
+            self.gpu, self.channel = gpu, None
 
-        def train(self, directory, arguments):
-            started.append((self.card, [word for word in arguments if "device" in word]))
+        def start(self, command, flags, output):
+            started.append((self.gpu, flags["device"]))
 
-        def outcome(self):
+        def result(self):
             return None
 
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5,6")
-    monkeypatch.setattr(local_runner, "TrainProcess", Process)
-    monkeypatch.setattr(local_runner, "wait", lambda *_: None)
+    monkeypatch.setattr(job_queue, "CommandProcess", Process)
+    monkeypatch.setattr(job_queue, "wait", lambda *_: None)
     for flags in ("--seed 0,1", "--seed 0-7 --device gpu"):
         jobs = plan(f"--env CartPole-v1 {flags}", tmp_path).jobs
-        runner = open_runner(jobs, None if "gpu" in flags else 2, None)
-        for job in jobs:
-            runner.submit(job)
+        runner = open_runner(jobs, {} if "gpu" in flags else {"jobs": 2})
+        runner.waiting.extend(jobs)
         runner.poll()
-    assert started == [(None, ["--device=cpu"])] * 2 + [(c, ["--device=gpu"]) for c in "356"]
+    assert started == [(None, "cpu")] * 2 + [(gpu, "gpu") for gpu in "356"]
 
 
 def test_a_value_that_becomes_a_list_keeps_its_run(earlier_sweep):
@@ -197,8 +195,8 @@ def test_new_seeds_take_the_settings_that_their_methods_runs_keep(
 def test_fewer_runs_go_at_a_time_when_memory_is_short(tmp_path, monkeypatch, capsys):
     (job,) = plan("--env CartPole-v1", tmp_path).jobs
     jobs = [dataclasses.replace(job) for _ in range(8)]
-    monkeypatch.setattr(local_runner, "usable_memory", lambda: int(3.5 * job.memory))
-    assert local_runner.fit_to_memory(jobs, 3) == 3
+    monkeypatch.setattr(job_queue, "usable_memory", lambda: int(3.5 * job.memory))
+    assert job_queue.local_capacity(jobs, 3) == 3
     assert not capsys.readouterr().err
-    assert local_runner.fit_to_memory(jobs, 8) == 3
+    assert job_queue.local_capacity(jobs, 8) == 3
     assert "so they go 3 at a time" in capsys.readouterr().err

@@ -6,8 +6,14 @@ from pathlib import Path
 import pytest
 
 from agent.cli.main import main
-from agent.study.folder import record_failure, write_plan
-from agent.study.status import RunStatus, finishing_time, run_status, seconds_left
+from agent.study.status import (
+    RunStatus,
+    finishing_time,
+    record_failure,
+    run_status,
+    seconds_left,
+    write_plan,
+)
 from tests.helpers import latest, rows, snapshot
 from tests.study.studies import TINY_LINE, plan, tiny_run
 
@@ -56,12 +62,12 @@ def test_start_up_does_not_count_in_the_rate(paused, tmp_path):
 
 def test_the_time_left_of_a_resumed_sweep_counts_only_what_is_left():
     def run(state, steps, rate, label):
-        return RunStatus(Path(), state, steps, 1000, rate=rate), label
+        return RunStatus(Path(), state, steps, 1000, label, rate=rate)
 
     runs = [run("done", 1000, 10, "slow")] * 50 + [run("failed", 0, None, "slow")]
     runs += [run("waiting", 0, None, "slow"), run("running", 500, 100, "quick")]
     assert seconds_left(runs, at_once=1) == 105
-    assert seconds_left(runs, at_once=2, start_up=7) == 107
+    assert seconds_left(runs, at_once=2) == 100
     assert seconds_left([run("running", 0, None, "new")], at_once=1) is None
     assert finishing_time([3, 1, 1, 5], at_once=2) == 7
 

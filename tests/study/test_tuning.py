@@ -8,9 +8,9 @@ from agent.api import Callback
 from agent.config.learners import settings_for
 from agent.config.resolve import resolve
 from agent.errors import BadInput
-from agent.study.tuning.ranges import Range, parse_ranges
-from agent.study.tuning.scoring import compare, mean_score, scale_for
-from agent.study.tuning.search import Search
+from agent.study.tuning_problem import Range, parse_ranges
+from agent.study.tuning_scores import compare, final_score, mean_score, scale_for
+from agent.study.tuning_search import Search
 from agent.training.starting import read_request
 from tests.helpers import command_here, finish, start, wait_for
 from tests.study.studies import TINY_LINE, tiny_run
@@ -80,13 +80,12 @@ def test_games_count_by_their_normalised_scores():
 
 
 def test_luck_is_not_reported_as_a_gain():
-    start = {1: 10.0, 2: 20.0, 3: 30.0}
-    lucky = compare(start, {1: 40.0, 2: 15.0, 3: 35.0})
-    assert (lucky.start, lucky.tuned) == (20, 30)
-    assert lucky.gain == pytest.approx((-34.783, 54.783), abs=1e-3)  # 10 +- 4.3027 x 10.408
-    assert "do not show" in lucky.verdict
-    assert compare(start, {1: 20.0, 2: 31.0, 3: 39.0}).verdict.endswith("are better")
-    assert compare(start, {1: 0.0, 2: 11.0, 3: 19.0}).verdict.endswith("are worse")
+    start = [10.0, 20.0, 30.0]
+    *interval, verdict = compare(start, [40.0, 15.0, 35.0])
+    assert interval == pytest.approx([-34.783, 54.783], abs=1e-3)  # 10 +- 4.3027 x 10.408
+    assert "do not show" in verdict
+    assert compare(start, [20.0, 31.0, 39.0])[2].endswith("are better")
+    assert compare(start, [0.0, 11.0, 19.0])[2].endswith("are worse")
 
 
 def test_a_search_goes_on_from_its_file_and_prunes_by_what_it_knew(tmp_path):
@@ -175,3 +174,14 @@ def test_a_trial_gains_nothing_by_stalling(tmp_path):
         config, _ = resolve({"env": "DoubleDunk", "alg": "ars", "max_frames": cap})
         job = SimpleNamespace(directory=run, config=config)
         assert mean_score([job], scale_for(["double_dunk"])) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("cap", "mean", "stalls", "expected"),
+    [(108_000, 0, 10, -18.6), (108_000, 0, 5, -9.3), (108_000, -20, 5, -20), (40, 0, 10, 0)],
+)
+def test_the_final_check_gains_nothing_by_stalling(cap, mean, stalls, expected, tmp_path):
+    (tmp_path / "evaluations.csv").write_text(f"eval_mean,eval_capped\n{mean},{stalls}\n")
+    config, _ = resolve({"env": "DoubleDunk", "alg": "ars", "max_frames": cap})
+    job = SimpleNamespace(directory=tmp_path, config=config)
+    assert final_score(job) == pytest.approx(expected)

@@ -1,1 +1,1 @@
-"""Playing games on the actors of a Ray cluster."""
+"""Stepping a run's environments on the actors of a Ray cluster."""

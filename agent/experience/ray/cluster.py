@@ -1,40 +1,44 @@
-"""What a cluster must be like before it is used, and the actor that holds a player."""
+"""Checking a Ray cluster and connecting to it. This is the only module that imports Ray."""
 
 import contextlib
 import functools
 import hashlib
 import importlib.util
 import json
+import logging
 import os
+import queue
 import secrets
+import signal
 import socket
-from collections.abc import Callable, Iterator
+import threading
+from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from agent.errors import BadInput, NotFinite, WorkerFailure, error_report
-from agent.processes import set_variables
+from agent.errors import BadInput
+from agent.processes import STOP_SIGNALS, set_variables, with_variables
 
 LOCAL = "local"
 PROBE_SECONDS, CONNECT_SECONDS, START_SECONDS = 10, 60, 120
 _PROXIES = "ATARI_AGENT_PROXIES"
-_TOKEN = secrets.token_hex(32)  # Ray remembers a process's first
+_TOKEN = secrets.token_hex(32)  # one per process, because Ray remembers the first that it sees
 _ROOT = Path(__file__).parents[3]
 _LIBRARIES = ("ale-py", "gymnasium", "numpy", "tensorflow")
 
 
 def private_cluster_variables() -> dict[str, str]:
-    """The environment of a Ray that no other machine or user can reach."""
+    """Environment variables for a local Ray that no other machine or user can reach."""
     return {
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name: listen on loopback alone
         "RAY_USAGE_STATS_ENABLED": "0",
-        # Even so, Ray would report that it is off, and ask the clouds' metadata services where it
-        # runs. With an address and a proxy that are not valid, neither request can be made.
+        # Ray would still report that its statistics are off, and ask the clouds' metadata services
+        # where it runs. An invalid address and an invalid proxy prevent both requests.
         "RAY_USAGE_STATS_REPORT_URL": "off:",
         "http_proxy": "off://",
         "no_proxy": "127.0.0.1,localhost",
-        "RAY_worker_niceness": "0",  # at Ray's 15, any other busy process starves the actors
+        "RAY_worker_niceness": "0",  # at Ray's default of 15, busy processes starve the actors
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or _TOKEN,
         _PROXIES: json.dumps({name: os.environ.get(name) for name in ("http_proxy", "no_proxy")}),
@@ -42,12 +46,12 @@ def private_cluster_variables() -> dict[str, str]:
 
 
 def restore_proxies() -> None:
-    """In an actor: a user's code and a tracker get the user's own."""
+    """In an actor, put the user's proxy variables back, for trackers and the user's own code."""
     set_variables(json.loads(os.environ.get(_PROXIES, "{}")))
 
 
 def check_cluster(address: str) -> None:
-    """The mistakes that can be found without waiting for Ray."""
+    """Refuse the mistakes that can be found without waiting for Ray to start."""
     if not importlib.util.find_spec("ray"):
         raise BadInput(
             '--ray_address needs the extra `ray`: pip install ".[ray]", or pip install ray'
@@ -65,8 +69,8 @@ def check_cluster(address: str) -> None:
 
 
 @functools.cache
-def build_identity() -> dict[str, str]:
-    """All that must be the same on every node for results to be: our code, and its libraries."""
+def installed_versions() -> dict[str, str]:
+    """A checksum of our code, and our libraries' versions. Equal results need equal versions."""
     digest = hashlib.sha256()
     for path in sorted(
         path for package in ("agent", "envs") for path in (_ROOT / package).rglob("*.py")
@@ -83,8 +87,8 @@ def _version(library: str) -> str:
         return "under another name"  # such as tensorflow-cpu
 
 
-def check_identity(theirs: dict[str, str], ours: dict[str, str] | None = None) -> None:
-    for name, version in (ours or build_identity()).items():
+def check_versions(theirs: dict[str, str], ours: dict[str, str]) -> None:
+    for name, version in ours.items():
         if theirs.get(name) != version:
             raise BadInput(
                 f"a Ray node has {name} {theirs.get(name)}, and the training process {version}. "
@@ -92,40 +96,59 @@ def check_identity(theirs: dict[str, str], ours: dict[str, str] | None = None) -
             )
 
 
-class PlayerActor:
-    """Runs as a Ray actor."""
+@contextlib.contextmanager
+def connection(address: str, cpus: int) -> Iterator[Any]:
+    """Yields the module `ray`, connected. Our variables are set only while Ray starts."""
+    variables = private_cluster_variables() if address == LOCAL else {}
+    # By default, Ray's C++ code prints every retry.
+    variables["RAY_BACKEND_LOG_LEVEL"] = os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal")
+    with contextlib.ExitStack() as connected:
+        with with_variables(variables):
+            import ray
 
-    def __init__(self) -> None:
-        restore_proxies()
-        self._steps = 0
-
-    def identity(self) -> dict[str, str]:
-        return build_identity()
-
-    def create_player(
-        self, wanted: dict[str, str], make_player: Callable[..., Any], *arguments: Any
-    ) -> None:
-        check_identity(build_identity(), wanted)  # a replacement may be on a node that came later
-        with _reporting_errors():
-            self._player = make_player(*arguments, self._count_step)
-
-    def _count_step(self) -> None:
-        self._steps += 1
-
-    def progress(self) -> int:
-        return self._steps
-
-    def call(self, method: str, *arguments: Any) -> Any:
-        with _reporting_errors():
-            return getattr(self._player, method)(*arguments)
+            connected.enter_context(_joined(ray, address, cpus))
+        yield ray
 
 
 @contextlib.contextmanager
-def _reporting_errors() -> Iterator[None]:
-    """Only here can a user's frames be told from ours, so the traceback travels as text."""
+def _joined(ray: Any, address: str, cpus: int) -> Iterator[None]:
+    """Connect on another thread, so that we can give up: `ray.init` can retry for minutes."""
+    options: dict[str, Any] = {"logging_level": logging.CRITICAL, "log_to_driver": False}
+    if address == LOCAL:
+        options |= {"num_cpus": cpus, "include_dashboard": False, "_node_ip_address": "127.0.0.1"}
+    outcome: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
+    finished = threading.Event()
+
+    def hold() -> None:
+        # Ray's processes inherit the blocked signals, so they survive Ctrl-C while the run saves.
+        signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+        try:
+            ray.init(address, **options)
+        except BaseException as error:
+            outcome.put(error)
+            return
+        outcome.put(None)
+        finished.wait()  # Linux ties the life of Ray's processes to the thread that started them
+        ray.shutdown()
+
+    thread = threading.Thread(target=hold, name="ray", daemon=True)
+    thread.start()
+    try:
+        problem = outcome.get(timeout=CONNECT_SECONDS)
+    except queue.Empty:
+        problem = TimeoutError(f"no answer in {CONNECT_SECONDS} s")
+    for number in STOP_SIGNALS:  # Ray's C++ has put a handler of its own in place of Python's
+        signal.signal(number, signal.getsignal(number))
+    if problem:
+        finished.set()
+        raise BadInput(f"cannot join Ray at {address}: {' '.join(str(problem).split())[:300]}")
     try:
         yield
-    except NotFinite:
-        raise
-    except Exception as error:
-        raise WorkerFailure(error_report(error)) from None
+    finally:
+        finished.set()
+        thread.join(CONNECT_SECONDS)
+
+
+def last_line(error: BaseException) -> str:
+    """Ray's errors are long, and their last line gives the cause."""
+    return str(error).strip().splitlines()[-1][:200]

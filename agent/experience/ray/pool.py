@@ -1,93 +1,72 @@
-"""Actors on a Ray cluster, any of which may be lost. The only module that imports Ray."""
+"""A pool of Ray actors. If an actor is lost, another does its job again."""
 
 import contextlib
-import logging
-import os
-import queue
-import signal
-import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from agent.errors import BadInput, NotFinite, WorkerFailure
+from agent.errors import BadInput, NotFinite, WorkerFailure, error_report
 from agent.experience.ray.cluster import (
-    CONNECT_SECONDS,
-    LOCAL,
     START_SECONDS,
-    PlayerActor,
-    build_identity,
-    check_identity,
-    private_cluster_variables,
+    check_versions,
+    connection,
+    installed_versions,
+    last_line,
+    restore_proxies,
 )
-from agent.processes import STOP_SIGNALS, with_variables
 
-MAX_LOSSES_A_JOB = 3
+MAX_LOSSES_PER_JOB = 3
 _POLL_SECONDS = 0.25
 
 
+class PlayerActor:
+    """Runs on the cluster, and holds a player: the object whose methods do the jobs."""
+
+    def __init__(self) -> None:
+        restore_proxies()
+        self._steps = 0
+
+    def versions(self) -> dict[str, str]:
+        return installed_versions()
+
+    def create_player(
+        self, wanted: dict[str, str], make_player: Callable[..., Any], *arguments: Any
+    ) -> None:
+        check_versions(installed_versions(), wanted)  # a replacement may be on a new node
+        with _reporting_errors():
+            self._player = make_player(*arguments, self._count_step)
+
+    def _count_step(self) -> None:
+        self._steps += 1
+
+    def progress(self) -> int:
+        return self._steps
+
+    def call(self, method: str, *arguments: Any) -> Any:
+        with _reporting_errors():
+            return getattr(self._player, method)(*arguments)
+
+
 @contextlib.contextmanager
-def connection(address: str, cpus: int) -> Iterator[Any]:
-    """Gives the module `ray`. The variables that it reads as it starts are set only until then."""
-    variables = private_cluster_variables() if address == LOCAL else {}
-    # Its C++ reports every retry.
-    variables["RAY_BACKEND_LOG_LEVEL"] = os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal")
-    with contextlib.ExitStack() as connected:
-        with with_variables(variables):
-            import ray
-
-            connected.enter_context(_joined(ray, address, cpus))
-        yield ray
-
-
-@contextlib.contextmanager
-def _joined(ray: Any, address: str, cpus: int) -> Iterator[None]:
-    """On a thread of its own: `ray.init` can retry for minutes."""
-    options: dict[str, Any] = {"logging_level": logging.CRITICAL, "log_to_driver": False}
-    if address == LOCAL:
-        options |= {"num_cpus": cpus, "include_dashboard": False, "_node_ip_address": "127.0.0.1"}
-    outcome: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
-    finished = threading.Event()
-
-    def hold() -> None:
-        # Ray's processes inherit this, so a signal to the whole group leaves time to save.
-        signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
-        try:
-            ray.init(address, **options)
-        except BaseException as error:
-            outcome.put(error)
-            return
-        outcome.put(None)
-        finished.wait()  # Linux ties the life of Ray's processes to the thread that started them
-        ray.shutdown()
-
-    thread = threading.Thread(target=hold, name="ray", daemon=True)
-    thread.start()
-    try:
-        problem = outcome.get(timeout=CONNECT_SECONDS)
-    except queue.Empty:
-        problem = TimeoutError(f"no answer in {CONNECT_SECONDS} s")
-    for number in STOP_SIGNALS:  # Ray's C++ has put a handler of its own in place of Python's
-        signal.signal(number, signal.getsignal(number))
-    if problem:
-        finished.set()
-        raise BadInput(f"cannot join Ray at {address}: {' '.join(str(problem).split())[:300]}")
+def _reporting_errors() -> Iterator[None]:
+    """Send an error as text: only the actor can pick the user's own lines out of a traceback."""
     try:
         yield
-    finally:
-        finished.set()
-        thread.join(CONNECT_SECONDS)
+    except NotFinite:
+        raise
+    except Exception as error:
+        raise WorkerFailure(error_report(error)) from None
 
 
 @dataclass(eq=False)
 class _Actor:
     handle: Any
-    waiting_for: Any  # its start, or its job's result; None if it is idle
+    waiting_for: Any  # the call that starts it or does its job; None if it is idle
     started: bool = False
     job: int = -1
-    silent_seconds: float = 0.0  # of our waiting, since it was last known to be at work
+    silent_seconds: float = 0.0  # how long we have waited since it last made progress
     progress_query: Any = None
     progress: int = -1
 
@@ -103,7 +82,7 @@ class RayPool:
         self._owners: dict[int, _Actor] = {}
 
     def share(self, value: Any) -> Any:
-        """Put it in the object store once. As an argument of a job, it arrives as the value."""
+        """Upload `value` once. A job that is given the returned reference receives the value."""
         return self._ray.put(value)
 
     def start(self, count: int, make_player: Callable[..., Any], *arguments: Any) -> None:
@@ -115,8 +94,8 @@ class RayPool:
         self._actor_class = self._ray.remote(num_cpus=1, max_concurrency=2)(PlayerActor)
         self._player_arguments = (make_player, *arguments)
         handles = [self._new_handle() for _ in range(count)]
-        for identity in self._at_start([handle.identity.remote() for handle in handles]):
-            check_identity(identity)
+        for versions in self._at_start([handle.versions.remote() for handle in handles]):
+            check_versions(versions, installed_versions())
         self._actors = [_Actor(handle, None, started=True) for handle in handles]
         self._at_start([self._create_player(handle) for handle in handles])
 
@@ -124,7 +103,7 @@ class RayPool:
         return self._actor_class.options(scheduling_strategy="SPREAD").remote()
 
     def _create_player(self, handle: Any) -> Any:
-        return handle.create_player.remote(build_identity(), *self._player_arguments)
+        return handle.create_player.remote(installed_versions(), *self._player_arguments)
 
     def _at_start(self, answers: list[Any]) -> list[Any]:
         try:
@@ -148,10 +127,10 @@ class RayPool:
         owned: bool,
         on_wait: Callable[[], None] = lambda: None,
     ) -> list[Any]:
-        """The player's `method` on `arguments(job, moved)` for each job; results in order.
+        """For each job, call a player's `method` on `arguments(job, moved)`. Results are in order.
 
-        If jobs are `owned`, each stays with its actor while the actors stay the same, and `moved`
-        says when it has not. The job of a lost actor is done again by another.
+        If the jobs are `owned`, each goes to the same actor in every call, until an actor is lost
+        or joins. `moved` is true when a job goes to another actor than last time.
         """
         results: dict[int, Any] = {}
         waiting, losses, alone = deque(range(jobs)), [0] * jobs, 0.0
@@ -175,12 +154,12 @@ class RayPool:
                     continue
                 waiting.appendleft(actor.job)
                 losses[actor.job] += 1
-                if losses[actor.job] > MAX_LOSSES_A_JOB:
+                if losses[actor.job] > MAX_LOSSES_PER_JOB:
                     raise WorkerFailure(f"{losses[actor.job]} Ray workers were lost on one job")
         return [results[job] for job in range(jobs)]
 
     def steps_played(self) -> int:
-        """By the actors that answer at once, since they started."""
+        """The total steps of the actors that answer promptly."""
         questions = [actor.handle.progress.remote() for actor in self._actors if actor.started]
         answers, _ = self._ray.wait(questions, num_returns=len(questions), timeout=_POLL_SECONDS)
         steps = 0
@@ -190,12 +169,12 @@ class RayPool:
         return steps
 
     def _collect(self) -> Iterator[tuple[_Actor, bool, Any]]:
-        """Wait a moment. For each job that is over: its actor, whether that is lost, the result."""
+        """Wait a moment, and yield (actor, whether it was lost, result) for each ended job."""
         errors = self._ray.exceptions
         busy = {actor.waiting_for: actor for actor in self._actors if actor.waiting_for is not None}
         began = time.monotonic()
         done, _ = self._ray.wait(list(busy), timeout=_POLL_SECONDS)
-        # Patience is counted in short waits, so that a suspended job is not a hang.
+        # Count at most one short wait, so that suspending this process does not look like a hang.
         waited = min(time.monotonic() - began, _POLL_SECONDS)
         for answer, actor in busy.items():
             had_job, lost, result = actor.started, False, None
@@ -233,7 +212,7 @@ class RayPool:
         return actor.silent_seconds > self._timeout
 
     def _replace(self, actor: _Actor) -> None:
-        """The new one joins in if and when the cluster has room; nothing waits for it."""
+        """The new actor joins when the cluster has room for it. No job waits for that."""
         self._ray.kill(actor.handle)
         self._actors.remove(actor)
         handle = self._new_handle()
@@ -246,4 +225,4 @@ class RayPool:
 def _describe(error: BaseException) -> str:
     if isinstance(cause := getattr(error, "cause", None), WorkerFailure):
         return str(cause)  # with the user's traceback
-    return str(error).strip().splitlines()[-1][:200]
+    return last_line(error)

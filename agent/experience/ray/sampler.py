@@ -1,4 +1,4 @@
-"""A sampler whose games are on other machines. Its rollouts equal the local sampler's."""
+"""A sampler whose environments are on Ray actors. Its rollouts equal the local sampler's."""
 
 from array import array
 from collections.abc import Callable, Sequence
@@ -32,15 +32,15 @@ _SENT = (
 class GroupReport(NamedTuple):
     """One group's share of a rollout."""
 
-    frames: np.ndarray  # [T, n, ...], only what is new in each observation
+    frames: np.ndarray  # [T, n, ...]; of a stack of frames, only the newest is sent
     columns: dict[str, np.ndarray]
     result: GroupResult
-    positions: list[tuple[int, Recording]]  # each game's length so far, and all but its actions
-    not_restored: int  # games that started afresh when this actor took them over
+    positions: list[tuple[int, Recording]]  # each recording's length, and all but its actions
+    not_restored: int  # episodes that had to restart when this actor took the group over
 
 
 class GroupPlayer:
-    """In an actor: whole groups of games, and a copy of the policy."""
+    """Runs in an actor, with a copy of the policy and one or more groups of environments."""
 
     def __init__(
         self,
@@ -55,8 +55,8 @@ class GroupPlayer:
         self._groups: dict[range, VectorEnv] = {}
 
     def load(self, slots: range, state: State | None) -> tuple[State, int]:
-        """Start or restore a group. Returns its state, and how many games could not be restored."""
-        games = VectorEnv(
+        """Start or restore a group. Returns its state, and how many episodes had to restart."""
+        envs = VectorEnv(
             self._spec,
             self._spaces,
             count=len(slots),
@@ -64,8 +64,8 @@ class GroupPlayer:
             seed=self._seed,
             on_step=self._on_step,
         )
-        self._groups[slots], failures = games, games.set_state(state) if state else 0
-        return games.get_state(), failures
+        self._groups[slots], failures = envs, envs.set_state(state) if state else 0
+        return envs.get_state(), failures
 
     def unroll(
         self,
@@ -76,24 +76,24 @@ class GroupPlayer:
         randomness: RandomDraws,
     ) -> GroupReport:
         not_restored = self.load(slots, state)[1] if state else 0
-        games = self._groups[slots]
+        envs = self._groups[slots]
         self._policy.set_state(weights)
         rollout = empty_rollout(self._spaces, len(randomness.uniform), memory)
         result = unroll_group(
-            rollout, slice(0, len(slots)), games.groups[0], self._policy, randomness
+            rollout, slice(0, len(slots)), envs.groups[0], self._policy, randomness
         )
-        episode_ends = [(t, slots[row], game) for t, row, game in result.episode_ends]
+        episode_ends = [(t, slots[row], end) for t, row, end in result.episode_ends]
         return GroupReport(
             np.ascontiguousarray(self._spaces.stored_part(rollout.observations[1:])),
             {name: getattr(rollout, name) for name in _SENT},
             result._replace(episode_ends=episode_ends),
-            [(len(each.actions), each._replace(actions=())) for each in games.recordings()],
+            [(len(each.actions), each._replace(actions=())) for each in envs.recordings()],
             not_restored,
         )
 
 
 class RemoteSampler(RolloutSampler):
-    """Keeps a recording of every game here, from which any actor can take a group over."""
+    """Keeps a recording of each episode in progress, so that any actor can take a group over."""
 
     def __init__(
         self,
@@ -105,7 +105,7 @@ class RemoteSampler(RolloutSampler):
     ) -> None:
         super().__init__(spaces, groups, seed, initial_memory)
         self._pool = pool
-        self._slots = [range(games.start, games.stop) for games in groups]
+        self._slots = [range(envs.start, envs.stop) for envs in groups]
         self._load([None] * len(groups))
 
     def _load(
@@ -121,10 +121,8 @@ class RemoteSampler(RolloutSampler):
         self._observations, self._first = state["observations"], state["first"]
         self._recordings = unpack_recordings(state)
 
-    def _state_of(self, games: slice) -> State:
-        return pack_recordings(
-            self._recordings[games], self._observations[games], self._first[games]
-        )
+    def _state_of(self, envs: slice) -> State:
+        return pack_recordings(self._recordings[envs], self._observations[envs], self._first[envs])
 
     @timed(Phase.GAMES)
     def _fill(
@@ -133,34 +131,34 @@ class RemoteSampler(RolloutSampler):
         weights = self._pool.share(policy.get_state())
 
         def arguments(index: int, moved: bool) -> tuple[Any, ...]:
-            games = self._groups[index]
-            state = self._state_of(games) if moved else None
-            return self._slots[index], state, weights, self._memory[games], randomness.of(games)
+            envs = self._groups[index]
+            state = self._state_of(envs) if moved else None
+            return self._slots[index], state, weights, self._memory[envs], randomness.of(envs)
 
         reports: list[GroupReport] = self._pool.map(
             "unroll", len(self._groups), arguments, owned=True
         )
         warn_of_fresh_starts(sum(report.not_restored for report in reports))
-        for games, report in zip(self._groups, reports, strict=True):
-            self._copy_in(rollout, games, report)
+        for envs, report in zip(self._groups, reports, strict=True):
+            self._copy_in(rollout, envs, report)
         return [report.result for report in reports]
 
-    def _copy_in(self, rollout: Rollout, games: slice, report: GroupReport) -> None:
+    def _copy_in(self, rollout: Rollout, envs: slice, report: GroupReport) -> None:
         for name, column in report.columns.items():
-            getattr(rollout, name)[:, games] = column
-        stacks = rollout.observations[0, games] = self._observations[games]
+            getattr(rollout, name)[:, envs] = column
+        stacks = rollout.observations[0, envs] = self._observations[envs]
         for t, frames in enumerate(report.frames, start=1):
             if self._spaces.builds_stacks:
-                stacks[rollout.first[t, games]] = 0
+                stacks[rollout.first[t, envs]] = 0
                 push_frames(stacks, frames)
             else:
                 stacks[:] = frames
-            rollout.observations[t, games] = stacks
-        self._first[games] = rollout.first[-1, games]
-        for game, (length, recording) in enumerate(report.positions, start=games.start):
-            actions = array("H", self._recordings[game].actions)
-            actions.extend(rollout.actions[:, game].tolist())
-            self._recordings[game] = recording._replace(actions=actions[len(actions) - length :])
+            rollout.observations[t, envs] = stacks
+        self._first[envs] = rollout.first[-1, envs]
+        for env, (length, recording) in enumerate(report.positions, start=envs.start):
+            actions = array("H", self._recordings[env].actions)
+            actions.extend(rollout.actions[:, env].tolist())
+            self._recordings[env] = recording._replace(actions=actions[len(actions) - length :])
 
     def _save_envs(self) -> State:
         return self._state_of(slice(None))
@@ -170,7 +168,7 @@ class RemoteSampler(RolloutSampler):
         recordings, before = self._recordings, self._pool.steps_played()
         progress = RestoreProgress(recordings, self.on_restore)
         failures = self._load(
-            [self._state_of(games) for games in self._groups],
+            [self._state_of(envs) for envs in self._groups],
             lambda: progress.playing(self._pool.steps_played() - before),
         )
         for recording in recordings:

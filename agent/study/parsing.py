@@ -1,4 +1,4 @@
-"""Reading a study file: shared settings, [methods.NAME] tables, and the [ranges] of `tune`."""
+"""From what a user wrote to a `Study`: lists such as 1e-4,7e-4 or 0-4, and the study file."""
 
 import contextlib
 import re
@@ -8,19 +8,20 @@ from typing import Any, NamedTuple
 
 from agent.config.files import preset_names, read_preset, read_toml
 from agent.config.learners import ALGORITHM_ALIASES, builds_on, learner_name, settings_for
-from agent.config.schema import Setting, keyword
+from agent.config.schema import Scope, Setting, keyword
 from agent.errors import BadInput, suggestion
 from agent.messages import note
-from agent.study.grid import LEARNER_KEYS, Grid, Method, Study, parse_grid, parse_values
+from agent.study.grid import LEARNER_KEYS, MAX_RUNS, TOO_MANY_RUNS, Grid, Method, Study
+from envs.scores import game_sets
 
-# These belong to the command, not to a run. They stand at the top of the file, or are flags.
+# Settings of the command rather than of a run. Each is a flag, or stands at the top of the file.
 OPTIONS = {
     "log_path": Setting("the folder of the run directories", name="log_path", path=True),
-    "jobs": Setting("runs at a time; default one a core", 1, 1024, name="jobs", kind=int),
+    "jobs": Setting("runs at a time; default one per core", 1, 1024, name="jobs", kind=int),
     "ray_address": Setting("give whole runs to Ray: local, auto or HOST:PORT", name="ray_address"),
     "trials": Setting("trials in all", 1, 10_000, name="trials", kind=int, default=20),
     "fresh_seeds": Setting(
-        "new seeds on which the best settings meet the starting ones",
+        "new seeds on which the best and the starting settings are compared",
         *(2, 100),
         name="fresh_seeds",
         kind=int,
@@ -29,18 +30,19 @@ OPTIONS = {
 }
 _METHODS, _RANGES = "methods", "ranges"
 _METHOD_NAME = re.compile(r"\w[\w .+-]{0,59}")
+_WITH_OWN_COMMAS = ("wrapper", "callback", "meta_tasks", "log_info", "hiddens", "track", "freeze")
 
 
 class StudyFile(NamedTuple):
     study: Study
     options: dict[str, Any]
-    ranges: dict[str, Any]  # by setting, as they were written
+    ranges: dict[str, Any]  # the entries of [ranges], not yet checked
 
 
 def read_study(path: Path, algs: Collection[str] = ()) -> StudyFile:
-    """`algs` are further learners whose settings the file may hold."""
+    """`algs` are the learners named by --alg, whose own settings the file may also hold."""
     document = read_toml(path)
-    with _located(str(path)):
+    with located(str(path)):
         top = _by_keyword(document)
         tables = _table(top.pop(_METHODS, {}), _METHODS)
         ranges = _by_keyword(_table(top.pop(_RANGES, {}), _RANGES))
@@ -54,12 +56,12 @@ def read_study(path: Path, algs: Collection[str] = ()) -> StudyFile:
         shared = _grid(top, settings)
         methods = []
         for name, values in own.items():
-            with _located(f"[methods.{name[:60]}]"):
+            with located(f"[methods.{name[:60]}]"):
                 methods.append(_method(name, _grid(values, settings), shared))
-        with _located("[ranges]"):
+        with located("[ranges]"):
             _check_names(ranges, settings)
     if not methods and all(len(shared.get(key, ())) == 1 for key in LEARNER_KEYS):
-        # As in a file of train's, one of each is one method: that algorithm with that preset.
+        # As in `train`, a single alg and a single preset together describe one method.
         methods = [Method(None, {key: shared[key] for key in LEARNER_KEYS})]
     return StudyFile(Study(shared, tuple(methods)), options, ranges)
 
@@ -82,6 +84,7 @@ def _method(name: str, grid: Grid, shared: Grid) -> Method:
 
 
 def _fit_together(grid: Grid) -> bool:
+    """Whether each algorithm is the learner of each preset, or a subclass of that learner."""
     bases = [learner_name(read_preset(preset)) for preset in grid["preset"]]
     return all(builds_on(alg, base) for alg in grid["alg"] for base in bases)
 
@@ -96,7 +99,7 @@ def _grid(values: Mapping[str, object], settings: Mapping[str, Setting]) -> Grid
             hint = suggestion(name, (_METHODS, _RANGES)) or f" Write [methods.{name[:60]}]."
             raise BadInput(f"unknown table [{name[:60]}].{hint}")
     _check_names(values, settings)
-    return parse_grid(values, settings)
+    return {name: parse_values(settings[name], value) for name, value in values.items()}
 
 
 def _check_names(values: Mapping[str, object], settings: Mapping[str, Setting]) -> None:
@@ -123,8 +126,54 @@ def _by_keyword(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def _located(place: str) -> Iterator[None]:
+def located(place: str) -> Iterator[None]:
+    """Begin the message of any `BadInput` with `place`."""
     try:
         yield
     except BadInput as error:
         raise BadInput(f"{place}: {error}") from None
+
+
+def commas_separate(declared: Setting) -> bool:
+    """Whether a comma in this setting's text separates the values of a list."""
+    own_commas = declared.path or declared.name in _WITH_OWN_COMMAS
+    return declared.scope is not Scope.INVOCATION and not own_commas
+
+
+def parse_values(declared: Setting, given: object) -> list[Any]:
+    """Check one value, an array of values, or a text such as 1e-4,7e-4 or 0-4."""
+    items: list[object] = []
+    for entry in given if isinstance(given, list) else [given]:
+        is_list = isinstance(entry, str) and commas_separate(declared)
+        for item in _split(declared, str(entry)) if is_list else [entry]:
+            items.append(item)
+            if len(items) > MAX_RUNS:
+                raise BadInput(TOO_MANY_RUNS)
+    if not items:
+        raise BadInput(f"{declared.name} = {given!r} lists nothing.")
+    if len(items) > 1 and declared.scope is Scope.INVOCATION:  # no run would record its value
+        raise BadInput(f"{declared.name} takes one value for all the runs, not a list.")
+    parsed = [declared.parse(item) for item in items]
+    return [keyword(name) for name in parsed] if declared.name == "preset" else parsed
+
+
+def _split(declared: Setting, text: str) -> Iterator[object]:
+    # Whoever writes 0,25 or 10,000 means one number, which would be read as a list of two.
+    decimal = declared.kind is float and re.fullmatch(r"0,\d{2,}|\d,\d+[eE]-\d+", text.strip())
+    numeric = declared.kind in (int, float) and declared.name != "seed"
+    if decimal or (numeric and re.search(r"\d,0\d", text)):
+        raise BadInput(
+            f"{declared.name} = {text.strip()[:60]!r} is ambiguous, since commas separate values. "
+            "Write a number as 0.25 or 10_000, and a list as 0.0,25."
+        )
+    for item in filter(None, map(str.strip, text.split(","))):
+        span = re.fullmatch(r"(\d{1,19}) ?[-\N{EN DASH}] ?(\d{1,19})", item)
+        if declared.name == "env":
+            yield from game_sets().get(keyword(item).replace("_", ""), [item])
+        elif declared.name == "seed" and span:
+            first, last = int(span[1]), int(span[2])
+            if first > last:
+                raise BadInput(f"seed {item} is a reversed range: write {last}-{first}.")
+            yield from range(first, last + 1)
+        else:
+            yield item

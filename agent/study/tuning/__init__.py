@@ -1,1 +1,0 @@
-"""A search over one method's settings, with Optuna."""
