@@ -118,7 +118,7 @@ def outcome(done: Run) -> str:
     }[done.stop_reason]
     text = f"The run {'has' if done.trained else 'had already'} {verb} at step {done.steps:,}, "
     text += f"after {done.seconds:,.0f} s of training."
-    if by_game := done.stats.by_game.means():
+    if by_game := done.stats.mean_by_game:
         scores = ", ".join(f"{game} {mean:,.2f}" for game, mean in by_game.items())
         text += f" Mean scores of up to 100 last games: {scores}."
     elif done.scores:

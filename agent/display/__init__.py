@@ -1,1 +1,1 @@
-"""What a person sees: the terminal and the live window."""
+"""What a person sees: text in the terminal, the live window and videos."""

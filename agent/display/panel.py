@@ -28,7 +28,7 @@ def draw_panel(scene: Scene) -> np.ndarray:
         _draw_text(canvas, "this environment draws no picture", 120, _HEIGHT // 2)
     _draw_text(canvas, f"score {caption.score:,.10g}", _LEFT, 36, _TEXT, 0.8)
     _draw_text(canvas, ", ".join(filter(None, [caption.title, caption.status])), _LEFT, 60)
-    if not scene.values.size:  # a person plays
+    if not scene.values.size:  # a person is playing, so there is no policy to show
         for line, text in enumerate(caption.keys):
             _draw_text(canvas, text, _LEFT, 170 + 28 * line, _TEXT, 0.5)
         _draw_text(canvas, caption.action_names[caption.action], _LEFT, 115, _CHOSEN, 0.7)
@@ -45,7 +45,7 @@ def draw_panel(scene: Scene) -> np.ndarray:
 
 
 def _draw_goal(goal: np.ndarray) -> np.ndarray:
-    """A column to stand beside the game, with the goal in the game's proportions."""
+    """An extra column on the left, which shows the goal of FeUdal's manager."""
     width, height, top = _GAME_WIDTH * 2 // 3, _HEIGHT * 2 // 3, _HEIGHT // 6
     canvas = np.full((_HEIGHT, width + 2 * _MARGIN, 3), _BACKGROUND, np.uint8)
     _draw_text(canvas, "the manager's goal", _MARGIN, top - 8)
@@ -55,7 +55,7 @@ def _draw_goal(goal: np.ndarray) -> np.ndarray:
 
 
 def draw_game(scene: Scene, scale: float) -> np.ndarray:
-    """The game's own picture, resized, under the saliency if there is any."""
+    """The environment's picture, resized, with the saliency map on top if there is one."""
     size = int(scene.picture.shape[1] * scale), int(scene.picture.shape[0] * scale)
     method = cv2.INTER_NEAREST if scale >= 1 else cv2.INTER_AREA
     picture = cv2.resize(scene.picture, size, interpolation=method)
@@ -93,17 +93,10 @@ def _draw_actions(canvas: np.ndarray, scene: Scene, top: int, height: int) -> No
     for row, action in enumerate(shown):
         y, probability = top + row * row_height, float(scene.probabilities[action])
         chosen, baseline = action == scene.caption.action, y + row_height // 2 + 3
-        _draw_text(
-            canvas,
-            scene.caption.action_names[action],
-            _LEFT,
-            baseline,
-            _CHOSEN if chosen else _TEXT,
-        )
+        text_color, bar_color = (_CHOSEN, _CHOSEN) if chosen else (_TEXT, _BAR)
+        _draw_text(canvas, scene.caption.action_names[action], _LEFT, baseline, text_color)
         _draw_box(canvas, left, y, width, row_height - 4, _TRACK)
-        _draw_box(
-            canvas, left, y, round(width * probability), row_height - 4, _CHOSEN if chosen else _BAR
-        )
+        _draw_box(canvas, left, y, round(width * probability), row_height - 4, bar_color)
         _draw_text(canvas, f"{probability:.0%}", left + width + 8, baseline)
 
 

@@ -1,4 +1,4 @@
-"""What the panel shows of one step, in a form that can be sent to the window's process."""
+"""The data that is shown for one step: picture, observation, policy, values and saliency."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agent.display.saliency import saliency
 from agent.interfaces import Policy, StepView
 
 _VALUE_HISTORY = 200
+GRID = 12  # the saliency map has GRID x GRID regions
 
 
 class Caption(NamedTuple):
@@ -19,21 +19,21 @@ class Caption(NamedTuple):
     score: float
     status: str = ""
     keys: Sequence[str] = ()  # lines of help
-    color: bool = False  # the observation ends in Cb and Cr
+    color: bool = False  # whether the observation's last two channels are colour (Cb and Cr)
 
 
 class Scene(NamedTuple):
     caption: Caption
-    picture: np.ndarray  # RGB; empty if the game draws none
+    picture: np.ndarray  # RGB; empty if the environment draws no picture
     observation: np.ndarray
     probabilities: np.ndarray
-    values: np.ndarray  # the newest last
+    values: np.ndarray  # the recent value estimates, newest last
     saliency: np.ndarray  # 0 to 1, over the picture; empty if not shown
-    goal: np.ndarray = np.empty(0)  # a grey frame; empty if the policy draws none
+    goal: np.ndarray = np.empty(0)  # the goal of FeUdal's manager as a grey image, or empty
 
 
 def frames_of(observation: np.ndarray, color: bool) -> list[np.ndarray]:
-    """A stack as RGB pictures, oldest first."""
+    """The stacked frames of an observation as RGB pictures, oldest first."""
     greys = np.moveaxis(observation[..., :-2] if color else observation, -1, 0)
     frames = [grey[..., None].repeat(3, axis=-1) for grey in greys]
     if color:
@@ -43,7 +43,7 @@ def frames_of(observation: np.ndarray, color: bool) -> list[np.ndarray]:
 
 
 class SceneMaker:
-    """Builds scenes, and keeps the recent value estimates. Saliency needs the `policy`."""
+    """Builds scenes, and keeps the recent value estimates. `policy` is only used for saliency."""
 
     def __init__(
         self,
@@ -73,3 +73,24 @@ class SceneMaker:
         probabilities, values = np.exp(view.log_policy), np.array(self._values)
         goal = np.empty(0) if view.goal is None else view.goal
         return Scene(caption, picture, view.observation, probabilities, values, heat, goal)
+
+
+def saliency(policy: Policy, observation: np.ndarray, memory: np.ndarray) -> np.ndarray:
+    """How much blurring each region changes the policy (Greydanus et al. 2018), from 0 to 1."""
+    from scipy.ndimage import gaussian_filter
+
+    side, frames = len(observation), observation.astype(np.float32)
+    cell = side / GRID
+    blur_change = gaussian_filter(frames, (cell / 2, cell / 2, 0)) - frames
+    distances = np.arange(side) + 0.5 - (np.arange(GRID)[:, None] + 0.5) * cell
+    gaussians = np.exp(-0.5 * (distances / (0.7 * cell)) ** 2, dtype=np.float32)
+    masks = np.einsum("iy,jx->ijyx", gaussians, gaussians).reshape(-1, side, side, 1)
+    batch = np.concatenate(
+        [observation[None], (frames + 0.5 + masks * blur_change).astype(np.uint8)]
+    )
+
+    memories, first = np.tile(memory, (len(batch), 1)), np.zeros(len(batch), bool)
+    logits = policy.act(batch, memories, first, None).logits
+    logits = logits - logits.mean(axis=1, keepdims=True)
+    change = np.square(logits[1:] - logits[0]).sum(axis=1).reshape(GRID, GRID)
+    return change / max(change.max(), 1e-9)

@@ -1,4 +1,4 @@
-"""Several spectators as one."""
+"""Shows each step to several spectators, such as the window and a video."""
 
 from agent.interfaces import Spectator, StepView
 
@@ -13,7 +13,7 @@ class SpectatorGroup:
         return bool(self._wanting)
 
     def show(self, view: StepView) -> int | None:
-        """Those after a spectator who takes the joystick see that one's action."""
+        """If a spectator overrides the action, the later spectators are shown the new action."""
         override = None
         for spectator in self._wanting:
             if (action := spectator.show(view)) is not None:

@@ -1,4 +1,4 @@
-"""Settings and results in words."""
+"""The summaries that commands print: the protocol, a run's plan, an evaluation, a profile."""
 
 from pathlib import Path
 from typing import Any
@@ -8,7 +8,7 @@ from agent.config.learners import learner_of
 from agent.config.settings import Config
 from envs.protocol import GameSpec, Spaces
 
-_REWARDS = {"none": "raw rewards", "sign": "clipped rewards", "root": "square roots of rewards"}
+_REWARDS = {"none": "raw", "sign": "clipped", "root": "square roots"}
 
 
 def protocol(spec: GameSpec) -> str:
@@ -34,9 +34,9 @@ def training_plan(config: Config, spaces: Spaces, directory: Path) -> str:
     learner += f"seed {config.seed}"
     rules = [_REWARDS[config.reward_transform]]
     if config.wrapper:
-        rules.append("as the wrappers pass them on")
+        rules.append("after any change by the wrappers")
     if config.uses("terminal_on_life_loss", spaces.pixels):
-        rules.append(f"an episode is {'a life' if config.terminal_on_life_loss else 'a game'}")
+        rules.append(f"a lost life is {'' if config.terminal_on_life_loss else 'not '}terminal")
     network = f"{config.network} on {'x'.join(map(str, spaces.observation_shape))}"
     if config.standardize_observations:
         network += ", standardised"
@@ -45,13 +45,13 @@ def training_plan(config: Config, spaces: Spaces, directory: Path) -> str:
             network += f"; {part} needs about {size / 1e6:,.0f} MB"
     players = count(config.workers, "worker")
     if config.ray_address:
-        players = f"games on Ray at {config.ray_address}"
+        players = f"environments on Ray at {config.ray_address}"
     threads = [count(config.threads, "thread")] if config.offers("device") else []
     return _table(
         game=f"{config.game_title}, {spaces.num_actions} actions",
         protocol=protocol(config.game_spec()),
         learner=learner + (f" (preset {config.preset})" if config.preset else ""),
-        signal=", ".join(rules),
+        rewards=", ".join(rules),
         network=network,
         device=", ".join([config.device, *threads, players]),
         run=str(directory),
@@ -59,17 +59,12 @@ def training_plan(config: Config, spaces: Spaces, directory: Path) -> str:
 
 
 def resuming(agent_steps: int, saved: Config, config: Config) -> str:
-    text, old, new = (
-        f"Resuming from step {agent_steps:,}.",
-        saved.num_timesteps,
-        config.num_timesteps,
-    )
+    text = f"Resuming from step {agent_steps:,}."
+    old, new = saved.num_timesteps, config.num_timesteps
     if new > old:
         text += f" The budget grows from {old:,} to {new:,} steps."
-        before, after = (
-            saved.schedules(min(agent_steps / old, 1.0)),
-            config.schedules(agent_steps / new),
-        )
+        before = saved.schedules(min(agent_steps / old, 1.0))
+        after = config.schedules(agent_steps / new)
         jumps = [
             f"{name} from {before[name]:.3g} to {after[name]:.3g}"
             for name in after
@@ -97,13 +92,13 @@ def evaluation(report: dict[str, Any]) -> str:
     interval = "needs two or more different scores"
     if report["ci95"]:
         interval = "{:,.2f} to {:,.2f}".format(*report["ci95"])
-    unrated = "none: it needs whole games, and published random and human scores"
+    unrated = "none: it needs complete episodes, and published random and human scores"
     return _table(
         **{
             "game": report["game"],
             "agent": agent,
             "protocol": report["protocol_in_words"],
-            "games": f"{len(scores)} from seed {report['seed']}, {report['capped']} capped",
+            "episodes": f"{len(scores)} from seed {report['seed']}, {report['capped']} capped",
             "mean score": f"{report['mean']:,.2f}",
             "spread": spread,
             "95% interval": interval,
@@ -115,7 +110,7 @@ def evaluation(report: dict[str, Any]) -> str:
 def profile(stopwatch: Stopwatch, command_seconds: float) -> str:
     seconds, steps = stopwatch.seconds, stopwatch.steps
     if not steps:
-        return "There is no profile: it starts after the first iteration, and there was no other."
+        return "There is no profile: it leaves out the first iteration, which was the only one."
     phases = sorted(seconds, key=seconds.__getitem__, reverse=True)
     training = sum(seconds.values())
     rows = {"phase": f"{'seconds':>9}  {'share':>6}  {'ms a step':>9}"}

@@ -7,7 +7,6 @@ import time
 from collections import deque
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
-from types import TracebackType
 from typing import Any, TextIO
 
 from rich.console import Console, RenderableType
@@ -67,21 +66,16 @@ class ProgressBar:
             self._bar.start()
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, *exception: object) -> None:
         if self._bar:
             self._bar.stop()
 
     def update(self, done: int, score: float | str, details: str = "") -> None:
-        """`score` may be any other short news instead. `details` go beneath the bar."""
+        """`score` is a number, or a short text to show in its place. `details` go below the bar."""
         now = time.monotonic()
         if now - self._readings[-1][0] < (_BAR_SECONDS if self._bar else _PLAIN_SECONDS):
             return
-        self._total = max(self._total, done)  # a run's last update may overshoot
+        self._total = max(self._total, done)  # a run's last update may go past its budget
         then, done_then = self._readings[0]
         self._readings.append((now, done))
         rate = (done - done_then) / (now - then)

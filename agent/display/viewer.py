@@ -1,7 +1,7 @@
-"""The live window's interface, for the process that plays the games.
+"""Sends scenes to the live window, and acts on the keys that are pressed there.
 
-The window has a process of its own, because OpenCV aborts the whole process when it finds no
-display, and a thread talks to it, so that a slow or dead window holds nothing up.
+The window runs in a separate process (window.py), because OpenCV aborts its process when it finds
+no display. A thread sends the scenes, so that a slow or dead window does not delay the caller.
 """
 
 import contextlib
@@ -9,11 +9,11 @@ import queue
 import subprocess
 import threading
 import time
+from collections.abc import Sequence
 from multiprocessing import Pipe
 
 import numpy as np
 
-from agent.display.joystick import Joystick
 from agent.display.scene import Scene, SceneMaker
 from agent.errors import BadInput
 from agent.interfaces import StepView
@@ -23,6 +23,8 @@ from agent.processes import receive, send, spawn
 _TRAINING_FRAME_SECONDS = 1 / 15
 _SPEEDS = (0.125, 0.25, 0.5, 1, 2, 4, 8, 16)
 _OPENING_SECONDS = 30
+_OPPOSITE = {"UP": "DOWN", "DOWN": "UP", "LEFT": "RIGHT", "RIGHT": "LEFT"}
+_FIRE_STEPS = 3
 _PLAYBACK_HELP = "space: pause   n: step   +/-: speed   q: quit"
 _TOOLS_HELP = "o: where it looks   h: take the joystick"
 _JOYSTICK_HELP = "arrows: move   x: centre   f: fire   h: hand back"
@@ -41,6 +43,44 @@ class Quit(Exception):
     """The user closed the window or pressed q."""
 
 
+class Joystick:
+    """OpenCV does not report key releases, so a direction is held until another is pressed."""
+
+    def __init__(self, action_names: Sequence[str]) -> None:
+        self._action_keys = [
+            {key for key in (*_OPPOSITE, "FIRE") if key in name} for name in action_names
+        ]
+        self._held: set[str] = set()
+        self._fire_steps_left = 0
+        self._typed_action: int | None = None
+
+    def press(self, key: str) -> None:
+        """`key` is a direction, FIRE, CENTRE, or a digit, which holds the action of that number."""
+        self._typed_action = None
+        if key.isdigit() and int(key) < len(self._action_keys):
+            self._typed_action = int(key)
+        elif key == "FIRE":
+            self._fire_steps_left = _FIRE_STEPS
+        elif key == "CENTRE":
+            self._held = set()
+        elif key in _OPPOSITE:
+            diagonal = self._held - {_OPPOSITE[key]} | {key}
+            possible = any(diagonal <= keys for keys in self._action_keys)
+            self._held = diagonal if possible else {key}
+
+    @property
+    def action(self) -> int:
+        """The action that presses the most held keys, and no key that is not held."""
+        if self._typed_action is not None:
+            return self._typed_action
+        wanted = self._held | ({"FIRE"} if self._fire_steps_left else set())
+        ranks = [(keys <= wanted, "FIRE" in keys, len(keys)) for keys in self._action_keys]
+        return ranks.index(max(ranks))
+
+    def step(self) -> None:
+        self._fire_steps_left = max(0, self._fire_steps_left - 1)
+
+
 class Viewer:
     """A `Spectator` for training: it skips frames rather than delay the learner."""
 
@@ -54,7 +94,7 @@ class Viewer:
         window_end.close()
         self._frames: queue.Queue[Scene] = queue.Queue(1)
         self._keys: queue.Queue[str] = queue.Queue()
-        self._startup_over = threading.Event()  # the window has opened, or never will
+        self._startup_over = threading.Event()  # set once the window has opened or failed to
         self._open = self._closing = False
         self._last_shown = 0.0
         self._thread = threading.Thread(target=self._exchange_messages, daemon=True)
@@ -88,7 +128,7 @@ class Viewer:
                 with contextlib.suppress(queue.Empty):
                     send(self._channel, *self._frames.get(timeout=0.01))
         except (EOFError, OSError):
-            pass  # it was closed, or it died
+            pass  # the window was closed, or its process died
         finally:
             if problem and not self._closing:
                 self._failed_to_open(problem)
@@ -100,7 +140,7 @@ class Viewer:
         warn(f"going on without the window: {problem}.")
 
     def close(self) -> None:
-        self._startup_over.wait(_OPENING_SECONDS / 10)  # a very short run still hears of a problem
+        self._startup_over.wait(_OPENING_SECONDS / 10)  # so a short run still gets any warning
         self._closing = True
         self._process.kill()
         self._process.wait()
@@ -109,7 +149,7 @@ class Viewer:
 
 
 class PacedViewer(Viewer):
-    """Shows every step at the game's speed, and obeys the keys."""
+    """Shows every step in real time. Keys pause it, change its speed, or take the joystick."""
 
     def __init__(self, scenes: SceneMaker, step_seconds: float, overlay: bool = False) -> None:
         super().__init__(scenes)
@@ -147,18 +187,13 @@ class PacedViewer(Viewer):
         return action
 
     def _scene(self, view: StepView) -> Scene:
-        state = (
-            "paused"
-            if self._toggles["pause"]
-            else "you play"
-            if self._toggles["human"]
-            else "playing"
-        )
-        keys = [_PLAYBACK_HELP, _JOYSTICK_HELP if self._toggles["human"] else _TOOLS_HELP]
+        state, tools = "playing", _TOOLS_HELP
         if self._toggles["human"]:
+            state, tools = "you play", _JOYSTICK_HELP
             view = view._replace(action=self._joystick.action)
+        state = "paused" if self._toggles["pause"] else state
         status = f"{state}, speed {_SPEEDS[self._speed_index]:g}x"
-        return self._scenes.scene(view, status, keys, self._toggles["overlay"])
+        return self._scenes.scene(view, status, [_PLAYBACK_HELP, tools], self._toggles["overlay"])
 
     def _handle_key(self, key: str) -> None:
         if key == "quit":
@@ -167,16 +202,16 @@ class PacedViewer(Viewer):
             self._toggles["pause"] = True
         elif key in self._toggles:
             self._toggles[key] = not self._toggles[key]
-        elif key in ("faster", "slower"):
-            self._speed_index = min(
-                max(self._speed_index + (1 if key == "faster" else -1), 0), len(_SPEEDS) - 1
-            )
+        elif key == "faster":
+            self._speed_index = min(self._speed_index + 1, len(_SPEEDS) - 1)
+        elif key == "slower":
+            self._speed_index = max(self._speed_index - 1, 0)
         else:
             self._joystick.press(key)
 
 
 class PlayerViewer(PacedViewer):
-    """A person has the joystick throughout, and the game waits for their first key."""
+    """A person plays every step. The game is paused until the first key is pressed."""
 
     def __init__(self, scenes: SceneMaker, step_seconds: float) -> None:
         self._problem = "it did not open in time"

@@ -17,17 +17,17 @@ _KEYS |= {"\uf700": "UP", "\uf702": "LEFT", "\uf701": "DOWN", "\uf703": "RIGHT"}
 
 
 def prefer_system_x11() -> None:
-    """Call before OpenCV loads, or one window in ten stays black and keys go missing.
+    """Call this before importing OpenCV. Otherwise one window in ten stays black or loses keys.
 
-    Its Linux wheel pairs an old libX11-xcb with the system's libX11, whose layout has changed.
-    Qt's claim to the event queue then lands in the wrong field, and Xlib swallows events.
+    OpenCV's Linux wheel includes an old libX11-xcb, which does not match the system's libX11 and
+    makes it drop events. Loading the system's own libX11-xcb first avoids that.
     """
     with contextlib.suppress(OSError):  # there is no X11 here
         ctypes.CDLL("libX11-xcb.so.1", ctypes.RTLD_GLOBAL)
 
 
 def serve(setup: dict[str, Any]) -> None:
-    """The first message is the reason why there can be no window, or "" once there is one."""
+    """The first message to the parent is "" if the window opened, or else the reason why not."""
     channel, name = Connection(setup["channel"]), f"atari-agent: {setup['title']}"
     prefer_system_x11()
     try:

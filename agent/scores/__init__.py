@@ -1,1 +1,1 @@
-"""How well a run plays: its running score, its best agent, and what to expect of a game."""
+"""Scores of a training run: its recent mean, its best agent, and the score to expect."""

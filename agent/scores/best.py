@@ -1,7 +1,7 @@
-"""The rule for a run's best agent: each is judged by the games that it went on to play.
+"""How a run finds its best agent: each agent is scored by the episodes that come after it.
 
-A run is cut into stretches. The agent at the start of one gets the mean score of the games that end
-in it. Earlier games would lag the policy, and give credit to an agent that has just collapsed.
+A run is cut into stretches of steps. The agent at the start of a stretch gets the mean score of the
+episodes that end in that stretch. Earlier episodes would reward an agent that has just collapsed.
 """
 
 from collections.abc import Sequence
@@ -10,28 +10,28 @@ from typing import NamedTuple
 
 from agent.interfaces import FinishedEpisode, State
 
-BEST = "best.safetensors"  # beside the checkpoints
-_LEAST_GAMES, _LEAST_STEPS = 20, 1000
+BEST = "best.safetensors"  # in the folder of checkpoints
+_MIN_EPISODES, _MIN_STEPS = 20, 1000
 
 
 class Score(NamedTuple):
     mean: float
-    evaluated: bool = False  # on games of its own, by `eval_interval`
+    evaluated: bool = False  # True if the score is from --eval_interval, not from training
 
 
 @dataclass
 class Stretch:
-    steps: int = 0  # at its start
-    agent: State | None = None  # as it was then; a run's first stretch has none worth keeping
-    games: int = 0
-    total: float = 0.0
+    steps: int = 0  # the step count at the start of the stretch
+    agent: State | None = None  # the agent at that step; None for the untrained agent
+    games: int = 0  # the number of episodes that have ended in the stretch
+    total: float = 0.0  # the sum of their scores
 
-    def add(self, games: Sequence[FinishedEpisode]) -> None:
-        self.games += len(games)
-        self.total += sum(game.score for game in games)
+    def add(self, episodes: Sequence[FinishedEpisode]) -> None:
+        self.games += len(episodes)
+        self.total += sum(episode.score for episode in episodes)
 
     def score(self, steps: int, envs_at_once: int) -> Score | None:
-        """None until it is over. At least half of its games must have begun within it."""
-        if self.games < max(_LEAST_GAMES, 2 * envs_at_once) or steps < self.steps + _LEAST_STEPS:
-            return None
-        return Score(self.total / self.games)
+        """None until the stretch is long enough that half of its episodes also began in it."""
+        enough_episodes = self.games >= max(_MIN_EPISODES, 2 * envs_at_once)
+        enough_steps = steps >= self.steps + _MIN_STEPS
+        return Score(self.total / self.games) if enough_episodes and enough_steps else None

@@ -1,64 +1,35 @@
-"""A run's score: the mean of its latest games, without the bias of games that began together.
+"""Corrects the mean score at the start of a run, when only the short episodes have ended.
 
-Of games that begin together the short ones end first, and a short game is usually a poor one. So at
-first a plain mean rises though nothing is learned, and more slowly the more games are played at
-once. After two rounds of games they are out of step, and the plain mean is right.
+All environments start together, so short episodes end first, and those usually score less. A plain
+mean of the latest episodes therefore rises at first even if nothing is learned. Once each
+environment has played about two episodes, they end at scattered times and the plain mean is right.
+The early part of a run that needs the correction is called its opening.
 """
-
-import math
-from collections.abc import Sequence
 
 import numpy as np
 
-from agent.interfaces import FinishedEpisode, State
-
-_ROUNDS = 2
-
 
 def opening_games(at_once: int, window: int) -> int:
-    """Up to this many games, the window holds some of the first rounds."""
-    return window + _ROUNDS * at_once if at_once > 1 and window > 1 else 0
+    """The number of episodes in the opening, for `at_once` environments and a mean of `window`."""
+    return window + 2 * at_once if at_once > 1 and window > 1 else 0
 
 
 def opening_score(
     scores: np.ndarray, lengths: np.ndarray, ends: np.ndarray, at_once: int, window: int
 ) -> float:
-    """From all of a run's games so far. `ends` are its steps over all games, in the lengths' unit.
+    """The corrected mean of the last `window` episodes, given all of a run's episodes so far.
 
-    Each game in the window is weighted inversely to its chance of being there (Horvitz and Thompson
-    1952): to the number of games that began when one of its length would have ended in the window.
+    `ends` is the run's total step count when each episode ended, in the same unit as `lengths`.
+    Each episode is weighted by 1 / its chance of being in the window (Horvitz and Thompson 1952).
+    That chance is proportional to the number of episodes that started at a time from which an
+    episode of this length would have ended inside the window.
     """
-    if ends[-1] <= lengths.sum():  # no game is in mid-play
+    if ends[-1] <= lengths.sum():  # every step belongs to a finished episode, so there is no bias
         return float(scores[-window:].mean())
     first = max(len(scores) - max(window, at_once), 0)
     starts, spans = np.concatenate([np.zeros(at_once), ends]), at_once * lengths[first:]
     chances = starts.searchsorted(ends[-1] - spans, "right")
     if first:
         chances -= starts.searchsorted(ends[first - 1] - spans, "right")
-    chances = np.maximum(chances, at_once / 2)  # no single game may outweigh the rest
+    chances = np.maximum(chances, at_once / 2)  # limits the weight of any single episode
     return float(np.average(scores[first:], weights=chances.min() / chances))
-
-
-class Opening:
-    """Follows a run's first games as it trains."""
-
-    def __init__(self, at_once: int, window: int) -> None:
-        self.at_once, self._window = at_once, window
-        self._games: list[list[float]] = []  # score, length, end
-        self.score: float | None = None  # None before the first game, and after the opening
-
-    def add(self, games: Sequence[FinishedEpisode], steps: int, played: int) -> None:
-        """`played` counts all of the run's games, with these."""
-        self._games += [[game.score, game.length, steps] for game in games]
-        if not len(self._games) == played <= opening_games(self.at_once, self._window):
-            self._games, self.score = [], None
-        elif games:
-            scores, lengths, ends = np.array(self._games).T
-            score = opening_score(scores, lengths, ends, self.at_once, self._window)
-            self.score = score if math.isfinite(score) else None
-
-    def get_state(self) -> State:
-        return {"games": list(self._games), "score": self.score}
-
-    def set_state(self, state: State) -> None:
-        self._games, self.score = list(state.get("games", ())), state.get("score")

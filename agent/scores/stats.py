@@ -1,78 +1,115 @@
-"""The running totals of a training run."""
+"""The counters and recent scores of a training run, on one game or on several."""
 
 import math
 import statistics
 from collections import deque
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
 from agent.interfaces import FinishedEpisode, Metrics, State
-from agent.scores.game_scores import GameScores
-from agent.scores.running_score import Opening
+from agent.scores.running_score import opening_games, opening_score
+from envs.names import title
+from envs.scores import reference_scores, without_human_score
 
 RECENT_EPISODES = 100
 STOP_SCORE_EPISODES = 20
 
 
+def joint_score(roms: Sequence[str], scores: Sequence[float]) -> float:
+    """One score for several games: the mean of their human-normalised scores.
+
+    If any game has no human score, it is the mean of the raw scores. A NaN counts as 0.
+    """
+    if not without_human_score(roms):
+        known = reference_scores()
+        scores = [known[rom].normalize(score) for rom, score in zip(roms, scores, strict=True)]
+    return statistics.fmean(0.0 if math.isnan(score) else score for score in scores)
+
+
 class RunStats:
     def __init__(self, envs_at_once: int = 1, several: Sequence[str] = ()) -> None:
-        """With `several` games, named here, every score but those `by_game` is a joint one."""
-        self.opening = Opening(1 if several else envs_at_once, RECENT_EPISODES)
-        self.by_game = GameScores(several, RECENT_EPISODES)
-        self.steps = self.updates = self.games = 0
+        """If `several` names the games of a run on several, its scores are joint scores."""
+        self.envs_at_once, self._roms = 1 if several else envs_at_once, several
+        self.steps = self.updates = self.games = 0  # `games` counts finished episodes
         self.seconds = 0.0
         self.metrics: Metrics = {}  # of the latest update
         self.recent: deque[FinishedEpisode] = deque(maxlen=RECENT_EPISODES)
-        self.evaluated_steps = 0  # of the latest evaluation
+        self.evaluated_steps = 0  # the step count at the latest evaluation
+        self._raw_scores = [deque[float](maxlen=RECENT_EPISODES) for _ in several]
+        # The score, length and last step of each episode, for running_score.py.
+        self._opening: list[list[float]] = []
+        self._corrected_score: float | None = None
 
     def count_update(
-        self, steps: int, seconds: float, games: list[FinishedEpisode], metrics: Metrics
+        self, steps: int, seconds: float, episodes: list[FinishedEpisode], metrics: Metrics
     ) -> list[FinishedEpisode]:
-        """Returns `games` with the scores that count."""
-        games = [*map(self.by_game.add, games)] if self.by_game.recent else games
+        """Returns `episodes`, with joint scores in place of raw ones if there are several games."""
+        episodes = [*map(self._with_joint_score, episodes)] if self._roms else episodes
         self.steps, self.metrics = steps, metrics
         self.updates += 1
         self.seconds += seconds
-        self.games += len(games)
-        self.recent.extend(games)
-        self.opening.add(games, steps, self.games)
-        return games
+        self.games += len(episodes)
+        self.recent.extend(episodes)
+        self._opening += [[episode.score, episode.length, steps] for episode in episodes]
+        opening_over = self.games > opening_games(self.envs_at_once, RECENT_EPISODES)
+        if opening_over or len(self._opening) != self.games:  # old checkpoints lack the episodes
+            self._opening, self._corrected_score = [], None
+        elif episodes:
+            scores, lengths, ends = np.array(self._opening).T
+            score = opening_score(scores, lengths, ends, self.envs_at_once, RECENT_EPISODES)
+            self._corrected_score = score if math.isfinite(score) else None
+        return episodes
+
+    def _with_joint_score(self, episode: FinishedEpisode) -> FinishedEpisode:
+        """Uses each game's latest episode, so a game with short episodes gets no extra weight."""
+        self._raw_scores[episode.game_id].append(episode.score)
+        latest = [scores[-1] if scores else math.nan for scores in self._raw_scores]
+        return episode._replace(score=joint_score(self._roms, latest))
+
+    @property
+    def mean_by_game(self) -> Metrics:
+        """Each game's mean raw score, by its title. Empty for a run on one game."""
+        return dict(zip(map(title, self._roms), map(_mean, self._raw_scores), strict=True))
 
     @property
     def mean_score(self) -> float:
-        return _mean(game.score for game in self.recent)
+        return _mean(episode.score for episode in self.recent)
 
     @property
     def score(self) -> float:
-        """`mean_score`, corrected at the start of a run for short games ending first."""
-        return self.mean_score if self.opening.score is None else self.opening.score
+        """`mean_score`, corrected at the start of a run for short episodes ending first."""
+        return self.mean_score if self._corrected_score is None else self._corrected_score
 
     @property
     def mean_length(self) -> float:
-        return _mean(game.length for game in self.recent)
+        return _mean(episode.length for episode in self.recent)
 
     @property
     def latest_score(self) -> float:
-        return _mean(game.score for game in list(self.recent)[-STOP_SCORE_EPISODES:])
+        return _mean(episode.score for episode in list(self.recent)[-STOP_SCORE_EPISODES:])
 
     def reached(self, score: float) -> bool:
         return len(self.recent) >= STOP_SCORE_EPISODES and self.latest_score >= score
 
     def get_state(self) -> State:
-        metrics = {name: str(value) for name, value in self.metrics.items()}  # JSON has no NaN
-        own: State = {"recent": [list(game) for game in self.recent], "metrics": metrics}
-        own |= {"by_game": [list(scores) for scores in self.by_game.recent]}
-        return vars(self) | own | {"opening": self.opening.get_state()}
+        """Metrics are saved as text, because JSON has no NaN."""
+        counters = ("steps", "updates", "games", "seconds", "evaluated_steps")
+        return {name: getattr(self, name) for name in counters} | {
+            "metrics": {name: str(value) for name, value in self.metrics.items()},
+            "recent": [list(episode) for episode in self.recent],
+            "by_game": [list(scores) for scores in self._raw_scores],
+            "opening": {"games": list(self._opening), "score": self._corrected_score},
+        }
 
     def set_state(self, state: State) -> None:
         self.steps, self.updates, self.games = state["steps"], state["updates"], state["games"]
-        self.seconds = state["seconds"]
-        self.opening.set_state(state.get("opening", {}))
-        for scores, kept in zip(self.by_game.recent, state.get("by_game", ()), strict=True):
-            scores.clear()
-            scores.extend(kept)
+        self.seconds, self.evaluated_steps = state["seconds"], state["evaluated_steps"]
         self.metrics = {name: float(text) for name, text in state["metrics"].items()}
-        self.evaluated_steps = state["evaluated_steps"]
-        self.recent = deque((FinishedEpisode(*game) for game in state["recent"]), RECENT_EPISODES)
+        self.recent = deque((FinishedEpisode(*each) for each in state["recent"]), RECENT_EPISODES)
+        self._raw_scores = [deque(scores, RECENT_EPISODES) for scores in state["by_game"]]
+        self._opening = list(state["opening"]["games"])
+        self._corrected_score = state["opening"]["score"]
 
 
 def _mean(values: Iterable[float]) -> float:

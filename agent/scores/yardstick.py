@@ -1,4 +1,4 @@
-"""What to expect of a game: the learning curves of the preset `best`, from the yardstick's runs."""
+"""The yardstick: stored learning curves of --preset best, which other runs are compared with."""
 
 import csv
 import functools
@@ -10,13 +10,13 @@ import numpy as np
 from envs.protocol import GameSpec
 
 CURVES = Path(__file__).parent.parent / "pretrained" / "curves.csv"
-# Stickiness, no-ops and the like move a score too little to matter for a rough comparison.
+# A run that changes one of these is not compared. Sticky actions and no-ops matter too little.
 _RULES = ("mode", "difficulty", "flicker", "frame_skip", "max_frames", "wrapper")
 
 
 @functools.cache
 def yardstick_curves() -> dict[str, np.ndarray]:
-    """By ROM name, [2, points]: agent steps, and the score as `train` showed it then."""
+    """For each ROM name, an array of two rows: agent steps, and the training score at each."""
     points: dict[str, list[tuple[float, float]]] = {}
     for row in csv.DictReader(CURVES.read_text().splitlines()):
         points.setdefault(row["game"], []).append((float(row["agent_steps"]), float(row["score"])))
@@ -24,7 +24,7 @@ def yardstick_curves() -> dict[str, np.ndarray]:
 
 
 def expected_score(spec: GameSpec, steps: int) -> float | None:
-    """None outside the curve, and for a game that has none or is played under other rules."""
+    """The yardstick's score at `steps`. None if no curve has this game, its rules and that step."""
     curve = yardstick_curves().get(spec.game)
     if curve is None or any(getattr(spec, rule) != getattr(GameSpec, rule) for rule in _RULES):
         return None

@@ -1,1 +1,1 @@
-"""The run directory: checkpoints, logs and the lock. No TensorFlow."""
+"""The files of a run: checkpoints, logs, settings and the lock. Nothing here needs TensorFlow."""

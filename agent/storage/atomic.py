@@ -29,10 +29,10 @@ def write_atomically(path: Path, *pieces: bytes | memoryview) -> None:
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A name to write to, with the same suffix, that becomes `path` if the block succeeds."""
+    """Yields a temporary path with the same suffix. It becomes `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.stem}{PARTIAL_SUFFIX}{path.suffix}")
-    shutil.rmtree(draft, ignore_errors=True)  # a directory that a killed command left
+    shutil.rmtree(draft, ignore_errors=True)  # a killed command may have left a directory here
     try:
         yield draft
         if draft.exists():
@@ -52,7 +52,7 @@ def check_output(path: Path) -> None:
 
 
 def sync_directory(path: Path) -> None:
-    """Make new names in it survive a power loss, on file systems that can."""
+    """Flush the directory's list of files to disk, if the file system supports that."""
     with contextlib.suppress(OSError):
         descriptor = os.open(path, os.O_RDONLY)
         try:
@@ -62,13 +62,13 @@ def sync_directory(path: Path) -> None:
 
 
 def check_writable(directory: Path) -> None:
-    """Whether files could be made in `directory`, once it is made. Leaves nothing behind."""
+    """Raises an error unless `directory` can be created and written to. It creates nothing."""
     try:
         existing = next(path for path in (directory, *directory.parents) if os.path.lexists(path))
         with contextlib.suppress(FileNotFoundError):
             directory.stat()  # fails for a name that is too long, or that leads through a file
         tempfile.TemporaryFile(dir=existing).close()
     except OSError as error:
-        if error.errno in DISK_FULL:  # a failure, not a mistake
+        if error.errno in DISK_FULL:  # a full disk is not bad input, so it stays an OSError
             raise OSError(error.errno, error.strerror, str(directory)) from None
         raise BadInput(f"cannot write in {directory}: {error.strerror}.") from None

@@ -1,8 +1,9 @@
-"""What a checkpoint holds, and finding one from a path that a user gave."""
+"""Checkpoints: writing one, reading and checking one, and finding the one that a user means."""
 
 import contextlib
 import dataclasses
 import hashlib
+import math
 import re
 import statistics
 from collections.abc import Callable, Iterator, Mapping
@@ -12,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from agent import plugins
+from agent.config.learners import learner_of
 from agent.config.resolve import load_plugins
 from agent.config.schema import keyword
 from agent.config.settings import Config
@@ -20,7 +22,6 @@ from agent.interfaces import State
 from agent.scores.best import BEST, Score
 from agent.scores.stats import STOP_SCORE_EPISODES
 from agent.storage.config_file import saved_config
-from agent.storage.consistency import check_agent
 from agent.storage.container import (
     FORMAT_VERSION,
     UnreadableCheckpoint,
@@ -41,23 +42,24 @@ from envs.wrapper_state import states_as_array, states_from_array
 FOLDER, KEPT = "checkpoints", "kept"
 WHICH = ("latest", "best")
 _PRETRAINED, _PRETRAINED_PREFIX = Path(__file__).parent.parent / "pretrained", "pretrained:"
+_MAX_OBSERVATION_SIZE = 1 << 27
 _NAME = re.compile(r"step-(\d+)\.safetensors")
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """An agent: its weights and all that it saw the game through. A run's has `training` too."""
+    """A saved agent: weights, settings and preprocessing. A run also saves `training` with it."""
 
     path: Path
     config: Config
     spaces: Spaces
     agent_steps: int
     policy: State
-    training: State | None = None  # all else that resuming needs
+    training: State | None = None  # everything else that resuming needs
     format_version: int = FORMAT_VERSION
     wrapper_states: tuple[str, ...] = ()  # one for each game
-    code: Mapping[str, str] = dataclasses.field(default_factory=dict)  # fingerprints, by plug-in
-    score: Score | None = None  # of a run's best agent
+    code: Mapping[str, str] = dataclasses.field(default_factory=dict)  # plug-ins' fingerprints
+    score: Score | None = None  # only in a run's best agent
 
     def write(self) -> None:
         tree = {
@@ -83,7 +85,7 @@ class Checkpoint:
             spaces = Spaces.from_saved(tree["spaces"])
             steps, policy = int(tree["agent_steps"]), tree["policy"]
             policy["weights"] = {name: _widened(each) for name, each in policy["weights"].items()}
-            check_agent(config, spaces, policy)
+            _check_agent(config, spaces, policy)
             wrappers = tuple(states_from_array(tree["wrappers"]) if "wrappers" in tree else ())
             wrappers = wrapper_states_by_game(wrappers, len(config.games), tree["training"])
             code = {part: str(digest) for part, digest in tree["code"].items()}
@@ -95,7 +97,7 @@ class Checkpoint:
 
     @property
     def wrapper_state(self) -> str:
-        """Of an agent that plays one game."""
+        """The wrappers' state, for an agent that plays a single game."""
         return next(iter(self.wrapper_states), "")
 
     def edited_parts(self, config: Config) -> list[str]:
@@ -112,12 +114,12 @@ class Checkpoint:
 
     @property
     def segments(self) -> range:
-        """The numbers of those that resuming from it needs."""
+        """The numbers of the replay segments that are needed to resume from this checkpoint."""
         with expecting_valid(self.path):
             return segments_needed(self.training)
 
     def member(self, number: int) -> "Checkpoint":
-        """The agent of one member of a population, in its leader's place."""
+        """This checkpoint with the weights of another member of its ARS population."""
         last = max(len(self.policy.get("members", ())) - 1, 0)
         if not 0 <= number <= last:
             held = f"members 0 to {last}" if last else "one agent, not a population"
@@ -141,6 +143,52 @@ def read_header(path: Path) -> State:
         return migrate_checkpoint(read_values(path))
 
 
+def _check_agent(config: Config, spaces: Spaces, policy: State) -> None:
+    """Check that a saved agent's sizes fit each other, before any memory is allocated for it."""
+    shape = spaces.observation_shape
+    if len(shape) not in (1, 3) or min(shape) < 1 or math.prod(shape) > _MAX_OBSERVATION_SIZE:
+        raise ValueError(f"no game has observations of shape {shape}")
+    if spaces.color and (len(shape) != 3 or spaces.depth < 1):
+        raise ValueError(f"observations of shape {shape} hold no colour")
+    if len(spaces.own_actions or [()]) != len(config.game_spec().games):
+        raise ValueError("it does not have the actions of each of its games")
+    if not spaces.action_names:
+        raise ValueError("it has no actions")
+    members = [policy["members"][str(number)] for number in range(len(policy.get("members", ())))]
+    if members and not 0 <= policy["leader"] < len(members):
+        raise ValueError("its leader is not one of its members")
+    # A plug-in is imported only if the user names it. Until then its shapes cannot be checked.
+    known = plugins.is_named(config.alg) and plugins.is_named(config.network)
+    expected = learner_of(config).build_graph(config, spaces).shapes if known else {}
+    own = [name for name in (config.network, config.alg) if plugins.is_plugin(name)]
+    if known and own and expected != {name: w.shape for name, w in policy["weights"].items()}:
+        raise BadInput(
+            f"{' or '.join(own)} no longer builds the layers that this agent was trained with. "
+            "Put the earlier code back, or start a new run with another --log_path."
+        )
+    for weights in (policy["weights"], *members):
+        for name, array in weights.items():
+            _check_array(name, array, expected.get(name) if known else array.shape, "float32")
+        if missing := expected.keys() - weights.keys():
+            raise ValueError(f"{config.network} has a weight {min(missing)}, and the file none")
+    if config.standardize_observations:
+        statistics = policy["statistics"]
+        for name in ("mean", "variance"):
+            _check_array(
+                f"the observations' {name}", statistics[name], spaces.statistics_shape, "float64"
+            )
+        count = np.broadcast_to(statistics["count"], spaces.statistics_shape)
+        if len(statistics) != 3 or count.min() < 0 or statistics["variance"].min() < 0:
+            raise ValueError("its observation statistics are not possible")
+
+
+def _check_array(name: str, array: np.ndarray, shape: tuple[int, ...] | None, dtype: str) -> None:
+    if array.shape != shape:
+        raise ValueError(f"{name} has the shape {array.shape}, where the network has {shape}")
+    if array.dtype != dtype or not np.isfinite(array).all():
+        raise ValueError(f"{name} must be finite {dtype}")
+
+
 def _widened(weight: np.ndarray) -> np.ndarray:
     """The pretrained agents are stored in half precision."""
     return weight.astype(np.float32) if weight.dtype == np.float16 else weight
@@ -148,7 +196,7 @@ def _widened(weight: np.ndarray) -> np.ndarray:
 
 @contextlib.contextmanager
 def expecting_valid(path: Path) -> Iterator[None]:
-    """A checksum shows that a file is as it was written, not that this program wrote it."""
+    """Report a missing or ill-typed entry as an unreadable checkpoint, not as a traceback."""
     try:
         yield
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
@@ -161,7 +209,7 @@ def checkpoint_name(agent_steps: int) -> str:
 
 
 def list_checkpoints(folder: Path) -> list[Path]:
-    """Newest first."""
+    """The checkpoint files in `folder`, newest first."""
     matches = (_NAME.fullmatch(path.name) for path in folder.glob("step-*"))
     numbered = sorted(((int(match[1]), match[0]) for match in matches if match), reverse=True)
     return [folder / name for _, name in numbered]
@@ -170,9 +218,9 @@ def list_checkpoints(folder: Path) -> list[Path]:
 def newest_checkpoint(
     folder: Path, warn: Callable[[str], None], to_resume: bool = False
 ) -> Checkpoint | None:
-    """The newest that is whole; None if there are none, and an error if none is whole."""
+    """The newest undamaged checkpoint. None if there are none, and an error if all are damaged."""
     problems: list[str] = []
-    lacking = 0  # whole checkpoints whose segments are not
+    without_segments = 0  # undamaged checkpoints that need a damaged segment
     for path in list_checkpoints(folder):
         checkpoint = None
         try:
@@ -181,7 +229,8 @@ def newest_checkpoint(
                 verify_segments(folder, checkpoint.segments)
         except UnreadableCheckpoint as error:
             problems.append(str(error))
-            if (lacking := lacking + bool(checkpoint)) > 1:  # going further back would cost much
+            without_segments += checkpoint is not None
+            if without_segments > 1:  # going further back would lose too much training
                 raise BadInput(
                     f"{error} The run cannot be resumed without it, but its agent is intact: "
                     "start from that with --load_path and another --log_path."
@@ -213,7 +262,7 @@ def find_checkpoint(path: Path, warn: Callable[[str], None]) -> Checkpoint:
 
 
 def saved_best(latest: Checkpoint) -> Checkpoint | None:
-    """The best of the agents that the run of `latest` has judged, with its `score`."""
+    """The best agent that was saved by the run of `latest`, with its `score`."""
     if (path := latest.path.with_name(BEST)).exists():
         return Checkpoint.read(path)
     with expecting_valid(latest.path):
@@ -224,30 +273,30 @@ def saved_best(latest: Checkpoint) -> Checkpoint | None:
 
 
 def _find_best(latest: Checkpoint) -> tuple[Checkpoint, Score]:
-    """No games follow the latest agent, so unless it was evaluated it counts with its last ones."""
+    """The saved best agent, or the latest agent if the run's last episodes scored as well."""
     agents = [(best, best.score)] if (best := saved_best(latest)) and best.score else []
     with expecting_valid(latest.path):
         tally = latest.training and latest.training["tally"]
         if tally and tally["recent"] and tally["evaluated_steps"] != latest.agent_steps:
-            mean = statistics.fmean(game[0] for game in tally["recent"][-STOP_SCORE_EPISODES:])
-            agents.insert(0, (latest, Score(mean)))  # so that it wins a tie
+            mean = statistics.fmean(score for score, *_ in tally["recent"][-STOP_SCORE_EPISODES:])
+            agents.insert(0, (latest, Score(mean)))  # first, so that it wins a tie
     if not agents:
-        raise BadInput(f"{latest.path} knows of no best checkpoint: no game had been scored.")
+        raise BadInput(f"{latest.path} has no best agent, because no episode had ended.")
     return max(agents, key=lambda each: each[1].mean)
 
 
 def kept_agents(run: Path, warn: Callable[[str], None]) -> list[Path]:
-    """Those of `keep_every`, oldest first, and then the run's latest."""
+    """The agents that --keep_every saved, oldest first, and then the run's latest checkpoint."""
     if not list_checkpoints(run / KEPT):
         raise BadInput(
-            f"--which all needs a run that was trained with --keep_every: {run} is none."
+            f"--which all needs a run that was trained with --keep_every: {run} was not."
         )
     latest = find_checkpoint(run, warn).path
     return [*(p for p in list_checkpoints(run / KEPT)[::-1] if p.name < latest.name), latest]
 
 
 def pretrained_agents() -> dict[str, Path]:
-    """By the name of the game's ROM."""
+    """The agents that come with the package, by the name of each game's ROM."""
     return {path.stem: path for path in sorted(_PRETRAINED.glob("*.safetensors"))}
 
 
@@ -269,9 +318,10 @@ def choose_checkpoint(
     network: str | None = None,
     allow_code_change: bool = False,
 ) -> tuple[Checkpoint, str]:
-    """The latest or the best checkpoint at `path`, ready to run, and in words which one it is.
+    """The latest or the best checkpoint at `path`, and a few words that say which it is.
 
-    `alg` and `network` are the user's word for the plug-ins that it needs.
+    If the agent needs plug-ins, the user must allow their import by naming them in `alg` and
+    `network`.
     """
     named = {"alg": alg, "network": network}
     load_plugins(named)

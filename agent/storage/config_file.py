@@ -1,4 +1,4 @@
-"""A run's config.toml, which is rewritten only when the run's settings change."""
+"""A run's saved settings: writing its config.toml, and reading settings back into a `Config`."""
 
 import dataclasses
 import itertools
@@ -31,12 +31,15 @@ def write_config(
     origin: str | None,
     warn: Callable[[str], None],
 ) -> None:
-    """`earlier` is the checkpoint's. A file that someone has edited is kept under another name."""
+    """Write `config` if it differs from the file. An edited file is kept under another name.
+
+    `earlier` is the checkpoint's config, which is what an unedited file holds.
+    """
     path, settings = directory / CONFIG, config.saved_settings(pixels)
     if path.exists():
         if (found := _settings_in(path, pixels)) == settings:
             return
-        if found != earlier.saved_settings(pixels) or not _is_laid_out_by_us(path):
+        if found != earlier.saved_settings(pixels) or not _has_our_formatting(path):
             backups = (directory / f"{CONFIG}.edited-{number}" for number in itertools.count(1))
             backup = next(each for each in backups if not each.exists())
             path.rename(backup)
@@ -52,7 +55,8 @@ def _settings_in(path: Path, pixels: bool) -> dict[str, Any] | None:
         return None
 
 
-def _is_laid_out_by_us(path: Path) -> bool:
+def _has_our_formatting(path: Path) -> bool:
+    """False if someone has added a comment or changed the layout."""
     lines = path.read_bytes().decode(errors="replace").splitlines(keepends=True)
     body = "".join(line for line in lines if not line.startswith((_REPEAT, _VERSION, _ORIGIN)))
     try:

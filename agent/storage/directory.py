@@ -1,4 +1,4 @@
-"""A run directory: owned by one process at a time, never overwritten, bounded in size."""
+"""A run directory: opening it for one process at a time, and deleting its old checkpoints."""
 
 import contextlib
 import dataclasses
@@ -33,7 +33,7 @@ OWN_NAMES = (CONFIG, IDENTITY, FOLDER, KEPT, LOCK, *logs.NAMES)
 
 
 def safe_name(text: str) -> str:
-    """As part of a folder's name. A long list of games stands as its first ones and a checksum."""
+    """Make `text` fit for a folder's name. A long list of games is cut short and gets a hash."""
     if len(games := text.split("+")) > _NAMED_GAMES + 1:
         text = "+".join([*games[:_NAMED_GAMES], f"{zlib.crc32(text.encode()):08x}"])
     return re.sub(r"[^\w.+-]|\+(?![A-Z])", "_", text)
@@ -49,7 +49,7 @@ class RunDirectory:
         self._lock: IO[bytes] | None = None
 
     def open(self) -> Checkpoint | None:
-        """Claim an existing run and return its newest checkpoint; None if there is no run yet."""
+        """Lock an existing run and return its newest checkpoint; None if there is no run yet."""
         check_writable(self.path)
         if (self.path / LOCK).exists() or list_checkpoints(self._checkpoints):
             self._claim()
@@ -65,7 +65,7 @@ class RunDirectory:
     def create(self) -> None:
         self._claim()
         self._checkpoints.mkdir(exist_ok=True)
-        self._check_unused()  # another process may have come and gone since `open`
+        self._check_unused()  # another process may have used the directory since `open`
         sync_directory(self.path.parent)
 
     def _check_unused(self) -> None:
@@ -81,7 +81,7 @@ class RunDirectory:
         self._lock = self._lock or claim(self.path, self._allow_unlocked)
 
     def check_claim(self) -> None:
-        """If the directory was moved or deleted, another run may have taken its name."""
+        """Stop if the directory was moved or deleted, because another run may now have its path."""
         if self._lock and not still_claims(self._lock, self.path):
             raise RunFailure(
                 f"{self.path} or its {LOCK} was moved or deleted while the run trained. "
@@ -95,7 +95,7 @@ class RunDirectory:
         return self._checkpoints / checkpoint_name(agent_steps)
 
     def continue_from(self, checkpoint: Checkpoint) -> None:
-        """Clear away what came after: half-written files, damaged checkpoints, agents, segments."""
+        """Remove the partial files, checkpoints, agents and segments from after `checkpoint`."""
         for folder in (self.path, self._checkpoints, self.path / KEPT):
             for partial in folder.glob(f".*{PARTIAL_SUFFIX}"):
                 partial.unlink()
@@ -111,13 +111,13 @@ class RunDirectory:
         self.set_best_aside(checkpoint)
 
     def set_best_aside(self, latest: Checkpoint) -> None:
-        """Earlier releases kept the best agent among the checkpoints, which `prune` deletes."""
+        """Copy an earlier release's best checkpoint to `best_path`, before `prune` deletes it."""
         with contextlib.suppress(UnreadableCheckpoint):
             if not self.best_path.exists() and (best := saved_best(latest)):
                 dataclasses.replace(best, path=self.best_path, training=None).write()
 
     def best_score(self) -> Score | None:
-        """It may be from after the newest checkpoint, and stands until a better one comes."""
+        """The best agent's score. That agent is kept even if it is newer than the checkpoint."""
         try:
             return Checkpoint.read(self.best_path).score if self.best_path.exists() else None
         except UnreadableCheckpoint as error:
@@ -125,7 +125,7 @@ class RunDirectory:
             return None
 
     def prune(self, keep: int = KEPT_CHECKPOINTS) -> None:
-        """Delete all checkpoints but the newest, and the replay that those do not need."""
+        """Delete all checkpoints but the newest `keep`, and the segments that those do not need."""
         for path in list_checkpoints(self._checkpoints)[keep:]:
             path.unlink(missing_ok=True)
         unneeded = stored_segments(self._checkpoints)

@@ -1,9 +1,8 @@
-"""What counts as a change to a plug-in's code.
+"""A hash of each plug-in's code, to detect that the code has changed since training.
 
-A part in a module is known by the syntax trees of that module and of the user's modules that it
-imports. A part that a notebook or the running script defines has no module of its own, so it is
-known by its instructions and the values that they name. Comments, docstrings and layout never
-count.
+The hash covers the syntax trees of the plug-in's module and of the user's modules that it imports,
+so comments, docstrings and layout do not count. A plug-in from a notebook or the running script has
+no module to read, so its hash covers its bytecode and the values that the bytecode refers to.
 """
 
 import ast
@@ -26,14 +25,14 @@ from agent.errors import BadInput
 from envs.protocol import split_list
 
 _LIBRARIES = {"agent", "envs", "gymnasium", *sys.stdlib_module_names}
-# Where a partial, a method, a decorator or a property keeps what it calls.
+# The attributes in which a partial, a method, a decorator or a property keeps its function.
 _HELD_CODE = ("func", "args", "keywords", "__func__", "__self__", "__wrapped__", "fget", "fset")
 _DOCUMENTED = (ast.Module, ast.ClassDef, ast.FunctionDef)
-_imported: dict[str, tuple[ModuleSpec, str]] = {}  # by module, its tree when it was first seen
+_imported: dict[str, tuple[ModuleSpec, str]] = {}  # each module's tree when it was imported
 
 
 def fingerprints(config: Config) -> dict[str, str]:
-    """Of each plug-in that decides the result. It imports none, and omits any that is not here."""
+    """A hash for each plug-in that affects learning and can be found. None of them is imported."""
     declared = config.declared().values()
     settings = [each.name for each in declared if each.plugins and each.scope is Scope.LEARNING]
     names = [
@@ -41,12 +40,12 @@ def fingerprints(config: Config) -> dict[str, str]:
     ]
     parts = list(filter(plugins.is_plugin, names))
     found = {part: _trees(part.partition(":")[0], also_installed=True) for part in parts}
-    found |= {part: [*_facts(value, {})] for part, value in plugins.held(parts).items()}
+    found |= {part: [*_describe(value, {})] for part, value in plugins.held(parts).items()}
     return {p: hashlib.sha256(repr(found[p]).encode()).hexdigest()[:12] for p in parts if found[p]}
 
 
 def _trees(module: str, also_installed: bool = False) -> list[str]:
-    """An installed package counts only if the part itself is in it."""
+    """The module and all that it imports. `also_installed` includes its own installed package."""
     trees, waiting = {}, [module]
     own_package = module.partition(".")[0] if also_installed else None
     while waiting:
@@ -61,7 +60,7 @@ def _trees(module: str, also_installed: bool = False) -> list[str]:
 
 
 def _users_module(name: str, own_package: str | None = None) -> ModuleSpec | None:
-    """Found without importing it, or its package."""
+    """Find a module without importing it. None if it is missing or belongs to a library."""
     package, *inner = name.split(".")
     if package in (*_LIBRARIES, "__main__") or not package.isidentifier():
         return None
@@ -75,7 +74,7 @@ def _users_module(name: str, own_package: str | None = None) -> ModuleSpec | Non
 
 
 def _syntax_tree(spec: ModuleSpec) -> ast.Module:
-    """Without its docstrings."""
+    """The module's syntax tree, without docstrings."""
     with plugins.blaming(spec.name):
         tree = ast.parse(Path(spec.origin or "").read_bytes(), spec.origin or "")
     for node in ast.walk(tree):
@@ -85,7 +84,7 @@ def _syntax_tree(spec: ModuleSpec) -> ast.Module:
 
 
 def _imports(tree: ast.Module, package: str) -> Iterator[str]:
-    """Wherever they stand; also in a string such as Gymnasium's entry point, "module:name"."""
+    """The modules in import statements, import_module calls and "module:name" strings."""
     for node in ast.walk(tree):
         match node:
             case ast.Import(aliases):
@@ -101,7 +100,7 @@ def _imports(tree: ast.Module, package: str) -> Iterator[str]:
 
 
 def _check_not_stale(spec: ModuleSpec, tree: str) -> None:
-    """Python runs a module as it was imported, so the file must not have changed since."""
+    """Refuse a file that was edited after its import, because Python still runs the old code."""
     if loaded := getattr(sys.modules.get(spec.name), "__spec__", None):
         if _imported.get(spec.name, (None,))[0] is not loaded:
             _imported[spec.name] = loaded, tree
@@ -111,17 +110,18 @@ def _check_not_stale(spec: ModuleSpec, tree: str) -> None:
             )
 
 
-def _facts(value: object, seen: dict[int, object]) -> Iterator[str]:
-    """Of an object in this process, and of all that it refers to."""
+def _describe(value: object, seen: dict[int, object]) -> Iterator[str]:
+    """The numbers and strings that describe `value` and everything that it refers to."""
     if isinstance(value, int | float | str | bytes | range | None):
         yield repr(value)
     elif id(value) not in seen:
         seen[id(value)] = value
         for each in _contents(value):
-            yield from _facts(each, seen)
+            yield from _describe(each, seen)
 
 
 def _contents(value: Any) -> list[object]:
+    """The objects that `value` refers to. Code from a library is represented by its name."""
     module = getattr(value, "__globals__", {}).get("__name__") or getattr(value, "__module__", "")
     is_users = module == "__main__" or _users_module(str(module)) is not None
     match value:

@@ -1,4 +1,4 @@
-"""What makes two runs the same. Resuming, sweeping, tuning and reporting all ask this."""
+"""A run's identity: everything that decides its result. Runs with equal identities are the same."""
 
 import dataclasses
 import functools
@@ -29,19 +29,21 @@ from envs.protocol import Spaces
 
 IDENTITY = "identity.json"
 CODE = "code({})"  # the name of the trait for a plug-in's code
-MACHINE = ("device", "threads", "num_groups", "kernels")  # a change alters only the rounding
-# The name of a protocol stands for other settings, and what is logged changes no result.
+MACHINE = ("device", "threads", "num_groups", "kernels")  # these change only the rounding
+# Not compared: shorthands for other settings, and settings that do not affect learning.
 _INCIDENTAL = (*MACHINE, "protocol", "log_info", *REWARD_SHORTHANDS)
 
 
 @dataclass(frozen=True)
 class Identity:
-    settings: Mapping[str, Any]  # as saved with the run; they include its protocol
-    code: Mapping[str, str] = field(default_factory=dict)  # by plug-in, its fingerprint
+    settings: Mapping[str, Any]  # as saved with the run
+    code: Mapping[str, str] = field(default_factory=dict)  # each plug-in's fingerprint
     load_path: str | None = None
-    origin: str | None = None  # a digest of the weights that were there
-    extensions: tuple[tuple[int, int, bool], ...] = ()  # step, old budget, whether schedules moved
-    edits: tuple[tuple[int, str, str], ...] = ()  # step, plug-in, its fingerprint until then
+    origin: str | None = None  # a hash of the weights that were loaded from `load_path`
+    # For each time that the budget grew: the step, the old budget, and whether a schedule changed.
+    extensions: tuple[tuple[int, int, bool], ...] = ()
+    # For each time that a plug-in was edited: the step, its name, and its old fingerprint.
+    edits: tuple[tuple[int, str, str], ...] = ()
 
     @classmethod
     def of_new_run(cls, config: Config, spaces: Spaces) -> Self:
@@ -57,7 +59,7 @@ class Identity:
 
     @classmethod
     def of_directory(cls, directory: Path, settings: Mapping[str, Any]) -> Self:
-        """`settings` are those of its config.toml. It needs no checkpoint, and imports nothing."""
+        """`settings` come from the run's config.toml. No checkpoint or plug-in is loaded."""
         path, settings = directory / IDENTITY, migrate_saved(settings)
         if not path.exists():
             return cls.from_state(settings, identity_in_config_file(directory))
@@ -84,14 +86,14 @@ class Identity:
         )
 
     def get_state(self) -> State:
-        """All but the settings, which checkpoints and run directories hold already."""
+        """Leaves out the settings, which checkpoints and run directories hold already."""
         return {key: value for key, value in dataclasses.asdict(self).items() if key != "settings"}
 
     def write(self, directory: Path) -> None:
         write_atomically(directory / IDENTITY, f"{json.dumps(self.get_state())}\n".encode())
 
     def extended(self, old: Config, new: Config, steps: int) -> Self:
-        """With a larger budget from `steps` on. A moved schedule makes it unlike a fresh run."""
+        """Record that the budget grew at `steps`, and whether that changed any schedule."""
         with plugins.blaming_if_plugin(new.alg):
             moved = any(
                 old.schedules(min(step / old.num_timesteps, 1))
@@ -103,7 +105,7 @@ class Identity:
 
     @functools.cached_property
     def traits(self) -> dict[str, Any]:
-        """By name, all that decides the result. What an old run did not record is left out."""
+        """The named values that runs are compared by. Any that an old run lacks are left out."""
         alg, general = self.settings.get("alg"), settings_for()
         declared = own_settings(alg) if alg in ALGORITHMS else Config.declared()
         # A run from before a setting existed has that setting's default.
@@ -124,23 +126,23 @@ class Identity:
         return traits
 
     def differences(self, other: "Identity") -> dict[str, tuple[Any, Any]]:
-        """By trait, this run's value and the other's."""
+        """For each trait that differs: this run's value, and the other run's."""
         return {name: (self.traits[name], other.traits[name]) for name in differing([self, other])}
 
     def words(self, names: Iterable[str]) -> list[str]:
-        """For a label: its values of these traits, such as lr=0.1."""
+        """The named traits as words for a label, such as lr=0.1."""
         words = []
         for name in names:
             value = self.traits.get(name)
             if name == "fine_tuned":
-                words += ["(fine-tuned)"] * self.traits[name]
+                words += ["(fine-tuned)"] if value else []
             elif value is not None:
                 words.append(f"{name}={str(value).lower() if isinstance(value, bool) else value}")
         return words
 
 
 def differing(identities: Iterable[Identity]) -> list[str]:
-    """The traits in which any two differ. Runs that differ in `seed` alone are one method's."""
+    """The names of the traits that do not have the same value in all of these runs."""
     values = defaultdict(set)
     for identity in identities:
         for name, value in identity.traits.items():
@@ -153,6 +155,6 @@ def weights_at(path: str) -> str:
 
 
 def _budget(step: int, budget: int) -> str:
-    """Seeds that were paused together stop at slightly different steps, hence the rounding."""
+    """The share is rounded, because seeds that were paused together stop at different steps."""
     share = round(step / budget, 1)
     return str(budget) if share >= 1 else f"{budget}@{share:.0%}"

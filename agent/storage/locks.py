@@ -1,4 +1,4 @@
-"""Claiming a folder. The kernel drops a lock when its holder ends, so a crash leaves none."""
+"""Locking a folder. The system releases the lock when its process ends, even by a crash."""
 
 import fcntl
 import os
@@ -9,14 +9,14 @@ from typing import IO
 from agent.errors import BadInput
 
 LOCK = ".lock"
-_GLANCE_SECONDS = 0.05  # `is_claimed` holds the lock for an instant
+_RETRY_SECONDS = 0.05  # `is_claimed` takes the lock for an instant, so `claim` tries twice
 
 
 def claim(folder: Path, allow_unlocked: bool = False, shared: bool = False) -> IO[bytes]:
-    """Until the result is closed. `shared` claims exclude only those that are not."""
+    """Lock `folder` until the returned file is closed. `shared` locks can be held together."""
     folder.mkdir(parents=True, exist_ok=True)
     file = (folder / LOCK).open("a+b")
-    for pause in (0, _GLANCE_SECONDS):
+    for pause in (0, _RETRY_SECONDS):
         time.sleep(pause)
         try:
             fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)

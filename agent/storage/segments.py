@@ -1,7 +1,9 @@
-"""Bulky state in files beside the checkpoints: each written once, kept while one needs it."""
+"""Segments: large parts of a learner's state, such as replay, in files beside the checkpoints.
+
+Each segment is written once, and is shared by all the checkpoints that need it.
+"""
 
 import re
-from collections.abc import Iterable
 from pathlib import Path
 
 from agent.interfaces import Segments, State
@@ -21,12 +23,12 @@ def stored_segments(folder: Path) -> dict[int, Path]:
 
 
 def segments_needed(training: State | None) -> range:
-    """By the training state of a checkpoint as it is in its file."""
+    """The numbers of the segments that a checkpoint's saved training state refers to."""
     return range(*(training or {}).get("algorithm", {}).get(_KEY, [0]))
 
 
 def store_segments(folder: Path, algorithm: State) -> State:
-    """Write those that are new. Returns the state with only their numbers."""
+    """Write the new segments. Returns the learner's state with their numbers in their place."""
     if _KEY not in algorithm:
         return algorithm
     numbers, read = algorithm[_KEY]
@@ -37,13 +39,13 @@ def store_segments(folder: Path, algorithm: State) -> State:
 
 
 def attach_segments(folder: Path, algorithm: State) -> State:
-    """The reverse of `store_segments`. They are read one at a time, when asked for."""
+    """The reverse of `store_segments`. A segment is read only when the learner asks for it."""
     if _KEY not in algorithm:
         return algorithm
     segments = Segments(range(*algorithm[_KEY]), lambda n: read_tree(_path(folder, n))[0])
     return algorithm | {_KEY: segments}
 
 
-def verify_segments(folder: Path, numbers: Iterable[int]) -> None:
+def verify_segments(folder: Path, numbers: range) -> None:
     for number in numbers:
         read_tree(_path(folder, number))

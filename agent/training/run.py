@@ -100,7 +100,7 @@ class Run:
             "nupdates": stats.updates,
             "games_played": stats.games,
             "eprewmean": stats.mean_score,
-            **{f"eprewmean/{game}": score for game, score in stats.by_game.means().items()},
+            **{f"eprewmean/{game}": score for game, score in stats.mean_by_game.items()},
             "eplenmean": stats.mean_length,
             "fps": stats.steps / stats.seconds if stats.seconds else 0.0,
             "time_elapsed": stats.seconds,

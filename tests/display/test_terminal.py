@@ -52,5 +52,5 @@ def test_restoring_the_games_shows_its_progress(ten_seconds_a_call, capsys):
         on_restore(0, 9000)
         on_restore(3000, 9000)
     assert capsys.readouterr().out.splitlines()[-1] == (
-        "3,000/9,000 steps  restoring the games  150 steps/s  0:00:40 left"
+        "3,000/9,000 steps  restoring the environments  150 steps/s  0:00:40 left"
     )

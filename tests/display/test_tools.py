@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from agent.display.joystick import Joystick
-from agent.display.saliency import saliency
+from agent.display.scene import saliency
+from agent.display.viewer import Joystick
 from agent.experience.random_policy import RandomPolicy
 
 PONG = ["NOOP", "FIRE", "RIGHT", "LEFT", "RIGHTFIRE", "LEFTFIRE"]

@@ -9,7 +9,7 @@ import pytest
 from agent import api
 from agent.errors import BadInput
 from agent.experience.unrolling import empty_rollout
-from agent.scores.game_scores import joint_score
+from agent.scores.stats import joint_score
 from tests.helpers import (
     command_here,
     configure,

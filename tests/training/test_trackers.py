@@ -14,11 +14,8 @@ from unittest.mock import Mock
 import psutil
 import pytest
 
-from agent import api
+from agent import api, tracking
 from agent.config.feasibility import tracker_names
-from agent.tracking import uploader
-from agent.tracking.tables import GrowingTable
-from agent.tracking.tracker import Subject
 from agent.training.callbacks import trackers
 from tests.helpers import command, command_here, flags, outcome, rows, train_here
 from tests.study.studies import TINY, TINY_LINE, tiny_run
@@ -93,21 +90,23 @@ def test_an_unknown_name_or_a_missing_extra_is_refused(tmp_path, monkeypatch):
 
 def test_a_table_gives_each_step_once_though_it_is_torn_or_cut_back(tmp_path):
     path = tmp_path / "progress.csv"
-    table = GrowingTable(path, after_step=1)
-    for text, expected in [
-        ("step,", []),
-        ("step,x\n1,5\n2,nan\n3,0.125\n4,7", [{"step": 2}, {"step": 3, "x": 0.125}]),
-        ("step,x\n1,5\n", []),
-        ("step,x\n1,5\n2,\n3,0.5\n4,75\n", [{"step": 4, "x": 75}]),
-        ("step,x\n1,5\n2,\n3,0.5\n4,75\n5,1\n", [{"step": 5, "x": 1}]),
+    for text, after, expected in [
+        ("", 1, []),
+        ("1,5\n2,nan\n3,0.125\n4,7", 1, [(2,), (3, 0.125)]),
+        ("1,5\n", 3, []),
+        ("1,5\n2,\n3,0.5\n4,75\n4,75\n", 3, [(4, 75)]),
+        ("".join(f"{step},1\n" for step in range(5000)), 3, [(n, 1) for n in range(4, 5000)]),
     ]:
-        path.write_text(text)
-        assert list(table.new_rows()) == expected
+        path.write_text(f"total_timesteps,x\n{text}")
+        assert [tuple(row.values()) for row in tracking.rows_after(path, after)] == expected
+    path.write_text("total_timesteps;x\n1;5\n")
+    with pytest.raises(ValueError, match="not as the run wrote it"):
+        tracking.rows_after(path, 0)
 
 
 def test_a_copy_of_a_run_is_tracked_by_itself_and_a_moved_one_goes_on(tmp_path):
     def id_of(name):
-        return Subject("mlflow", str(tmp_path / name), {}).lasting_id()
+        return tracking.run_id(tmp_path / name, "mlflow")
 
     (tmp_path / "a/tracking").mkdir(parents=True)
     first = id_of("a")
@@ -202,7 +201,8 @@ def test_the_runs_of_a_sweep_share_a_new_store(tmp_path):
 
 def test_a_clients_telemetry_is_off_unless_the_user_turns_it_on(monkeypatch):
     monkeypatch.setattr(os, "environ", {"WANDB_HOST": "mine"})
-    monkeypatch.setattr(uploader.importlib, "import_module", lambda _: Mock())
-    uploader._load("mlflow")
+    monkeypatch.setattr(tracking, "MlflowTracker", Mock(side_effect=SystemExit))
+    with pytest.raises(SystemExit):
+        tracking.serve(Mock(), "mlflow", None, {})
     names = ("MLFLOW_DISABLE_TELEMETRY", "WANDB_ERROR_REPORTING", "WANDB_HOST")
     assert [os.environ[name] for name in names] == ["true", "false", "mine"]

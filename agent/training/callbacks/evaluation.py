@@ -1,4 +1,4 @@
-"""Evaluation during training, on games of its own, so that the training is not touched."""
+"""Evaluation during training. It uses separate environments, so the training is not affected."""
 
 import contextlib
 import copy
@@ -10,10 +10,10 @@ from agent.backend.stopwatch import Phase, timed
 from agent.display.terminal import say
 from agent.interfaces import Decision, FinishedEpisode, Policy, Sampler
 from agent.playing.evaluation import play_episodes, summarize
-from agent.scores.game_scores import joint_score
+from agent.scores.stats import joint_score
 from agent.seeds import Stream, derive_seed
 from agent.signals import StopSignals
-from agent.training.callbacks.base import Callback
+from agent.training.callbacks import Callback
 from agent.training.run import Run
 from envs.making import describe
 from envs.names import title
@@ -22,7 +22,7 @@ from envs.vector import VectorEnv
 
 
 class PeriodicEvaluation(Callback):
-    """A stop signal abandons an evaluation, and then it is still due when the run resumes."""
+    """If a signal interrupts an evaluation, the run repeats that evaluation when it resumes."""
 
     def __init__(self, policy: Policy, sampler: Sampler, signals: StopSignals) -> None:
         self._policy, self._sampler, self._signals = policy, sampler, signals
@@ -57,7 +57,7 @@ class PeriodicEvaluation(Callback):
         if spaces.own_actions:
             policy, spaces = _OneOfSeveral(policy, spaces, game_id), describe(spec)
         count = min(config.workers or 1, config.eval_episodes)
-        games = VectorEnv(
+        environments = VectorEnv(
             spec,
             spaces,
             count=count,
@@ -66,13 +66,13 @@ class PeriodicEvaluation(Callback):
             seed=config.seed,
             timeout=config.worker_timeout,
         )
-        with contextlib.closing(games):
-            games.wait_until_ready()
+        with contextlib.closing(environments):
+            environments.wait_until_ready()
             return play_episodes(
                 policy,
-                games,
+                environments,
                 config.eval_episodes,
-                # Not `evaluate`'s games: the best is chosen on these, which flatters it on them.
+                # These episodes choose the best agent, so `evaluate` must test it on other seeds.
                 derive_seed(config.seed, Stream.SELECTION),
                 interrupted=lambda: self._signals.received,
                 wrapper_state=self._sampler.get_wrapper_states()[game_id],
@@ -80,7 +80,7 @@ class PeriodicEvaluation(Callback):
 
 
 class _OneOfSeveral:
-    """A policy of several games, as that of one, with that game's numbers for the actions."""
+    """Makes a policy of several games play one of them, with that game's own action numbers."""
 
     def __init__(self, policy: Policy, spaces: Spaces, game_id: int) -> None:
         self._policy, self._ids = policy, np.array([game_id], np.int32)

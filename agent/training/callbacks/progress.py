@@ -1,4 +1,4 @@
-"""What a run shows as it goes: a bar, the score and its trend, the entropy and the losses."""
+"""The progress bar of training, with the score, its trend, the entropy and the losses."""
 
 import contextlib
 import math
@@ -9,13 +9,13 @@ from agent.display.terminal import ProgressBar
 from agent.messages import note
 from agent.playing.evaluation import reference_for
 from agent.scores.yardstick import expected_score
-from agent.training.callbacks.base import Callback
+from agent.training.callbacks import Callback
 from agent.training.run import Run
 from envs.names import title
 from envs.scores import without_human_score
 
 _SHOWN = {"policy_entropy": "entropy", "policy_loss": "policy loss", "value_loss": "value loss"}
-_TREND_POINTS = 12  # the most
+_MAX_TREND_POINTS = 12
 _BLOCKS, _ASCII_BLOCKS = "▁▂▃▄▅▆▇█", "_.-=^"
 
 
@@ -33,8 +33,8 @@ class ProgressDisplay(Callback):
     def on_update(self, run: Run) -> None:
         score, metrics = run.mean_score, run.metrics
         if run.games:
-            self._follow(score)
-        details = [  # a loss is NaN until the learner has taken a step on it
+            self._extend_trend(score)
+        details = [  # a loss is NaN until the learner's first gradient step
             f"{label} {metrics[name]:.3g}"
             for name, label in _SHOWN.items()
             if not math.isnan(metrics.get(name, math.nan))
@@ -43,7 +43,7 @@ class ProgressDisplay(Callback):
             details.insert(0, f"trend {sparkline(self._trend)} from {self._trend[0]:,.1f}")
         if words := standing(run):
             details.insert(0, words)
-        if by_game := run.stats.by_game.means():
+        if by_game := run.stats.mean_by_game:
             own = [f"{game} {mean:,.1f}" for game, mean in by_game.items() if not math.isnan(mean)]
             self._bar.update(
                 run.steps, f"joint score {score:.3f}" if own else score, "  ".join(own)
@@ -54,17 +54,17 @@ class ProgressDisplay(Callback):
     def on_end(self, run: Run) -> None:
         self._open.close()
 
-    def _follow(self, score: float) -> None:
-        """The trend spans the whole invocation: when it is full, every other point is dropped."""
+    def _extend_trend(self, score: float) -> None:
+        """When the trend is full, every other point is dropped, so it still spans all updates."""
         if self._updates % self._stride == 0:
             self._trend.append(score)
         self._updates += 1
-        if len(self._trend) > _TREND_POINTS:
+        if len(self._trend) > _MAX_TREND_POINTS:
             self._trend, self._stride = self._trend[::2], 2 * self._stride
 
 
 def standing(run: Run) -> str:
-    """The score as a share of a human's, and the yardstick's at this step, where each is known."""
+    """The human-normalised score in words, beside that of --preset best at the same step."""
     spec = run.config.game_spec()
     if not run.games or not (reference := reference_for(spec)):
         return ""
@@ -84,13 +84,13 @@ def sparkline(values: Sequence[float]) -> str:
 
 @contextlib.contextmanager
 def restore_progress() -> Iterator[Callable[[int, int], None]]:
-    """A sampler's `on_restore`. The bar appears only if there are steps to replay."""
+    """Yields a sampler's `on_restore` function, which shows a progress bar from its first call."""
     bar: ProgressBar | None = None
 
     def show(done: int, total: int) -> None:
         nonlocal bar
         bar = bar or opened.enter_context(ProgressBar(done, total))
-        bar.update(done, "restoring the games")
+        bar.update(done, "restoring the environments")
 
     with contextlib.ExitStack() as opened:
         yield show

@@ -12,14 +12,14 @@ from agent.interfaces import FinishedEpisode, Metrics, State
 from agent.messages import note, warn
 from agent.storage.container import check_storable
 from agent.training.blame import blaming_plugin
-from agent.training.callbacks.base import Callback
+from agent.training.callbacks import Callback
 from agent.training.run import Run
 
 _HOOKS = [name for name in vars(Callback) if name.startswith("on_")]
 
 
 def make_callback(source: object) -> Callback:
-    """From a `Callback`, a class or function that makes one, or the module:name of either."""
+    """`source` is a `Callback`, a class or function that makes one, or a module:name for these."""
     name = source if isinstance(source, str) else getattr(source, "__name__", type(source).__name__)
     made = plugins.load(source) if isinstance(source, str) else source
     if callable(made) and not isinstance(made, Callback):
@@ -34,7 +34,7 @@ def make_callback(source: object) -> Callback:
 
 
 class UserCallbacks(Callback):
-    """Several as one. Each one's state is saved under the name of its class."""
+    """Calls each of the user's callbacks, and saves the state of each under its class name."""
 
     def __init__(self, sources: Iterable[object]) -> None:
         self._callbacks: dict[str, Callback] = {}
@@ -44,13 +44,13 @@ class UserCallbacks(Callback):
             self._callbacks[f"{name} {twins + 1}" if twins else name] = callback
         self._started: list[str] = []
         self._exit_failure: RunFailure | None = None  # raised once the run is saved
-        self._loaded: State = {}  # also of callbacks that only an earlier invocation had
-        # As `on_start` left them, for going back to a checkpoint from before it.
+        self._loaded: State = {}  # keeps the state of callbacks that were left out on resuming
+        # The first checkpoint is saved before `on_start`, so a recovery from it needs these copies.
         self._first_state: State = {}
         self._first_logged: Metrics = {}
 
     def on_start(self, run: Run) -> None:
-        if self._started:  # a recovery is no new start
+        if self._started:  # after a worker has failed, the user's `on_start` is not repeated
             run.logged = self._first_logged | run.logged
             return
         for name in self._callbacks:
@@ -71,7 +71,7 @@ class UserCallbacks(Callback):
         self._call_all("on_checkpoint", run, path)
 
     def on_end(self, run: Run) -> None:
-        """Each that started gets its turn. If the run has failed already, that error stands."""
+        """Ends every callback that was started. Their errors do not hide the run's own failure."""
         with contextlib.ExitStack() as calls:
             for name in reversed(self._started):
                 calls.callback(self._end, name, run)

@@ -1,4 +1,4 @@
-"""Short videos of one training game at an interval, as baselines' --save_video_interval makes."""
+"""--save_video_interval: short videos of one training environment, as in OpenAI's baselines."""
 
 import contextlib
 from collections.abc import Iterator
@@ -9,12 +9,12 @@ from agent.errors import RunFailure
 from agent.interfaces import StepView
 from agent.messages import warn
 from agent.storage.atomic import replacing
-from agent.training.callbacks.base import Callback
+from agent.training.callbacks import Callback
 from agent.training.run import Run
 
 
 class Videos(Callback):
-    """Also a `Spectator`: it is asked once a step whether it wants a frame, and so counts steps."""
+    """Also a `Spectator`. The sampler calls `wants_frame` once a step, which counts the steps."""
 
     def __init__(self, scenes: SceneMaker) -> None:
         self._scenes = scenes
@@ -52,10 +52,10 @@ class Videos(Callback):
 
     @contextlib.contextmanager
     def _giving_up_on_failure(self) -> Iterator[None]:
-        """A clip is not worth the training since the last checkpoint."""
+        """A video that cannot be written gives a warning, and training continues."""
         try:
             with contextlib.ExitStack() as on_failure:
-                on_failure.push(self._open)  # it sees the error, and so discards the draft
+                on_failure.push(self._open)  # passes the error on, which deletes the partial file
                 yield
                 on_failure.pop_all()
         except (RunFailure, OSError) as error:

@@ -1,1 +1,0 @@
-"""The process that copies a run directory to an experiment tracker."""
