@@ -1,4 +1,4 @@
-"""Play an exported Atari policy without atari-agent: python play_onnx.py pong.onnx [GAMES]
+"""Play an exported Atari policy without atari-agent: python play_onnx.py pong.onnx [EPISODES]
 
 Needs: pip install onnxruntime ale-py opencv-python-headless
 """
@@ -46,7 +46,7 @@ class Game:
         self.observe()
 
     def step(self, action: str) -> bool:
-        """Whether the agent's episode begins anew, as it may after a lost life."""
+        """Returns whether the agent's frames and memory are reset, as after a lost life."""
         lives = self.ale.lives()
         self.hold(action, self.rules["frame_skip"])
         life_lost = self.ale.lives() < lives and not self.ale.game_over()
@@ -71,7 +71,9 @@ class Game:
         if self.rules["ram"]:
             self.observation = self.ale.getRAM() * shown / np.float32(255)
             return
-        screen = np.max(self.screens, axis=0) * shown  # some sprites are in every other frame only
+        screen = (
+            np.max(self.screens, axis=0) * shown
+        )  # some sprites appear only in every other frame
         frame = cv2.resize(screen, self.observation.shape[:2], interpolation=cv2.INTER_AREA)
         if self.color:
             frame = (np.rint(frame @ Y_CB_CR.T) + np.array([0, 128, 128])).clip(0, 255)
@@ -79,7 +81,7 @@ class Game:
         self.observation = np.dstack([older, frame.astype(np.uint8)])
 
 
-def main(path: str, games: str = "5") -> None:
+def main(path: str, episodes: str = "5") -> None:
     policy = onnxruntime.InferenceSession(path)
     about = {k: json.loads(v) for k, v in policy.get_modelmeta().custom_metadata_map.items()}
     if "noop_max" not in about["preprocessing"] or "wrappers_left_out" in about:
@@ -90,7 +92,7 @@ def main(path: str, games: str = "5") -> None:
     outputs = [each.name for each in policy.get_outputs()]
 
     scores = []
-    for seed in range(int(games)):
+    for seed in range(int(episodes)):
         game, memory = Game(about, seed), blank
         while not game.ale.game_over():
             inputs = {"observations": game.observation[None], **memory}

@@ -1,4 +1,4 @@
-"""Behaviour cloning: learn to take the actions in a data set. Its own games only measure it.
+"""Behaviour cloning: learn to copy the actions in a data set. The agent plays only to be scored.
 
 atari-agent record --checkpoint pretrained:Pong --episodes 20 --frame_size 42 --dataset pong/ours-v0
 atari-agent train --env Pong --preset fast --alg cloning:Cloning --dataset pong/ours-v0
@@ -12,15 +12,15 @@ import numpy as np
 
 from agent.api import PPO, BadInput, Batch, Output, Rollout, Tensor, pick, setting, tf
 
-# An agent that sees colour gets each RGB frame as its grey, Cb and Cr (BT.601, in thousandths).
+# An agent that sees colour gets each RGB frame as grey, Cb and Cr (BT.601, times 1000).
 Y_CB_CR = np.array([[299, 587, 114], [-169, -331, 500], [500, -419, -81]], np.float32)
 
 
-@functools.cache  # not an attribute, so that checkpoints do not keep it
+@functools.cache  # cached here, because checkpoints would save an attribute of the learner
 def read_steps(dataset: str, depth: int, names: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """Observations as an agent sees them, and the action taken on each, as its place in `names`.
+    """The data set's observations, and for each the index in `names` of the action taken.
 
-    They are stacks of the last `depth` frames, or with a depth of 0, as they were stored.
+    Each observation is a stack of the last `depth` frames. If `depth` is 0, nothing is stacked.
     """
     games = minari.load_dataset(dataset)
     recorded, observations, actions = games.storage.metadata["action_names"], [], []
@@ -55,10 +55,10 @@ class Cloning(PPO):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.check_dataset()
-        self.examples()  # so that an action which the agent lacks is refused before training
+        self.examples()  # fails now, before training, if the agent lacks a recorded action
 
     def check_dataset(self) -> None:
-        """It must show the same game in the same way, or the clone would learn something else."""
+        """Refuse a data set whose game or preprocessing differs from this run's."""
         config, spaces = self.config, self.spaces
         if config.dataset not in minari.list_local_datasets():
             raise BadInput(f"there is no data set {config.dataset!r}: give --dataset ID.")

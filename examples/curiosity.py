@@ -1,6 +1,7 @@
 """Curiosity: PPO with random network distillation (Burda et al. 2019).
 
-A predictor learns to copy a network that stays random. Its error rewards finding new things.
+A predictor learns to copy a fixed random network. It errs most on unfamiliar observations, so its
+error serves as a reward for exploring.
 
 atari-agent train --env Toy/Lock-v0 --alg curiosity:Curious --num_timesteps 60000
 """
@@ -20,8 +21,8 @@ def embed(nn: Builder, x: Features) -> None:
 
 class Curious(api.PPO):
     class Settings(api.PPO.Settings):
-        curiosity_coef: float = setting(1.0, "weight of the advantage of finding new things", 0, 10)
-        curiosity_gamma: float = setting(0.9, "its discount", 0, 1)
+        curiosity_coef: float = setting(1.0, "weight of the curiosity reward's advantage", 0, 10)
+        curiosity_gamma: float = setting(0.9, "discount of the curiosity reward", 0, 1)
         nsteps: int = 32
         lr: float = 1e-3
         cliprange: float = 0.2
@@ -30,7 +31,7 @@ class Curious(api.PPO):
 
     @staticmethod
     def add_heads(nn: Builder, features: Features, config: Any) -> None:
-        nn.head("curious_value", nn.dense(features, 1, gain=0.01))  # the second critic
+        nn.head("curious_value", nn.dense(features, 1, gain=0.01))  # a second critic
 
     def setup(self) -> None:
         super().setup()
@@ -48,11 +49,11 @@ class Curious(api.PPO):
     def batch_of(self, rollout: Rollout) -> Batch:
         config, batch = self.config, super().batch_of(rollout)
         self.distiller.step(rollout, 10 * config.lr)
-        errors = self.distiller.per_step["loss"][1:]  # of where each action led
+        errors = self.distiller.per_step["loss"][1:]  # on the observation after each action
         self.usual_error = 0.9 * (self.usual_error or errors.max()) + 0.1 * errors.max()
         inputs = rollout.observations, rollout.memory, rollout.first
         output = self.network(*inputs, game_ids=rollout.game_ids)
-        never = np.zeros_like(rollout.terminated)  # curiosity outlasts an episode
+        never = np.zeros_like(rollout.terminated)  # curiosity's return spans episodes
         curious = rollout._replace(
             rewards=errors / self.usual_error,
             values=output.heads["curious_value"][..., 0].numpy(),

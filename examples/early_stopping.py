@@ -14,10 +14,10 @@ class EarlyStopping(Callback):
     def __init__(self, patience: int = 3) -> None:
         self.patience = patience
         self.best = -math.inf
-        self.misses = 0  # evaluations since the best
+        self.misses = 0  # evaluations since the best score
 
     def on_start(self, run: Run) -> None:
-        self._review(run)  # a run that has stopped stays stopped
+        self._review(run)  # stops at once if the run had already stopped early
 
     def on_evaluation(self, run: Run, result: Mapping[str, Any]) -> None:
         self.misses = 0 if result["mean"] > self.best else self.misses + 1
@@ -29,7 +29,7 @@ class EarlyStopping(Callback):
         if self.misses >= self.patience:
             run.stop()
 
-    # Checkpoints keep this, so a resumed run stops where an undisturbed one would.
+    # Checkpoints save this state, so a resumed run stops at the same step as an uninterrupted run.
     def get_state(self) -> dict[str, Any]:
         return {"best": self.best, "misses": self.misses}
 

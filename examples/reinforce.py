@@ -43,7 +43,7 @@ class Reinforce(RolloutLearner):
     def learn(self, rollout: Rollout, progress: float) -> dict[str, float]:
         config = self.config
         rewards, ended = rollout.rewards.copy(), rollout.first[1:]
-        rewards[-1] += config.gamma * self.baseline * ~ended[-1]  # stands for what is yet to come
+        rewards[-1] += config.gamma * self.baseline * ~ended[-1]  # bootstrap from the baseline
         returns = discount_with_dones(rewards, ended, config.gamma).numpy()
         batch = Batch.of(rollout, config.gamma)._replace(advantages=returns - self.baseline)
         self.baseline += (1 - config.baseline_decay) * (float(returns.mean()) - self.baseline)

@@ -1,4 +1,4 @@
-"""A wrapper that shapes the reward. The logged scores stay the game's own.
+"""A wrapper that shapes the reward. The logged scores are still the game's unshaped scores.
 
 From this folder:
 
@@ -12,7 +12,7 @@ import gymnasium
 
 
 class LifePenalty(gymnasium.Wrapper):
-    """Losing a life costs as much as a hit earns: the rewards beneath a wrapper are clipped."""
+    """Subtracts 1 for a lost life. Rewards reach a wrapper already clipped, so a hit earns 1."""
 
     def step(self, action: int) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)

@@ -10,7 +10,7 @@ from agent.api import Batch, QLambda, Rollout, setting
 
 
 def shift(frames: np.ndarray, reach: int, random: np.random.Generator) -> np.ndarray:
-    """Frames are [T, B, rows, columns, stack]. The edge's pixels fill the gap."""
+    """Frames are [T, B, rows, columns, stack]. Edge pixels are repeated to fill the gap."""
     padded = np.pad(frames, [(0, 0), (0, 0), (reach, reach), (reach, reach), (0, 0)], "edge")
     windows = sliding_window_view(padded, frames.shape[2:], axis=(2, 3, 4))
     down, across = random.integers(2 * reach + 1, size=(2, *frames.shape[:2]))
@@ -20,7 +20,7 @@ def shift(frames: np.ndarray, reach: int, random: np.random.Generator) -> np.nda
 
 class Shifted(QLambda):
     class Settings(QLambda.Settings):
-        shift: int = setting(1, "the most pixels by which a frame moves", 0, 16)
+        shift: int = setting(1, "the largest shift, in pixels", 0, 16)
 
     config: Settings
 
