@@ -42,8 +42,11 @@ class Decision(NamedTuple):
 
 
 class Policy(Protocol):
-    def snapshot(self) -> "Policy":
-        """One that acts the same but faster: for one thread, and until the weights change."""
+    def snapshot(self, action_values: bool = False) -> "Policy":
+        """A faster copy, for use by one thread until the weights change.
+
+        With `action_values`, the `logits` of its decisions are the action values.
+        """
         return self
 
     def initial_memory(self, count: int) -> np.ndarray:
@@ -79,8 +82,13 @@ class FinishedEpisode(NamedTuple):
 
 
 class Exploration(NamedTuple):
-    epsilon: float = 0.0  # chance that a uniformly random action replaces the policy's
-    noise: np.ndarray | None = None  # [T+1, N, K], for the policy and the rollout's extras
+    """How the actions of one rollout are to differ from those that the policy would choose."""
+
+    # The chance that a uniformly random action is taken instead: one for all environments, or [N].
+    epsilon: float | np.ndarray = 0.0
+    noise: np.ndarray | None = None  # [T+1, N, K], for a network that explores inside itself
+    # A value learner's own rule: from action values [n, A] to the actions' probabilities [n, A].
+    probabilities: Callable[[np.ndarray], np.ndarray] | None = None
 
 
 NO_EXPLORATION = Exploration()

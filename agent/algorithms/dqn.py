@@ -18,7 +18,8 @@ from agent.experience.priorities import Priorities
 from agent.experience.replay import Transitions
 from agent.experience.rollout import Rollout
 from agent.interfaces import Metrics, Tensor, Weights
-from agent.networks.heads import Heads, action_values
+from agent.networks.graph import layer_of
+from agent.networks.heads import Heads, q_head
 from agent.networks.network import Output
 from agent.ops.losses import huber_loss, pick
 from agent.ops.schedules import InverseLinearTimeDecay
@@ -66,10 +67,9 @@ class DQNSettings(ReplaySettings):
         return super().schedules(progress) | own
 
 
-def td_errors(q: Tensor, online_q: Tensor, target_q: Tensor, batch: Transitions) -> Tensor:
-    """Of the next observation, `online_q` picks the action and `target_q` says what it is worth."""
-    future = pick(target_q, tf.argmax(online_q, axis=-1))
-    return pick(q, batch.actions) - tf.stop_gradient(batch.rewards + batch.discounts * future)
+def double_q_returns(batch: Transitions, online_q: Tensor, target_q: Tensor) -> Tensor:
+    """At the next observation, `online_q` picks the action and `target_q` gives its value."""
+    return batch.rewards + batch.discounts * pick(target_q, tf.argmax(online_q, axis=-1))
 
 
 def move_towards(target: Weights, source: Weights, tau: float) -> None:
@@ -87,7 +87,7 @@ class DQN(ReplayLearner):
             raise BadInput(
                 f"hiddens = {config.hiddens!r:.60}: expected widths such as 256 or [256,256]."
             )
-        return functools.partial(action_values, dueling=config.dueling, hiddens=[*map(int, widths)])
+        return functools.partial(q_head, dueling=config.dueling, hiddens=[*map(int, widths)])
 
     @classmethod
     def memory_needs(cls, config: Any, spaces: Spaces) -> dict[str, int]:
@@ -107,22 +107,36 @@ class DQN(ReplayLearner):
     def begin(self) -> None:
         assign(self.target, self.network.weights)
 
+    def reset_layers(self, *layers: str, keep: float = 0.0) -> None:
+        super().reset_layers(*layers, keep=keep)
+        reset = {name: each for name, each in self.target.items() if layer_of(name) in layers}
+        assign(reset, self.network.weights)
+
+    def sample(self, count: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        if self.priorities:
+            return self.priorities.sample(count, random)
+        return super().sample(count, random)
+
     def batch_of(self, transitions: Transitions) -> Transitions:
-        """Replayed steps on their way to the loss, for a subclass to change."""
+        """A subclass can change the replayed steps here, before they reach the loss."""
         return transitions
 
-    def loss(self, output: Output, batch: Transitions) -> Terms:
+    def compute_returns(self, batch: Transitions) -> Tensor:
+        """The targets [1, B] for the values of the actions that were taken. `loss` calls it."""
         online_q = target_q = self.network(batch.next_observations, weights=self.target).logits
         if self.config.double_q:
             online_q = self.network(batch.next_observations).logits
-        errors = td_errors(output.logits, online_q, target_q, batch)
+        return double_q_returns(batch, online_q, target_q)
+
+    def loss(self, output: Output, batch: Transitions) -> Terms:
+        q = pick(output.action_values, batch.actions)
+        errors = q - tf.stop_gradient(self.compute_returns(batch))
         loss = tf.reduce_mean(batch.weights * huber_loss(errors))
-        mean_q = tf.reduce_mean(pick(output.logits, batch.actions))
-        terms = {"loss": loss, "value_loss": loss, "mean_q": mean_q}
+        terms = {"loss": loss, "value_loss": loss, "mean_q": tf.reduce_mean(q)}
         return terms | ({"td_error": tf.abs(errors)} if self.priorities else {})
 
     def example_batch(self, rollout: Rollout) -> NamedTuple:
-        return self.batch_of(self.replay.gather(np.zeros(1, int), np.zeros(1, int)))
+        return self.batch_of(self.replay.example_transition())
 
     def learn_from_replay(self, new_steps: int, progress: float) -> Metrics:
         config, metrics = self.config, {}
@@ -136,14 +150,15 @@ class DQN(ReplayLearner):
     def _update(self, random: np.random.Generator, progress: float) -> Metrics:
         config, rate = self.config, self.config.learning_rate(progress)
         if not self.priorities:
-            sample = self.replay.sample(config.batch_size, random)
-            return self.updater.step(self.batch_of(sample), rate)
+            batch = self.replay.transitions(*self.sample(config.batch_size, random))
+            return self.updater.step(self.batch_of(batch), rate)
+
         self.priorities.cover(self.replay.usable_rows)
-        rows, games, importance = self.priorities.sample(config.batch_size, random)
-        sample = self.replay.gather(rows, games)
-        weights = sample.weights * importance ** config.beta(progress)
-        metrics = self.updater.step(self.batch_of(sample._replace(weights=weights)), rate)
-        (errors,) = self.updater.per_step["td_error"] * sample.weights
+        rows, envs = self.sample(config.batch_size, random)
+        batch = self.replay.transitions(rows, envs)
+        weights = batch.weights * self.priorities.importance(rows, envs) ** config.beta(progress)
+        metrics = self.updater.step(self.batch_of(batch._replace(weights=weights)), rate)
+        (errors,) = self.updater.per_step["td_error"] * batch.weights
         errors += config.prioritized_replay_eps
-        self.priorities.set(rows, games, errors.astype(float) ** config.prioritized_replay_alpha)
+        self.priorities.set(rows, envs, errors.astype(float) ** config.prioritized_replay_alpha)
         return metrics

@@ -129,8 +129,8 @@ class Learner:
         network.frozen = split_list(config.freeze)
         network.pool, network.shard_count = pool or network.pool, config.shard_count
         root, scale = config.reward_transform == "root", None
-        if root or network.bins:
-            limit = max(network.bins, default=math.inf)
+        if root or network.graph.bins:
+            limit = max(network.graph.bins, default=math.inf)
             scale = RewardScale(len(spaces.own_actions) or 1, root, limit)
         sizes = {each.stop - each.start for each in groups + sampled_envs(groups, config.nsteps)}
         return NetworkPolicy(network, config.greedy_epsilon, sizes, scale)
@@ -153,13 +153,11 @@ class Learner:
                 f"observations; the limit is {config.max_weights:,}. "
                 "Lower frame_size, or choose a smaller network."
             )
-        layers = dict.fromkeys(name.partition("/")[0] for name in graph.weights)
-        if not frozen < layers.keys():
-            fault = f"has no layer {min(frozen - layers.keys())}" if frozen - layers.keys() else ""
-            raise BadInput(
-                f"freeze: {config.network} {fault or 'needs one layer that learns'}. "
-                f"It has {', '.join(layers)}."
-            )
+        layers = f"It has {', '.join(graph.layers)}."
+        if unknown := frozen - set(graph.layers):
+            raise BadInput(f"freeze: {config.network} has no layer {min(unknown)}. {layers}")
+        if frozen == set(graph.layers):
+            raise BadInput(f"freeze: {config.network} needs one layer that learns. {layers}")
 
     @classmethod
     def memory_needs(cls, config: Any, spaces: Spaces) -> dict[str, int]:
@@ -272,7 +270,7 @@ class RolloutLearner(Learner):
         metrics = self.learn(self._scaled(played), progress)
         if not isinstance(metrics, dict):
             raise TypeError(f"learn must return a dictionary of numbers to log, not {metrics!r}")
-        if self.config.greedy_epsilon is None and not plan.exploration.epsilon:
+        if self.config.greedy_epsilon is None and not np.any(plan.exploration.epsilon):
             metrics = {"kl": divergence(self.policy, played, self.config.groups)} | metrics
         self.absorb_observations(played)  # only now, so that it learns from what it saw
         return dict(self.config.schedules(progress)) | metrics

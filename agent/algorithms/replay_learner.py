@@ -1,8 +1,14 @@
-"""What DQN and Q(lambda) share: a replay memory, and random actions that grow rare."""
+"""What the value learners, DQN and Q(lambda), share: replay, and epsilon-greedy exploration.
+
+A value learner has four steps, and a subclass can replace any of them: `exploration`, `sample`,
+`compute_returns` and `loss`. docs/extending.md has an example of each.
+"""
 # ruff: noqa: E501
 
 import math
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from agent.algorithms.learner import RolloutLearner
 from agent.algorithms.optimizers import OptimizerSettings, build_optimizer, optimizer_setting
@@ -13,8 +19,11 @@ from agent.errors import BadInput
 from agent.experience.replay import Replay
 from agent.experience.rollout import Rollout
 from agent.interfaces import Exploration, Metrics, Plan, Sampler, State
+from agent.networks.graph import layer_of
+from agent.networks.layers import initial_weights
 from agent.networks.network import Output
 from agent.ops.schedules import InverseLinearTimeDecay
+from agent.optimizers.first_order import FirstOrder
 from envs.protocol import Spaces
 
 _STEPS_TO_REFILL = 10_000
@@ -109,8 +118,31 @@ class ReplayLearner(RolloutLearner):
         if config.play_while_learning:
             self._overlap = Overlap(self.policy, config.threads or 1, config.view)
 
+    def exploration(self, progress: float) -> Exploration:
+        return Exploration(self.config.extra_epsilon(progress))
+
+    def sample(self, count: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Where in replay to learn from: `count` rows, and an environment for each."""
+        usable = self.replay.usable_rows
+        rows = random.integers(usable.start, usable.stop, count)
+        return rows, random.integers(self.config.num_env, size=count)
+
     def loss(self, output: Output, batch: Any) -> Terms:
         raise NotImplementedError
+
+    def reset_layers(self, *layers: str, keep: float = 0.0) -> None:
+        """Give these layers new random weights, and clear the optimiser's state for them.
+
+        With `keep`, that share of the old weights stays ("shrink and perturb"; Ash and Adams 2020).
+        """
+        network, optimizer = self.network, self.updater.optimizer
+        if not layers or not set(layers) <= set(network.layers):
+            raise ValueError(f"expected some of {', '.join(network.layers)}, not {layers}")
+        specs = {name: s for name, s in network.graph.weights.items() if layer_of(name) in layers}
+        for name, fresh in initial_weights(specs, self.random).items():
+            network.weights[name].assign(keep * network.weights[name] + (1 - keep) * fresh)
+        assert isinstance(optimizer, FirstOrder)
+        optimizer.reset(specs)
 
     def example_batch(self, rollout: Rollout) -> NamedTuple:
         """One that `loss` can be traced on, before replay has any to give."""
@@ -123,9 +155,6 @@ class ReplayLearner(RolloutLearner):
     def _scaled(self, played: Rollout) -> Rollout:
         """Replay scales rewards as it hands them out, since the scale changes during a run."""
         return played
-
-    def exploration(self, progress: float) -> Exploration:
-        return Exploration(self.config.extra_epsilon(progress))
 
     def play(self, sampler: Sampler, plan: Plan, progress: float) -> Rollout | None:
         if not self._overlap:

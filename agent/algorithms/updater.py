@@ -13,6 +13,7 @@ from agent.backend.stopwatch import Phase, timed
 from agent.errors import NotFinite
 from agent.experience.rollout import map_batch, select, signature_of
 from agent.interfaces import Metrics, State, Stateful, Tensor, Weights
+from agent.networks.graph import layer_of
 from agent.networks.network import Network
 from envs.vector import split_evenly
 
@@ -32,7 +33,7 @@ class Updater:
     """
 
     def __init__(self, network: Network, loss: Callable[..., Terms], optimizer: Optimizer) -> None:
-        self._network, self._loss, self._optimizer = network, loss, optimizer
+        self._network, self._loss, self.optimizer = network, loss, optimizer
         self._compiled: dict[object, Call] = {}
         self._read_fields: set[str] = set()  # of a batch, by the loss or the network
         self.per_step: dict[str, np.ndarray] = {}
@@ -59,7 +60,7 @@ class Updater:
                 f"loss reads only its {', '.join(sorted(self._read_fields))}.",
                 stacklevel=1,
             )
-        return metrics | self._optimizer.step(gradients, learning_rate, arrays)
+        return metrics | self.optimizer.step(gradients, learning_rate, arrays)
 
     @timed(Phase.GRADIENTS)
     def _gradient(
@@ -111,8 +112,8 @@ class Updater:
             if not isinstance(terms, dict) or "loss" not in terms:
                 raise TypeError('a loss must return a dictionary of tensors, one of them "loss"')
             self._read_fields |= _fields_in_use(batch)
-            if network.bins and getattr(batch, "returns", None) is not None:
-                beyond = tf.cast(tf.abs(batch.returns) > network.bins[-1], tf.float32)
+            if network.graph.bins and getattr(batch, "returns", None) is not None:
+                beyond = tf.cast(tf.abs(batch.returns) > network.graph.bins[-1], tf.float32)
                 terms = terms | {"clipped_returns": tf.reduce_mean(beyond)}
             terms = {name: tf.cast(term, tf.float32) for name, term in terms.items()}
             means = {name: share * tf.reduce_mean(term) for name, term in terms.items()}
@@ -123,15 +124,15 @@ class Updater:
         if all(gradient is None for gradient in gradients.values()):
             raise ValueError("the loss does not depend on the network: compute it from `output`")
         for name, gradient in gradients.items():
-            if gradient is None or name.partition("/")[0] in network.frozen:
+            if gradient is None or layer_of(name) in network.frozen:
                 gradients[name] = tf.zeros_like(weights[name])
         return gradients, means, {n: term for n, term in terms.items() if term.shape.rank == 2}
 
     def get_state(self) -> State:
-        return self._optimizer.get_state()
+        return self.optimizer.get_state()
 
     def set_state(self, state: State) -> None:
-        self._optimizer.set_state(state)
+        self.optimizer.set_state(state)
 
 
 def _fields_in_use(traced: NamedTuple) -> set[str]:

@@ -100,5 +100,9 @@ def like(tensors: Any) -> Any:
     return tf.nest.map_structure(lambda tensor: tf.TensorSpec(tensor.shape, tensor.dtype), tensors)
 
 
+def flags(*shape: int | None) -> Tensor:
+    return tf.TensorSpec(shape, tf.bool)
+
+
 def floats(*shape: int | None) -> Tensor:
     return tf.TensorSpec(shape, tf.float32)

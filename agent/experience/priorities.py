@@ -6,14 +6,14 @@ from agent.interfaces import State
 
 
 class Priorities:
-    """One for each step of a ring of `rows` by `games`, in binary trees of sums and of minima.
+    """One for each step of a ring of `rows` by `envs`, in binary trees of sums and of minima.
 
     A parent is always worked out from its children, so the leaves alone decide every draw.
     """
 
-    def __init__(self, rows: int, games: int) -> None:
-        self._rows, self._games = rows, games
-        self._depth = (rows * games - 1).bit_length()
+    def __init__(self, rows: int, envs: int) -> None:
+        self._rows, self._envs = rows, envs
+        self._depth = (rows * envs - 1).bit_length()
         self._first_leaf = 1 << self._depth
         self._sums = np.zeros(2 * self._first_leaf)
         self._minima = np.full(2 * self._first_leaf, np.inf)
@@ -26,17 +26,15 @@ class Priorities:
         new = range(max(before.stop, rows.start), rows.stop)
         for changed, priority in ((gone, 0.0), (new, self._highest)):
             if changed:
-                slots = self._slots(np.array(changed)[:, None], np.arange(self._games))
+                slots = self._slots(np.array(changed)[:, None], np.arange(self._envs))
                 self._write(slots.ravel(), priority)
 
-    def set(self, rows: np.ndarray, games: np.ndarray, priorities: np.ndarray) -> None:
+    def set(self, rows: np.ndarray, envs: np.ndarray, priorities: np.ndarray) -> None:
         self._highest = max(self._highest, float(priorities.max()))
-        self._write(self._slots(rows, games), priorities)
+        self._write(self._slots(rows, envs), priorities)
 
-    def sample(
-        self, count: int, random: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Rows, games, and importance weights: the least likely step's chance over each one's."""
+    def sample(self, count: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """The rows and the environments of `count` steps."""
         # One from each of `count` equal parts of the total, which evens the batches out.
         targets = (np.arange(count) + random.random(count)) * (self._sums[1] / count)
         nodes = np.ones(count, int)
@@ -44,12 +42,16 @@ class Priorities:
             left = self._sums[2 * nodes]
             right = (targets >= left) & (self._sums[2 * nodes + 1] > 0)  # rounding may overshoot
             nodes, targets = 2 * nodes + right, targets - left * right
-        places, games = np.divmod(nodes - self._first_leaf, self._games)
+        places, envs = np.divmod(nodes - self._first_leaf, self._envs)
         rows = self._covered.start + (places - self._covered.start) % self._rows
-        return rows, games, self._minima[1] / self._sums[nodes]
+        return rows, envs
 
-    def _slots(self, rows: np.ndarray, games: np.ndarray) -> np.ndarray:
-        return rows % self._rows * self._games + games
+    def importance(self, rows: np.ndarray, envs: np.ndarray) -> np.ndarray:
+        """The lowest priority divided by each step's own, which undoes the bias of the draws."""
+        return self._minima[1] / self._sums[self._first_leaf + self._slots(rows, envs)]
+
+    def _slots(self, rows: np.ndarray, envs: np.ndarray) -> np.ndarray:
+        return rows % self._rows * self._envs + envs
 
     def _write(self, slots: np.ndarray, priorities: np.ndarray | float) -> None:
         nodes = self._first_leaf + slots
@@ -61,10 +63,10 @@ class Priorities:
             self._minima[nodes] = np.minimum(self._minima[2 * nodes], self._minima[2 * nodes + 1])
 
     def get_state(self) -> State:
-        leaves = self._sums[self._first_leaf :][: self._rows * self._games].astype(np.float32)
+        leaves = self._sums[self._first_leaf :][: self._rows * self._envs].astype(np.float32)
         covered = [self._covered.start, self._covered.stop]
         return {"leaves": leaves, "covered": covered, "highest": self._highest}
 
     def set_state(self, state: State) -> None:
         self._covered, self._highest = range(*state["covered"]), state["highest"]
-        self._write(np.arange(self._rows * self._games), state["leaves"])
+        self._write(np.arange(self._rows * self._envs), state["leaves"])

@@ -37,17 +37,17 @@ class Replay:
     def __init__(
         self,
         spaces: Spaces,
-        games: int,
+        envs: int,
         capacity: int,
         steps: int,
         gamma: float,
         reward_scale: RewardScale | None = None,
     ) -> None:
         self._reward_scale = reward_scale
-        self._spaces, self._games, self._steps, self._gamma = spaces, games, steps, gamma
+        self._spaces, self._envs, self._steps, self._gamma = spaces, envs, steps, gamma
         self._depth = spaces.depth if spaces.builds_stacks else 1
-        self._capacity, self._added = capacity // games, 0
-        row_bytes = games * math.prod(spaces.stored_shape) * spaces.observation_dtype.itemsize
+        self._capacity, self._added = capacity // envs, 0
+        row_bytes = envs * math.prod(spaces.stored_shape) * spaces.observation_dtype.itemsize
         self._segment = max(1, min(_SEGMENT_BYTES // row_bytes, self._capacity // _LEAST_SEGMENTS))
         # With a spare segment, every one that holds a live row is still whole when it is saved.
         self._size = (math.ceil(self._capacity / self._segment) + 1) * self._segment
@@ -58,9 +58,9 @@ class Replay:
             "terminated": "?",
             "truncated": "?",
         }
-        self._ring = {name: np.zeros((self._size, games), kind) for name, kind in columns.items()}
+        self._ring = {name: np.zeros((self._size, envs), kind) for name, kind in columns.items()}
         self._ring["frames"] = np.zeros(
-            (self._size, games, *spaces.stored_shape), spaces.observation_dtype
+            (self._size, envs, *spaces.stored_shape), spaces.observation_dtype
         )
 
     def add(self, rollout: Rollout) -> None:
@@ -85,46 +85,53 @@ class Replay:
         """Those whose whole stack, and whose next n steps, are here."""
         return range(self._oldest + self._depth - 1, self._added - self._steps)
 
-    def sample(self, count: int, random: np.random.Generator) -> Transitions:
-        rows = random.integers(self.usable_rows.start, self.usable_rows.stop, count)
-        return self.gather(rows, random.integers(self._games, size=count))
-
-    def sequences(self, count: int, random: np.random.Generator) -> Rollout:
-        """Of n steps: the newest of each game, and then `count` from anywhere."""
-        usable = self.usable_rows
-        starts = np.r_[
-            [usable[-1]] * self._games, random.integers(usable.start, usable.stop, count)
-        ]
-        games = np.r_[: self._games, random.integers(self._games, size=count)]
+    def sequences(self, starts: np.ndarray, envs: np.ndarray) -> Rollout:
+        """The sequences of n steps that begin at these rows, in these environments."""
+        starts, envs = self._checked(starts, envs)
         rows = starts + np.arange(self._steps + 1)[:, None]
         columns = {
-            name: self._ring[name][rows[:-1] % self._size, games]
+            name: self._ring[name][rows[:-1] % self._size, envs]
             for name in ("actions", "terminated", "truncated")
         }
         return Rollout(
-            observations=self._observations(rows, games),
-            first=self._ring["first"][rows % self._size, games],
-            rewards=self._rewards((rows[:-1] % self._size, games)),
-            memory=np.zeros((len(games), 0), np.float32),
+            observations=self._observations(rows, envs),
+            first=self._ring["first"][rows % self._size, envs],
+            rewards=self._rewards((rows[:-1] % self._size, envs)),
+            memory=np.zeros((len(envs), 0), np.float32),
             values=None,  # the network has changed since
             log_policy=None,
             final_values=None,
             **columns,
         )
 
-    def gather(self, rows: np.ndarray, games: np.ndarray) -> Transitions:
-        window = (rows[:, None] + np.arange(self._steps)) % self._size, games[:, None]
+    def transitions(self, rows: np.ndarray, envs: np.ndarray) -> Transitions:
+        """The n-step transitions that begin at these rows, in these environments."""
+        return self._transitions(*self._checked(rows, envs))
+
+    def example_transition(self) -> Transitions:
+        """A batch of the right shapes, which can be had before replay holds anything."""
+        return self._transitions(np.zeros(1, int), np.zeros(1, int))
+
+    def _checked(self, rows: np.ndarray, envs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A row outside `usable_rows` would silently give the frames of another time."""
+        rows, envs, usable = np.asarray(rows), np.asarray(envs), self.usable_rows
+        if rows.dtype.kind not in "iu" or rows.min() < usable.start or rows.max() >= usable.stop:
+            raise ValueError(f"sample must give whole numbers in replay.usable_rows, {usable}")
+        return rows, envs
+
+    def _transitions(self, rows: np.ndarray, envs: np.ndarray) -> Transitions:
+        window = (rows[:, None] + np.arange(self._steps)) % self._size, envs[:, None]
         terminated, truncated = self._ring["terminated"][window], self._ring["truncated"][window]
         # A step counts unless the episode terminated before it, or is cut off by it or before.
         counted = (terminated.cumsum(axis=1) - terminated + truncated.cumsum(axis=1)) == 0
         lengths, ended = counted.sum(axis=1), (terminated & counted).any(axis=1)
         weights = counted * self._gamma ** np.arange(self._steps)
         fields = (
-            self._observations(rows[None], games)[0],
-            self._ring["actions"][rows % self._size, games],
+            self._observations(rows[None], envs)[0],
+            self._ring["actions"][rows % self._size, envs],
             (weights * self._rewards(window)).sum(axis=1).astype(np.float32),
             (~ended * self._gamma**lengths).astype(np.float32),
-            self._observations((rows + lengths)[None], games)[0],
+            self._observations((rows + lengths)[None], envs)[0],
             (lengths > 0).astype(np.float32),
         )
         return Transitions._make(field[np.newaxis] for field in fields)
@@ -133,10 +140,10 @@ class Replay:
         rewards: np.ndarray = self._ring["rewards"][where]
         return self._reward_scale(rewards) if self._reward_scale else rewards
 
-    def _observations(self, rows: np.ndarray, games: np.ndarray) -> np.ndarray:
+    def _observations(self, rows: np.ndarray, envs: np.ndarray) -> np.ndarray:
         """[T, B, ...], for `rows` that follow one another along T."""
         steps, depth = len(rows), self._depth
-        where = (rows[0] + np.arange(1 - depth, steps)[:, None]) % self._size, games
+        where = (rows[0] + np.arange(1 - depth, steps)[:, None]) % self._size, envs
         frames, first = self._ring["frames"][where], self._ring["first"][where]
         if not self._spaces.builds_stacks:
             return frames

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from agent.backend.compilation import compiled, floats
+from agent.backend.compilation import compiled, flags, floats
 from agent.backend.lazy import tf
 from agent.interfaces import Tensor
 from agent.ops.returns import bootstrap_time_limits, generalized_advantages
@@ -18,16 +18,13 @@ AnyBatch = TypeVar("AnyBatch", bound=NamedTuple)
 
 
 class Estimator(NamedTuple):
-    """How a batch's advantages were estimated, so that they can follow a change of its rewards."""
+    """How a batch got its returns, so that they can be worked out again if its rewards change."""
 
-    gamma: float
-    lam: float
-    values: np.ndarray  # [T+1, B]
+    function: Callable[["Rollout"], np.ndarray]  # gives the returns, or the advantages
+    values: np.ndarray  # [T+1, B], with the last row, which the batch itself has dropped
 
-    def advantages(self, batch: "Rollout") -> np.ndarray:
-        outcomes = batch._with(values=self.values)._outcomes()
-        result: np.ndarray = _compiled_advantages(self.gamma, self.lam)(*outcomes).numpy()
-        return result
+    def __call__(self, batch: "Rollout") -> np.ndarray:
+        return np.asarray(self.function(batch._with(values=self.values)), np.float32)
 
 
 class _Fields(NamedTuple):
@@ -60,8 +57,20 @@ class Rollout(_Fields):
         arrays = map_batch(rollout, np.asarray)
         if len(arrays.values) != len(arrays.rewards) + 1:
             raise ValueError("values must have one row more than rewards, as in a fresh rollout")
-        estimator = Estimator(gamma, lam, arrays.values)
-        return arrays.with_advantages(estimator.advantages(arrays))._with(estimator=estimator)
+        advantages = _compiled_advantages(gamma, lam)
+        estimator = Estimator(lambda each: advantages(*each._outcomes()), arrays.values)
+        return arrays.with_advantages(estimator(arrays))._with(estimator=estimator)
+
+    def with_returns(self, compute_returns: Callable[["Rollout"], np.ndarray]) -> "Rollout":
+        """A batch with the returns that this function gives for the rollout."""
+        estimator = Estimator(compute_returns, self.values)
+        returns = estimator(self)
+        if returns.shape != self.rewards.shape:
+            raise ValueError(
+                f"expected returns of the rewards' shape {self.rewards.shape}, not {returns.shape}"
+            )
+        batch = self.with_advantages(returns - self.values[:-1])
+        return batch._with(returns=returns, estimator=estimator)
 
     def estimate_advantages(self, gamma: Tensor, lam: Tensor) -> Tensor:
         """In TensorFlow, for a learner that works them out inside its loss."""
@@ -123,7 +132,7 @@ class Rollout(_Fields):
                 stacklevel=3,
             )
             return self
-        gain = self.estimator.advantages(self) - self.estimator.advantages(before)
+        gain = self.estimator(self) - self.estimator(before)
         return self._with(returns=self.returns + gain, advantages=self.advantages + gain)
 
     def _with(self, **fields: Tensor) -> "Rollout":
@@ -148,8 +157,7 @@ def _advantages(gamma: Tensor, lam: Tensor, *outcomes: Tensor) -> Tensor:
 
 @functools.lru_cache(8)
 def _compiled_advantages(gamma: float, lam: float) -> Callable[..., Tensor]:
-    numbers, flags = floats(None, None), tf.TensorSpec([None, None], tf.bool)
-    signature = numbers, numbers, numbers, flags, flags
+    signature = *[floats(None, None)] * 3, *[flags(None, None)] * 2
     return compiled(lambda *inputs: _advantages(gamma, lam, *inputs), *signature, fuse=True)
 
 

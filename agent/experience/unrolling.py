@@ -1,4 +1,4 @@
-"""One group of games through one rollout, wherever that runs."""
+"""One group of envs through one rollout, wherever that runs."""
 
 from functools import partial
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from agent.interfaces import (
     Spectator,
     StepView,
 )
-from agent.ops.sampling import choose_actions, log_mixture
+from agent.ops.sampling import choose_actions, is_distribution, log_mixture
 from envs.protocol import Spaces
 from envs.vector import EnvGroup
 
@@ -28,10 +28,16 @@ class RandomDraws(NamedTuple):
     uniform: np.ndarray  # [T, N], for choosing actions
     exploration: Exploration
 
-    def of(self, games: slice) -> "RandomDraws":
-        epsilon, noise = self.exploration
-        own = Exploration(epsilon, None if noise is None else noise[:, games])
-        return RandomDraws(self.uniform[:, games], own)
+    def of(self, envs: slice) -> "RandomDraws":
+        """The part for some of the environments."""
+        epsilon, noise, probabilities = self.exploration
+        if np.ndim(epsilon):
+            if np.shape(epsilon) != self.uniform.shape[1:]:
+                count, given = self.uniform.shape[1], np.shape(epsilon)
+                raise ValueError(f"expected one epsilon, or {count} (num_env), not {given}")
+            epsilon = np.asarray(epsilon)[envs, None]
+        own = Exploration(epsilon, None if noise is None else noise[:, envs], probabilities)
+        return RandomDraws(self.uniform[:, envs], own)
 
 
 class GroupResult(NamedTuple):
@@ -64,46 +70,60 @@ def empty_rollout(spaces: Spaces, steps: int, memory: np.ndarray) -> Rollout:
 
 def unroll_group(
     rollout: Rollout,
-    games: slice,
+    envs: slice,
     group: EnvGroup,
     policy: Policy,
     randomness: RandomDraws,
     spectator: Spectator | None = None,
 ) -> GroupResult:
-    """Fill the rollout's columns `games`."""
+    """Fill the rollout's columns `envs`."""
     now, episode_ends = group.buffers, []
-    memory, (epsilon, noise) = rollout.memory[games], randomness.exploration
+    memory, (epsilon, noise, own_rule) = rollout.memory[envs], randomness.exploration
+    explores = bool(own_rule or np.any(epsilon))
     info = np.empty((len(randomness.uniform), *now.info.shape))
-    policy = policy.snapshot()
+    policy = policy.snapshot(action_values=own_rule is not None)
     act = policy.act if rollout.game_ids is None else partial(policy.act, game_ids=now.game_ids)
     for t, draws in enumerate(randomness.uniform):
-        rollout.observations[t, games], rollout.first[t, games] = now.observations, now.first
+        rollout.observations[t, envs], rollout.first[t, envs] = now.observations, now.first
         decision = act(
             now.observations, memory, now.first, draws, None if noise is None else noise[t]
         )
-        if epsilon:
-            mixed = log_mixture(np.exp(decision.log_policy), epsilon)
-            decision = decision._replace(log_policy=mixed, actions=choose_actions(mixed, draws))
+        if explores:
+            decision = _explore(decision, randomness.exploration, draws)
         show_step(spectator, group, memory, decision)
         memory = decision.memory
         with timed(Phase.GAMES):
             group.step(decision.actions)
 
-        rollout.actions[t, games], rollout.rewards[t, games] = decision.actions, now.rewards
-        rollout.log_policy[t, games] = decision.log_policy
-        rollout.values[t, games] = decision.values
-        rollout.terminated[t, games] = now.terminated
-        rollout.truncated[t, games] = now.truncated
+        rollout.actions[t, envs], rollout.rewards[t, envs] = decision.actions, now.rewards
+        rollout.log_policy[t, envs] = decision.log_policy
+        rollout.values[t, envs] = decision.values
+        rollout.terminated[t, envs] = now.terminated
+        rollout.truncated[t, envs] = now.truncated
         info[t] = now.info
         if now.truncated.any():
             final = act(now.final_observations, memory, np.zeros_like(now.first), None)
-            rollout.final_values[t, games] = np.where(now.truncated, final.values, 0)
+            rollout.final_values[t, envs] = np.where(now.truncated, final.values, 0)
         for row in np.flatnonzero(now.episode_ended).tolist():
             result = [c[row].item() for c in (now.scores, now.lengths, now.capped, now.game_ids)]
-            episode_ends.append((t, games.start + row, FinishedEpisode(*result)))
-    rollout.observations[-1, games], rollout.first[-1, games] = now.observations, now.first
-    rollout.values[-1, games] = act(now.observations, memory, now.first, None).values
+            episode_ends.append((t, envs.start + row, FinishedEpisode(*result)))
+    rollout.observations[-1, envs], rollout.first[-1, envs] = now.observations, now.first
+    rollout.values[-1, envs] = act(now.observations, memory, now.first, None).values
     return GroupResult(memory, episode_ends, info)
+
+
+def _explore(decision: Decision, exploration: Exploration, draws: np.ndarray) -> Decision:
+    """Choose the actions again, with the learner's exploration."""
+    probabilities = np.exp(decision.log_policy)
+    if exploration.probabilities:
+        probabilities = np.asarray(exploration.probabilities(decision.logits))
+        if probabilities.shape != decision.logits.shape or not is_distribution(probabilities):
+            raise ValueError(
+                f"exploration must give probabilities of the shape {decision.logits.shape}, "
+                "each row of which adds up to 1"
+            )
+    log_policy = log_mixture(probabilities, exploration.epsilon)
+    return decision._replace(log_policy=log_policy, actions=choose_actions(log_policy, draws))
 
 
 def show_step(

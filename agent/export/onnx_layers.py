@@ -12,10 +12,10 @@ from agent.export.preprocessing import Normalizer
 from agent.networks.graph import (
     NORM_EPSILON,
     Node,
-    centred_places,
     coordinate_grid,
     same_padding,
 )
+from agent.networks.tilted_head import bin_offsets
 from agent.ops.statistics import STANDARD_CLIP, Moments, standardization
 from agent.storage.checkpoint import Checkpoint
 
@@ -109,7 +109,7 @@ class OnnxGraph:
                 return add("Sub", add("Add", value, q), add("ReduceMean", q, axes=[1]))
             case "tilt", x, slopes:
                 ends = (add(f"Reduce{kind}", slopes, axes=[1]) for kind in ("Max", "Mean"))
-                return add("Add", x, add("Mul", add("Sub", *ends), centred_places(*node.shape)))
+                return add("Add", x, add("Mul", add("Sub", *ends), bin_offsets(*node.shape)))
             case "max", x:
                 return add("ReduceMax", x, axes=[1])
         raise BadInput(

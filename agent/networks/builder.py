@@ -3,7 +3,7 @@
 import math
 import operator
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NoReturn
 
@@ -170,6 +170,10 @@ class Builder:
         if not isinstance(x, Features) or self.nodes[x.place].op == "weight":
             raise TypeError(f"a head must be a layer's result, not {x!r}")
         self.heads[name] = x.place
+
+    def start_at(self, weight: str, values: Iterable[float]) -> None:
+        """Give a weight that does not start orthogonal, such as a bias, other initial values."""
+        self._weights[weight] = self._weights[weight]._replace(scale=tuple(values))
 
     def value_head(self, gain: float = 1.0, separate: bool = False) -> None:
         """The gain of the value's first weights, and whether it gets its own copy of the torso."""

@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 from agent.backend.lazy import tf
 from agent.interfaces import LayerTrace, Tensor, Weights
-from agent.networks.graph import Graph, Node, centred_places, coordinate_grid
+from agent.networks.graph import Graph, Node, coordinate_grid
 from agent.networks.layers import conv, fc, layer_norm
 from agent.networks.recurrent import lstm
+from agent.networks.tilted_head import best_action_logits
+from agent.ops.critics import expected_value
 
 
 class Pass(NamedTuple):
@@ -84,12 +86,11 @@ def _without_weights(node: Node, x: Tensor, *others: Tensor) -> Tensor:
             grid = tf.tile(coordinate_grid(*node.shape[:2])[None], [tf.shape(x)[0], 1, 1, 1])
             return tf.concat([x, tf.cast(grid, x.dtype)], axis=-1)
         case "expectation":
-            return tf.reduce_sum(tf.nn.softmax(x) * options["bins"], axis=-1, keepdims=True)
+            return expected_value(x, options["bins"])[:, None]
         case "dueling":
             return x + others[0] - tf.reduce_mean(others[0], axis=-1, keepdims=True)
         case "tilt":
-            lead = tf.reduce_max(others[0], axis=-1) - tf.reduce_mean(others[0], axis=-1)
-            return x + lead[:, None] * centred_places(*node.shape)
+            return best_action_logits(x, *others)
         case "max":
             return tf.reduce_max(x, axis=-1, keepdims=True)
     result = options["function"](x, *others)

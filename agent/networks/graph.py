@@ -11,11 +11,11 @@ NORM_EPSILON = 1e-5
 
 
 class WeightSpec(NamedTuple):
-    """A weight's shape and first value: orthogonal with the gain `scale`, or `scale` throughout."""
+    """How a weight starts: as an orthogonal matrix times `scale`, or else filled with `scale`."""
 
     shape: Shape
     orthogonal: bool
-    scale: float
+    scale: Any  # a number; to fill with, it may also be one number for each column
 
 
 class Node(NamedTuple):
@@ -46,6 +46,16 @@ class Graph(NamedTuple):
         return [n for n in self.outputs if n not in ("logits", "value", "value_logits", "features")]
 
     @property
+    def bins(self) -> Sequence[float]:
+        """The values of a categorical critic's bins. A scalar critic has none."""
+        return next((node.options["bins"] for node in self.find("expectation")), ())
+
+    @property
+    def layers(self) -> list[str]:
+        """The names of the layers that have weights."""
+        return list(dict.fromkeys(layer_of(name) for name in self.weights))
+
+    @property
     def shapes(self) -> dict[str, Shape]:
         return {name: spec.shape for name, spec in self.weights.items()}
 
@@ -62,6 +72,11 @@ class Graph(NamedTuple):
     def memory_sizes(self) -> list[int]:
         """The width of each LSTM's state: its cell, then its output."""
         return [2 * node.shape[0] for node in self.find("lstm")]
+
+
+def layer_of(weight: str) -> str:
+    """From a weight's name, such as "conv1/kernel", to its layer's."""
+    return weight.partition("/")[0]
 
 
 def stem_places(graph: Graph) -> list[int]:
@@ -104,10 +119,6 @@ def same_padding(side: int, size: int, stride: int) -> tuple[int, int]:
     """The zeros before and after, with which a window leaves ceil(side / stride) positions."""
     total = max((math.ceil(side / stride) - 1) * stride + size - side, 0)
     return total // 2, total - total // 2
-
-
-def centred_places(count: int) -> np.ndarray:
-    return np.arange(count, dtype=np.float32) - (count - 1) / 2
 
 
 def coordinate_grid(rows: int, columns: int) -> np.ndarray:

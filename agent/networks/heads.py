@@ -1,4 +1,4 @@
-"""Whole networks: a torso, and the named heads that a kind of learner puts on it."""
+"""Whole networks: a torso, and the heads that each kind of learner puts on top of it."""
 
 from collections.abc import Callable, Sequence
 
@@ -7,11 +7,11 @@ from agent.networks.graph import Graph
 from agent.networks.torsos import Torso
 from envs.protocol import Spaces
 
-# From the torso's features, and from those that the value reads, to the features of the policy.
+# A function that adds heads. It gets the features for the policy and those for the value, which
+# differ only if the value has its own torso. It returns the features that the policy's head reads.
 Heads = Callable[[Builder, Features, Features], Features]
 
-_POLICY_GAIN = 0.01  # the first policy is close to uniform
-_SLOPE_UNIT = 0.1  # at 1, an optimiser's step moves Q by more than the gaps between actions
+SMALL_GAIN = 0.01  # a head starts near 0, so that its softmax is close to uniform
 
 
 def main_graph(
@@ -21,11 +21,11 @@ def main_graph(
     spaces: Spaces,
     separate_value: bool | None = None,
 ) -> Graph:
-    """The network that acts. `separate_value` overrules the torso's own choice."""
+    """The network that acts. `separate_value` says whether the value gets a torso of its own."""
     nn = Builder(spaces.observation_shape, spaces.num_actions)
     features = for_value = torso(nn, nn.observation)
     if not isinstance(features, Features):
-        raise TypeError(f"it must return its last layer, and returned {features!r}")
+        raise TypeError(f"a network must return its last layer, and returned {features!r}")
     nn.check_all_used(features)
     if nn.separate_value if separate_value is None else separate_value:
         for_value = nn.copy(features, "value_")
@@ -37,7 +37,7 @@ def main_graph(
 
 
 def further_graph(function: Callable[..., Features | None], spaces: Spaces) -> Graph:
-    """Its outputs are its heads, and any layer that it returns, as its features."""
+    """A network beside the one that acts. A layer that `function` returns becomes "features"."""
     nn = Builder(spaces.observation_shape, spaces.num_actions)
     features = function(nn, nn.observation)
     if not isinstance(features, Features) and (features is not None or not nn.heads):
@@ -49,7 +49,7 @@ def further_graph(function: Callable[..., Features | None], spaces: Spaces) -> G
 
 
 def policy_only(nn: Builder, x: Features, for_value: Features) -> Features:
-    nn.head("logits", _by_action(nn, x))
+    nn.head("logits", per_action(nn, x))
     return x
 
 
@@ -57,23 +57,23 @@ def actor_critic(
     nn: Builder, x: Features, for_value: Features, bins: Sequence[float] = ()
 ) -> Features:
     """With `bins`, the critic is a distribution over those values."""
-    nn.head("logits", _by_action(nn, x))
+    nn.head("logits", per_action(nn, x))
     if bins:
-        _distribution(nn, nn.dense(for_value, len(bins), _POLICY_GAIN, "value"), bins)
+        add_categorical_critic(nn, nn.dense(for_value, len(bins), SMALL_GAIN, "value"), bins)
     else:
         nn.head("value", nn.dense(for_value, 1, nn.value_gain, "value"))
     return x
 
 
-def action_values(
+def q_head(
     nn: Builder, x: Features, for_value: Features, dueling: bool, hiddens: Sequence[int]
 ) -> Features:
-    """Its logits are action values, and its value is their maximum."""
+    """DQN's heads: "logits" holds the action values, and "value" their maximum."""
     for number, units in enumerate(hiddens, start=1):
         x = nn.relu(nn.dense(x, units, name=f"action_stream{number}"))
         if dueling:
             for_value = nn.relu(nn.dense(for_value, units, name=f"value_stream{number}"))
-    q, value = _by_action(nn, x), nn.dense(for_value, 1, nn.value_gain, "value")
+    q, value = per_action(nn, x), nn.dense(for_value, 1, nn.value_gain, "value")
     if dueling:  # Wang et al. 2016, equation 9
         q = nn.node("dueling", [value, q], q.shape)
     nn.head("logits", q)
@@ -81,21 +81,10 @@ def action_values(
     return x
 
 
-def tilted_action_values(
-    nn: Builder, x: Features, for_value: Features, bins: Sequence[float]
-) -> Features:
-    """A dueling head for distributions. Its critic is the best action's, as in q_lambda.py."""
-    slopes = _SLOPE_UNIT * _by_action(nn, x)
-    nn.head("logits", slopes)
-    average = nn.dense(for_value, len(bins), _POLICY_GAIN, "value")
-    _distribution(nn, nn.node("tilt", [average, slopes], average.shape), bins)
-    return x
+def per_action(nn: Builder, x: Features) -> Features:
+    return nn.dense(x, nn.num_actions, SMALL_GAIN, "policy")
 
 
-def _by_action(nn: Builder, x: Features) -> Features:
-    return nn.dense(x, nn.num_actions, _POLICY_GAIN, "policy")
-
-
-def _distribution(nn: Builder, logits: Features, bins: Sequence[float]) -> None:
+def add_categorical_critic(nn: Builder, logits: Features, bins: Sequence[float]) -> None:
     nn.head("value_logits", logits)
     nn.head("value", nn.node("expectation", [logits], (1,), bins=list(bins)))

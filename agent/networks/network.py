@@ -2,7 +2,7 @@
 
 import copy
 import zlib
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from agent.networks.forward import Pass, forward
 from agent.networks.graph import Graph, stem_places
 from agent.networks.layers import initial_weights
 from agent.networks.standardizer import Standardizer
+from agent.networks.tilted_head import tilted_action_values
 from agent.ops.critics import CategoricalCritic, Critic, ScalarCritic
 from agent.seeds import Stream, generator
 from envs.protocol import Spaces
@@ -27,12 +28,23 @@ class Output(NamedTuple):
     features: Tensor = None  # [T, B, F]: what the policy's head reads
     memory: Tensor = None  # [B, M], after the last step
     traces: dict[str, LayerTrace] = {}  # noqa: RUF012
-    bins: Sequence[float] = ()  # the values of a categorical critic's
+    graph: Graph | None = None  # of the network, which says what kind of heads these are
 
     @property
     def logits(self) -> Tensor:
-        """[T, B, A]; for DQN, the action values."""
+        """[T, B, A]. For DQN these are the action values, and for Q(lambda) their slopes."""
         return self.heads["logits"]
+
+    @property
+    def action_values(self) -> Tensor:
+        """Q(s, a), [T, B, A]."""
+        if self.graph and self.graph.find("tilt"):
+            best = self.critic
+            assert isinstance(best, CategoricalCritic)
+            return tilted_action_values(self.logits, best)
+        if self.graph and self.graph.find("max"):
+            return self.logits
+        raise ValueError("only the networks of DQN and Q(lambda) have action values")
 
     @property
     def values(self) -> Tensor:
@@ -43,8 +55,8 @@ class Output(NamedTuple):
 
     @property
     def critic(self) -> Critic:
-        if self.bins:
-            return CategoricalCritic(self.values, self.heads["value_logits"], self.bins)
+        if self.graph and self.graph.bins:
+            return CategoricalCritic(self.values, self.heads["value_logits"], self.graph.bins)
         return ScalarCritic(self.values)
 
 
@@ -97,9 +109,9 @@ class Network:
         return other
 
     @property
-    def bins(self) -> Sequence[float]:
-        """The values of a categorical critic's bins. A scalar critic has none."""
-        return next((node.options["bins"] for node in self.graph.find("expectation")), ())
+    def layers(self) -> list[str]:
+        """The names of the layers that have weights, from the first to the heads."""
+        return self.graph.layers
 
     @property
     def convolves_in_tensorflow(self) -> bool:
@@ -143,7 +155,7 @@ class Network:
             barred = [[0.0 if name in each else _BARRED for name in names] for each in own]
             heads["logits"] += tf.gather(barred, game_ids)
         features = heads.pop("features", None)
-        return Output(heads, features, result.memory, result.traces, self.bins)
+        return Output(heads, features, result.memory, result.traces, self.graph)
 
     def _pass(
         self,

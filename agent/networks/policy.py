@@ -45,12 +45,14 @@ class NetworkPolicy:
         self._doubles = network.convolves_in_tensorflow
         # XLA makes one call of the many small layers after the kernels, but compiles for each size.
         self._fused_sizes = {1, *usual_sizes} if network.stem and not self._doubles else set()
-        self._stem: Stem | None = None  # of a snapshot
-        self._compiled: dict[tuple[bool, bool], Callable[[list[np.ndarray]], list[Tensor]]] = {}
+        self._stem: Stem | None = None  # only a snapshot has one
+        self._action_values = False
+        self._compiled: dict[tuple[bool, ...], Callable[[list[np.ndarray]], list[Tensor]]] = {}
         self._compiling, self._head_names = threading.Lock(), list[str]()
 
-    def snapshot(self) -> "NetworkPolicy":
+    def snapshot(self, action_values: bool = False) -> "NetworkPolicy":
         snapshot, network = copy.copy(self), self.network
+        snapshot._action_values = action_values
         if network.stem:
             snapshot._stem = network.stem.snapshot(network.scaling, network.weights)
         return snapshot
@@ -66,7 +68,7 @@ class NetworkPolicy:
         fuse = len(inputs[0]) in self._fused_sizes
         # oneDNN convolves a batch of one 100 times slower than of two.
         double = self._doubles and len(inputs[0]) == 1
-        if (variant := (fuse, double)) not in self._compiled:
+        if (variant := (fuse, double, self._action_values)) not in self._compiled:
             with self._compiling:
                 if variant not in self._compiled:
                     step = self._step_doubled if double else self._step
@@ -82,7 +84,8 @@ class NetworkPolicy:
         output = self.network(
             observations[None], *recurrent, game_ids=game_ids, stem_outputs=stem_outputs
         )
-        columns = [output.logits[0], output.values[0, :, None]]
+        logits = output.action_values if self._action_values else output.logits
+        columns = [logits[0], output.values[0, :, None]]
         if self.network.memory_size:
             columns.append(output.memory)
         heads = output.heads | {"features": output.features} if self.shows_heads else {}

@@ -42,6 +42,11 @@ class CategoricalCritic(NamedTuple):
 Critic = ScalarCritic | CategoricalCritic
 
 
+def expected_value(logits: Tensor, bins: Sequence[float]) -> Tensor:
+    """The mean of the distribution over `bins` that has these logits, [..., bins]."""
+    return tf.reduce_sum(tf.nn.softmax(logits) * bins, axis=-1)
+
+
 def value_bins(count: int, limit: float) -> Sequence[float]:
     """From -limit to limit, evenly spaced in sign(x) (sqrt(|x| + 1) - 1)."""
     squashed = np.linspace(-1, 1, count) * (math.sqrt(limit + 1) - 1)

@@ -20,21 +20,41 @@ def discount_with_dones(
     )
 
 
+def td_errors(rewards: Tensor, dones: Tensor, values: Tensor, gamma: Tensor) -> Tensor:
+    """error[t] = rewards[t] + gamma (1 - dones[t]) values[t+1] - values[t]"""
+    values = tf.convert_to_tensor(values, dtype_hint=tf.float32)
+    continues = 1 - tf.cast(dones, values.dtype)
+    return rewards + gamma * continues * values[1:] - values[:-1]
+
+
 def generalized_advantages(
     rewards: Tensor, dones: Tensor, values: Tensor, gamma: Tensor, lam: Tensor
 ) -> Tensor:
-    """GAE (Schulman et al. 2016) from T+1 `values`. With `lam` 1: the n-step return less the value.
+    """Generalised advantage estimation (GAE; Schulman et al. 2016), from T+1 `values`.
 
     A[t] = error[t] + gamma lam (1 - dones[t]) A[t+1]
+
+    With `lam` 1, this is the n-step return minus the value.
     """
-    values = tf.convert_to_tensor(values, dtype_hint=tf.float32)
-    continues = 1 - tf.cast(dones, values.dtype)
-    errors = rewards + gamma * continues * values[1:] - values[:-1]
-    return discount_with_dones(errors, dones, gamma * lam)
+    return discount_with_dones(td_errors(rewards, dones, values, gamma), dones, gamma * lam)
+
+
+def lambda_returns(
+    rewards: Tensor, values: Tensor, terminated: Tensor, truncated: Tensor, gamma: float, lam: float
+) -> Tensor:
+    """Peng's Q(lambda) returns, where the T+1 `values` are each observation's best action value.
+
+    G[t] = r[t] + gamma ((1 - lam) V[t+1] + lam G[t+1]), starting from G[T] = V[T]
+
+    If step t ends its episode, G[t] = r[t]. If it is truncated, nothing is known of what follows,
+    so G[t] = V[t]. We sum the TD errors, which gives the same as the recursion.
+    """
+    errors = tf.where(truncated, 0.0, td_errors(rewards, terminated, values, gamma))
+    return values[:-1] + discount_with_dones(errors, terminated | truncated, gamma * lam)
 
 
 def bootstrap_time_limits(
     rewards: Tensor, truncated: Tensor, final_values: Tensor, gamma: Tensor
 ) -> Tensor:
-    """Rewards in which an episode that was cut off is paid the future that it would have had."""
+    """On truncation, bootstrap: add the discounted value of the last observation to the reward."""
     return rewards + gamma * tf.where(truncated, final_values, tf.zeros_like(final_values))

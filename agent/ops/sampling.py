@@ -16,8 +16,12 @@ def log_policy_of(logits: np.ndarray, greedy_epsilon: float | None) -> np.ndarra
     return log_mixture(best, greedy_epsilon)
 
 
-def log_mixture(probabilities: np.ndarray, epsilon: float) -> np.ndarray:
-    """With the uniform distribution, which gets the share `epsilon`."""
+def is_distribution(probabilities: np.ndarray) -> bool:
+    return bool(probabilities.min() >= 0 and np.abs(probabilities.sum(axis=-1) - 1).max() < 1e-3)
+
+
+def log_mixture(probabilities: np.ndarray, epsilon: float | np.ndarray) -> np.ndarray:
+    """Mix in the uniform distribution, with the weight `epsilon`, and take the logarithm."""
     mixed = (1 - epsilon) * probabilities + epsilon / probabilities.shape[-1]
     return np.log(np.maximum(mixed, _NEVER), dtype=np.float32)
 

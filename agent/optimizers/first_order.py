@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -31,6 +31,7 @@ class FirstOrder:
     def __init__(
         self, weights: Weights, rule: Rule, max_grad_norm: float, modules: Sequence[str] = ()
     ) -> None:
+        self._weights, self._rule = weights, rule
         self._slots = slots = variables_of(rule.initial_slots(weights))
         self._link = link = rule if isinstance(rule, Link) else Link()
 
@@ -54,6 +55,12 @@ class FirstOrder:
             raise NotFinite("the gradient is not finite")
         self._link.refresh(self._slots)
         return {"grad_norm": norm}
+
+    def reset(self, names: Collection[str]) -> None:
+        """Put the slots of these weights, such as Adam's averages, back to how they started."""
+        initial = self._rule.initial_slots(self._weights)
+        own = {name: slot for name, slot in self._slots.items() if name.partition("/")[2] in names}
+        assign(own, initial)
 
     @property
     def averaged_weights(self) -> Weights:

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from agent.algorithms.dqn import move_towards, td_errors
+from agent.algorithms.dqn import double_q_returns, move_towards
 from agent.config.feasibility import check_training
 from agent.errors import BadInput
 from agent.experience.replay import Transitions
@@ -43,10 +43,10 @@ SAVING = QUICK | {
 
 
 def test_double_q_lets_one_network_choose_and_the_other_judge():
-    q, online, target = (tf.constant([[row]]) for row in ([0.0, 2], [1.0, 0], [3.0, 9]))
+    online, target = (tf.constant([[row]]) for row in ([1.0, 0], [3.0, 9]))
     batch = Transitions(None, [[1]], tf.constant([[1.0]]), tf.constant([[0.5]]), None, None)
-    assert td_errors(q, online, target, batch).numpy().item() == 2 - 2.5
-    assert td_errors(q, target, target, batch).numpy().item() == 2 - 5.5
+    assert double_q_returns(batch, online, target).numpy().item() == 2.5
+    assert double_q_returns(batch, target, target).numpy().item() == 5.5
 
 
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 import types
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -57,17 +58,20 @@ def test_replay_equals_the_naive_one_also_across_saving(length, rows, depth, ste
 
     assert replay.usable_rows == range(max(0, length - rows) + depth - 1, length - steps)
     places = [(t, game) for t in replay.usable_rows for game in range(GAMES)]
-    found = replay.gather(*np.array(places).T)
+    found = replay.transitions(*np.array(places).T)
     expected = zip(*(naive(played, t, game, steps) for t, game in places), strict=True)
     for column, wanted in zip(found, expected, strict=True):
         np.testing.assert_array_equal(column[0], wanted)
 
 
-def test_samples_reach_every_usable_transition_and_no_other():
-    played, replay = history(30, 1, 0), Replay(Spaces((2, 2, 1), ()), GAMES, 20, 2, GAMMA)
-    played.actions = np.arange(60).reshape(30, GAMES)
-    replay.add(played)
-    assert set(replay.sample(500, np.random.default_rng(0)).actions[0]) == set(range(40, 56))
+@pytest.mark.parametrize("row", [19, 28, 20.0])
+@pytest.mark.parametrize("method", [Replay.transitions, Replay.sequences])
+def test_a_row_that_is_not_usable_is_refused(method, row):
+    replay = Replay(Spaces((2, 2, 1), ()), GAMES, 20, 2, GAMMA)
+    replay.add(history(30, 1, 0))
+    method(replay, [20, 27], [0, 1])
+    with pytest.raises(ValueError, match=r"usable_rows, range\(20, 28\)"):
+        method(replay, [row], [0])
 
 
 def test_frames_that_come_stacked_are_kept_whole():
@@ -76,19 +80,19 @@ def test_frames_that_come_stacked_are_kept_whole():
     replay = Replay(Spaces((2, 2, 3), (), layout="stack_first"), GAMES, 40, 1, GAMMA)
     replay.add(played)
     assert replay.usable_rows == range(11)
-    found = replay.gather(np.arange(11), np.ones(11, int))
+    found = replay.transitions(np.arange(11), np.ones(11, int))
     np.testing.assert_array_equal(found.observations[0], played.observations[:11, 1])
 
 
 @given(length=st.integers(20, 90), depth=st.integers(1, 4), steps=st.integers(1, 8))
-def test_sequences_are_the_newest_and_then_any_as_they_were_played(length, depth, steps):
+def test_sequences_come_back_as_they_were_played(length, depth, steps):
     played = history(length, depth, length)
     played.actions = np.arange(length * GAMES).reshape(length, GAMES)
     replay = Replay(Spaces((2, 2, depth), ()), GAMES, 30 * GAMES, steps, GAMMA)
     replay.add(played)
-    found = replay.sequences(5, np.random.default_rng(0))
-    starts, games = np.divmod(found.actions[0], GAMES)
-    assert (starts[:2].tolist(), games[:2].tolist()) == ([length - steps - 1] * 2, [0, 1])
+    starts = np.array(replay.usable_rows)
+    games = starts % GAMES
+    found = replay.sequences(starts, games)
     for name, column in vars(played).items():
         rows = starts + np.arange(steps + (name in ("observations", "first")))[:, None]
         np.testing.assert_array_equal(getattr(found, name), column[rows, games])

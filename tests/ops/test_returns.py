@@ -4,7 +4,12 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent.ops.returns import bootstrap_time_limits, discount_with_dones, generalized_advantages
+from agent.ops.returns import (
+    bootstrap_time_limits,
+    discount_with_dones,
+    generalized_advantages,
+    lambda_returns,
+)
 
 
 def test_discounting_stops_at_a_done():
@@ -52,3 +57,11 @@ def test_advantages_equal_the_sum_that_defines_them(steps, gamma, lam, seed):
                 break
     found = generalized_advantages(tf.constant(rewards), dones, tf.constant(values), gamma, lam)
     np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+def test_lambda_returns_stop_at_an_episodes_end_and_keep_the_value_on_truncation():
+    values, never = np.array([[10, 20, 30, 40]] * 3, "f4").T, np.zeros((3, 3), bool)
+    terminated, truncated = never.copy(), never.copy()
+    terminated[1, 1] = truncated[1, 2] = True
+    returns = lambda_returns(np.ones((3, 3), "f4"), values, terminated, truncated, 0.5, 0.5)
+    assert returns.numpy().T.tolist() == [[9.4375, 13.75, 21], [6.25, 1, 21], [11, 20, 21]]

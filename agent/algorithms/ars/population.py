@@ -41,7 +41,7 @@ class Population:
         scale = standard_scale(moments.variance, pixels=False)
         return Whitening(moments.mean.astype("f4"), scale.astype("f4"))
 
-    def snapshot(self) -> "Population":
+    def snapshot(self, action_values: bool = False) -> "Population":
         return self
 
     def initial_memory(self, count: int) -> np.ndarray:

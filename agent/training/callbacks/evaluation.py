@@ -87,7 +87,7 @@ class _OneOfSeveral:
         self._columns = [spaces.action_names.index(name) for name in spaces.own_actions[game_id]]
         self.initial_memory = policy.initial_memory
 
-    def snapshot(self) -> Policy:
+    def snapshot(self, action_values: bool = False) -> Policy:
         snapshot = copy.copy(self)
         snapshot._policy = self._policy.snapshot()
         return snapshot
