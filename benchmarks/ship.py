@@ -44,7 +44,7 @@ def main() -> None:
         if not curve or end < config.num_timesteps:
             print(f"Left out, since it has not finished: {run.path}")
             continue
-        result = {"score": round(run.final_score, 1), "games": run.final_games}
+        result = {"score": round(run.final_score, 1), "games": run.final_window}
         result |= {"capped_share": run.capped_share or 0, "seed": config.seed, "agent_steps": end}
         save_entry("yardstick", config.env, result)
         if result["capped_share"] > 0.5:

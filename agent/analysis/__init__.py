@@ -1,1 +1,1 @@
-"""From the logs of runs, ours or others', to curves and tables. No TensorFlow."""
+"""Turns the logs of runs, ours or other trainers', into plots and reports. No TensorFlow."""

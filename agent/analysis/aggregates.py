@@ -1,7 +1,7 @@
 """Aggregates over games, with stratified bootstrap intervals (Agarwal et al. 2021).
 
-Scores are one array for each game, with the runs along its last axis. Any leading axis holds
-bootstrap resamples.
+A method's `Scores` are one array for each game, with the runs along the last axis. During the
+bootstrap, each array also has a leading axis of resamples.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,16 +11,16 @@ import numpy as np
 
 Scores = Sequence[np.ndarray]
 RESAMPLES = 10_000
-_AT_ONCE = 1_000_000  # resampled scores; bounds the memory
+_AT_ONCE = 1_000_000  # how many resampled scores are held in memory
 
 
 class Estimate(TypedDict):
     value: float
-    ci95: list[float] | None  # None if any game has just one run: resampling shows nothing
+    ci95: list[float] | None  # None if any game has just one run, whose spread is unknown
 
 
 def median(scores: Scores) -> np.ndarray:
-    """Of the games' means."""
+    """The median over games of each game's mean score."""
     return np.median([game.mean(axis=-1) for game in scores], axis=0)
 
 
@@ -29,7 +29,7 @@ def mean(scores: Scores) -> np.ndarray:
 
 
 def interquartile_mean(scores: Scores, trim: float | None = None) -> np.ndarray:
-    """Of all runs, without the share `trim` at each end. Each game weighs the same."""
+    """The mean of all runs but the lowest and highest share `trim`. Each game weighs the same."""
     trim = trimmed_share(scores) if trim is None else trim
     runs = np.concatenate(scores, axis=-1)
     weights = np.concatenate([np.full(game.shape[-1], 1 / game.shape[-1]) for game in scores])
@@ -41,14 +41,14 @@ def interquartile_mean(scores: Scores, trim: float | None = None) -> np.ndarray:
 
 
 def trimmed_share(*methods: Scores) -> float:
-    """A quarter. With as many runs on every game, rounded down to whole runs, as in rliable."""
+    """A quarter, rounded down to whole runs as in rliable if all games have equally many runs."""
     runs, *others = {game.shape[-1] for scores in methods for game in scores}
     total = runs * len(methods[0])
     return 0.25 if others else total // 4 / total
 
 
 def probability_of_improvement(ours: Scores, theirs: Scores) -> np.ndarray:
-    """That a random run of `ours` beats one of `theirs` on a random game. A tie counts half."""
+    """The chance that a run of `ours` beats a run of `theirs` on a random game. Ties count half."""
 
     def on_game(x: np.ndarray, y: np.ndarray) -> np.ndarray:
         leads = sum(np.sign(x[..., [run]] - y).sum(axis=-1) for run in range(x.shape[-1]))
@@ -76,7 +76,7 @@ def interval(
 ) -> np.ndarray | None:
     """The 2.5th and 97.5th percentiles, resampling the runs within each game of each method."""
     counts = [len(game) for scores in methods for game in scores]
-    if min(counts) == 1:  # that game's spread is unknown, and would be taken as zero
+    if min(counts) == 1:  # resampling a single run would wrongly show no spread
         return None
     random, at_once = np.random.default_rng(0), max(1, _AT_ONCE // sum(counts))
 

@@ -1,22 +1,56 @@
-"""Interval plots and performance profiles, as Agarwal et al. (2021) recommend."""
+"""Draws the pictures that compare methods on a report's page, as Agarwal et al. (2021) advise."""
 
 import functools
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from agent.analysis import aggregates, drawing
-from agent.analysis.drawing import MOST_BANDS, Look
+from agent.analysis.curves import Axes
+from agent.analysis.drawing import MOST_BANDS, Look, render
+from agent.analysis.formats import Picture
+from agent.analysis.grouping import Groups, runs_of
+from agent.analysis.plots import draw_curves
 from agent.analysis.ranking import Ranking
+from agent.analysis.report import Figures
+from agent.errors import BadInput
+from agent.messages import note
 
 _TITLES = {"median": "Median", "iqm": "Interquartile mean", "mean": "Mean"}
 _THRESHOLDS, _PROFILE_RESAMPLES = 200, 2000
+_CURVES = "Scores during training. A line is the mean over seeds, and a thin line is a single seed."
+_BY_TIME = " They are drawn against time, because steps need --length_unit for these logs."
+_INTERVALS = (
+    "The mark is the estimate, and the bar its 95% interval. "
+    "A method with a single run on some game has no bar."
+)
+_PROFILES = (
+    "The share of a method's runs that score above each threshold. Higher is better; where two "
+    "lines cross, neither method is better throughout. Any shading is a 95% interval."
+)
+
+
+def pictures_of(report: Figures, groups: Groups, ranking: Ranking) -> list[Picture]:
+    in_steps = all(run.length_unit for run in runs_of(groups))
+    try:
+        curves = render(draw_curves(groups, [Axes("steps" if in_steps else "time")]), "svg")
+        caption = _CURVES if in_steps else _CURVES + _BY_TIME
+    except BadInput as error:  # with --score evaluation, the runs may have no training scores
+        caption, curves = f"Not drawn: {error}", b""
+        note(f"the page has no curves: {error}")
+    pictures = [Picture("Learning curves", caption, curves)]
+    if ranking.iqm:
+        looks = drawing.looks_of(report["methods"])
+        intervals, profiles = draw_intervals(report, looks), draw_profiles(ranking, looks)
+        limit = f" The best {MOST_BANDS} are shown." if len(ranking.iqm) > MOST_BANDS else ""
+        pictures.append(Picture("Interval estimates", _INTERVALS, render(intervals, "svg")))
+        pictures.append(Picture("Performance profiles", _PROFILES + limit, render(profiles, "svg")))
+    return pictures
 
 
 @drawing.style()
-def draw_intervals(report: dict[str, Any], looks: Mapping[str, Look]) -> Figure:
+def draw_intervals(report: Figures, looks: Mapping[str, Look]) -> Figure:
     """A row for each ranked method, the best at the top, and a panel for each aggregate."""
     rows = {
         place["method"]: report["aggregates"].get(place["method"], {"iqm": place})
@@ -44,11 +78,11 @@ def draw_intervals(report: dict[str, Any], looks: Mapping[str, Look]) -> Figure:
 
 @drawing.style()
 def draw_profiles(ranking: Ranking, looks: Mapping[str, Look]) -> Figure:
-    """Of the first ten methods: step lines hide each other more than curves do."""
+    """Draws only the best ten methods, because step lines easily hide each other."""
     leading = {method: ranking.scores[method] for method in list(ranking.iqm)[:MOST_BANDS]}
     every = np.concatenate([game for scores in leading.values() for game in scores])
     margin = 0.03 * (np.ptp(every) or 1)
-    # The runs' own scores, so that every step is exact; of very many, evenly spaced ranks.
+    # The thresholds are scores of actual runs, so that each step of a line is in its exact place.
     steps = np.quantile(every, np.linspace(0, 1, _THRESHOLDS), method="nearest")
     thresholds = np.unique([every.min() - margin, *steps, every.max() + margin])
     profile = functools.partial(aggregates.performance_profile, thresholds=thresholds)

@@ -1,4 +1,4 @@
-"""Learning curves as numbers: of one run, and of several seeds together."""
+"""Computes the points of learning curves, for one run and for the mean of several seeds."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agent.analysis.logs import FINAL_GAMES, Run
+from agent.analysis.logs import FINAL_EPISODES, LoggedRun
 from agent.analysis.readers.metrics import EVALUATION_MEANS
-from agent.analysis.readers.sources import GAMES
-from agent.analysis.units import agent_steps, detect_unit
+from agent.analysis.readers.scores import EPISODES
 from agent.errors import BadInput
 from agent.scores.running_score import opening_games
 
@@ -30,13 +29,12 @@ class Curve(NamedTuple):
 class Axes:
     x: str = "steps"  # or "frames" or "time"
     y: str = SCORE  # or EVALUATION, a column of progress.csv, or a TensorBoard tag
-    window: int = FINAL_GAMES
-    length_unit: str | None = None
-    yardstick: bool = False  # whether its curve is drawn too
+    window: int = FINAL_EPISODES
+    yardstick: bool = False  # whether our measured curve of the preset best is drawn too
 
 
-def run_curve(run: Run, axes: Axes) -> Curve | None:
-    """None if the run has not logged that column."""
+def run_curve(run: LoggedRun, axes: Axes) -> Curve | None:
+    """None if the run has not logged `axes.y`."""
     if axes.y == EVALUATION:
         if not run.evaluation or not run.evaluation.curve:
             return None
@@ -46,13 +44,11 @@ def run_curve(run: Run, axes: Axes) -> Curve | None:
         if (series := run.series(*names)) is None:
             return None
         steps, seconds, values, _ = series
-    elif len(values := run.games.scores) == 0:
+    elif len(values := run.log.scores) == 0:
         return None
     else:
-        steps, seconds = np.empty(0), run.games.seconds
-        if axes.x != "time":
-            steps = agent_steps(run, detect_unit(run, axes.length_unit))
-        if run.kind == GAMES:  # the other kinds are means already
+        steps, seconds = np.empty(0) if axes.x == "time" else run.steps_of_scores(), run.log.seconds
+        if run.log.kind == EPISODES:  # the other kinds are means already
             values = running_scores(run, axes.window)
             last = slice(-len(values), None)
             steps, seconds = steps[last], None if seconds is None else seconds[last]
@@ -63,20 +59,23 @@ def run_curve(run: Run, axes: Axes) -> Curve | None:
     return Curve(seconds, values)
 
 
-def running_scores(run: Run, window: int) -> np.ndarray:
-    """After each game past the first round: until then only short ones have ended."""
-    means, at_once = trailing_mean(run.games.scores, window), run.envs_at_once
+def running_scores(run: LoggedRun, window: int) -> np.ndarray:
+    """The mean score after each episode, once 1.25 episodes per environment have ended.
+
+    Before then, only the short episodes have ended, and their mean would be misleading.
+    """
+    means, at_once = trailing_mean(run.log.scores, window), run.envs_at_once
     if not (opening := min(opening_games(at_once, window), len(means))):
         return means
     first = min(at_once * 5 // 4, opening)
     counts = np.unique(np.linspace(first, opening, POINTS).round().astype(int))
-    fair = [run.score_after(count, window) for count in counts]
-    means[first - 1 : opening] = np.interp(np.arange(first, opening + 1), counts, fair)
+    weighted = [run.score_after(count, window) for count in counts]
+    means[first - 1 : opening] = np.interp(np.arange(first, opening + 1), counts, weighted)
     return means[first - 1 :]
 
 
 def trailing_mean(values: np.ndarray, window: int) -> np.ndarray:
-    """Of the last `window` values, or of all so far while there are fewer."""
+    """At each place, the mean of the last `window` values, or of all so far if there are fewer."""
     sums = values.cumsum()
     means = np.empty_like(sums)
     means[:window] = sums[:window] / np.arange(1, len(sums[:window]) + 1)
@@ -86,7 +85,7 @@ def trailing_mean(values: np.ndarray, window: int) -> np.ndarray:
 
 
 def band(curves: Sequence[Curve]) -> tuple[Curve, np.ndarray, np.ndarray] | None:
-    """The mean, the lowest and the highest, over the stretch that every curve covers."""
+    """The curves' mean, minimum and maximum, over the range of x that all of them cover."""
     start, stop = max(curve.x[0] for curve in curves), min(curve.x[-1] for curve in curves)
     if stop < start:
         return None

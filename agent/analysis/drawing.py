@@ -1,4 +1,4 @@
-"""What all pictures share: the figure, a look for each method, and the legend."""
+"""What all plots share: Matplotlib's settings, a line style for each method, and the legend."""
 
 import contextlib
 import io
@@ -11,18 +11,18 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-Look = dict[str, Any]  # keywords of a line
+Look = dict[str, Any]  # Matplotlib's keywords for a line: its colour, dashes and markers
 
-MOST_BANDS = 10  # in a panel; more hide the lines
-_SETTINGS: Any = {"text.parse_math": False, "text.usetex": False, "font.size": 9}  # names stay text
-_SETTINGS |= {"pdf.fonttype": 42}  # publishers refuse Type 3 fonts
+MOST_BANDS = 10  # more shaded bands than this in one panel would hide the lines
+# Names must not be read as mathematics. PDFs get TrueType fonts, since publishers refuse Type 3.
+_SETTINGS: Any = {"text.parse_math": False, "text.usetex": False, "pdf.fonttype": 42}
 _COLORS: Any = matplotlib.color_sequences["tab10"]
-_DASHES = ("-", (0, (4, 1.5)), (0, (5, 1.2, 1, 1.2)))  # dots are for published curves
+_DASHES = ("-", (0, (4, 1.5)), (0, (5, 1.2, 1, 1.2)))  # dotted lines mean published curves
 _MARKERS = ("", *"s^DvPX*<>ph")
 
 
 class ShownFigure(Figure):
-    """A notebook shows a plain Figure only once pyplot has been used."""
+    """A figure that a notebook displays. A plain Figure is displayed only if pyplot is in use."""
 
     def _repr_png_(self) -> bytes:
         return render(self, "png", dpi=100)
@@ -30,7 +30,7 @@ class ShownFigure(Figure):
 
 @contextlib.contextmanager
 def style() -> Iterator[None]:
-    with matplotlib.rc_context(_SETTINGS), warnings.catch_warnings():
+    with matplotlib.rc_context(_SETTINGS | {"font.size": 9}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield
 
@@ -50,7 +50,7 @@ def looks_of(methods: Sequence[str]) -> dict[str, Look]:
             "linestyle": _DASHES[index // 10 % len(_DASHES)],
             "marker": _MARKERS[index // 10 % len(_MARKERS)],
             "markersize": 4,
-            "markevery": (index % 10 / 60, 1 / 6),  # staggered, so that they hide no others
+            "markevery": (index % 10 / 60, 1 / 6),  # offset, so that markers do not overlap
         }
         for index, method in enumerate(methods)
     }
@@ -62,7 +62,7 @@ def tidy(panel: Any) -> None:
 
 
 def add_legend(figure: Figure, entries: Sequence[tuple[str, Look]], grow: bool = True) -> None:
-    """Below the panels. If the figure may `grow` to hold it, they keep their size."""
+    """Puts the legend below the panels. With `grow`, the figure is enlarged to make room."""
     labels = [label for label, _ in entries]
     every_point: Look = {"markevery": None}
     handles = [Line2D([], [], **look | every_point) for _, look in entries]

@@ -1,88 +1,93 @@
-"""Writing a report. Names come from users' files, so every format escapes every cell."""
+"""Writes a report as text, JSON, CSV, Markdown or HTML. Users' names are escaped in each."""
 
+import base64
 import csv
 import html
 import io
 import json
 import re
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from agent.analysis.caveats import caveats
 from agent.analysis.layout import sections
+from agent.analysis.report import Figures
 from agent.display.terminal import table
 
-Report = dict[str, Any]
-
-_MEASURES = (
-    "runs",
-    "fewest_steps",
-    "most_steps",
-    "mean",
-    "std",
-    "human_normalized",
-    "capped_share",
-)
+_MEASURES = "runs fewest_steps most_steps mean std human_normalized capped_share"
 
 
-def as_json(report: Report) -> str:
+class Picture(NamedTuple):
+    title: str
+    caption: str
+    svg: bytes  # empty if the picture could not be drawn; the caption then says why
+
+
+def as_json(report: Figures) -> str:
     return json.dumps(report, indent=2) + "\n"
 
 
-def as_text(report: Report) -> str:
+def as_text(report: Figures) -> str:
     lines = [report["title"], ""] if report["title"] else []
     lines += [report["verdict"], ""]
     for section in sections(report):
-        rows = table([section.header, *section.rows], section.names)
+        rows = table([section.header, *section.rows], section.name_columns)
         lines += [section.title, *(f"  {row}" for row in rows), ""]
     return "\n".join([*lines, *caveats(report), ""])
 
 
-def as_csv(report: Report) -> str:
-    """One figure a row."""
-
-    def text(name: str) -> str:  # or a spreadsheet would run it as a formula
-        return f"'{name}" if re.match(r"\s*[-+=@]", name) else name
-
-    rows: list[list[Any]] = []
-    for cell in report["table"]:
-        rows += [
-            [measure, cell["game"], cell["method"], "", cell[measure], None, None]
-            for measure in _MEASURES
-        ]
-    estimates = [
-        (f"aggregate_{name}", method, "", each)
-        for kind in ("aggregates", "estimated_medians")
-        for method, named in report[kind].items()
-        for name, each in named.items()
-    ] + [
-        ("probability_of_improvement", each["method"], each["over"], each)
-        for each in report["probability_of_improvement"]
-    ]
-    rows += [
-        [name, "", m, over, e["value"], *(e["ci95"] or [None] * 2)]
-        for name, m, over, e in estimates
-    ]
-    rows += [["rank", "", e["method"], "", e["rank"], None, None] for e in report["ranking"]]
-    out = io.StringIO()
+def as_csv(report: Figures) -> str:
+    """Each figure has a row of its own."""
+    out, protocol = io.StringIO(), "; ".join(report["protocols"])
     writer = csv.writer(out, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(["measure", "game", "method", "over", "value", "low", "high", "protocol"])
-    protocol = "; ".join(report["protocols"])
-    writer.writerows([*map(text, row[:4]), *row[4:], protocol] for row in rows)
+
+    def write(names: Sequence[str], value: Any, ci95: Any = None) -> None:
+        # The apostrophe keeps a spreadsheet from running a name as a formula.
+        safe = [f"'{name}" if re.match(r"\s*[-+=@]", name) else name for name in names]
+        writer.writerow([*safe, value, *(ci95 or [None, None]), protocol])
+
+    for cell in report["table"]:
+        for measure in _MEASURES.split():
+            write([measure, cell["game"], cell["method"], ""], cell[measure])
+    for method, estimates in (*report["aggregates"].items(), *report["estimated_medians"].items()):
+        for name, estimate in estimates.items():
+            write([f"aggregate_{name}", "", method, ""], **estimate)
+    for pair in report["probability_of_improvement"]:
+        names = ["probability_of_improvement", "", pair["method"], pair["over"]]
+        write(names, pair["value"], pair["ci95"])
+    for place in report["ranking"]:
+        write(["rank", "", place["method"], ""], place["rank"])
     return out.getvalue()
 
 
-def as_markdown(report: Report) -> str:
+def as_markdown(report: Figures) -> str:
+    from tabulate import tabulate
+
     def escape(text: str) -> str:
-        marked = re.sub(r"[\\`*_\[\]|~$@!#]|(?<=www)\.|:(?=\S)", r"\\\g<0>", text)
-        return html.escape(marked, quote=False)
+        marked = re.sub(r"[\\`*_\[\]~$@!#]|(?<=www)\.|:(?=\S)", r"\\\g<0>", text)
+        return html.escape(marked, quote=False).replace("|", "&#124;")
 
-    def line(cells: list[str]) -> str:
-        return f"| {' | '.join(cells)} |"
-
-    lines = [f"## {escape(report['title'])}", ""] if report["title"] else []
-    lines += [f"Result: {escape(report['verdict'])}", ""]  # a name alone might begin a list
+    parts = [f"## {escape(report['title'])}"] if report["title"] else []
+    # Without the prefix, a method named "1." would begin a numbered list.
+    parts.append(f"Result: {escape(report['verdict'])}")
     for section in sections(report):
-        alignment = [{"l": "---", "r": "--:"}[side] for side in section.sides]
         header, *rows = (list(map(escape, row)) for row in (section.header, *section.rows))
-        lines += [f"### {section.title}", "", *map(line, [header, alignment, *rows]), ""]
-    return "\n".join([*lines, *(f"- {escape(note)}" for note in caveats(report)), ""])
+        grid = tabulate(rows, header, "pipe", colalign=section.sides, disable_numparse=True)
+        parts += [f"### {section.title}", grid]
+    return "\n\n".join([*parts, "".join(f"- {escape(note)}\n" for note in caveats(report))])
+
+
+def as_html(report: Figures, pictures: Sequence[Picture], notebook: bool = False) -> str:
+    """The page needs no other file and runs no script. A notebook gets only its body."""
+    from jinja2 import Environment, PackageLoader
+
+    jinja = Environment(
+        loader=PackageLoader("agent", "analysis"), autoescape=True, trim_blocks=True
+    )
+    jinja.filters["base64"] = lambda content: base64.b64encode(content).decode()
+    parts = {"sections": sections(report), "caveats": caveats(report), "pictures": pictures}
+    return jinja.get_template("page.html").render(parts, report=report, notebook=notebook)
+
+
+WRITERS = {".txt": as_text, ".json": as_json, ".csv": as_csv, ".md": as_markdown}

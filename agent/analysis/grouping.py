@@ -1,4 +1,4 @@
-"""Which runs are of one method on one game, and what that method is called."""
+"""Groups runs by game and by method, and gives each method a name."""
 
 import difflib
 import fnmatch
@@ -8,17 +8,17 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
-from agent.analysis.logs import Run
+from agent.analysis.logs import LoggedRun
 from agent.analysis.readers.configs import RULES, VARIANT
-from agent.analysis.readers.sources import EVALUATIONS, MEANS
+from agent.analysis.readers.scores import EVALUATIONS, MEANS
 from agent.analysis.words import listing, printable
 from agent.errors import BadInput
 
-Groups = dict[str, dict[str, list[Run]]]  # by game, then by method
+Groups = dict[str, dict[str, list[LoggedRun]]]  # by game, then by method
 
 
-def group_runs(runs: Sequence[Run]) -> Groups:
-    """Runs of one name that differ in settings or in kind are different methods, and named so."""
+def group_runs(runs: Sequence[LoggedRun]) -> Groups:
+    """Runs of one name but different settings become methods whose names show the difference."""
     namesakes = defaultdict(list)
     for run, name in zip(runs, _names(runs), strict=True):
         namesakes[name].append(run)
@@ -30,14 +30,14 @@ def group_runs(runs: Sequence[Run]) -> Groups:
     return groups
 
 
-def cells_of(groups: Groups) -> Iterator[tuple[str, str, list[Run]]]:
-    """Each game and method, with its runs."""
+def cells_of(groups: Groups) -> Iterator[tuple[str, str, list[LoggedRun]]]:
+    """Yields each game and method with its runs. Each is one cell of the report's table."""
     for game, methods in groups.items():
         for method in sorted(methods, key=_numbers_in_order):
             yield game, method, methods[method]
 
 
-def runs_of(groups: Groups) -> list[Run]:
+def runs_of(groups: Groups) -> list[LoggedRun]:
     return [run for *_, runs in cells_of(groups) for run in runs]
 
 
@@ -48,17 +48,20 @@ def methods_of(groups: Groups) -> list[str]:
 
 
 def _numbers_in_order(name: str) -> tuple[list[str | float], str]:
-    """nsteps=5 comes before nsteps=20."""
+    """A sort key that compares numbers by value, so that nsteps=5 comes before nsteps=20."""
     parts = re.split(r"([0-9]+(?:\.[0-9]+)?(?:e-[0-9]+)?)", name)
     return [float(part) if place % 2 else part for place, part in enumerate(parts)], name
 
 
-def differing_settings(runs: Sequence[Run]) -> set[str]:
-    """Among runs of one trainer on one game. The protocol that is scored has its own check."""
+def differing_settings(runs: Sequence[LoggedRun]) -> set[str]:
+    """The settings that differ between runs of one trainer on one game.
+
+    The protocol under which the runs are scored is left out, because selection.py checks it.
+    """
     alike = defaultdict(list)
     for run in runs:
         if run.config.traits:
-            alike[run.ours, run.config.env].append(run.config)
+            alike[run.config.ours, run.config.env].append(run.config)
     checked = set() if any(run.evaluation for run in runs) else {*RULES, *VARIANT}
     return {
         name
@@ -68,32 +71,36 @@ def differing_settings(runs: Sequence[Run]) -> set[str]:
     }
 
 
-def _tell_apart(name: str, runs: Sequence[Run]) -> Iterator[tuple[str, Run]]:
-    telling = {
-        ours: sorted(differing_settings([r for r in runs if r.ours == ours and not r.label]))
+def _tell_apart(name: str, runs: Sequence[LoggedRun]) -> Iterator[tuple[str, LoggedRun]]:
+    differing = {
+        ours: sorted(differing_settings([r for r in runs if r.config.ours == ours and not r.label]))
         for ours in (True, False)
     }
     shared = set.intersection(*(set(_marks(run)) for run in runs))
     for run in runs:
         traits = {} if run.label else run.config.traits
-        words = [f"{key}={traits[key]}" for key in telling[run.ours] if traits.get(key) is not None]
+        words = [
+            f"{key}={traits[key]}"
+            for key in differing[run.config.ours]
+            if traits.get(key) is not None
+        ]
         words += [f"({mark})" for mark in _marks(run) if mark not in shared]
         yield " ".join([name, *words]), run
 
 
-def _marks(run: Run) -> list[str]:
+def _marks(run: LoggedRun) -> list[str]:
     marks = {
-        "other trainer": not run.ours and not run.label,
+        "other trainer": not run.config.ours and not run.label,
         "fine-tuned": run.config.origin is not None,
-        "evaluated": run.kind == EVALUATIONS and not run.evaluation,
-        "running means": run.kind == MEANS and not run.evaluation and not run.ours,
+        "evaluated": run.log.kind == EVALUATIONS and not run.evaluation,
+        "running means": run.log.kind == MEANS and not run.evaluation and not run.config.ours,
         "best checkpoint": bool(run.evaluation and run.evaluation.of_best),
     }
     return [mark for mark, holds in marks.items() if holds]
 
 
-def _names(runs: Sequence[Run]) -> list[str]:
-    """A run that states no name is named by as much of its path as tells it from its namesakes."""
+def _names(runs: Sequence[LoggedRun]) -> list[str]:
+    """A run without a stated name gets the shortest end of its path that no other method has."""
     stated = [run.label or run.name or run.config.method for run in runs]
     paths = [() if name else _plain_path(run) for run, name in zip(runs, stated, strict=True)]
     namesakes = defaultdict(set)
@@ -110,10 +117,11 @@ def _names(runs: Sequence[Run]) -> list[str]:
     return [name or shortest_end(path) for name, path in zip(stated, paths, strict=True)]
 
 
-def _plain_path(run: Run) -> tuple[str, ...]:
-    """Its folders' names without the game, the seed and any date.
+def _plain_path(run: LoggedRun) -> tuple[str, ...]:
+    """The folder names in the run's path, without the game, the seed and any date.
 
-    The seed is a number called so, or the last that ends a name. An earlier one may be a setting.
+    The seed is a number after "seed", "run" or "s", or the last number in the path that ends a
+    folder's name. Other numbers are kept, because they may be settings, as in width_64/PPO_1.
     """
     title = "[-_ ]?".join(map(re.escape, run.config.env.split("_")))
     game = rf"(?<![a-z])(ale.)?{title}(noframeskip|deterministic)?(-v\d+)?(?![a-z])"
@@ -126,15 +134,16 @@ def _plain_path(run: Run) -> tuple[str, ...]:
     return tuple(filter(None, reversed(names)))
 
 
-def keep_methods(groups: Groups, patterns: Sequence[str]) -> Groups:
-    methods = methods_of(groups)
-    kept = {method for pattern in patterns for method in _matching(pattern, methods)}
+def keep_methods(groups: Groups, wanted: str) -> Groups:
+    """Applies --methods. A comma between digits is part of a name, as in hiddens=256,256."""
+    methods, patterns = methods_of(groups), map(str.strip, re.split(r"(?<!\d),|,(?!\d)", wanted))
+    kept = {m for pattern in patterns if pattern for m in _matching(pattern, methods)} or methods
     rows = {game: {m: row[m] for m in row if m in kept} for game, row in groups.items()}
     return {game: row for game, row in rows.items() if row}
 
 
 def _matching(pattern: str, methods: Collection[str]) -> list[str]:
-    """The method of that name; or else those whose name, or one word of it, fits the pattern."""
+    """An exact name selects one method. A pattern may match a whole name or any word in it."""
     if pattern in methods:
         return [pattern]
     found = [m for m in methods if fnmatch.filter([m.lower(), *m.lower().split()], pattern.lower())]

@@ -1,17 +1,15 @@
-"""A report as the table that a paper prints. Names come from users' files, so all are escaped."""
+"""Writes a report as the LaTeX table for a paper. Users' names are escaped."""
 
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Collection
-from typing import Any
 
-from agent.analysis.caveats import caveats, span
+from agent.analysis.caveats import caveats
 from agent.analysis.layout import Section, by_method, sections, with_interval
 from agent.analysis.ranking import HUMAN
-from agent.analysis.words import fixed
-
-Report = dict[str, Any]
+from agent.analysis.report import Figures
+from agent.analysis.words import fixed, span
 
 _AGGREGATE = "IQM"
 _ESCAPES = {character: f"\\{character}" for character in "&%$#_{}"} | {
@@ -21,53 +19,26 @@ _ESCAPES = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "<": r"\textless{}",
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
-    "[": "{[}",  # after \\ or a rule, these two would be read as options
+    "[": "{[}",  # after \\ or a rule, LaTeX would read [ and * as options
     "*": "{*}",
-    "±": r"$\pm$",
     "†": r"$^\dagger$",
-    "\ufffd": "?",
-    "\u2212": "$-$",
-    "\u2013": "--",
-    "\u2014": "---",
-    "\u2018": "`",
-    "\u2019": "'",
-    "“": "``",
-    "”": "''",
-    "ß": r"\ss{}",
-    "ø": r"\o{}",
-    "æ": r"\ae{}",
-    "ł": r"\l{}",
     "°": r"$^\circ$",
     "²": "$^2$",
     "³": "$^3$",
+    "\ufffd": "?",
+    "\u2212": "$-$",
 }
-_SYMBOLS = {
-    "≥": "geq",
-    "≤": "leq",
-    "≠": "neq",
-    "≈": "approx",
-    "\u00d7": "times",
-    "÷": "div",
-    "·": "cdot",
-    "→": "rightarrow",
-    "←": "leftarrow",
-    "∞": "infty",
-    "∇": "nabla",
-    "√": "surd",
-    "∈": "in",
-}
+_KNOWN_TO_PDFLATEX = "\u2013\u2014\u2018\u2019“”ßøæł"
+_SYMBOLS = {"±": "pm", "≥": "geq", "≤": "leq", "≠": "neq", "≈": "approx", "∈": "in"}
+_SYMBOLS |= {"\u00d7": "times", "÷": "div", "·": "cdot", "√": "surd", "∇": "nabla"}
+_SYMBOLS |= {"∞": "infty", "→": "rightarrow", "←": "leftarrow"}
 _GREEK_CAPITALS = "ΓΔΘΛΞΠΣΦΨΩ"  # the others look like Latin letters, and have no command
-_ACCENTS = dict(
-    zip(
-        "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030c\u0327",
-        "`'^~=u.\"rvc",
-        strict=True,
-    )
-)
+_COMBINING_ACCENTS = "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030c\u0327"
+_ACCENTS = dict(zip(_COMBINING_ACCENTS, "`'^~=u.\"rvc", strict=True))
 
 
-def as_latex(report: Report, label: str, everything: bool) -> str:
-    """What does not fit a short caption stands above the table, in comments."""
+def as_latex(report: Figures, label: str, everything: bool) -> str:
+    """The verdict and the caveats are too long for a caption, so they go above it as comments."""
     remarks = [r"Needs \usepackage{booktabs}.", report["verdict"], *caveats(report)]
     lines = [f"% {line}" for remark in remarks for line in remark.splitlines()]
     bold = set(report["winners_by_game"].items())
@@ -80,11 +51,11 @@ def as_latex(report: Report, label: str, everything: bool) -> str:
     return "\n".join(lines)
 
 
-def _has_aggregate(report: Report) -> bool:
+def _has_aggregate(report: Figures) -> bool:
     return report["ranked_by"] == HUMAN and len(report["ranked_games"]) > 1
 
 
-def _cells(report: Report) -> dict[tuple[str, str], str]:
+def _cells(report: Figures) -> dict[tuple[str, str], str]:
     largest: dict[str, float] = defaultdict(float)
     for cell in report["table"]:
         largest[cell["game"]] = max(largest[cell["game"]], abs(cell["mean"]))
@@ -92,13 +63,13 @@ def _cells(report: Report) -> dict[tuple[str, str], str]:
     for cell in report["table"]:
         decimals = sum(largest[cell["game"]] < limit for limit in (1, 100))
         figures = [fixed(cell[key], decimals) for key in ("mean", "std") if cell[key] is not None]
-        cells[cell["game"], cell["method"]] = " ± ".join(figures) + "†" * cell["stalled"]
+        cells[cell["game"], cell["method"]] = " ± ".join(figures) + ("†" if cell["stalled"] else "")
     if _has_aggregate(report):
         cells |= {(_AGGREGATE, e["method"]): with_interval(e, 2) for e in report["ranking"]}
     return cells
 
 
-def _caption(report: Report, bold: bool) -> str:
+def _caption(report: Figures, bold: bool) -> str:
     steps = [run["agent_steps"] for run in report["runs"] if run["agent_steps"]]
     runs = [cell["runs"] for cell in report["table"]]
     after = f" after {span(steps)} steps" if steps else ""
@@ -107,12 +78,12 @@ def _caption(report: Report, bold: bool) -> str:
     sentences = [report["title"] or f"{kind} scores{after}, {over}"]
     if _has_aggregate(report):
         games = len(report["ranked_games"])
-        interval = ", with its 95% interval" * any(place["ci95"] for place in report["ranking"])
+        interval = ", with its 95% interval" if any(e["ci95"] for e in report["ranking"]) else ""
         sentences.append(f"IQM: human-normalised interquartile mean of {games} games{interval}")
     if bold:
         sentences.append("Bold: its 95% interval lies above all others")
     if any(cell["stalled"] for cell in report["table"]):
-        sentences.append("†Some games hit the frame cap")
+        sentences.append("†Some episodes reached the frame cap")
     return " ".join(f"{sentence.rstrip('.')}." for sentence in sentences)
 
 
@@ -122,7 +93,7 @@ def _table(section: Section, label: str, bold: Collection[tuple[str, str]] = ())
             rf"\textbf{{\boldmath {_escape(cell)}}}" if (row[0], column) in bold else _escape(cell)
             for column, cell in zip(section.header, row, strict=True)
         ]
-        return "\\midrule\n" * (row[0] == _AGGREGATE) + " & ".join(cells) + r" \\"
+        return ("\\midrule\n" if row[0] == _AGGREGATE else "") + " & ".join(cells) + r" \\"
 
     return [
         r"\begin{table}",
@@ -130,7 +101,7 @@ def _table(section: Section, label: str, bold: Collection[tuple[str, str]] = ())
         rf"\caption{{{_escape(section.title)}}}",
         rf"\label{{{label}}}",
         r"\smallskip",
-        rf"\begin{{tabular}}{{{section.sides}}}",
+        rf"\begin{{tabular}}{{{''.join(side[0] for side in section.sides)}}}",
         r"\toprule",
         line(section.header),
         r"\midrule",
@@ -143,13 +114,13 @@ def _table(section: Section, label: str, bold: Collection[tuple[str, str]] = ())
 
 
 def _escape(text: str) -> str:
-    letters = map(_as_ascii, unicodedata.normalize("NFC", text))
+    letters = map(_escape_letter, unicodedata.normalize("NFC", text))
     return re.sub(r"(?<![\w-])-(?=\d)", "$-$", "".join(letters))
 
 
-def _as_ascii(letter: str) -> str:
-    """pdfLaTeX stops at most other characters. One that has no command is shown as its code."""
-    if letter in _ESCAPES or letter.isascii():
+def _escape_letter(letter: str) -> str:
+    """An unknown character would stop pdfLaTeX, so it is replaced by its Unicode number."""
+    if letter in _ESCAPES or letter.isascii() or letter in _KNOWN_TO_PDFLATEX:
         return _ESCAPES.get(letter, letter)
     if letter in _SYMBOLS:
         return f"$\\{_SYMBOLS[letter]}$"
@@ -159,4 +130,4 @@ def _as_ascii(letter: str) -> str:
     parts = unicodedata.normalize("NFKD", letter)
     if len(parts) == 2 and parts[0].isascii() and parts[1] in _ACCENTS:
         return f"\\{_ACCENTS[parts[1]]}{{{parts[0]}}}"
-    return "".join(map(_as_ascii, parts)) if parts != letter else f"{{[}}U+{ord(letter):04X}]"
+    return "".join(map(_escape_letter, parts)) if parts != letter else f"{{[}}U+{ord(letter):04X}]"

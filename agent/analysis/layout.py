@@ -1,32 +1,33 @@
-"""A report as titled tables of plain text, ready for any format to escape."""
+"""Lays out a report's figures as titled tables of plain text, which every format then writes."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from agent.analysis.published import DOPAMINE_AGENTS
 from agent.analysis.ranking import HUMAN, RAW
-from agent.analysis.report import MOST_PAIRED
+from agent.analysis.report import MOST_PAIRED, Figures
 from agent.analysis.words import MISSING, fixed
 from agent.display.summaries import count
 from envs.scores import LOWEST_FITTED_MEDIAN, SUBSETS
 
-_STALLED = " capped"
-_MOST_COLUMNS = 5  # of methods; more go down the page
+_MOST_COLUMNS = 5  # with more methods than this, each method gets a row and not a column
 
 
 class Section(NamedTuple):
     title: str
     header: list[str]
     rows: list[list[str]]
-    names: int = 1  # leading columns that hold names; the rest hold figures
+    name_columns: int = 1  # how many columns on the left hold names; the rest hold numbers
 
     @property
-    def sides(self) -> str:
+    def sides(self) -> list[str]:
         """How each column is aligned."""
-        return "l" * self.names + "r" * (len(self.header) - self.names)
+        return ["left"] * self.name_columns + ["right"] * (len(self.header) - self.name_columns)
 
 
-def sections(report: dict[str, Any]) -> list[Section]:
+def sections(report: Figures) -> list[Section]:
+    """The tables in their order, without those that would be empty."""
+
     def by_game(title: str, show: Callable[[dict[str, Any]], str]) -> Section:
         cells = {(cell["game"], cell["method"]): show(cell) for cell in report["table"]}
         return by_method(title, "Game", cells, report["methods"])
@@ -36,7 +37,7 @@ def sections(report: dict[str, Any]) -> list[Section]:
         by_game("Score: mean ± standard deviation (runs)", _raw),
         _dopamine(report),
         by_game("Human-normalised score", _normalized),
-        by_game("Share of games that ran into the cap", _capped),
+        by_game("Share of episodes that reached the frame cap", _capped),
         _ranking(report),
         _estimated_medians(report),
         _comparisons(report),
@@ -56,7 +57,7 @@ def by_method(
     return Section(title, header, rows)
 
 
-def _ranking(report: dict[str, Any]) -> Section:
+def _ranking(report: Figures) -> Section:
     games, scale = count(len(report["ranked_games"]), "game"), report["ranked_by"]
     title = f"{'Human-normalised' if scale == HUMAN else scale.capitalize()}, over {games}"
     figures = ["Median", "Interquartile mean", "Mean"] if scale == HUMAN else ["Interquartile mean"]
@@ -68,7 +69,7 @@ def _ranking(report: dict[str, Any]) -> Section:
     return Section(f"{title}, ranked by interquartile mean", ["Method", "Rank", *figures], rows)
 
 
-def _dopamine(report: dict[str, Any]) -> Section:
+def _dopamine(report: Figures) -> Section:
     rows: dict[str, list[str]] = {}
     for entry in report["dopamine"]:
         row = rows.setdefault(entry["game"], [entry["game"], f"{entry['agent_steps']:,}"])
@@ -77,11 +78,10 @@ def _dopamine(report: dict[str, Any]) -> Section:
     return Section("Published by Dopamine", header, list(rows.values()))
 
 
-def _estimated_medians(report: dict[str, Any]) -> Section:
+def _estimated_medians(report: Figures) -> Section:
     def shown(estimate: dict[str, Any]) -> str:
-        return with_interval(estimate) + " extrapolated" * (
-            estimate["value"] < LOWEST_FITTED_MEDIAN
-        )
+        extrapolated = estimate["value"] < LOWEST_FITTED_MEDIAN
+        return with_interval(estimate) + (" extrapolated" if extrapolated else "")
 
     rows = [
         [method, *(shown(found[name]) if name in found else MISSING for name in SUBSETS)]
@@ -91,7 +91,7 @@ def _estimated_medians(report: dict[str, Any]) -> Section:
     return Section("Estimated human-normalised median of all 57 games", header, rows)
 
 
-def _comparisons(report: dict[str, Any]) -> Section:
+def _comparisons(report: Figures) -> Section:
     pairs = report["probability_of_improvement"]
     if len(report["methods"]) > MOST_PAIRED:
         leaders = {place["method"] for place in report["ranking"][:1]}
@@ -105,12 +105,14 @@ def _comparisons(report: dict[str, Any]) -> Section:
 
 def _raw(cell: dict[str, Any]) -> str:
     spread = "" if cell["std"] is None else f" ± {fixed(cell['std'], 2)}"
-    return f"{fixed(cell['mean'], 2)}{spread} ({cell['runs']}){_STALLED * cell['stalled']}"
+    return (
+        f"{fixed(cell['mean'], 2)}{spread} ({cell['runs']}){' capped' if cell['stalled'] else ''}"
+    )
 
 
 def _normalized(cell: dict[str, Any]) -> str:
     score = cell["human_normalized"]
-    return MISSING if score is None else fixed(score) + _STALLED * cell["stalled"]
+    return fixed(score) + (" capped" if cell["stalled"] and score is not None else "")
 
 
 def _capped(cell: dict[str, Any]) -> str:

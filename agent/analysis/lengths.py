@@ -1,67 +1,62 @@
-"""Comparing runs after equal training: longer runs are cut, and shorter ones left out."""
+"""Makes runs comparable by length of training: longer runs are cut, and shorter ones left out."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from agent.analysis.grouping import Groups
-from agent.analysis.logs import Run
-from agent.analysis.readers.sources import GAMES
-from agent.analysis.units import agent_steps, detect_unit
+from agent.analysis.logs import ASK_FOR_UNIT, LoggedRun
+from agent.analysis.readers.folders import Warn
+from agent.analysis.readers.scores import EPISODES
 from agent.analysis.words import listing
-from agent.errors import BadInput
 
-SLACK = 0.1  # the logs of equal runs end a little apart, since games and iterations do
+SLACK = 0.1  # runs of one budget end a little apart, because their episodes and rollouts do
+STEPS, AS_LOGGED = "steps", "steps or frames"
 
 
-def at_equal_length(groups: Groups, unit: str | None, warn: Callable[[str], None]) -> Groups:
-    """On each game, at the length that most runs have. A method with no score there has its own."""
+def training_lengths(runs: Sequence[LoggedRun]) -> tuple[str, list[int]]:
+    """A unit and each run's length: its steps if all are known, or else its episodes' lengths."""
+    if all(run.scored_steps for run in runs):
+        return STEPS, [run.budgeted_steps or 0 for run in runs]
+    return AS_LOGGED, [int(run.log.lengths.sum()) for run in runs]
+
+
+def at_equal_length(groups: Groups, warn: Warn) -> Groups:
+    """Scores each game's runs at the length that most of them have.
+
+    A method that has no score at that length is scored at the usual length of its own runs.
+    """
     equal: Groups = {game: {} for game in groups}
-    fates: dict[str, list[str]] = {"cut to": [], "left out, having no score at": []}
-    cut, left_out = fates.values()
+    changed: dict[str, list[str]] = {"cut to": [], "left out, having no score at": []}
+    cut, left_out = changed.values()
     for game, methods in groups.items():
-        row = {method: _with_steps(runs, unit) for method, runs in methods.items()}
-        timed = {m: runs for m, runs in row.items() if all(run.scored_steps for run in runs)}
-        common = _usual_length(timed) if timed else 0
-        for method, runs in row.items():
-            shared = method in timed and any(_taken_at(run, common) for run in runs)
-            length = common if shared else _usual_length({method: runs})
-            words = "steps" if method in timed else "steps or frames"
-            for run in runs:
-                if taken := _taken_at(run, length):
+        measured = {method: training_lengths(runs) for method, runs in methods.items()}
+        units = {unit for unit, _ in measured.values()}
+        usual = {u: _usual_length(each for of, each in measured.values() if of == u) for u in units}
+        if len(units) > 1:
+            unknown = listing(m for m, (unit, _) in measured.items() if unit == AS_LOGGED)
+            warn(f"the steps of {unknown} on {game} are unknown: {ASK_FOR_UNIT}.")
+        for method, (unit, lengths) in measured.items():
+            runs, target = list(zip(methods[method], lengths, strict=True)), usual[unit]
+            if not any(_taken_at(run, length, target, unit) for run, length in runs):
+                target = _usual_length([lengths])
+            for run, length in runs:
+                if taken := _taken_at(run, length, target, unit):
                     equal[game].setdefault(method, []).append(taken)
                 if taken is not run:
-                    said = f"{run.path} ({_length(run):,} {words}, against {length:,})"
-                    (cut if taken else left_out).append(said)
-    for fate, paths in fates.items():
+                    described = f"{run.path} ({length:,} {unit}, against {target:,})"
+                    (cut if taken else left_out).append(described)
+    for outcome, paths in changed.items():
         if paths:
-            cure = "--whole_runs scores each at its own end"
-            warn(f"{fate} the length that most runs have: {listing(paths, 20)}. {cure}.")
+            advice = "--whole_runs scores each run at its own end"
+            warn(f"{outcome} the length that most runs have: {listing(paths, 20)}. {advice}.")
     return equal
 
 
-def _with_steps(runs: list[Run], unit: str | None) -> list[Run]:
-    """With their lengths all in steps if the unit of their logs can be told, else all as logged."""
-
-    def in_steps(run: Run) -> Run:
-        if run.scored_steps or not len(run.games.lengths):
-            return run
-        return replace(run, length=int(agent_steps(run, detect_unit(run, unit))[-1]))
-
-    try:
-        return [in_steps(run) for run in runs]
-    except BadInput:
-        return [replace(run, length=0) for run in runs]
-
-
-def _length(run: Run) -> int:
-    return run.budgeted_steps or int(run.games.lengths.sum())
-
-
-def _usual_length(row: Mapping[str, Sequence[Run]]) -> int:
-    """That of the most runs. Of equals, the one that most methods reach, and then the longest."""
-    by_method = [[_length(run) for run in runs] for runs in row.values()]
+def _usual_length(lengths_by_method: Iterable[list[int]]) -> int:
+    """The length that most runs have. Ties go to the one most methods reach, then the longest."""
+    by_method = list(lengths_by_method)
     every, longest = np.concatenate(by_method), np.array([max(each) for each in by_method])
 
     def support(length: int) -> tuple[int, int, int]:
@@ -71,22 +66,22 @@ def _usual_length(row: Mapping[str, Sequence[Run]]) -> int:
     return max(every.tolist(), key=support)
 
 
-def _taken_at(run: Run, length: int) -> Run | None:
-    """None if it has no score there. A run that was to stop at a score is whole at any length."""
-    if run.config.stops_at_score or abs(_length(run) - length) <= SLACK * length:
-        return run
-    if _length(run) < length:
+def _taken_at(run: LoggedRun, length: int, target: int, unit: str) -> LoggedRun | None:
+    """The run as it stood at `target`, or None if it has no score near there."""
+    if run.config.stops_at_score or abs(length - target) <= SLACK * target:
+        return run  # a run with --stop_score is complete whenever it stops
+    if length < target:
         return None
-    earliest = (1 - SLACK) * length
+    earliest = (1 - SLACK) * target
     if evaluation := run.evaluation:
-        if not (near := [point for point in evaluation.curve if earliest <= point[0] <= length]):
+        if not (near := [point for point in evaluation.curve if earliest <= point[0] <= target]):
             return None
         steps, mean = near[-1]
         return replace(run, evaluation=replace(evaluation, agent_steps=steps, mean=mean))
-    if (ends := run.games.steps) is None:
-        ends = run.games.lengths.cumsum() * _length(run) / run.games.lengths.sum()
-    count = int((ends <= length).sum())
-    # Games are logged as they end, but a mean may have been logged long before.
-    if not count or (run.kind != GAMES and ends[count - 1] < earliest):
+    if (ends := run.log.steps) is None:
+        ends = run.log.lengths.cumsum() * length / run.log.lengths.sum()
+    count = int((ends <= target).sum())
+    # An episode is logged when it ends, but the last running mean may be long out of date.
+    if not count or (run.log.kind != EPISODES and ends[count - 1] < earliest):
         return None
-    return replace(run, cut_after=count, length=length if run.scored_steps else 0)
+    return replace(run, log=run.log.take(slice(count)), cut_at=target if unit == STEPS else 0)

@@ -1,68 +1,63 @@
-"""Other trainers' published learning curves, by ROM name and agent. Their x is in agent steps.
+"""Other trainers' published learning curves, as scores against agent steps.
 
 published_curves.csv has the training scores of openai/baselines (smoothed means of six runs,
 without sticky actions), read from the curves of its benchmarks_atari10M.htm.
 
-dopamine_scores.csv has those of Dopamine's DQN, Rainbow and IQN (Castro et al. 2018), worked out
-from baselines/atari/data in google/dopamine (Apache-2.0). Each is the mean of five runs, with
-sticky actions, over the 250,000 steps that end there.
+dopamine_scores.csv has the training scores of Dopamine's DQN, Rainbow and IQN (Castro et al.
+2018), worked out from baselines/atari/data in google/dopamine (Apache-2.0). Each is the mean of
+five runs, with sticky actions, over the preceding 250,000 steps.
 """
 
 import csv
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from importlib import resources
 
 import numpy as np
 
 from agent.analysis.curves import Curve
-from agent.analysis.logs import Run
+from agent.analysis.logs import LoggedRun
 from agent.analysis.readers.configs import VARIANT
 from agent.config.game import PROTOCOLS
 
 DOPAMINE_AGENTS = ("DQN", "Rainbow", "IQN")
-# The rules that a run must share with Dopamine's. The report names the others, which may differ.
-_SHARED_RULES = {"flicker": 0} | {
+# The settings that a run must share with Dopamine's. A caveat names those that may differ.
+_SHARED_RULES = {"flicker": 0, **dict.fromkeys(VARIANT)} | {
     rule: PROTOCOLS["dopamine"][rule]
     for rule in ("sticky", "full_action_space", "frame_skip", "max_frames")
 }
 
 
-@functools.cache
-def baselines_curves() -> dict[tuple[str, str], Curve]:
-    points: dict[tuple[str, str], list[tuple[float, float]]] = {}
-    for row in _rows("published_curves.csv"):
-        point = float(row["agent_steps"]), float(row["score"])
-        points.setdefault((row["game"], row["algorithm"]), []).append(point)
-    return {key: Curve(*np.array(sorted(each)).T) for key, each in points.items()}
+def baselines_curves(game: str) -> dict[str, Curve]:
+    """By algorithm. `game` is a ROM name, and most games have no curve."""
+    points: dict[str, list[tuple[str, str]]] = {}
+    for row in _rows("published_curves.csv", game):
+        points.setdefault(row["algorithm"], []).append((row["agent_steps"], row["score"]))
+    return {algorithm: Curve(*np.array(each, float).T) for algorithm, each in points.items()}
 
 
-@functools.cache
 def dopamine_curves(game: str) -> dict[str, Curve]:
-    """Empty for a game that Dopamine has not published."""
+    """By agent. Empty for a game that Dopamine has not published."""
     curves = {}
-    for row in _rows("dopamine_scores.csv"):
-        if row["game"] == game:
-            points = [(steps, score) for steps, score in row.items() if steps.isdigit()]
-            curves[row["agent"]] = Curve(*np.array(points, float).T)
+    for row in _rows("dopamine_scores.csv", game):
+        points = [(steps, score) for steps, score in row.items() if steps.isdigit()]
+        curves[row["agent"]] = Curve(*np.array(points, float).T)
     return {agent: curves[agent] for agent in DOPAMINE_AGENTS if curves}
 
 
-def dopamine_curves_for(runs: Sequence[Run]) -> dict[str, Curve]:
-    """Those of the runs' game, if every run was scored under rules near enough to Dopamine's."""
-    comparable = all(
-        _SHARED_RULES.items() <= run.scored_protocol.items()
-        and not any(run.scored_protocol[name] for name in VARIANT)
-        for run in runs
-    )
+def dopamine_curves_for(runs: Sequence[LoggedRun]) -> dict[str, Curve]:
+    """The curves for the runs' game, if every run's protocol is near enough to Dopamine's."""
+    comparable = all(_SHARED_RULES.items() <= run.scored_protocol.items() for run in runs)
     return dopamine_curves(runs[0].config.env) if comparable else {}
 
 
 def first_point_from(curve: Curve, steps: float) -> tuple[int, float]:
-    """The first that had as much training, so that a comparison never flatters us; or the last."""
+    """The first point at or after `steps`, so that a comparison never flatters us, or the last."""
     index = min(int(np.searchsorted(curve.x, steps)), len(curve.x) - 1)
     return int(curve.x[index]), float(curve.y[index])
 
 
-def _rows(name: str) -> Iterable[dict[str, str]]:
-    return csv.DictReader(resources.files(__package__).joinpath(name).read_text().splitlines())
+@functools.cache
+def _rows(file: str, game: str) -> list[dict[str, str]]:
+    lines = resources.files(__package__).joinpath(file).read_text().splitlines()
+    return [row for row in csv.DictReader(lines) if row["game"] == game]

@@ -1,4 +1,4 @@
-"""Which methods can be compared, on which games and scale, and who may be called the winner."""
+"""Ranks the methods, and decides whether the evidence is enough to name a winner."""
 
 import functools
 import itertools
@@ -10,15 +10,16 @@ import numpy as np
 from agent.analysis import aggregates
 from agent.analysis.aggregates import Estimate, Scores
 from agent.analysis.grouping import Groups, methods_of
-from agent.analysis.logs import Run
-from agent.analysis.protocols import in_words
+from agent.analysis.lengths import training_lengths
+from agent.analysis.logs import LoggedRun
+from agent.analysis.selection import protocol_in_words
 from agent.analysis.words import fixed, listing
 from agent.display.summaries import count
 
 HUMAN, RAW, RANKED = "human-normalised score", "score", "score as a rank from 0 to 1"
-# With fewer runs than these, on a game and in all, the intervals of equal methods often part.
+# With fewer runs than this, the intervals of two equally good methods often fail to overlap.
 FEWEST_ON_A_GAME, FEWEST_IN_ALL = 3, 5
-_LONGER = 1.25
+_LONGER = 1.25  # a winner may have trained at most this many times as long as a rival
 
 
 @dataclass(frozen=True)
@@ -33,21 +34,31 @@ class Ranking:
         return 2 if self.scale == RAW else 3
 
     def place(self, method: str) -> int:
-        """Equal methods share one."""
+        """1 for the best method. Methods with equal scores share a place."""
         return 1 + sum(other["value"] > self.iqm[method]["value"] for other in self.iqm.values())
 
+    def lack_of_runs(self, method: str) -> str | None:
+        """Says why the method's interval cannot be trusted, or None if it has enough runs."""
+        runs = [len(game) for game in self.scores[method]]
+        game = self.games[runs.index(min(runs))]
+        if min(runs) == 1:
+            return f"{method} has a single run on {game}, and so no interval"
+        if min(runs) < FEWEST_ON_A_GAME or sum(runs) < FEWEST_IN_ALL:
+            return f"{min(runs)} runs of {method} on {game} are too few to trust the intervals"
+        return None
 
-def ranked_scores(runs: Sequence[Run]) -> np.ndarray:
+
+def ranked_scores(runs: Sequence[LoggedRun]) -> np.ndarray:
     return np.array([run.ranked_score for run in runs])
 
 
-def human_normalized(runs: Sequence[Run]) -> np.ndarray | None:
+def human_normalized(runs: Sequence[LoggedRun]) -> np.ndarray | None:
     scores = [ref.normalize(run.ranked_score) for run in runs if (ref := run.config.reference)]
     return np.array(scores) if len(scores) == len(runs) else None
 
 
 def rank(groups: Groups) -> Ranking:
-    """By interquartile mean. Games without reference scores count only if there is no other."""
+    """Ranks by interquartile mean. Games without reference scores count only if all lack them."""
     normalized = {
         game: {m: each for m, runs in row.items() if (each := human_normalized(runs)) is not None}
         for game, row in groups.items()
@@ -58,14 +69,14 @@ def rank(groups: Groups) -> Ranking:
             g: {m: ranked_scores(runs) for m, runs in row.items()} for g, row in groups.items()
         }
         scale = RAW
-    # An ablation on a few games is left out, or it would take the other games out for everyone.
+    # Only games that every ranked method played count, so a method with few games is not ranked.
     played = {method: sum(method in row for row in table.values()) for method in methods_of(groups)}
     methods = [method for method, games in played.items() if 2 * games > max(played.values())]
     games = [game for game, row in table.items() if all(method in row for method in methods)]
     if scale == RAW and len(games) > 1:
         table, scale = {game: _as_ranks(table[game]) for game in games}, RANKED
     scores: dict[str, Scores] = {m: [table[game][m] for game in games] for m in methods if games}
-    trim = aggregates.trimmed_share(*scores.values()) if scores else 0  # the same for all
+    trim = aggregates.trimmed_share(*scores.values()) if scores else 0  # one share for all methods
     statistic = functools.partial(aggregates.interquartile_mean, trim=trim)
     iqm = {method: aggregates.estimate(statistic, own) for method, own in scores.items()}
     best_first = dict(sorted(iqm.items(), key=lambda entry: -entry[1]["value"]))
@@ -75,7 +86,7 @@ def rank(groups: Groups) -> Ranking:
 def _as_ranks(row: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     """The share of the other methods' runs that each run beats. A tie counts half.
 
-    On a scale from the worst run to the best, one very bad run would shrink its rivals' lead.
+    Scaling from the worst run to the best would let one very bad run hide all other differences.
     """
     ranks = {}
     for method, scores in row.items():
@@ -85,7 +96,7 @@ def _as_ranks(row: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 
 def verdict(ranking: Ranking, groups: Groups, doubted: Collection[str]) -> tuple[str, str | None]:
-    """One sentence, and the winner if the sentence names one."""
+    """Returns the sentence that opens the report, and the winner if there is one."""
     if not ranking.iqm:
         return "The methods have no game in common, so they are not ranked.", None
     first, *rest = ranking.iqm
@@ -102,14 +113,14 @@ def verdict(ranking: Ranking, groups: Groups, doubted: Collection[str]) -> tuple
     lead = f"{where} ({measure}, against {second} for {rest[0]})"
     if objection := _objection(ranking, groups, doubted):
         return f"{first} ranks first {lead}, but cannot be called the winner: {objection}.", None
-    return (
-        f"{first} wins {lead}: its 95% interval lies above that of every other ranked method.",
-        first,
-    )
+    evidence = "its 95% interval lies above that of every other ranked method"
+    if unjudged := listing(method for method in rest if ranking.lack_of_runs(method)):
+        evidence += f" that has enough runs (too few: {unjudged})"
+    return f"{first} wins {lead}: {evidence}.", first
 
 
 def winners_by_game(groups: Groups, doubted: Collection[str]) -> dict[str, str]:
-    """The method with the highest mean, where it would also win a report on that game alone."""
+    """Each game's method with the highest mean, if it would win a report on that game alone."""
     winners = {}
     for game, row in groups.items():
         best = max(row, key=lambda method: ranked_scores(row[method]).mean())
@@ -120,38 +131,36 @@ def winners_by_game(groups: Groups, doubted: Collection[str]) -> dict[str, str]:
 
 
 def _objection(ranking: Ranking, groups: Groups, doubted: Collection[str]) -> str | None:
+    """Says why the first method cannot be called the winner, or None if it can.
+
+    A method with too few runs stands in the way only if it scores near the first, or is its only
+    rival. So a quick trial does not block a winner among methods that were run properly.
+    """
     first, *rest = ranking.iqm
-    low = (ranking.iqm[first]["ci95"] or [-np.inf])[0]
-    for method in (first, *rest):
-        if ranking.iqm[method]["ci95"] is None:
-            return f"{method} has a single run on {_thinnest(ranking, method)}, and so no interval"
-        if method != first and (ranking.iqm[method]["ci95"] or [])[1] >= low:
+    if not (interval := ranking.iqm[first]["ci95"]):
+        return ranking.lack_of_runs(first)
+    for method in rest:
+        other = ranking.iqm[method]
+        if other["ci95"] and other["ci95"][1] >= interval[0]:
             return f"its 95% interval overlaps that of {method}"
-    for method in (first, *rest):
-        runs = [len(game) for game in ranking.scores[method]]
-        if min(runs) < FEWEST_ON_A_GAME or sum(runs) < FEWEST_IN_ALL:
-            thinnest = _thinnest(ranking, method)
-            return f"{min(runs)} runs of {method} on {thinnest} are too few to trust the intervals"
-        if method in doubted:
-            return f"a warning puts the runs of {method} in doubt"
-    for game, other in itertools.product(ranking.games, rest):
-        pair = groups[game][first], groups[game][other]
+        if other["value"] >= interval[0]:
+            return f"its 95% interval includes the score of {method}"
+    rivals = [method for method in rest if not ranking.lack_of_runs(method)]
+    if lack := ranking.lack_of_runs(first) or (not rivals and ranking.lack_of_runs(rest[0])):
+        return lack
+    if suspect := next((method for method in (first, *rivals) if method in doubted), None):
+        return f"a warning puts the runs of {suspect} in doubt"
+    for game, rival in itertools.product(ranking.games, rivals):
+        pair = groups[game][first], groups[game][rival]
         both = [*pair[0], *pair[1]]
-        if len({in_words(run) for run in both}) > 1:
-            return f"it and {other} played {game} under different protocols"
+        if len(set(map(protocol_in_words, both))) > 1:
+            return f"it and {rival} played {game} under different protocols"
         if len({bool(run.evaluation and run.evaluation.of_best) for run in both}) > 1:
-            return f"of it and {other}, only one is scored by its best checkpoints"
-        ahead, behind = map(_mean_steps, pair)
+            return f"of it and {rival}, only one is scored by its best checkpoints"
+        (unit, lengths), (rival_unit, rival_lengths) = map(training_lengths, pair)
+        if unit != rival_unit:
+            return f"without --length_unit, its training cannot be compared with that of {rival}"
+        ahead, behind = np.mean(lengths), np.mean(rival_lengths)
         if behind and ahead > _LONGER * behind:
-            return f"it trained for {ahead:,.0f} steps on {game}, and {other} for {behind:,.0f}"
+            return f"it trained for {ahead:,.0f} {unit} on {game}, and {rival} for {behind:,.0f}"
     return None
-
-
-def _thinnest(ranking: Ranking, method: str) -> str:
-    """The game on which the method has the fewest runs."""
-    return ranking.games[int(np.argmin([len(game) for game in ranking.scores[method]]))]
-
-
-def _mean_steps(runs: Sequence[Run]) -> float:
-    """0 if none is known."""
-    return float(np.mean([run.budgeted_steps for run in runs if run.budgeted_steps] or [0]))

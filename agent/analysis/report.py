@@ -1,16 +1,16 @@
-"""The figures of a report, as the JSON object from which every format is made."""
+"""Computes a report's figures, as the JSON object from which every format is written."""
 
 import functools
 import itertools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 
 from agent.analysis import aggregates
 from agent.analysis.grouping import Groups, cells_of, methods_of, runs_of
-from agent.analysis.logs import Run
+from agent.analysis.logs import LoggedRun
 from agent.analysis.published import dopamine_curves_for, first_point_from
 from agent.analysis.ranking import (
     HUMAN,
@@ -21,33 +21,34 @@ from agent.analysis.ranking import (
     winners_by_game,
 )
 from agent.analysis.readers.evaluations import EVALUATION
-from agent.analysis.readers.sources import GAMES, VALUES
-from agent.analysis.selection import Selection
+from agent.analysis.readers.scores import EPISODES, EVALUATIONS
+from agent.analysis.selection import protocol_in_words
 from agent.analysis.words import listing, printable
 from envs.scores import SUBSETS, estimated_median
 
-MOST_PAIRED = 20  # with more methods, only the pairs with the first in rank get an interval
+Figures = dict[str, Any]
+MOST_PAIRED = 20  # with more methods, only pairs that include the best method get an interval
 
 
-def build_report(selection: Selection, ranking: Ranking, title: str | None) -> dict[str, Any]:
-    groups, cells = selection.groups, list(cells_of(selection.groups))
-    sentence, winner = verdict(ranking, groups, selection.doubted)
+def build_report(groups: Groups, ranking: Ranking, doubted: Collection[str]) -> Figures:
+    """`doubted` are the methods that a warning concerns. They can neither win nor be beaten."""
+    cells = list(cells_of(groups))
+    table = [_describe_cell(*cell) for cell in cells]
+    sentence, winner = verdict(ranking, groups, doubted)
     aggregated = ranking.scores if ranking.scale == HUMAN else {}
     return {
-        "title": title and printable(title),
         "verdict": sentence,
         "winner": winner,
-        "winners_by_game": winners_by_game(groups, selection.doubted),
+        "winners_by_game": winners_by_game(groups, doubted),
         "ranking": [{"rank": ranking.place(m), "method": m, **e} for m, e in ranking.iqm.items()],
         "ranked_by": ranking.scale,
         "ranked_games": ranking.games,
-        "stalled_games": [*{game: None for game, _, runs in cells if _stalls(runs)}],
-        "score": _scored_by(runs_of(groups)[0]),
-        "protocols": selection.protocols,
-        "protocol_assumed": any(not run.ours for run in runs_of(groups)),
+        "stalled_games": list(dict.fromkeys(cell["game"] for cell in table if cell["stalled"])),
+        "protocols": list(dict.fromkeys(map(protocol_in_words, runs_of(groups)))),
+        "protocol_assumed": any(not run.config.ours for run in runs_of(groups)),
         "methods": methods_of(groups),
         "runs": [_describe_run(game, method, run) for game, method, runs in cells for run in runs],
-        "table": [_describe_cell(*cell) for cell in cells],
+        "table": table,
         "aggregated_games": ranking.games if aggregated else [],
         "aggregates": {
             method: {
@@ -61,46 +62,33 @@ def build_report(selection: Selection, ranking: Ranking, title: str | None) -> d
         "dopamine": _dopamine(groups),
         "probability_of_improvement": _comparisons(groups, next(iter(ranking.iqm), None)),
         "settings": _differing_settings(groups),
-        "warnings": selection.warnings,
     }
 
 
-def _stalls(runs: Sequence[Run]) -> bool:
-    return any(run.stalled for run in runs)
-
-
-def _scored_by(run: Run) -> str:
-    if run.kind == VALUES:
-        return "tag"
-    return "evaluation" if run.evaluation else "last_tenth" if run.by_last_tenth else "training"
-
-
-def _describe_run(game: str, method: str, run: Run) -> dict[str, Any]:
+def _describe_run(game: str, method: str, run: LoggedRun) -> dict[str, Any]:
+    evaluation = run.evaluation
     described: dict[str, Any] = {
         "path": str(run.path),
         "game": game,
         "method": method,
         "seed": run.config.seed,
         "agent_steps": run.scored_steps,
-        "games_played": run.count if run.kind == GAMES else None,
+        "games_played": len(run.log.scores) if run.log.kind == EPISODES else None,
         "final_score": run.final_score,
         "ranked_score": run.ranked_score,
         "capped_share": run.capped_share,
-        "source": run.source,
-        "scored_on": run.kind,
+        "source": EVALUATION if evaluation and run.config.ours else run.log.source,
+        "scored_on": EVALUATIONS if evaluation else run.log.kind,
         "fine_tuned": run.config.origin is not None,
         "games_in_run": run.config.game_count,
     }
-    if evaluation := run.evaluation:
-        described |= {
-            "source": EVALUATION if run.ours else run.source,
-            "scored_on": "evaluations",
-            "evaluation": {k: getattr(evaluation, k) for k in ("games", "greedy", "of_best")},
-        }
+    if evaluation:
+        kind = {"greedy": evaluation.greedy, "of_best": evaluation.of_best}
+        described["evaluation"] = {"games": evaluation.episodes, **kind}
     return described
 
 
-def _describe_cell(game: str, method: str, runs: Sequence[Run]) -> dict[str, Any]:
+def _describe_cell(game: str, method: str, runs: Sequence[LoggedRun]) -> dict[str, Any]:
     scores, normalized = np.array([run.final_score for run in runs]), human_normalized(runs)
     steps = [run.scored_steps for run in runs if run.scored_steps]
     capped = [run.capped_share for run in runs if run.capped_share is not None]
@@ -114,12 +102,12 @@ def _describe_cell(game: str, method: str, runs: Sequence[Run]) -> dict[str, Any
         "std": float(scores.std(ddof=1)) if len(runs) > 1 else None,
         "human_normalized": None if normalized is None else float(normalized.mean()),
         "capped_share": float(np.mean(capped)) if capped else None,
-        "stalled": _stalls(runs),
+        "stalled": any(run.stalled for run in runs),
     }
 
 
 def _estimated_medians(groups: Groups) -> dict[str, dict[str, aggregates.Estimate]]:
-    """By method, then by each subset of the games that it has played in full."""
+    """Each method's estimated median of all games, from each subset that it has played in full."""
     played: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
     for _, method, runs in cells_of(groups):
         if (normalized := human_normalized(runs)) is not None:
@@ -133,7 +121,7 @@ def _estimated_medians(groups: Groups) -> dict[str, dict[str, aggregates.Estimat
 
 
 def _dopamine(groups: Groups) -> list[dict[str, Any]]:
-    """Its agents' scores on each game, after at least as many steps as the longest run."""
+    """Dopamine's scores on each game, after at least as many steps as the longest run."""
     found = []
     for game, row in groups.items():
         runs = [run for each in row.values() for run in each]
@@ -145,7 +133,7 @@ def _dopamine(groups: Groups) -> list[dict[str, Any]]:
 
 
 def _comparisons(groups: Groups, leader: str | None) -> list[dict[str, Any]]:
-    """Of each pair of methods, on the games that both played."""
+    """The probability of improvement for each pair of methods, on the games that both played."""
     rows = [{m: ranked_scores(runs) for m, runs in row.items()} for row in groups.values()]
     methods, statistic, found = methods_of(groups), aggregates.probability_of_improvement, []
     for pair in itertools.combinations(methods, 2):
@@ -161,12 +149,12 @@ def _comparisons(groups: Groups, leader: str | None) -> list[dict[str, Any]]:
 
 
 def _differing_settings(groups: Groups) -> dict[str, dict[str, str]]:
-    """By setting, then by method: its values on the games where methods differ in it."""
+    """For each setting that differs between runs of one game, the values that each method used."""
     table: dict[str, dict[str, dict[Any, None]]] = defaultdict(lambda: defaultdict(dict))
     for row in groups.values():
         configs = [(method, run.config) for method, runs in row.items() for run in runs]
         for name in {name for _, c in configs for name in c.traits if name not in c.unsaved}:
-            # That one learner has a setting and another has not is no difference.
+            # Compare only learners that saved the setting. The others merely carry its default.
             having = [(method, c) for method, c in configs if name in c.traits]
             users = {(c.ours, c.method) for _, c in having if name not in c.unsaved}
             values = [(m, c.traits[name]) for m, c in having if (c.ours, c.method) in users]

@@ -1,82 +1,171 @@
-"""From folders to the runs that a plot or a table may treat as seeds, and what to warn of."""
+"""Decides which runs may be averaged as seeds of one method, and warns of doubtful ones."""
 
-import dataclasses
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
-from agent.analysis import seeds
-from agent.analysis.grouping import Groups, group_runs, keep_methods, runs_of
-from agent.analysis.lengths import at_equal_length
-from agent.analysis.logs import Run, load_runs
-from agent.analysis.options import ReadingOptions
-from agent.analysis.protocols import protocols_of
+import numpy as np
+
+from agent.analysis.grouping import Groups, cells_of, differing_settings
+from agent.analysis.logs import LoggedRun
+from agent.analysis.readers.configs import RULES, UNNAMED, VARIANT
 from agent.analysis.readers.evaluations import Evaluation, evaluation_file, read_evaluation
+from agent.analysis.readers.folders import Warn
 from agent.analysis.readers.metrics import EVALUATION_MEANS
 from agent.analysis.words import listing, printable
+from agent.display import summaries
 from agent.errors import BadInput
+from envs.protocol import GameSpec
+
+Runs = Sequence[LoggedRun]
+_LONGEST_LIFE = 400  # in steps; anything longer could also be a poor agent's whole episode
 
 
-@dataclass(frozen=True)
-class Selection:
-    groups: Groups
-    protocols: list[str]
-    warnings: list[str]
-    doubted: set[str]  # the methods whose figures one of the warnings puts in doubt
-
-
-def select_runs(folders: Sequence[str], options: ReadingOptions) -> Selection:
-    warnings: list[str] = []
-    runs = load_runs(
-        folders, options.env, warnings.append, options.needs_training_score, options.tag
-    )
-    if options.by_evaluation:
-        runs = _evaluated(runs, not options.tabulated, warnings.append)
-    runs = [dataclasses.replace(run, by_last_tenth=options.by_last_tenth) for run in runs]
-    groups = group_runs(runs)
-    if patterns := options.method_patterns:
-        groups = keep_methods(groups, patterns)
-    protocols = protocols_of(runs_of(groups), options.mix_protocols)
-    groups = seeds.without_copies(groups, warnings.append)
-    if options.at_equal_length:
-        groups = at_equal_length(groups, options.length_unit, warnings.append)
-    doubts = list(seeds.doubts(groups))
-    warnings += [doubt.text for doubt in doubts]
-    doubted = {method for doubt in doubts for method in doubt.methods}
-    return Selection(groups, protocols, list(map(printable, warnings)), doubted)
-
-
-def _evaluated(runs: Sequence[Run], curve: bool, warn: Callable[[str], None]) -> list[Run]:
-    """The runs that have an evaluation, to be scored by it. A `curve` is of all kept agents."""
-    found = [(run, _evaluation(run, curve)) for run in runs]
-    cure = f"Run `atari-agent evaluate --checkpoint FOLDER{' --which all' * curve}`"
-    if not any(evaluation for _, evaluation in found):
+def with_evaluations(runs: Runs, warn: Warn, curve: bool = False) -> list[LoggedRun]:
+    """Attaches each run's evaluation, or with `curve` those of all its kept checkpoints."""
+    found = [(run, evaluation) for run in runs if (evaluation := _evaluation(run, curve))]
+    advice = f"Run `atari-agent evaluate --checkpoint FOLDER{' --which all' if curve else ''}`"
+    if not found:
         name = evaluation_file(None, curve)
-        raise BadInput(f"none of these runs has an {name} or evaluations.npz. {cure} first.")
-    if missing := [run.path for run, evaluation in found if not evaluation]:
-        warn(f"left out, since their evaluation is missing: {listing(missing)}. {cure}.")
+        raise BadInput(f"none of these runs has an {name} or evaluations.npz. {advice} first.")
+    evaluated = {id(run) for run, _ in found}
+    if missing := [run.path for run in runs if id(run) not in evaluated]:
+        warn(f"left out, since their evaluation is missing: {listing(missing)}. {advice}.")
     if stale := [
         f"{run.path} (step {evaluation.agent_steps:,} of {run.logged_steps:,})"
         for run, evaluation in found
-        if evaluation and not evaluation.of_best
-        if evaluation.agent_steps < (run.logged_steps or 0)
+        if not evaluation.of_best and evaluation.agent_steps < (run.logged_steps or 0)
     ]:
-        again = f" {cure} again." if any(run.ours for run in runs) else ""
+        again = f" {advice} again." if any(run.config.ours for run in runs) else ""
         warn(f"an evaluation is older than its run's last step: {listing(stale)}.{again}")
-    if helped := [run.path for run, evaluation in found if evaluation and evaluation.helped]:
+    if helped := [run.path for run, evaluation in found if evaluation.helped]:
         warn(f"a person played part of the evaluation of {listing(helped)}.")
-    return [dataclasses.replace(run, evaluation=each) for run, each in found if each]
+    return [replace(run, evaluation=evaluation) for run, evaluation in found]
 
 
-def _evaluation(run: Run, curve: bool) -> Evaluation | None:
-    """Ours is the one that `evaluate` kept; another trainer's is the last that it logged."""
-    if run.ours:
+def _evaluation(run: LoggedRun, curve: bool) -> Evaluation | None:
+    """For our runs, the file that `evaluate` saved. For others, the last logged evaluation."""
+    if run.config.ours:
         count = run.config.game_count
         path = run.path / evaluation_file(run.config.game_title if count > 1 else None, curve)
         return read_evaluation(path, count) if path.exists() else None
     if series := run.metrics.series(*EVALUATION_MEANS):
         points = tuple(zip(map(int, series.steps), map(float, series.values), strict=True))
         return Evaluation(points[-1][1], points[-1][0], run.config.protocol, curve=points)
-    if games := run.metrics.series("eval/episodic_return"):  # CleanRL's last; its steps count games
-        mean, count = float(games.values.mean()), len(games.values)
-        return Evaluation(mean, run.logged_steps or 0, run.config.protocol, count)
+    if series := run.metrics.series("eval/episodic_return"):  # CleanRL's, once training has ended
+        mean, episodes = float(series.values.mean()), len(series.values)
+        return Evaluation(mean, run.logged_steps or 0, run.config.protocol, episodes)
     return None
+
+
+def check_protocols(runs: Runs) -> None:
+    """All Atari runs must share one protocol, and so must the runs of any other environment."""
+    first_runs: dict[str, LoggedRun] = {}
+    for run in runs:
+        first = first_runs.setdefault("Atari" if run.config.atari else run.config.env, run)
+        if protocol_in_words(run) != protocol_in_words(first):
+            one, other = first.scored_protocol, run.scored_protocol
+            keys = [key for key in one if one[key] != other[key]]
+            # terminal_on_life_loss is named last, since it does not affect an evaluation.
+            key = min(keys, key=lambda key: key == "terminal_on_life_loss")
+            values = ["the default" if each[key] is None else each[key] for each in (one, other)]
+            raise BadInput(
+                f"these runs have different protocols: {key} is {values[0]} in {first.path} and "
+                f"{values[1]} in {run.path}.\nTake them separately, or give --mix_protocols."
+            )
+
+
+def protocol_in_words(run: LoggedRun) -> str:
+    if run.config.env == UNNAMED:
+        return "unknown"
+    protocol = run.scored_protocol
+    spec = GameSpec(run.config.env, run.config.atari, **{name: protocol[name] for name in RULES})
+    parts = [summaries.protocol(spec)]
+    parts += [f"{name} {protocol[name]}" for name in VARIANT if protocol[name]]
+    if run.config.atari and not run.evaluation:  # an evaluation always plays through all lives
+        parts.append(f"episodes of {'a life' if protocol['terminal_on_life_loss'] else 'a game'}")
+    return printable(", ".join(parts))
+
+
+def without_copies(groups: Groups, warn: Warn) -> Groups:
+    """If several runs logged the same episodes, keeps only the one that trained longest."""
+    originals: dict[tuple[object, ...], list[LoggedRun]] = defaultdict(list)
+    copies: dict[int, str] = {}
+    every = [(game, method, run) for game, method, runs in cells_of(groups) for run in runs]
+    for game, method, run in sorted(every, key=lambda each: _progress(each[2]), reverse=True):
+        name = method.rpartition("/")[2]  # backup/ppo may be a copy of runs/ppo
+        alike = originals[game, name, run.config.seed, run.config.origin, *run.log.scores[:1]]
+        if original := next((other for other in alike if _repeats(run, other)), None):
+            copies[id(run)] = f"{run.path} repeats {original.path}"
+        else:
+            alike.append(run)
+    if copies:
+        warn(f"a copy is not another seed, and is left out: {listing(copies.values())}.")
+    kept: Groups = {game: {} for game in groups}
+    for game, method, run in every:
+        if id(run) not in copies:
+            kept[game].setdefault(method, []).append(run)
+    return kept
+
+
+def _progress(run: LoggedRun) -> tuple[int, int]:
+    return len(run.log.scores), run.scored_steps or 0
+
+
+def _repeats(run: LoggedRun, longer: LoggedRun) -> bool:
+    """Whether `run` logged exactly the episodes with which `longer` begins."""
+    pairs = (run.log.scores, longer.log.scores), (run.log.lengths, longer.log.lengths)
+    if not all(np.array_equal(part, whole[: len(part)]) for part, whole in pairs):
+        return False
+    if run.config.seed is not None:
+        return not differing_settings([run, longer])
+    # If every episode is the same, these may be two seeds that both learned nothing.
+    return any((part != part[:1]).any() for part, _ in pairs)
+
+
+def doubted_methods(groups: Groups, warn: Warn) -> set[str]:
+    """Warns of each reason to distrust a mean over runs, and returns the methods concerned."""
+    doubted = set()
+    for reason, check in _DOUBTS.items():
+        found = [(g, m, detail) for g, m, runs in cells_of(groups) if (detail := check(runs))]
+        if found:
+            warn(f"{reason}: {listing(f'{m} on {game} ({detail})' for game, m, detail in found)}.")
+            doubted |= {method for _, method, _ in found}
+    return doubted
+
+
+def _repeated(values: Iterable[object], prefix: str = "") -> str | None:
+    counts = Counter(value for value in values if value is not None)
+    return next((f"{prefix}{value}" for value, times in counts.items() if times > 1), None)
+
+
+def _unfinished_schedule(runs: Runs) -> str | None:
+    budget = runs[0].config.stated("num_timesteps")
+    all_cut = all(run.cut_at is not None for run in runs)
+    return f"a budget of {budget:,}" if all_cut and isinstance(budget, int) else None
+
+
+def _logs_single_lives(runs: Runs) -> str | None:
+    for run in runs:
+        if not run.config.ours and run.config.reference and len(run.log.lengths):
+            length = float(np.median(run.log.lengths[:20]))
+            if length <= _LONGEST_LIFE and 2 * length < run.config.reference.random_length:
+                return f"its first episodes last {length:g} steps, under half of random play's"
+    return None
+
+
+# Each check takes one method's runs on one game, and returns its evidence or nothing.
+_DOUBTS: dict[str, Callable[[Runs], str | None]] = {
+    "these logs seem to hold single lives, perhaps with clipped rewards, and not the raw scores "
+    "of whole episodes, as when the monitor is outside the Atari wrappers": _logs_single_lives,
+    "runs with different settings share a label, and are averaged as if seeds": lambda runs: (
+        listing(sorted(differing_settings(runs)))
+    ),
+    "runs with the same seed are averaged as if independent": lambda runs: _repeated(
+        (run.config.seed for run in runs), "seed "
+    ),
+    "all of a method's runs were cut before the end of their schedules": _unfinished_schedule,
+    "runs that began from the same agent vary less than independent seeds": lambda runs: _repeated(
+        run.config.origin for run in runs
+    ),
+}

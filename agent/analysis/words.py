@@ -1,11 +1,12 @@
-"""Names and numbers in a report's sentences and cells."""
+"""Formats names and numbers for sentences and table cells."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 MISSING = "n/a"
 
 
 def printable(name: str) -> str:
+    """Replaces control characters, which a terminal might obey."""
     return "".join(letter if letter.isprintable() else "\ufffd" for letter in name)
 
 
@@ -16,5 +17,10 @@ def listing(items: Iterable[object], most: int = 5) -> str:
 
 
 def fixed(value: float | None, decimals: int = 3) -> str:
-    """Never -0.000."""
+    """The z in the format prints a tiny negative number as 0.000 rather than -0.000."""
     return MISSING if value is None else f"{value:z,.{decimals}f}"
+
+
+def span(numbers: Collection[int]) -> str:
+    """Such as "1,000 to 2,500", or one number if all are equal."""
+    return " to ".join(f"{number:,}" for number in sorted({min(numbers), max(numbers)}))

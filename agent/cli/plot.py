@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 
-from agent.analysis.options import PlotOptions as Options
-from agent.analysis.results import plot
-from agent.cli.flags import Parser
-from agent.cli.reading import read_arguments
+from agent.analysis.results import FOLDERS_HELP, PlotOptions, plot
+from agent.cli.flags import Parser, parse_flags
+from agent.config.schema import settings_of
 from agent.errors import BadInput
 
 
 def run(arguments: Sequence[str]) -> int:
     parser = Parser("plot", __doc__, "DIR... --out FILE [flags]")
-    folders, flags = read_arguments(parser, Options, arguments)
+    parser.add_argument("folders", nargs="+", metavar="DIR", help=FOLDERS_HELP)
+    flags = parse_flags(parser, settings_of(PlotOptions), arguments)
     if "out" not in flags:
         raise BadInput("give --out with a .png, .svg or .pdf file.")
-    plot(folders, **flags)
+    plot(flags.pop("folders"), **flags)
     print(f"Wrote {flags['out']}")
     return 0

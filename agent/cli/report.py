@@ -4,23 +4,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from agent.analysis.formats import as_json
-from agent.analysis.options import ReportOptions
-from agent.analysis.results import report
-from agent.cli.flags import Parser
-from agent.cli.reading import read_arguments
-from agent.config.schema import setting
+from agent.analysis.results import FOLDERS_HELP, ReportOptions, report
+from agent.cli.flags import Parser, parse_flags
+from agent.config.schema import setting, settings_of
 
 
 @dataclass(frozen=True)
-class Options(ReportOptions):
+class ReportFlags(ReportOptions):
     json: bool = setting(False, "print one JSON object and nothing else")
 
 
 def run(arguments: Sequence[str]) -> int:
     parser = Parser("report", __doc__, "DIR... [flags]")
-    folders, flags = read_arguments(parser, Options, arguments)
+    parser.add_argument("folders", nargs="+", metavar="DIR", help=FOLDERS_HELP)
+    flags = parse_flags(parser, settings_of(ReportFlags), arguments)
     wants_json = flags.pop("json", False)
-    result = report(folders, **flags)
+    result = report(flags.pop("folders"), **flags)
     if wants_json:
         print(as_json(result.figures), end="")
     else:

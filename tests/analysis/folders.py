@@ -81,5 +81,5 @@ def cells(report):
     return {(cell["game"], cell["method"]): (cell["mean"], cell["runs"]) for cell in report.table}
 
 
-def load(*folders, env=None):
-    return load_runs([str(folder) for folder in folders], env, pytest.fail)
+def load(*folders, env=None, unit=None):
+    return load_runs([str(folder) for folder in folders], env, pytest.fail, unit)

@@ -29,7 +29,7 @@ def test_missing_and_old_evaluations_are_named(tmp_path):
     missing, old = result.figures["warnings"]
     assert f"evaluation is missing: {tmp_path / 'run3'}." in missing
     assert f"older than its run's last step: {tmp_path / 'run1'} (step 950 of 1,000)." in old
-    assert "last evaluation, over 3 games" in result.text
+    assert "last evaluation, over 3 episodes" in result.text
     assert "at the best checkpoint" in result.text
 
 

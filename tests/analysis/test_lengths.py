@@ -79,9 +79,22 @@ def test_an_evaluation_cannot_be_cut(tmp_path):
 def test_frames_are_not_taken_for_longer_training(tmp_path):
     write_monitor(tmp_path / "steps", [(-21, 900, 1), (-19, 900, 2)])
     write_monitor(tmp_path / "frames", [(-21, 3600, 1), (-17, 3600, 2)], heading=SB3)
-    result = report(tmp_path)
-    assert cells(result) == {("Pong", "frames"): (-19, 1), ("Pong", "steps"): (-20, 1)}
-    assert result.figures["warnings"] == []
+    asked, told = report(tmp_path), report(tmp_path, length_unit="frames")
+    expected = {("Pong", "frames"): (-19, 1), ("Pong", "steps"): (-20, 1)}
+    assert cells(asked) == cells(told) == expected
+    assert "the steps of frames on Pong are unknown: give --length_unit" in asked.text
+    assert told.figures["warnings"] == []
+
+
+def test_longer_training_wins_nothing_when_the_unit_is_unknown(tmp_path):
+    for seed in range(5):
+        for name, games in ("short", 2), ("long", 20):
+            rows = [(n + seed / 10, 900, n) for n in range(games)]
+            write_monitor(tmp_path / f"sb3/{name}_{seed}", rows, heading=SB3)
+        write_monitor(tmp_path / f"baselines_{seed}", [(-20 + seed, 900, 1)])
+    assert cells(report(tmp_path / "sb3"))["Pong", "long"] == (pytest.approx(0.7), 5)
+    assert "18,000 steps or frames" in report(tmp_path / "sb3", whole_runs=True).verdict
+    assert "without --length_unit" in report(tmp_path, methods="long,baselines").verdict
 
 
 def test_logs_of_an_unknown_unit_are_compared_within_their_method(tmp_path):

@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 
 from agent.analysis.logs import load_runs
 from agent.analysis.readers import tables
-from agent.analysis.units import agent_steps, detect_unit
 from agent.errors import BadInput
 from tests.analysis.folders import SB3, load, write_monitor, write_run, write_scores
 from tests.helpers import rows
@@ -24,7 +23,7 @@ def read(tmp_path, content):
     )
     (run,) = load(tmp_path)
     assert run.config.env == "qbert"
-    return [column.tolist() for column in (run.games.scores, run.games.lengths, run.games.seconds)]
+    return [column.tolist() for column in (run.log.scores, run.log.lengths, run.log.seconds)]
 
 
 @pytest.mark.parametrize(
@@ -70,8 +69,8 @@ def test_a_row_that_is_still_being_written_is_left_out(tmp_path_factory, length)
         ("r,l,t\n#VALUE!,2,3\n", "'#VALUE!' in column 'r'"),
         ("r,l,t\n1,2\n1,2,3\n", "does not fit the header"),
         ("r,l,t\n1,5,2,3,5\n", "does not fit the header"),  # decimal commas between commas
-        ("r,l,t\n,2,3\n", "r of game 1"),
-        ("r,l,t\n1,2.5,3\n", "l of game 1"),
+        ("r,l,t\n,2,3\n", "r of episode 1"),
+        ("r,l,t\n1,2.5,3\n", "l of episode 1"),
         ("r;l;t\n1,5;2;3.5\n", "'3.5' in column 't'"),
         ("r,t\n1,2\n", "no column 'l'"),
         ("reward,length\n1,2\n", "no header"),
@@ -86,7 +85,7 @@ def test_files_are_merged_by_their_own_clocks_and_the_last_hundred_games_count(t
     write_monitor(tmp_path, [(0, 10, t) for t in range(100, 200)], "0", start=1000)
     write_monitor(tmp_path, [(10, 10, t) for t in range(30)], "1", start=2000)
     (run,) = load(tmp_path)
-    assert (len(run.games.scores), run.final_score, run.games.seconds[-1]) == (130, 3, 1029)
+    assert (len(run.log.scores), run.final_score, run.log.seconds[-1]) == (130, 3, 1029)
 
 
 def test_a_run_with_no_games_yet_is_left_out_with_a_warning(tmp_path):
@@ -105,50 +104,39 @@ def test_a_log_that_names_no_game_needs_env(tmp_path):
 
 
 def test_our_own_runs(assault_run):
-    (run,) = load(assault_run)
-    assert run.ours
+    (run,) = load(assault_run, unit="frames")
+    assert run.config.ours
     assert run.final_score == float(rows(assault_run / "progress.csv")[-1]["eprewmean"])
-    assert agent_steps(run, detect_unit(run, "frames"))[-1] <= 400
+    assert run.steps_of_scores()[-1] <= 400
     assert run.metrics.series("Frames").values.tolist()[-1] == 1600
 
 
 @pytest.mark.parametrize(
-    ("game", "options", "progress", "steps"),
+    ("options", "unit", "steps"),
     [
-        ((-21, 3600, 1), {}, None, 3600),  # baselines
-        ((-21, 3600, 1), {"heading": SB3}, None, 900),
-        ((-21, 900, 1), {"heading": SB3}, None, 900),  # Stable-Baselines3's VecMonitor
-        ((21, 8000, 1), {"heading": SB3}, "time/total_timesteps,x\n2100,\n", 2000),
-        ((21, 8000, 1), {"heading": SB3}, "time/total_timesteps,x\n8100,\n", 8000),
-        ((200, 200, 1), {"heading": SB3, "env": "CartPole-v1"}, None, 200),
+        ({}, None, 3600),  # baselines
+        ({}, "frames", 3600),  # so that one plot can hold both trainers' logs
+        ({"heading": SB3}, "frames", 900),
+        ({"heading": SB3}, "steps", 3600),  # Stable-Baselines3's VecMonitor
+        ({"heading": SB3, "env": "CartPole-v1"}, None, 3600),
     ],
 )
-def test_the_unit_of_l_is_detected(game, options, progress, steps, tmp_path):
-    write_monitor(tmp_path, [game], **options)
-    if progress:
-        (tmp_path / "progress.csv").write_text(progress)
-    (run,) = load(tmp_path)
-    assert agent_steps(run, detect_unit(run, None)).tolist() == [steps]
+def test_l_counts_steps_unless_the_user_says_frames(options, unit, steps, tmp_path):
+    (run,) = load(write_monitor(tmp_path, [(-21, 3600, 1)], **options), unit=unit)
+    assert (run.steps_of_scores().tolist(), run.logged_steps) == ([steps], steps)
 
 
-@pytest.mark.parametrize("game", [(15, 3600, 1), (-21, 1900, 1)])  # trained already; in between
-def test_a_unit_that_cannot_be_told_is_asked_for(game, tmp_path):
-    (run,) = load(write_monitor(tmp_path, [game], heading=SB3))
+@pytest.mark.parametrize("env", ["PongNoFrameskip-v4", "ALE/Pong-v5"])
+def test_the_unit_of_stable_baselines3s_lengths_is_asked_for(env, tmp_path):
+    (run,) = load(write_monitor(tmp_path, [(-21, 900, 1)], heading=SB3, env=env))
     with pytest.raises(BadInput, match="--length_unit"):
-        detect_unit(run, None)
-    assert agent_steps(run, detect_unit(run, "frames")) == game[1] / 4
-
-
-def test_an_id_that_skips_frames_itself_leaves_the_unit_open(tmp_path):
-    (run,) = load(write_monitor(tmp_path, [(-21, 900, 1)], heading=SB3, env="ALE/Pong-v5"))
-    with pytest.raises(BadInput, match="--length_unit"):
-        detect_unit(run, None)
+        run.steps_of_scores()
 
 
 def test_a_file_that_a_resumed_run_appended_to_keeps_its_order(tmp_path):
     games = [(-21, 900, t) for t in range(1, 301)] + [(20, 900, t) for t in range(1, 151)]
     (run,) = load(write_monitor(tmp_path, games))
-    assert (run.final_score, run.games.seconds[-1]) == (20, 450)
+    assert (run.final_score, run.log.seconds[-1]) == (20, 450)
 
 
 def test_named_files_links_and_labels(tmp_path):
@@ -157,7 +145,7 @@ def test_named_files_links_and_labels(tmp_path):
     (tmp_path / "all").mkdir()
     (tmp_path / "all/link").symlink_to(tmp_path / "elsewhere")
     (tmp_path / "all/loop").symlink_to(tmp_path / "all")
-    assert len(load(*(tmp_path / "elsewhere").iterdir())[0].games.scores) == 2
+    assert len(load(*(tmp_path / "elsewhere").iterdir())[0].log.scores) == 2
     (run,) = load(tmp_path / "all", f"best={tmp_path / 'elsewhere'}")
     assert (run.path.name, run.label) == ("link", "best")
 
@@ -176,11 +164,11 @@ def test_training_and_evaluation_monitors_are_not_merged(tmp_path):
         ("steps,x,y\n500,1,1\n1000,2", 500),  # cut before the last column
         ("x,misc/total_timesteps\n1,500\n2,1000", 1000),  # whole, but for its line end
         ("Total Timesteps,x\n500,1\n1000,", 1000),
-        ("a,b\n1,2\n", None),
+        ("a,b\n1,2\n", 700),  # from the monitor file instead
     ],
 )
 def test_a_cut_or_unfamiliar_progress_file_does_not_mislead(progress, steps, tmp_path):
-    (write_scores(tmp_path, 1) / "progress.csv").write_text(progress)
+    (write_monitor(tmp_path, [(1, 700, 1)]) / "progress.csv").write_text(progress)
     assert load(tmp_path)[0].logged_steps == steps
 
 

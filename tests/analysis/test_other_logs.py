@@ -118,7 +118,7 @@ def test_a_run_whose_score_is_not_a_number_is_left_out(tmp_path):
     write_scores(tmp_path / "m_1", 1, "nan")
     result = report(tmp_path)
     assert cells(result) == {("Pong", "m"): (5, 1)}
-    assert "m_1/0.monitor.csv: r of game 2 is nan" in result.figures["warnings"][0]
+    assert "m_1/0.monitor.csv: r of episode 2 is nan" in result.figures["warnings"][0]
 
 
 @pytest.mark.parametrize(

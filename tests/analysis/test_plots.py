@@ -86,7 +86,11 @@ def test_formats_with_a_name_that_is_not_valid_mathematics(kind, magic, tmp_path
 
 @pytest.mark.parametrize(
     ("window", "label"),
-    [(100, "mean of all games so far"), (10, "mean of up to 10 games"), (1, "game by game")],
+    [
+        (100, "mean of all episodes so far"),
+        (10, "mean of up to 10 episodes"),
+        (1, "episode by episode"),
+    ],
 )
 def test_the_score_is_labelled_as_what_it_is(window, label, tmp_path):
     (panel,) = panels(write_scores(tmp_path, *range(15)), window=window)
@@ -135,14 +139,6 @@ def test_numbers_in_names_are_in_their_order(tmp_path):
     for method in methods:
         write_seeds(tmp_path, method, "pong", [1])
     assert legend(plot(tmp_path)) == methods
-
-
-def test_one_note_explains_the_unit_of_many_runs(tmp_path, capsys):
-    for seed in range(5):
-        write_scores(tmp_path / f"m_{seed}", seed)
-    plot(tmp_path)
-    (note,) = capsys.readouterr().err.splitlines()
-    assert note.endswith("m_2 and 2 more: taking l as steps, since baselines wrote it.")
 
 
 def test_a_picture_has_the_size_asked_for_and_a_row_for_each_y(tmp_path):

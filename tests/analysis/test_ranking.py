@@ -10,7 +10,7 @@ from agent.analysis import aggregates
 from agent.analysis import report as figures
 from agent.analysis.grouping import group_runs
 from agent.analysis.ranking import FEWEST_IN_ALL, FEWEST_ON_A_GAME, rank
-from agent.analysis.readers.monitors import Games
+from agent.analysis.readers.scores import ScoreLog
 from agent.analysis.results import report
 from tests.analysis.folders import load, write_evaluation, write_run, write_seeds
 
@@ -39,6 +39,7 @@ def test_a_clear_winner(tmp_path):
         (HIGH, [[8, 9, 11, 13, 14]], {}, "its 95% interval overlaps that of b"),
         (HIGH, [[5, 5, 5, 6, 6], [0, 0, 0, 1, 21]], {}, "its 95% interval overlaps that of c"),
         (HIGH, [[0]], {}, "b has a single run on Pong, and so no interval"),
+        (HIGH, [LOW, [11.5]], {}, "its 95% interval includes the score of c"),
         (HIGH[:3], [LOW], {}, "3 runs of a on Pong are too few"),
         (HIGH, [LOW], {"steps": 2000}, "it trained for 2,000 steps on Pong, and b for 1,000"),
         (HIGH, [LOW], {"origin": "x"}, "a warning puts the runs of a in doubt"),
@@ -104,13 +105,16 @@ def test_a_method_that_is_better_on_every_game_never_ranks_lower(tmp_path_factor
     assert [place["method"] for place in report(folder).figures["ranking"]] == ["better", "worse"]
 
 
-def test_a_start_that_was_given_up_is_no_rival_but_a_thin_method_is_checked(tmp_path):
+def test_a_start_that_was_given_up_or_a_method_with_few_runs_blocks_no_winner(tmp_path):
     write_seeds(tmp_path, "a", "pong", HIGH)
     write_seeds(tmp_path, "b", "pong", LOW)
     write_run(tmp_path / "given up", -21, method="b", seed=9, steps=20)
     assert report(tmp_path).figures["winner"] == "a"
-    write_seeds(tmp_path, "c", "pong", [-21, -20], steps=10)
-    assert "cannot be called the winner: 2 runs of c" in report(tmp_path).verdict
+    for scores in [-21], [-21, -20]:
+        write_seeds(tmp_path, "c", "pong", scores, steps=10)
+        result = report(tmp_path)
+        assert result.figures["winner"] == "a"
+        assert result.verdict.endswith("that has enough runs (too few: c).")
     write_seeds(tmp_path, "c", "pong", [-21, -20, -19, -18, -17], steps=10)
     assert "it trained for 1,000 steps on Pong, and c for 10" in report(tmp_path).verdict
 
@@ -172,7 +176,7 @@ def test_making_one_of_a_methods_runs_worse_never_raises_its_rank(games, tmp_pat
 
     def playing(run, scores, capped):
         steps = np.array([500.0, 1000])
-        return replace(run, games=Games(scores, steps, steps, steps, capped))
+        return replace(run, log=ScoreLog(run.path, scores=scores, steps=steps, capped=capped))
 
     fell = 0
     for _ in range(150):
@@ -181,7 +185,7 @@ def test_making_one_of_a_methods_runs_worse_never_raises_its_rank(games, tmp_pat
         before = list(map(playing, runs, scores, capped))
         run = before[chosen := random.integers(len(runs))]
         loss = random.choice([0, 10, 1000]) * random.random(2)
-        worse = playing(run, run.games.scores - loss, run.games.capped | (random.random(2) < 0.5))
+        worse = playing(run, run.log.scores - loss, run.log.capped | (random.random(2) < 0.5))
         after = [*before[:chosen], worse, *before[chosen + 1 :]]
         old, new = (rank(group_runs(each)).place(run.name) for each in (before, after))
         assert new >= old

@@ -12,10 +12,9 @@ from markdown_it import MarkdownIt
 from agent.analysis import formats, results
 from agent.analysis.grouping import group_runs, methods_of
 from agent.analysis.latex import as_latex
-from agent.analysis.page import as_html
 from agent.cli.main import main
 from agent.errors import BadInput
-from tests.analysis.folders import load, write_events, write_run, write_scores, write_seeds
+from tests.analysis.folders import SB3, load, write_events, write_run, write_scores, write_seeds
 
 SHOWN = '=cmd|<script>alert(1)</script> [x](y) *b* $\\input{z}$ 50% & "q"'
 
@@ -96,7 +95,7 @@ def test_names_stay_text_in_every_format(tmp_path):
     write_run(tmp_path / "b", 0, method="b", network="cnn")
     report = results.report(tmp_path, title=SHOWN).figures
     markdown = MarkdownIt("commonmark").enable("table").render(formats.as_markdown(report))
-    for page in map(Page, (as_html(report, []), markdown)):
+    for page in map(Page, (formats.as_html(report, []), markdown)):
         assert SHOWN in page.texts
         assert page.tags.isdisjoint({"script", "a", "em"})
     assert {row["method"] for row in csv.DictReader(io.StringIO(formats.as_csv(report)))} == {
@@ -123,6 +122,12 @@ def test_the_html_page_is_self_contained_and_in_order(tmp_path):
     assert report.figures["settings"] == {"lr": {"a": "0.1", "b": "0.2"}}
     assert "3.50 ± 0.71 (2)" in Page(report._repr_html_()).texts
     assert "3.50 ± 0.71 (2)" in str(report)
+
+
+def test_a_page_draws_against_time_if_the_unit_of_lengths_is_unknown(tmp_path):
+    results.report(write_scores(tmp_path, 1, 2, heading=SB3), out=tmp_path / "r.html")
+    page = (tmp_path / "r.html").read_text()
+    assert ("drawn against time" in page, page.count("<img")) == (True, 3)
 
 
 def test_a_figure_near_zero_has_no_sign(tmp_path):

@@ -49,6 +49,13 @@ def test_a_few_stray_games_replace_no_long_run(runs, expected, tmp_path):
     assert scores(study / "0.monitor.csv") == ({"study": 100}, "")
 
 
+def test_monitor_files_above_two_runs_name_their_game(tmp_path):
+    write_scores(tmp_path, 90, env="BreakoutNoFrameskip-v4")
+    for seed in (1, 2):
+        write_rising(tmp_path / f"PPO_{seed}", seed)
+    assert cells(report(tmp_path)) == {("Breakout", "PPO"): (1.5, 2)}
+
+
 def test_a_runs_own_folders_of_losses_and_evaluations_are_part_of_it(tmp_path):
     run = write_scores(tmp_path / "m", *[5] * 100)
     write_rising(run / "tb/PPO_1", 4)

@@ -1,1 +1,1 @@
-"""One module for each kind of file that a run, ours or another trainer's, leaves behind."""
+"""Readers for the files that a run leaves behind, whether we or another trainer wrote them."""

@@ -1,4 +1,4 @@
-"""What a run played and with which settings. Names in a file stay text: none is ever imported."""
+"""Reads a run's game and settings. A plug-in that the settings name is never imported."""
 
 import dataclasses
 import re
@@ -8,11 +8,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from agent.analysis.readers.monitors import heading_field
+from agent.analysis.readers.folders import LogFolder
+from agent.analysis.readers.scores import ScoreLog, heading_field
 from agent.analysis.readers.text import read_text
 from agent.config.learners import settings_for
 from agent.config.schema import keyword
 from agent.errors import BadInput
+from agent.storage.directory import CONFIG
 from agent.storage.identity import Identity
 from envs import names
 from envs.protocol import GameSpec
@@ -29,28 +31,28 @@ RULES = (  # the protocol: the settings that decide what a score means
     "frame_skip",
     "max_frames",
 )
-VARIANT = ("mode", "difficulty")  # of the protocol too; they make it another game
-_OF_A_SEED = ("env", "seed", "origin", "fine_tuned")  # traits that name no method
-_CLEANRL_INCIDENTAL = re.compile(
+VARIANT = ("mode", "difficulty")  # also of the protocol; reference scores hold only without them
+_NOT_OF_THE_METHOD = ("env", "seed", "origin", "fine_tuned")
+_CLEANRL_NOT_OF_THE_METHOD = re.compile(
     r"env_id|exp_name|seed|cuda|track|capture_video|torch_deterministic|\w+_model|(wandb|hf)_\w+"
 )
 
 
 @dataclass(frozen=True)
 class RunConfig:
-    env: str  # a ROM name, or any other id
-    protocol: Mapping[str, Any]  # of another trainer's run: the one that its id implies
-    ours: bool = False
+    env: str  # a ROM name, or the id of an environment outside Atari
+    protocol: Mapping[str, Any]  # for another trainer's run, it is assumed from the id
+    ours: bool = False  # whether this program trained the run
     method: str | None = None  # the preset, the algorithm or CleanRL's experiment
     seed: int | None = None
-    traits: Mapping[str, Any] = field(default_factory=dict)  # all that decides what is learned
-    unsaved: Collection[str] = ()  # those of them that are defaults, and may not apply
-    origin: str | None = None  # the agent that it began from
+    traits: Mapping[str, Any] = field(default_factory=dict)  # the settings that affect learning
+    unsaved: Collection[str] = ()  # traits that config.toml lacks; they hold default values
+    origin: str | None = None  # the agent whose weights the run began with
     stops_at_score: bool = False
-    game_count: int = 1  # that its agent played at once; `env` is one of them
+    game_count: int = 1  # how many games the agent trained on; `env` is one of them
 
     def for_each_game(self) -> list["RunConfig"]:
-        """Each with its share of the budget."""
+        """Splits a run on several games into one config for each, with its share of the steps."""
         roms = self.env.split("+")
         traits = {**self.traits, "trained_on": names.title(self.env)}
         if isinstance(budget := traits.get("num_timesteps"), int):
@@ -81,6 +83,20 @@ class RunConfig:
         return None if name in self.unsaved else self.traits.get(name)
 
 
+def config_of(folder: LogFolder, log: ScoreLog, env: str | None) -> RunConfig:
+    """`env` is the id to use if the logs do not name their game."""
+    path = folder.path
+    if folder.ours or (log.headings and log.steps is not None and (path / CONFIG).exists()):
+        return _read_config(path / CONFIG)
+    if not log.headings and (config := _cleanrl_config(folder.metrics.events.texts)):
+        return config
+    env_id = _id_in_headings(path, log.headings) or env or _id_in_path(log.folder)
+    env_id = env_id or _id_in_headings(path.parent, folder.headings_above)
+    if not env_id and log.headings and len(log.scores):
+        raise BadInput(f"the monitor files in {path} do not name their game: give --env.")
+    return _config_of_id(env_id or UNNAMED)
+
+
 def protocol_of(values: Mapping[str, Any], source: object) -> dict[str, Any]:
     protocol = {name: getattr(GameSpec, name) for name in RULES}
     try:
@@ -92,7 +108,7 @@ def protocol_of(values: Mapping[str, Any], source: object) -> dict[str, Any]:
     return protocol | {name: _scalar(values.get(name) or None) for name in VARIANT}
 
 
-def read_config(path: Path) -> RunConfig:
+def _read_config(path: Path) -> RunConfig:
     """Our config.toml, which may hold settings of later releases and of users' plug-ins."""
     text = read_text(path)
     try:
@@ -109,7 +125,9 @@ def read_config(path: Path) -> RunConfig:
         method=str(values.get("preset") or identity.settings["alg"]),
         seed=values.get("seed", 0),
         traits={"trained_on": None}
-        | {name: value for name, value in identity.traits.items() if name not in _OF_A_SEED},
+        | {
+            name: value for name, value in identity.traits.items() if name not in _NOT_OF_THE_METHOD
+        },
         unsaved=settings_for().keys() - values.keys(),
         origin=identity.origin or identity.load_path,
         stops_at_score="stop_score" in values,
@@ -120,7 +138,7 @@ def _scalar(value: Any) -> Any:
     return value if isinstance(value, str | int | float | None) else str(value)
 
 
-def monitored_id(folder: Path, headings: Sequence[str]) -> str | None:
+def _id_in_headings(folder: Path, headings: Sequence[str]) -> str | None:
     found = {heading_field(heading, "env_id", r'[^"\u201d}\n]+') for heading in headings}
     ids = sorted(each for each in found if each and each not in ("null", "None"))
     if len(ids) > 1:
@@ -128,34 +146,34 @@ def monitored_id(folder: Path, headings: Sequence[str]) -> str | None:
     return ids[0] if ids else None
 
 
-def id_in_path(folder: Path) -> str | None:
-    """RL Zoo, CleanRL and Tianshou name a folder for the id: ppo/PongNoFrameskip-v4_1."""
+def _id_in_path(folder: Path) -> str | None:
+    """RL Zoo, CleanRL and Tianshou put the id in a folder's name: PongNoFrameskip-v4_1."""
     for part in reversed(folder.absolute().parts[-4:]):
         if match := re.search(r"(?<![A-Za-z\d-])[A-Z][A-Za-z\d-]*-v\d+", part):
             return match[0]
     return None
 
 
-def config_of_id(env_id: str) -> RunConfig:
+def _config_of_id(env_id: str) -> RunConfig:
     try:
         name = names.resolve(env_id)
         game, sticky = name.game, name.sticky or 0.0
-        if re.fullmatch(r"[^/]*-v5", env_id):  # without ALE/ it is EnvPool's, which is not sticky
+        if re.fullmatch(r"[^/]*-v5", env_id):  # EnvPool's id; it has no sticky actions
             sticky = 0.0
     except BadInput:  # an environment that is not installed here can still be reported on
         game, sticky = env_id, 0.0
     return RunConfig(game, protocol_of({"sticky": sticky}, env_id))
 
 
-def cleanrl_config(texts: Mapping[str, str]) -> RunConfig | None:
+def _cleanrl_config(texts: Mapping[str, str]) -> RunConfig | None:
     """CleanRL logs its arguments for TensorBoard, as a Markdown table."""
     table = texts.get("hyperparameters/text_summary") or texts.get("hyperparameters", "")
     values = dict(re.findall(r"^\|(\w+)\|(.*)\|$", table, re.MULTILINE)[1:])
     if "env_id" not in values:
         return None
     return dataclasses.replace(
-        config_of_id(values["env_id"]),
+        _config_of_id(values["env_id"]),
         method=values.get("exp_name"),
         seed=int(values["seed"]) if re.fullmatch(r"[0-9]{1,20}", values.get("seed", "")) else None,
-        traits={k: v for k, v in values.items() if not _CLEANRL_INCIDENTAL.fullmatch(k)},
+        traits={k: v for k, v in values.items() if not _CLEANRL_NOT_OF_THE_METHOD.fullmatch(k)},
     )

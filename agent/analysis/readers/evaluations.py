@@ -1,4 +1,4 @@
-"""The evaluation.json that `evaluate` keeps with a run."""
+"""Reads the evaluation.json that `evaluate` saves in a run's directory."""
 
 import json
 import math
@@ -15,32 +15,32 @@ EVALUATION = "evaluation.json"
 
 
 def evaluation_file(game: str | None, curve: bool) -> str:
-    """`game` is the title of one of a run's several. A `curve` is of all its kept agents."""
+    """Give `game` if the run trained on several, and `curve` for `evaluate --which all`."""
     return ".".join(filter(None, ["evaluation", game, "curve" * curve, "json"]))
 
 
 @dataclass(frozen=True)
 class Evaluation:
     mean: float
-    agent_steps: int  # of the agent that played
+    agent_steps: int  # how long the evaluated agent had trained
     protocol: Mapping[str, Any]
-    games: int | None = None
+    episodes: int | None = None
     greedy: bool = False
-    of_best: bool = False  # of the run's best checkpoint, not its latest
-    helped: bool = False  # a person played some of the steps
-    capped: tuple[float, ...] = ()  # the scores of the games that ran into the frame cap
-    curve: tuple[tuple[int, float], ...] = ()  # the steps and the mean of each kept agent
+    of_best: bool = False  # whether the run's best checkpoint played, rather than its latest
+    helped: bool = False  # whether a person played some of the steps
+    capped: tuple[float, ...] = ()  # the scores of the episodes that reached the frame cap
+    curve: tuple[tuple[int, float], ...] = ()  # the step and mean score of each kept checkpoint
 
 
 def read_evaluation(path: Path, game_count: int = 1) -> Evaluation:
-    """If the agent played several games, the steps are those of each."""
+    """If one agent trained on several games, its steps are divided by their number."""
     text = read_text(path, 1 << 26)
     try:
         saved = json.loads(text)
         if not math.isfinite(mean := float(saved["mean"])):
             raise ValueError(f"its mean is {mean}")
         scores = [float(score) for score in saved.get("scores", ())]
-        # The file only counts the capped games. They are the longest.
+        # The file says only how many episodes were capped. They must be the longest ones.
         longest_first = sorted(
             zip(saved.get("lengths", scores), scores, strict=False), reverse=True
         )
@@ -48,7 +48,7 @@ def read_evaluation(path: Path, game_count: int = 1) -> Evaluation:
             mean=mean,
             agent_steps=int(saved["agent_steps"]) // game_count,
             protocol=protocol_of(saved["protocol"], path),
-            games=len(scores) or None,
+            episodes=len(scores) or None,
             greedy=bool(saved["protocol"].get("greedy")),
             of_best=bool(saved.get("best", str(saved.get("which")).startswith("best"))),
             helped=bool(saved.get("human_steps")),

@@ -1,37 +1,33 @@
-"""What a run logs against its steps, in CSV files, in evaluations.npz or for TensorBoard."""
+"""Reads the values that a run logs against its steps: CSV columns, TensorBoard tags and .npz."""
 
+import array
 import contextlib
 import functools
+import struct
 import zipfile
 import zlib
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from agent.analysis.readers.events import Events, is_event_file, read_events
-from agent.analysis.readers.tables import NoHeader, Table, column_name, read_table
+from agent.analysis.readers.tables import NoHeader, column_name, read_table
 from agent.analysis.readers.text import MAX_LOG_BYTES, open_binary
 from agent.errors import BadInput
 from agent.storage.logs import EVALUATIONS, PROGRESS
 
-ARCHIVE = "evaluations.npz"  # of Stable-Baselines3's EvalCallback
+ARCHIVE = "evaluations.npz"  # written by Stable-Baselines3's EvalCallback
 EVENTS = "TensorBoard events"
-# As we, Stable-Baselines3, and Tianshou from and before 1.0 name them.
+# An evaluation's mean score, as we, Stable-Baselines3, and new and old Tianshou name it.
 EVALUATION_MEANS = ("eval_mean", "eval/mean_reward", "test/returns_stat/mean", "test/reward")
-# As we, later baselines, Stable-Baselines3 and RLlib name them.
-_STEP_COLUMNS = (
-    "total_timesteps",
-    "misc/total_timesteps",
-    "time/total_timesteps",
-    "steps",
-    "timesteps_total",
-)
-_TIME_COLUMNS = ("time_elapsed", "misc/time_elapsed", "time/time_elapsed")
+_PREFIXES = ("", "misc/", "time/")  # of our columns, baselines' and Stable-Baselines3's
+_STEP_COLUMNS = (*(f"{prefix}total_timesteps" for prefix in _PREFIXES), "steps", "timesteps_total")
+_TIME_COLUMNS = tuple(f"{prefix}time_elapsed" for prefix in _PREFIXES)
 _ARCHIVE_ERRORS = (
-    *(ValueError, KeyError, TypeError, AttributeError, MemoryError),  # from its arrays
-    *(zipfile.BadZipFile, zlib.error, EOFError, RuntimeError),  # from its packing
+    *(ValueError, KeyError, TypeError, AttributeError, MemoryError),  # from bad arrays
+    *(zipfile.BadZipFile, zlib.error, EOFError, RuntimeError),  # from a bad zip file
 )
 
 
@@ -42,35 +38,42 @@ class Series(NamedTuple):
     source: str  # the file's name, or EVENTS
 
 
+class Events(NamedTuple):
+    scalars: dict[str, Series]  # by tag
+    texts: dict[str, str]
+
+
 class Metrics:
-    """The logs in one run's folders. Each is read when it is first asked for."""
+    """The logs in one run's folders. A file is read only when something in it is asked for."""
 
     def __init__(self, folders: Sequence[Path], game_count: int = 1) -> None:
-        """If an agent played several games, the steps are those of each."""
+        """If one agent trained on several games, its steps are divided by their number."""
         self.folders, self._game_count = folders, game_count
 
     def series(self, *names: str) -> Series | None:
-        """The finite values, in the order of their steps, of the first name that has any."""
-        for found in self._candidates([column_name(name) for name in names]):
-            if series := _tidy(found):
-                return series._replace(steps=series.steps / self._game_count)
+        """Of the first of `names` that has finite values, those values in order of their steps."""
+        for steps, seconds, values, source in self._candidates(list(map(column_name, names))):
+            finite = np.flatnonzero(np.isfinite(steps) & np.isfinite(values))
+            if len(rows := finite[np.argsort(steps[finite], kind="stable")]):
+                timed = seconds is not None and np.isfinite(seconds := seconds[rows]).all()
+                steps = steps[rows] / self._game_count
+                return Series(steps, seconds if timed else None, values[rows], source)
         return None
 
-    def last_step(self) -> int | None:
-        """The highest step count in progress.csv."""
-        found = map(_tidy, self._from_table(PROGRESS, _STEP_COLUMNS))
-        return next((int(series.steps[-1]) // self._game_count for series in found if series), None)
+    @functools.cached_property
+    def last_step(self) -> int:
+        """The highest step count in progress.csv, or 0 if there is none."""
+        found = self._from_table(PROGRESS, _STEP_COLUMNS)
+        highest = (steps[np.isfinite(steps)].max(initial=0) for steps, *_ in found)
+        return int(next(highest, 0)) // self._game_count
 
     @functools.cached_property
     def events(self) -> Events:
-        """A tag's values are those of the first folder that has it."""
+        """If several folders have the same tag, its values come from the first of them."""
         merged = Events({}, {})
-        for folder in reversed(self.folders):
-            events = read_events(
-                [path for path in folder.glob("*") if is_event_file(path.name) and path.is_file()]
-            )
-            merged.scalars.update(events.scalars)
-            merged.texts.update(events.texts)
+        for scalars, texts in map(_read_events, reversed(self.folders)):
+            merged.scalars.update(scalars)
+            merged.texts.update(texts)
         return merged
 
     def _find(self, name: str) -> Path | None:
@@ -81,36 +84,21 @@ class Metrics:
             yield _read_archive(archive)
         yield from self._from_table(PROGRESS, names)
         yield from self._from_table(EVALUATIONS, names)
-        for name in names:
-            if (rows := self.events.scalars.get(name)) is not None:
-                yield Series(rows[:, 0], rows[:, 1], rows[:, 2], EVENTS)
+        yield from (self.events.scalars[name] for name in names if name in self.events.scalars)
 
-    def _from_table(self, file: str, names: Sequence[str]) -> Iterator[Series]:
-        path, wanted = self._find(file), (*_STEP_COLUMNS, *_TIME_COLUMNS, *names)
-        table: Table | None = None
-        with contextlib.suppress(NoHeader):  # any program may write a progress.csv
-            if path:
-                table = read_table(path, _STEP_COLUMNS, wanted, _STEP_COLUMNS)
-        if table is None:
-            return
-        columns = table.columns
-        steps = next(columns[name] for name in _STEP_COLUMNS if name in columns)
-        if table.open_ended and len(steps) > 1 and steps[-1] < steps[-2]:
-            steps[-1] = np.nan  # the row was cut inside this number
-        seconds = next((columns[name] for name in _TIME_COLUMNS if name in columns), None)
-        yield from (Series(steps, seconds, columns[n], file) for n in names if n in columns)
-
-
-def _tidy(series: Series) -> Series | None:
-    steps, seconds, values, source = series
-    known = np.flatnonzero(np.isfinite(steps) & np.isfinite(values))
-    order = known[np.argsort(steps[known], kind="stable")]
-    timed = seconds[order] if seconds is not None and np.isfinite(seconds[order]).all() else None
-    return Series(steps[order], timed, values[order], source) if len(order) else None
+    def _from_table(self, file: str, names: Sequence[str]) -> list[Series]:
+        path, wanted = self._find(file), (*_TIME_COLUMNS, *names)
+        with contextlib.suppress(NoHeader):  # any program may write a file named progress.csv
+            if path and (table := read_table(path, _STEP_COLUMNS, wanted, _STEP_COLUMNS)):
+                columns = table.columns
+                steps = next(columns[name] for name in _STEP_COLUMNS if name in columns)
+                seconds = next((columns[name] for name in _TIME_COLUMNS if name in columns), None)
+                return [Series(steps, seconds, columns[n], file) for n in names if n in columns]
+        return []
 
 
 def _read_archive(path: Path) -> Series:
-    """`results` has a row of scores for each of `timesteps`."""
+    """In the archive, `results` has a row of episode scores for each entry of `timesteps`."""
     with open_binary(path) as file:
         try:
             if sum(each.file_size for each in zipfile.ZipFile(file).infolist()) > MAX_LOG_BYTES:
@@ -122,3 +110,64 @@ def _read_archive(path: Path) -> Series:
         except _ARCHIVE_ERRORS as error:
             raise BadInput(f"{path} is not an archive of evaluations: {error}.") from None
     return Series(steps, None, scores.reshape(len(steps), -1).mean(axis=1), ARCHIVE)
+
+
+def is_event_file(name: str) -> bool:
+    return "tfevents" in name and not name.startswith(".")
+
+
+def _read_events(folder: Path) -> Events:
+    """If a resumed run has logged the same steps again, the later values replace the earlier."""
+    points: dict[str, array.array[float]] = defaultdict(lambda: array.array("d"))
+    events, start = Events({}, {}), None
+    # The name of an event file holds its creation time, so sorting puts the oldest first.
+    paths = sorted(path for path in folder.glob("*") if is_event_file(path.name) and path.is_file())
+    for event in (event for path in paths for event in _records(path)):
+        start = event.wall_time if start is None else start
+        for value in event.summary.value:
+            if (number := _scalar(value)) is not None:
+                points[value.tag].extend((event.step, event.wall_time - start, number))
+            elif value.tensor.string_val:
+                events.texts[value.tag] = value.tensor.string_val[0].decode(errors="replace")
+    for tag, flat in points.items():
+        rows = np.frombuffer(flat).reshape(-1, 3)
+        lowest_step_from_here_on = np.minimum.accumulate(rows[::-1, 0])[::-1]
+        steps, seconds, values = rows[rows[:, 0] == lowest_step_from_here_on].T
+        events.scalars[column_name(tag)] = Series(steps, seconds, values, EVENTS)
+    return events
+
+
+def _scalar(value: Any) -> float | None:
+    """PyTorch writes a simple value or a list of one float. TensorFlow 2 writes packed bytes."""
+    if value.HasField("simple_value"):
+        return float(value.simple_value)
+    tensor = value.tensor
+    if tensor.tensor_shape.dim:
+        return None
+    if tensor.dtype == 1 and len(tensor.tensor_content) == 4:  # 1 stands for float32
+        return float(struct.unpack("<f", tensor.tensor_content)[0])
+    return next(iter(tensor.float_val or tensor.double_val), None)
+
+
+def _records(path: Path) -> Iterator[Any]:
+    """Yields each whole event. TensorBoard's own loader would import TensorFlow.
+
+    A record is a length, its checksum, the event, and the event's checksum.
+    """
+    from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+    from tensorboard.compat.proto.event_pb2 import Event
+    from tensorboard.compat.tensorflow_stub.pywrap_tensorflow import masked_crc32c
+
+    checksum_of = functools.cache(masked_crc32c)  # it is slow, and the same lengths recur
+    with open_binary(path) as file:
+        bytes_left = path.stat().st_size
+        while len(head := file.read(12)) == 12 and any(head):
+            length, checksum = struct.unpack("<QI", head)
+            try:
+                if checksum != checksum_of(head[:8]):
+                    raise DecodeError
+                if (bytes_left := bytes_left - length - 16) < 0:
+                    return  # the last record is still being written
+                yield Event.FromString(file.read(length + 4)[:-4])
+            except DecodeError:
+                raise BadInput(f"{path} is damaged, or is not a TensorBoard event file.") from None

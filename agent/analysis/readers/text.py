@@ -1,4 +1,4 @@
-"""Opening a user's file, within a limit, as the text that it is."""
+"""Opens a user's file, and refuses it with a clear message if it is unreadable or too large."""
 
 import contextlib
 import json
@@ -14,7 +14,7 @@ MAX_LOG_BYTES = 1 << 30
 @contextlib.contextmanager
 def open_binary(path: Path, limit: int = MAX_LOG_BYTES) -> Iterator[Any]:
     try:
-        if not path.is_file():  # a pipe would be waited on for ever
+        if not path.is_file():  # reading a named pipe could block for ever
             raise BadInput(f"cannot read {path}: it is not a file.")
         if path.stat().st_size > limit:
             raise BadInput(f"{path} is larger than {limit >> 20:,} MiB, the limit for such a file.")
@@ -26,7 +26,7 @@ def open_binary(path: Path, limit: int = MAX_LOG_BYTES) -> Iterator[Any]:
 
 @contextlib.contextmanager
 def open_text(path: Path, limit: int = MAX_LOG_BYTES) -> Iterator[IO[str]]:
-    """UTF-8, -16 or -32, with any line ends. Bytes that fit none become U+FFFD."""
+    """Decodes UTF-8, UTF-16 or UTF-32. Invalid bytes become the replacement character."""
     with (
         open_binary(path, limit) as binary,
         path.open(encoding=json.detect_encoding(binary.read(4)), errors="replace") as file,
