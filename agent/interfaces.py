@@ -1,4 +1,7 @@
-"""The contracts between the parts. Arrays are time-major: T steps, N games, A actions."""
+"""The types through which the packages talk to each other.
+
+In the shapes of arrays, T is the number of steps, N of environments and A of actions.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
@@ -12,7 +15,7 @@ Metrics: TypeAlias = dict[str, float]
 
 
 class Stateful(Protocol):
-    """Everything that a resumed run needs is the state of one of these."""
+    """An object whose state goes into checkpoints, so that a run can resume exactly."""
 
     def get_state(self) -> State: ...
 
@@ -20,9 +23,10 @@ class Stateful(Protocol):
 
 
 class Segments(NamedTuple):
-    """Bulky state that never changes once made, so each part is written once, beside checkpoints.
+    """Large state, such as replay, in numbered parts that never change once they are made.
 
-    An algorithm may have one, under the key "segments" of its state.
+    Each part is written once, to a file beside the checkpoints. A learner's state may have one
+    `Segments`, under the key "segments".
     """
 
     numbers: range
@@ -30,15 +34,15 @@ class Segments(NamedTuple):
 
 
 class Decision(NamedTuple):
-    """A policy's answer to one observation of each game."""
+    """A policy's answer to one observation from each environment."""
 
     actions: np.ndarray  # [N]
     logits: np.ndarray  # [N, A], the network's own scores of the actions
     log_policy: np.ndarray  # [N, A]
     values: np.ndarray  # [N]
     memory: np.ndarray  # [N, M], the recurrent state afterwards
-    draw_goal: Callable[[], np.ndarray] | None = None  # the first game's, as a grey frame
-    heads: dict[str, np.ndarray] = {}  # noqa: RUF012  [N, ...] each, and "features"; on request
+    draw_goal: Callable[[], np.ndarray] | None = None  # draws FeUdal's goal in environment 0
+    heads: dict[str, np.ndarray] = {}  # noqa: RUF012  [N, ...] each, if `shows_heads` is set
 
 
 class Policy(Protocol):
@@ -50,7 +54,7 @@ class Policy(Protocol):
         return self
 
     def initial_memory(self, count: int) -> np.ndarray:
-        """The recurrent state of `count` games, [count, M]; M is 0 for a feed-forward policy."""
+        """The recurrent state of `count` environments, [count, M]. M is 0 without an LSTM."""
 
     def act(
         self,
@@ -63,21 +67,21 @@ class Policy(Protocol):
     ) -> Decision:
         """Choose with uniform `draws` [N], or greedily if there are none. Thread-safe.
 
-        `noise` [N, K] is for a network that explores inside itself, `game_ids` [N] for one of
-        several games.
+        `noise` [N, K] is for a network that adds noise to its layers. If the agent plays several
+        games, `game_ids` [N] says which game each observation is from.
         """
 
 
 class TrainedPolicy(Policy, Stateful, Protocol):
-    """Its state is all that evaluation needs: "weights", and any observation statistics."""
+    """A policy that can be saved. Its state holds "weights", and any observation statistics."""
 
     shows_heads: bool  # set before its first decision, to have `Decision.heads` filled
 
 
 class FinishedEpisode(NamedTuple):
-    score: float  # raw, over all lives
+    score: float  # the game's own score, unclipped and over all lives
     length: int  # in agent steps
-    capped: bool
+    capped: bool  # whether the limit on frames ended it
     game_id: int = 0  # which of the run's games it was
 
 
@@ -86,7 +90,7 @@ class Exploration(NamedTuple):
 
     # The chance that a uniformly random action is taken instead: one for all environments, or [N].
     epsilon: float | np.ndarray = 0.0
-    noise: np.ndarray | None = None  # [T+1, N, K], for a network that explores inside itself
+    noise: np.ndarray | None = None  # [T+1, N, K], for a network that adds noise to its layers
     # A value learner's own rule: from action values [n, A] to the actions' probabilities [n, A].
     probabilities: Callable[[np.ndarray], np.ndarray] | None = None
 
@@ -97,37 +101,37 @@ NO_EXPLORATION = Exploration()
 class Plan(NamedTuple):
     """A rollout that a learner wants played."""
 
-    steps: int  # of each game
+    steps: int  # in each environment
     exploration: Exploration = NO_EXPLORATION
 
 
 class Sampler(Stateful, Protocol):
     """What the loop needs of any sampler."""
 
-    steps: int  # agent steps so far, over all games
+    steps: int  # agent steps so far, over all environments
     step_limit: int | None  # `collect` never takes `steps` past it
-    envs_not_restored: int  # by the last `set_state`
+    envs_not_restored: int  # how many environments the last `set_state` had to start afresh
 
     on_restore: Callable[[int, int], None]  # `set_state` calls it with (steps done, steps in all)
 
     def collect(self, policy: Any, plan: Any) -> Any:
-        """A rollout for a `Plan`, or for random search the results of whole games.
+        """A rollout for a `Plan`, or for random search the results of whole episodes.
 
-        None for a rollout that `step_limit` cut short: a learner may rely on the length it plans.
+        Returns None if `step_limit` cut the rollout short, so a learner never gets a short one.
         """
 
     def take_finished(self) -> list[FinishedEpisode]: ...
 
     def info_means(self) -> Metrics:
-        """Of `log_info`'s numbers, since `clear_info`."""
+        """The mean of each number that `--log_info` names, since `clear_info`."""
 
     def clear_info(self) -> None: ...
 
     def get_wrapper_states(self) -> tuple[str, ...]:
-        """Of each game's first environment. They are saved with the agent, for evaluation."""
+        """The wrappers' state in each game's first environment, to be saved for evaluation."""
 
     def set_wrapper_states(self, states: Sequence[str]) -> None:
-        """Give each to every environment of its game, before the first step."""
+        """Before the first step, give each game's state to all environments of that game."""
 
 
 class LayerTrace(NamedTuple):
@@ -139,7 +143,7 @@ class LayerTrace(NamedTuple):
 
 
 class StepView(NamedTuple):
-    """One game, just after the policy has chosen."""
+    """What the window shows of one environment, just after the policy has chosen an action."""
 
     picture: np.ndarray | None  # RGB
     observation: np.ndarray
@@ -148,11 +152,11 @@ class StepView(NamedTuple):
     log_policy: np.ndarray
     value: float
     score: float
-    goal: np.ndarray | None = None  # a grey frame, if the policy can draw what it is after
+    goal: np.ndarray | None = None  # a grey frame, if the policy can draw its goal
 
 
 class Spectator(Protocol):
     def wants_frame(self) -> bool: ...
 
     def show(self, view: StepView) -> int | None:
-        """Returns a person's action, if one has the joystick. Training never plays it."""
+        """Returns a person's action, if a person is playing. Training ignores that action."""

@@ -1,7 +1,8 @@
 """Advantage actor-critic (Mnih et al. 2016), in its synchronous form (Wu et al. 2017).
 
-Play a few steps of several games. Make each action likelier by as much as it turned out better than
-the critic expected, and move the critic towards what really followed. Repeat.
+Play a few steps in several environments. Make each action more likely in proportion to its
+advantage: how much better it turned out than the critic expected. Move the critic's values towards
+the returns that really followed. Repeat.
 """
 
 from agent.algorithms.actor_critic import ActorCritic, ActorCriticSettings
@@ -29,7 +30,7 @@ def a2c_loss(output: Output, batch: Rollout, vf_coef: Tensor, ent_coef: Tensor) 
 
 class A2C(ActorCritic):
     class Settings(ActorCriticSettings):
-        """Those of openai/baselines on Atari, which are the defaults of every flag."""
+        """The flags' own defaults are already those of openai/baselines' A2C on Atari."""
 
     def loss(self, output: Output, batch: Rollout, **weights: Tensor) -> Terms:
         return a2c_loss(output, batch, **weights)

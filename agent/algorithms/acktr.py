@@ -1,8 +1,8 @@
 """ACKTR (Wu et al. 2017, arXiv:1708.05144): A2C, with natural-gradient steps by K-FAC.
 
-The optimiser is in optimizers/kfac/. The paper takes one step on each rollout. Further steps no
-longer start from the policy that played it, so they descend PPO's clipped surrogate (as in Song and
-Wu 2018, arXiv:1801.05566).
+The optimiser is in optimizers/kfac/. The paper takes one gradient step on each rollout. After that
+step the policy differs from the one that played, so with more steps we use PPO's clipped objective,
+which allows for the difference (as in Song and Wu 2018, arXiv:1801.05566).
 """
 
 from agent.algorithms.a2c import A2C
@@ -20,10 +20,10 @@ _RATIO_CLIP = 0.2
 
 class ACKTR(A2C):
     class Settings(A2C.Settings):
-        """The paper's. docs/learners.md lists where the K-FAC here departs from its."""
+        """The paper's settings. docs/learners.md lists how our K-FAC differs from the paper's."""
 
         recurrent = False
-        ignored_flags = {"max_grad_norm": "it clipped ACKTR's cold start, and there is none"}  # noqa: RUF012
+        ignored_flags = {"max_grad_norm": "it is for baselines' first SGD steps, which we omit"}  # noqa: RUF012
 
         optimizer: str = optimizer_setting("kfac")
         alg: str = "acktr"

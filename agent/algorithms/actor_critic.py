@@ -22,7 +22,7 @@ from agent.ops.statistics import error_scale, explained_variance
 
 SCALAR_HEAD, _CATEGORICAL = ({"value_head": (name,)} for name in ("scalar", "categorical"))
 BINS = "bins of a categorical critic", 3, 1001
-RANGE = "its last bin's value; 100 holds any return of clipped rewards at a gamma of 0.99", 0.01, 1e9  # fmt: skip
+RANGE = "the value of the critic's highest bin; 100 covers any return of clipped rewards at a gamma of 0.99", 0.01, 1e9  # fmt: skip
 
 
 class AdvantageSettings(Config):
@@ -37,10 +37,10 @@ class ActorCriticSettings(OptimizerSettings, AdvantageSettings):
     several_games = True
 
     # fmt: off
-    standardize_advantages: bool = setting(False, "to mean 0 and deviation 1 in each batch")
+    standardize_advantages: bool = setting(False, "scale each batch's advantages to mean 0 and standard deviation 1")
     anneal_entropy: bool = setting(False, "ent_coef falls to 0 at the end of the budget")
     value_head: str = setting("scalar", "the critic predicts one number, or a distribution", choices=("scalar", "categorical"), shapes=True)
-    standardize_values: bool = setting(False, "measure the value's error in units of each rollout's own", when=SCALAR_HEAD)
+    standardize_values: bool = setting(False, "divide the value loss by the mean squared advantage of each rollout", when=SCALAR_HEAD)
     value_bins: int = setting(51, *BINS, when=_CATEGORICAL, shapes=True)
     value_range: float = setting(100.0, *RANGE, when=_CATEGORICAL, shapes=True)
     # fmt: on
@@ -62,7 +62,7 @@ class ActorCriticSettings(OptimizerSettings, AdvantageSettings):
 
 
 class ActorCritic(RolloutLearner):
-    """A subclass gives the loss, and says in `learn` how many steps to take on it."""
+    """A subclass defines the loss, and in `learn` takes one or more gradient steps on it."""
 
     config: ActorCriticSettings
 
@@ -90,10 +90,10 @@ class ActorCritic(RolloutLearner):
         return {"vf_coef": config.vf_coef / unit**2, "ent_coef": config.entropy_weight(progress)}
 
     def standardized(self, batch: Rollout, chosen: np.ndarray | slice = slice(None)) -> Rollout:
-        """With `standardize_advantages`, the advantages of the `chosen` sequences.
+        """Standardise the advantages of the `chosen` sequences, if the settings ask for that.
 
-        If each of several games has one environment, they are scaled but not centred: the steps of
-        one short trajectory share their luck, so their mean is most of what there is to learn.
+        If a game has only one environment, its advantages are scaled but not centred. The steps of
+        one short sequence have similar advantages, so centring would remove most of the signal.
         """
         if not self.config.standardize_advantages:
             return batch
@@ -107,7 +107,7 @@ class ActorCritic(RolloutLearner):
         config, batch = self.config, self.batch_of(rollout)
         rate, coefficients = config.learning_rate(progress), self.loss_coefficients(batch, progress)
         (steps, sequences), history = batch.actions.shape, []
-        if batch.memory.size:  # with memory, a minibatch is whole sequences
+        if batch.memory.size:  # a recurrent network needs whole sequences in a minibatch
             steps = 1
         else:
             batch = batch.as_single_steps()

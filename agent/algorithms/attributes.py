@@ -1,4 +1,4 @@
-"""A learner's attributes as its saved state, so that it resumes exactly with no code of its own."""
+"""Saving and restoring a learner's attributes, so that it needs no code of its own to resume."""
 
 import functools
 import inspect
@@ -14,17 +14,18 @@ from agent.networks.network import Network
 
 _KEYS = {"updater": "optimizer"}  # an updater's state is its optimiser's, and is saved as that
 _PLAIN = (bool, int, float, str)
-_LIST, _TUPLE, _SET, _PAIRS = "[]", "()", "{,}", "{}"  # each is the one key of a saved collection
+# A collection is saved as a dictionary with a single key, which says what kind it was.
+_LIST, _TUPLE, _SET, _PAIRS = "[]", "()", "{,}", "{}"
 
 
 def save_attributes(attributes: Mapping[str, object]) -> State:
-    """Numbers, arrays, variables, generators, what has `get_state`, and collections of those."""
+    """Saves numbers, arrays, variables, generators, objects with `get_state`, and collections."""
     saved = {_KEYS.get(name, name): _save(value, name) for name, value in attributes.items()}
     return {name: value for name, value in saved.items() if value is not None}
 
 
 def restore_attributes(attributes: Mapping[str, object], state: State) -> dict[str, object]:
-    """Parts are restored in place. Returns every attribute's value afterwards."""
+    """Returns each attribute's new value. Variables and objects are also changed in place."""
     names = {key: name for name, key in _KEYS.items() if name in attributes}
     missing = {_KEYS.get(n, n) for n, part in attributes.items() if hasattr(part, "set_state")}
     if missing := missing - state.keys():
@@ -36,7 +37,7 @@ def restore_attributes(attributes: Mapping[str, object], state: State) -> dict[s
 
 
 def _save(value: Tensor, attribute: str) -> object:
-    if isinstance(value, Network):  # it is saved with the policy
+    if isinstance(value, Network):  # networks are saved with the policy instead
         return None
     if hasattr(value, "get_state"):
         return value.get_state()
@@ -61,13 +62,13 @@ def _save(value: Tensor, attribute: str) -> object:
         return None
     raise BadInput(
         f"checkpoints cannot keep the {type(value).__name__} in self.{attribute}, so a resumed run "
-        "would lose it. Give it get_state and set_state; or, if the one from setup() will do, "
-        "a name that begins with _."
+        "would lose it. Give it get_state and set_state. If it need not be saved, because setup() "
+        "makes it again, give it a name that begins with _."
     )
 
 
 def _is_code(value: object) -> bool:
-    """An object that merely can be called, such as a running normaliser, may well have state."""
+    """Whether it is a function or a class. Other callable objects may have state to save."""
     value = getattr(value, "python_function", value)  # of a tf.function
     return inspect.isroutine(value) or isinstance(value, type | functools.partial | np.ufunc | Call)
 

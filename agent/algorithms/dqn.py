@@ -38,14 +38,14 @@ class DQNSettings(ReplaySettings):
     return_steps: int = setting(1, "rewards in a target before it bootstraps", 1, 1000)
     double_q: bool = setting(True, "the online network picks the action that the target network values")
     dueling: bool = setting(True, "Q is a value plus centred advantages", shapes=True)
-    hiddens: str | None = setting(None, "widths of further layers in each of those two streams: 256 or [256,256]", shapes=True)
-    target_network_update_freq: int = setting(1000, "steps between moves of the target network", 1, 10**9)
-    target_tau: float = setting(1.0, "share of the way that each move goes; 1 copies", 0, 1)
+    hiddens: str | None = setting(None, "widths of further layers before the action values, and before the dueling value: 256 or [256,256]", shapes=True)
+    target_network_update_freq: int = setting(1000, "steps between updates of the target network", 1, 10**9)
+    target_tau: float = setting(1.0, "how far the target network moves towards the online one; 1 copies it", 0, 1)
     prioritized_replay: bool = setting(False, "replay a step more often the larger its last error was")
-    prioritized_replay_alpha: float = setting(0.6, "the power of the error; 0 is uniform", 0, 10, when=_PRIORITIZED)
-    prioritized_replay_beta0: float = setting(0.4, "how much of the bias is corrected at first; this rises to 1", 0, 1, when=_PRIORITIZED)
-    prioritized_replay_beta_iters: int | None = setting(None, "steps that the rise takes; default the budget", 1, 10**12, when=_PRIORITIZED)
-    prioritized_replay_eps: float = setting(1e-6, "added to each error", 1e-12, 1000, when=_PRIORITIZED)
+    prioritized_replay_alpha: float = setting(0.6, "a step's priority is its error to this power; 0 is uniform", 0, 10, when=_PRIORITIZED)
+    prioritized_replay_beta0: float = setting(0.4, "how much of prioritising's bias is corrected at first; it rises to 1", 0, 1, when=_PRIORITIZED)
+    prioritized_replay_beta_iters: int | None = setting(None, "steps over which beta rises to 1; by default the whole run", 1, 10**12, when=_PRIORITIZED)
+    prioritized_replay_eps: float = setting(1e-6, "added to each error, so that no priority is 0", 1e-12, 1000, when=_PRIORITIZED)
     # fmt: on
 
     @property
@@ -54,7 +54,7 @@ class DQNSettings(ReplaySettings):
 
     @property
     def shard_count(self) -> int:
-        """Two even for a single game, or the kernels would leave a second core idle."""
+        """Split the batch in two even with one environment, so that a second core has work."""
         spare_thread = self.atari and self.kernels and not self.ram and not self.overlaps
         return max(self.group_count, min(self.threads or 1, 2) if spare_thread else 1)
 

@@ -1,4 +1,4 @@
-"""The base classes of the learners, a user's own among them."""
+"""The base classes of all learners: ours, and a user's own."""
 
 import dataclasses
 import functools
@@ -45,15 +45,15 @@ from agent.seeds import Stream, generator
 from envs.protocol import Spaces, split_list
 from envs.vector import split_evenly
 
-# What these classes hold themselves. The policy is saved beside a learner's state, not within it.
+# These attributes are made again on resuming, or saved elsewhere in a checkpoint, as the policy is.
 _NOT_STATE = ("config", "spaces", "policy", "steps", "random")
 _BYTES_AN_EMULATOR = 3_000_000
 
 
 class Learner:
-    """It says what it wants played, and learns from that. Checkpoints keep its attributes.
+    """A learner asks for experience, and learns from it. Checkpoints keep its attributes.
 
-    Its class methods answer from the settings alone, before TensorFlow is loaded.
+    The class methods need only the settings, so they can run before TensorFlow is loaded.
     """
 
     Settings: ClassVar[type[Config]] = Config
@@ -124,7 +124,7 @@ class Learner:
     def build_policy(
         cls, config: Any, spaces: Spaces, pool: ThreadPool | None = None
     ) -> TrainedPolicy:
-        """What acts, untrained."""
+        """The untrained policy."""
         network, groups = cls.build_network(config, spaces), config.groups
         network.frozen = split_list(config.freeze)
         network.pool, network.shard_count = pool or network.pool, config.shard_count
@@ -137,7 +137,7 @@ class Learner:
 
     @classmethod
     def check_settings(cls, config: Any, spaces: Spaces) -> None:
-        """Raise `BadInput` if it cannot train this network with these settings."""
+        """Raise `BadInput` if the learner cannot train this network with these settings."""
         config.check(spaces)
         graph, frozen = cls.build_graph(config, spaces), set(split_list(config.freeze))
         if graph.memory_sizes and not config.recurrent:
@@ -171,19 +171,19 @@ class Learner:
         return {"training": int(total)} | optimizer_memory(config, graph)
 
     def setup(self) -> None:
-        """Make the parts. A resumed run gets their saved state afterwards."""
+        """Make the learner's parts. On resuming, their saved state is loaded after this."""
 
     def begin(self) -> None:
-        """A new run is about to start, with any weights from `--load_path` in place."""
+        """Called once before a new run starts, after any `--load_path` has set the weights."""
 
     def plan_warm_up(self) -> list[Plan]:
-        """Play that it needs before it can act, each piece of it for `absorb_observations`."""
+        """Rollouts to play before learning starts. Each is passed to `absorb_observations`."""
         return []
 
     def absorb_observations(self, rollout: Rollout) -> None: ...
 
     def plan_iteration(self, steps: int, progress: float) -> Any:
-        """What to play after `steps`. `progress` is their share of the budget."""
+        """What to play next. `steps` are done, which is the share `progress` of the run."""
         raise NotImplementedError
 
     def play(self, sampler: Sampler, plan: Any, progress: float) -> Any:
@@ -215,18 +215,18 @@ def iterate(learner: Learner, sampler: Sampler, progress: float) -> Metrics:
 
 
 class RolloutLearner(Learner):
-    """Has `nsteps` of `num_env` games played by its network, and hands them to `learn`."""
+    """Plays `nsteps` steps in each of `num_env` environments, and passes them to `learn`."""
 
     policy: NetworkPolicy
     random: np.random.Generator
-    _reward_sums: np.ndarray | float = 0.0  # discounted, of each environment's current episode
+    _reward_sums: np.ndarray | float = 0.0  # the discounted sum so far of each current episode
 
     @property
     def network(self) -> Network:
         return self.policy.network
 
     def new_network(self, name: str, function: Callable[..., Features | None]) -> Network:
-        """A further network over the same observations, with its own seed, saved by its name."""
+        """Another network on the same observations. It has its own seed, and is saved by name."""
         return self.network.add_to_family(name, further_graph(function, self.spaces))
 
     def exploration(self, progress: float) -> Exploration:
@@ -238,11 +238,11 @@ class RolloutLearner(Learner):
         raise NotImplementedError(f"{type(self).__name__} must define learn(rollout, progress)")
 
     def plan_warm_up(self) -> list[Plan]:
-        """Random steps to start the observation statistics, unless every game has some."""
+        """Play at random for a first mean and variance of the observations, if we have none."""
         config, standardizer = self.config, self.network.standardizer
         if not standardizer or np.all(standardizer.moments.count):
             return []
-        # A loaded agent that knows some of the games plays as it has learned to.
+        # If a loaded agent already knows some of the games, let it play in place of random actions.
         exploration = NO_EXPLORATION if np.any(standardizer.moments.count) else Exploration(1.0)
         steps = math.ceil(min(config.observation_warmup, config.num_timesteps) / config.num_env)
         lengths = [min(config.nsteps, steps - start) for start in range(0, steps, config.nsteps)]
@@ -251,7 +251,7 @@ class RolloutLearner(Learner):
     @timed(Phase.STATISTICS)
     def absorb_observations(self, rollout: Rollout) -> None:
         if standardizer := self.network.standardizer:
-            size = len(self.spaces.own_actions) or 1  # each part must hold every game alike
+            size = len(self.spaces.own_actions) or 1  # with several games, each part needs all
             cuts = split_evenly(self.config.num_env // size, self.network.shard_count)
             parts = [rollout.observations[:-1, size * c.start : size * c.stop] for c in cuts]
             moments = self.network.pool.map(standardizer.measure, parts)
@@ -272,7 +272,8 @@ class RolloutLearner(Learner):
             raise TypeError(f"learn must return a dictionary of numbers to log, not {metrics!r}")
         if self.config.greedy_epsilon is None and not np.any(plan.exploration.epsilon):
             metrics = {"kl": divergence(self.policy, played, self.config.groups)} | metrics
-        self.absorb_observations(played)  # only now, so that it learns from what it saw
+        # The statistics change only now, so that learning scales observations as acting did.
+        self.absorb_observations(played)
         return dict(self.config.schedules(progress)) | metrics
 
     def _scaled(self, played: Rollout) -> Rollout:

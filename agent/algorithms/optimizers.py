@@ -1,4 +1,4 @@
-"""From `--optimizer` and its settings to the object. Every learner builds its own here."""
+"""The optimisers' settings, and building the optimiser that they describe."""
 # ruff: noqa: E501
 
 import math
@@ -37,29 +37,29 @@ class OptimizerSettings(Config):
     max_grad_norm: float = setting(0.5, "limit of the gradient's global norm", 1e-12, 1e12, when=_FIRST_ORDER)
     epsilon: float = setting(1e-5, "RMSProp's or Adam's epsilon", 1e-20, 1, when=_FIRST_ORDER)
     policy_lr_factor: float = setting(1.0, "the policy's head learns at this multiple of lr", 0, 1000, when=_FIRST_ORDER)
-    decoupled_weight_decay: float | None = setting(None, "each step shrinks every kernel by lr times this, as in AdamW", 0, 1000, when=_FIRST_ORDER)
+    decoupled_weight_decay: float | None = setting(None, "each step shrinks every weight matrix by lr times this, as in AdamW", 0, 1000, when=_FIRST_ORDER)
     alpha: float = setting(0.99, "RMSProp's decay", 0, 1, when=_RMSPROP)
     soap: bool = setting(False, "run Adam in the eigenbasis of each layer's gradients", when=_ADAM)
-    soap_interval: int = setting(48, "optimiser steps between renewals of those bases", 1, 10**6, when=_ADAM)
+    soap_interval: int = setting(48, "optimiser steps between updates of SOAP's eigenbases", 1, 10**6, when=_ADAM)
     kfac_clip: float = setting(0.001, "trust region: twice the KL divergence allowed to a step", 1e-12, 100, when=_KFAC)
-    anneal_kfac_clip: bool = setting(False, "the trust region's radius falls as the learning rate does", when=_KFAC)
+    anneal_kfac_clip: bool = setting(False, "shrink the trust region as the learning rate falls", when=_KFAC)
     kfac_damping: float = setting(0.01, "added to the curvature", 1e-12, 1e6, when=_KFAC)
     kfac_momentum: float = setting(0.9, "momentum of the natural gradient", 0, 0.9999, when=_KFAC)
     kfac_decay: float = setting(0.99, "decay of the factors' moving average, each time they are measured", 0, 1, when=_KFAC)
-    kfac_samples: int = setting(128, "observations from which the factors are measured", 1, 65_536, when=_KFAC)
+    kfac_samples: int = setting(128, "observations from which K-FAC's factors are measured", 1, 65_536, when=_KFAC)
     kfac_patches: int = setting(2048, "patches from which a convolution's input factor is measured", 1, 262_144, when=_KFAC)
     kfac_stats_interval: int = setting(1, "updates between measurements of the factors", 1, 1000, when=_KFAC)
     kfac_inverse_interval: int = setting(20, "updates between decompositions of the factors", 1, 1000, when=_KFAC)
-    vf_fisher_coef: float = setting(1.0, "weight of the value head in the sampled loss", 0, 100, when=_KFAC)
+    vf_fisher_coef: float = setting(1.0, "weight of the value head in K-FAC's curvature", 0, 100, when=_KFAC)
     # fmt: on
 
     @property
     def standard_value_errors(self) -> bool:
-        """Whether the critic's errors are measured in units of each rollout's own."""
+        """Whether the value loss is divided by each rollout's mean squared advantage."""
         return False
 
     def for_fine_tuning(self, annealed: bool) -> dict[str, Any]:
-        """K-FAC's step is as long as the root of its trust region, whatever the learning rate."""
+        """K-FAC's step grows with the square root of `kfac_clip`, so that must shrink too."""
         clip = {"kfac_clip": float(f"{self.kfac_clip * FINE_TUNING**2:.3g}")}
         return super().for_fine_tuning(annealed) | (clip if annealed else {})
 
@@ -67,7 +67,7 @@ class OptimizerSettings(Config):
 def build_optimizer(
     config: OptimizerSettings, network: Network, modules: Sequence[str] = ()
 ) -> Optimizer:
-    """A first-order one clips the gradient of each of `modules` on its own."""
+    """RMSProp and Adam clip the gradient of each of `modules` apart from the rest."""
     if config.optimizer != "kfac":
         return FirstOrder(network.weights, build_rule(config), config.max_grad_norm, modules)
     settings = KFACSettings(
@@ -119,7 +119,7 @@ def check_optimizer(config: Config, graph: Graph) -> None:
 
 
 def optimizer_memory(config: Config, graph: Graph) -> dict[str, int]:
-    """Only K-FAC's is large: each factor, its eigenvectors, each group's share, and room to work."""
+    """Only K-FAC needs much: its factors, their eigenvectors, and working copies for each thread."""
     if not isinstance(config, OptimizerSettings) or config.optimizer != "kfac":
         return {}
     return {"K-FAC": 8 * (2 + config.group_count) * sum(n**2 for n in _factor_widths(graph))}

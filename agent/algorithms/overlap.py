@@ -11,10 +11,10 @@ from agent.networks.policy import NetworkPolicy
 
 
 class Overlap:
-    """The games are played on a copy of the weights from before the updates.
+    """The rollout is played on a copy of the weights from before the updates.
 
-    So the two share nothing that changes, and their timing cannot matter: one thread that does
-    them in turn gets the same result. Both end within the iteration, so there is nothing to save.
+    Playing and learning then share nothing that changes, so the result does not depend on which
+    is faster. Both finish within the iteration, so a checkpoint has nothing more to save.
     """
 
     def __init__(self, policy: NetworkPolicy, threads: int, has_window: bool) -> None:
@@ -30,7 +30,7 @@ class Overlap:
     def play(self, sampler: Sampler, plan: Plan, update: Callable[[], Metrics]) -> Rollout | None:
         assign(self._player.network.weights, self._network.weights)
         jobs: list[Callable[[], Any]] = [update, lambda: sampler.collect(self._player, plan)]
-        # The first job gets the main thread, which a window needs.
+        # The first job runs on the main thread. With a live window, that job must be playing.
         order = -1 if self._has_window else 1
         self.metrics, played = self._pair.map(lambda job: job(), jobs[::order])[::order]
         return played

@@ -15,7 +15,7 @@ from envs.protocol import Spaces
 
 
 class PPOSettings(ActorCriticSettings):
-    """Those of baselines' ppo2 on Atari."""
+    """The settings of baselines' ppo2 on Atari."""
 
     alg: str = "ppo"
     optimizer: str = "adam"
@@ -28,7 +28,7 @@ class PPOSettings(ActorCriticSettings):
 
     # fmt: off
     cliprange: float = setting(0.1, "how far a probability ratio, or a value, may move", 1e-6, 100)
-    clip_value: bool = setting(True, "clip the value's move as well", when=SCALAR_HEAD)
+    clip_value: bool = setting(True, "clip the change of the value too", when=SCALAR_HEAD)
     nminibatches: int = setting(4, "minibatches in an epoch", 1, 4096)
     noptepochs: int = setting(4, "passes over a rollout", 1, 1000)
     # fmt: on
@@ -50,7 +50,7 @@ def ppo_loss(
         errors = losses.clipped_squared_error(output.values, batch.old_values, batch.returns, clip)
     else:
         errors = output.critic.loss(batch.returns)
-    value_loss = 0.5 * tf.reduce_mean(errors)  # halved, unlike A2C's, as in baselines
+    value_loss = 0.5 * tf.reduce_mean(errors)  # baselines halves it for PPO, but not for A2C
     policy_entropy = tf.reduce_mean(losses.entropy(log_policy))
     return {
         "loss": policy_loss + vf_coef * value_loss - ent_coef * policy_entropy,

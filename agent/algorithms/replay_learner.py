@@ -30,7 +30,7 @@ _STEPS_TO_REFILL = 10_000
 
 
 class ReplaySettings(OptimizerSettings):
-    """Those of baselines' deepq on Atari, but for the network and for uniform replay."""
+    """The settings of baselines' deepq on Atari, except that its network and replay differ."""
 
     model, recurrent = "q_network", False
 
@@ -47,14 +47,14 @@ class ReplaySettings(OptimizerSettings):
     buffer_size: int = setting(10_000, "steps that replay holds", 1, 10**9)
     learning_starts: int = setting(10_000, "steps before the first update", 0, 10**12)
     batch_size: int = setting(32, "transitions in an update", 1, 65_536)
-    exploration_fraction: float = setting(0.1, "share of the budget over which epsilon falls from 1", 0, 1)
-    exploration_final_eps: float = setting(0.01, "epsilon after that, and in evaluation", 0, 1, of_agent=True)
+    exploration_fraction: float = setting(0.1, "share of the run over which epsilon falls from 1", 0, 1)
+    exploration_final_eps: float = setting(0.01, "epsilon once it has fallen, and in evaluation", 0, 1, of_agent=True)
     play_while_learning: bool = setting(False, "play the next rollout during the updates, on the weights from before them")
     # fmt: on
 
     @property
     def window(self) -> int:
-        """The steps that are drawn from replay together."""
+        """How many consecutive steps make up one sample from replay."""
         return self.nsteps
 
     @property
@@ -70,12 +70,12 @@ class ReplaySettings(OptimizerSettings):
         return 2 * self.batch_size
 
     def extra_epsilon(self, progress: float) -> float:
-        """On top of the policy's own `exploration_final_eps`."""
+        """The chance of a random action, on top of the policy's own `exploration_final_eps`."""
         fraction = self.exploration_fraction
         return InverseLinearTimeDecay(1.0, fraction)(progress) if fraction else 0.0
 
     def for_fine_tuning(self, annealed: bool) -> dict[str, Any]:
-        """A replay of only the games' first seconds would make it forget the rest."""
+        """Refill replay first. Learning from episodes' first seconds alone would erase the rest."""
         starts = max(self.learning_starts, min(_STEPS_TO_REFILL, self.num_timesteps // 10))
         own = {"exploration_fraction": 0.0, "learning_starts": starts}
         return super().for_fine_tuning(annealed) | own
@@ -89,7 +89,7 @@ class ReplaySettings(OptimizerSettings):
     def check(self, spaces: Spaces) -> None:
         if self.buffer_size < (least := self.num_env * (self.frame_stack + self.window + 1)):
             raise BadInput(
-                f"buffer_size must be at least {least:,}, to hold {self.window + 1} observations of each game."
+                f"buffer_size must be at least {least:,}, to hold {self.window + 1} observations of each environment."
             )
 
 
@@ -98,7 +98,7 @@ class ReplayLearner(RolloutLearner):
 
     @classmethod
     def memory_needs(cls, config: Any, spaces: Spaces) -> dict[str, int]:
-        """A step is one frame, and 11 bytes for its action, reward and flags."""
+        """Replay stores one frame for each step, and 11 bytes for its action, reward and flags."""
         frame = math.prod(spaces.stored_shape) * spaces.observation_dtype.itemsize
         return super().memory_needs(config, spaces) | {"replay": config.buffer_size * (frame + 11)}
 
@@ -145,7 +145,7 @@ class ReplayLearner(RolloutLearner):
         optimizer.reset(specs)
 
     def example_batch(self, rollout: Rollout) -> NamedTuple:
-        """One that `loss` can be traced on, before replay has any to give."""
+        """A batch from which to find the names of the loss's terms, before the first update."""
         raise NotImplementedError
 
     def learn_from_replay(self, new_steps: int, progress: float) -> Metrics:
@@ -153,7 +153,7 @@ class ReplayLearner(RolloutLearner):
         raise NotImplementedError
 
     def _scaled(self, played: Rollout) -> Rollout:
-        """Replay scales rewards as it hands them out, since the scale changes during a run."""
+        """Replay stores raw rewards and scales them when drawn, since the scale keeps changing."""
         return played
 
     def play(self, sampler: Sampler, plan: Plan, progress: float) -> Rollout | None:
@@ -174,7 +174,8 @@ class ReplayLearner(RolloutLearner):
             metrics = self._update_if_ready(rollout.actions.size, progress)
         if metrics:
             return metrics
-        if not self._no_metrics:  # the first row of progress.csv fixes its columns
+        # No update was due. Still name every metric, since the first row fixes the log's columns.
+        if not self._no_metrics:
             names = [*self.updater.term_names(self.example_batch(rollout)), "grad_norm"]
             self._no_metrics = dict.fromkeys(names, math.nan)
         return dict(self._no_metrics)
@@ -182,7 +183,7 @@ class ReplayLearner(RolloutLearner):
     def get_state(self) -> State:
         state = super().get_state()
         del state["_no_metrics"]
-        return state | state.pop("replay")  # a checkpoint has its parts at the top
+        return state | state.pop("replay")  # the format keeps replay's keys at the top level
 
     def set_state(self, state: State) -> None:
         replay = {part: state[part] for part in Replay.PARTS}

@@ -26,16 +26,17 @@ class Optimizer(Stateful, Protocol):
 
 
 class Updater:
-    """`loss(output, batch, **scalars)` returns named tensors, and "loss" is the one to descend.
+    """Minimises the term "loss" among the named tensors of `loss(output, batch, **scalars)`.
 
-    It is traced once, and sees one shard of the batch at a time, so each term must be a mean over
-    the steps, or a value [T, B] for each step. The latter are kept in `per_step`.
+    The batch is split into shards, one for each thread, and the loss sees one shard at a time. So
+    each term must be a mean over the steps, or else have a value for each step, [T, B]. Terms of
+    the second kind are kept in `per_step`.
     """
 
     def __init__(self, network: Network, loss: Callable[..., Terms], optimizer: Optimizer) -> None:
         self._network, self._loss, self.optimizer = network, loss, optimizer
         self._compiled: dict[object, Call] = {}
-        self._read_fields: set[str] = set()  # of a batch, by the loss or the network
+        self._read_fields: set[str] = set()  # the batch's fields that the loss or network reads
         self.per_step: dict[str, np.ndarray] = {}
 
     def step(
@@ -45,7 +46,7 @@ class Updater:
         minibatch: np.ndarray | None = None,
         **scalars: Tensor,
     ) -> Metrics:
-        """On all of `batch`, or on the sequences numbered in `minibatch`. Returns the terms."""
+        """Learn from `batch`, or only from the sequences in `minibatch`. Returns the terms."""
         network = self._network
         arrays: Any = map_batch(batch, np.asarray)
         shards: Sequence[slice | np.ndarray]
@@ -89,7 +90,7 @@ class Updater:
         return list(gradients), metrics
 
     def term_names(self, batch: NamedTuple) -> list[str]:
-        """The loss's own among what `step` would return for a batch like this one."""
+        """The names of the terms that the loss gives for a batch like this one."""
         _, means, _ = self._function(map_batch(batch, np.asarray), {}).layout
         return [name for name in means if name != "loss"]
 
@@ -145,11 +146,11 @@ def _fields_in_use(traced: NamedTuple) -> set[str]:
 
 
 def _warn_of_pitfalls(stray_gradients: Sequence[Tensor]) -> None:
-    """Those of a user's own loss or network, while it is being traced."""
+    """Warn of two common mistakes in a user's own loss or network, while it is being traced."""
     if any(gradient is not None for gradient in stray_gradients):
         warnings.warn(
             "the loss depends on a variable that is not the network's, and no update will change "
-            "it. To learn it, make it part of a head; if it is meant so, give it trainable=False.",
+            "it. To learn it, make it part of a head. To keep it fixed, give it trainable=False.",
             stacklevel=1,
         )
     operations = tf.compat.v1.get_default_graph().get_operations()

@@ -1,4 +1,4 @@
-"""Making the arithmetic of a run repeatable, for as long as it lasts."""
+"""Making a run's arithmetic give the same bits every time."""
 
 import contextlib
 from collections.abc import Iterator
@@ -8,13 +8,13 @@ from agent.backend.lazy import tf
 
 @contextlib.contextmanager
 def repeatable_arithmetic(device: str) -> Iterator[None]:
-    """Afterwards the process computes as it did before."""
+    """The libraries' earlier settings are restored when the block ends."""
     import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be limited)
     from tensorflow.python.framework import config
     from threadpoolctl import threadpool_limits
 
     with contextlib.ExitStack() as undo:
-        # BLAS would take its thread count, and so its rounding, from the machine.
+        # BLAS's rounding depends on its number of threads, which would vary between machines.
         undo.enter_context(threadpool_limits(1, user_api="blas"))
         if device == "gpu":
             if not config.is_op_determinism_enabled():

@@ -11,12 +11,12 @@ _LOOPS = ("While", "StatelessWhile")
 
 
 def compiled(function: Callable[..., Any], *signature: Any, fuse: bool = False) -> Any:
-    """Trace now, for a nest of `tf.TensorSpec`s. The result cannot retrace, and is thread-safe.
+    """Turn `function` into a graph now, for inputs of this signature. The result is thread-safe.
 
     `fuse` asks for XLA, which compiles anew for each batch size. On a CPU it speeds up small and
-    element-wise work, and slows large products down.
+    element-wise work, but slows large matrix products down.
     """
-    # On a CPU a call keeps to one thread: the other cores are busy with other threads.
+    # On a CPU each call uses a single thread, because our own threads keep the other cores busy.
     executor = _USUAL_EXECUTOR if tf.config.get_visible_devices("GPU") else _ONE_THREAD
     with tf.experimental.function_executor_type(executor):
         traceable = tf.function(function, autograph=False, jit_compile=fuse or None)
@@ -28,11 +28,11 @@ def compiled(function: Callable[..., Any], *signature: Any, fuse: bool = False) 
 
 
 def _needs_another_thread(graph: Any) -> bool:
-    """Whether any operation calls a function, as `tf.cond` does, other than a loop its body.
+    """Whether any operation other than a loop calls a function, as `tf.cond` does.
 
-    Such an operation hands the function to TensorFlow's thread pool. The single-threaded executor
-    waits for it on a thread of that same pool, so it waits for ever once every thread of the pool
-    does the same; on one core, that is the first call. The usual executor never waits on a thread.
+    Such an operation queues the function in TensorFlow's thread pool. The single-threaded executor
+    then blocks a thread of that same pool to wait for it. If no thread is left, as on a machine
+    with one core, the call hangs. The usual executor never blocks a thread.
     """
     definition = graph.graph.as_graph_def()
     bodies = [definition.node, *(each.node_def for each in definition.library.function)]
@@ -45,7 +45,7 @@ def _needs_another_thread(graph: Any) -> bool:
 
 
 class Call:
-    """Hands a graph straight to TensorFlow's runtime: the one use of its internals here.
+    """Hands a graph straight to TensorFlow's runtime: the only place that calls its private API.
 
     The public way to call spends longer in Python than a small network does in arithmetic, and
     holds up the other threads meanwhile. No gradient tape sees these calls.
@@ -88,7 +88,7 @@ def scan(step: Callable[[Any, Any], Any], inputs: Any, initial: Any) -> Any:
 
 
 def update_if(condition: Tensor, update: Callable[[Any], Any], values: Any) -> Any:
-    """`tf.cond`, as a loop of one round or none, so that the call can keep to one thread."""
+    """Like `tf.cond`, but as a loop that runs once or never: see `_needs_another_thread`."""
     loop = tf.while_loop(
         lambda due, _: due, lambda _, old: (False, update(old)), (condition, values)
     )

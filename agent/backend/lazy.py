@@ -20,18 +20,18 @@ _KERAS = "keras.src.optimizers"
 
 
 def tensorflow_defaults() -> contextlib.AbstractContextManager[None]:
-    """Around anything that may import TensorFlow, which reads these then."""
-    defaults = {"TF_CPP_MIN_LOG_LEVEL": "3", "TF_ENABLE_ONEDNN_OPTS": "1"}  # off on many processors
+    """Set the variables that TensorFlow reads on import: no log noise, and oneDNN switched on."""
+    defaults = {"TF_CPP_MIN_LOG_LEVEL": "3", "TF_ENABLE_ONEDNN_OPTS": "1"}
     return with_variables({name: os.environ.get(name, value) for name, value in defaults.items()})
 
 
 def import_tensorflow() -> None:
-    """Without Keras, which is nearly half of the time. `tf.keras` still loads it on first use."""
+    """Import it without Keras, which nearly halves the time. `tf.keras` loads on first use."""
     if "tensorflow" in sys.modules:
         return
-    sys.modules[_KERAS] = None  # type: ignore[assignment]  # TensorFlow forgives its ImportError
+    sys.modules[_KERAS] = None  # type: ignore[assignment]  # TensorFlow skips a failed import
     collecting = gc.isenabled()
-    gc.disable()  # it would search a million new objects, again and again, and find no garbage
+    gc.disable()  # the collector would scan a million new objects many times, and free none
     try:
         with tensorflow_defaults():
             importlib.import_module("tensorflow")
@@ -63,7 +63,7 @@ def start_tensorflow(device: str, threads: int, groups: int) -> str:
 
 class _LazyTensorFlow:
     def __getattr__(self, name: str) -> Tensor:
-        if name.startswith("_"):  # tools that look a module over must not set the import off
+        if name.startswith("_"):  # tools that inspect a module must not trigger the import
             raise AttributeError(name)
         value = vars(self)[name] = getattr(importlib.import_module("tensorflow"), name)
         return value

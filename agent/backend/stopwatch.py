@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 
 
 class Phase(enum.Enum):
-    GAMES = "games: emulating, preprocessing"
+    ENVIRONMENTS = "environments: emulating, resizing"
     ACTING = "network: acting"
     TARGETS = "network: targets"
     GRADIENTS = "network: gradients"
@@ -37,7 +37,7 @@ class Stopwatch:
 
     @contextlib.contextmanager
     def __call__(self, phase: Phase) -> Iterator[None]:
-        """A block, or a decorator. On any other thread it does nothing."""
+        """Time a block, or a function as its decorator. Only the main thread is timed."""
         if threading.current_thread() is not threading.main_thread():
             yield
             return
@@ -50,7 +50,7 @@ class Stopwatch:
             self._open.pop()
 
     def count_iteration(self, steps: int) -> None:
-        """The first one also compiles, so the figures start after it."""
+        """The first iteration also compiles, so it is left out of the figures."""
         if self._warm:
             self.steps += steps
         else:

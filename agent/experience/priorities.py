@@ -6,9 +6,10 @@ from agent.interfaces import State
 
 
 class Priorities:
-    """One for each step of a ring of `rows` by `envs`, in binary trees of sums and of minima.
+    """A priority for each step in replay, kept in the leaves of two binary trees.
 
-    A parent is always worked out from its children, so the leaves alone decide every draw.
+    In one tree each node holds the sum of its children, and in the other their minimum. Nodes are
+    always worked out afresh from their children, so saving the leaves is enough to resume exactly.
     """
 
     def __init__(self, rows: int, envs: int) -> None:
@@ -20,7 +21,7 @@ class Priorities:
         self._covered, self._highest = range(0), 1.0
 
     def cover(self, rows: range) -> None:
-        """Follow replay: a new row gets the highest priority so far, and one that has left none."""
+        """Replay now holds `rows`. New rows get the highest priority so far, and dropped ones 0."""
         before, self._covered = self._covered, rows
         gone = range(before.start, min(before.stop, rows.start))
         new = range(max(before.stop, rows.start), rows.stop)
@@ -35,7 +36,7 @@ class Priorities:
 
     def sample(self, count: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """The rows and the environments of `count` steps."""
-        # One from each of `count` equal parts of the total, which evens the batches out.
+        # Draw one step from each of `count` equal parts of the total, so that batches vary less.
         targets = (np.arange(count) + random.random(count)) * (self._sums[1] / count)
         nodes = np.ones(count, int)
         for _ in range(self._depth):
@@ -55,7 +56,7 @@ class Priorities:
 
     def _write(self, slots: np.ndarray, priorities: np.ndarray | float) -> None:
         nodes = self._first_leaf + slots
-        self._sums[nodes] = np.float32(priorities)  # as they are saved
+        self._sums[nodes] = np.float32(priorities)  # rounded now as a checkpoint would round them
         self._minima[nodes] = np.where(self._sums[nodes] > 0, self._sums[nodes], np.inf)
         for _ in range(self._depth):
             nodes = nodes // 2

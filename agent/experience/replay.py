@@ -22,17 +22,20 @@ class Transitions(NamedTuple):
     rewards: Tensor  # discounted and summed over up to n steps
     discounts: Tensor  # 0 where the episode terminated
     next_observations: Tensor
-    weights: Tensor  # in the loss: 0 for the step at which an episode was cut off
+    weights: Tensor  # of each step in the loss; 0 for a truncated step
 
 
 class Replay:
-    """A ring of rows, each one step of every game. A row's number counts all rows ever added.
+    """A ring buffer of rows. A row holds one step of every environment.
 
-    The last observation of an episode that was cut off is not stored. Returns stop short of it,
-    and the step that led to it is not learned from.
+    Rows are numbered from the start of the run, so their numbers keep rising as the ring wraps.
+    Checkpoints save it in segments of rows, and write each full segment only once.
+
+    The last observation of a truncated episode is not stored. So returns bootstrap from the
+    observation before it, and the truncated step itself is left out of the loss.
     """
 
-    PARTS = ("added", "unfinished", "segments")  # of its state
+    PARTS = ("added", "unfinished", "segments")  # the keys of its state
 
     def __init__(
         self,
@@ -49,7 +52,7 @@ class Replay:
         self._capacity, self._added = capacity // envs, 0
         row_bytes = envs * math.prod(spaces.stored_shape) * spaces.observation_dtype.itemsize
         self._segment = max(1, min(_SEGMENT_BYTES // row_bytes, self._capacity // _LEAST_SEGMENTS))
-        # With a spare segment, every one that holds a live row is still whole when it is saved.
+        # One spare segment keeps the oldest segment intact until all of its rows have expired.
         self._size = (math.ceil(self._capacity / self._segment) + 1) * self._segment
         columns = {
             "actions": "i4",
@@ -82,7 +85,7 @@ class Replay:
 
     @property
     def usable_rows(self) -> range:
-        """Those whose whole stack, and whose next n steps, are here."""
+        """The rows whose stack of earlier frames, and whose next n steps, are all stored."""
         return range(self._oldest + self._depth - 1, self._added - self._steps)
 
     def sequences(self, starts: np.ndarray, envs: np.ndarray) -> Rollout:
@@ -98,7 +101,7 @@ class Replay:
             first=self._ring["first"][rows % self._size, envs],
             rewards=self._rewards((rows[:-1] % self._size, envs)),
             memory=np.zeros((len(envs), 0), np.float32),
-            values=None,  # the network has changed since
+            values=None,  # those from the time of playing are out of date
             log_policy=None,
             final_values=None,
             **columns,
@@ -122,7 +125,7 @@ class Replay:
     def _transitions(self, rows: np.ndarray, envs: np.ndarray) -> Transitions:
         window = (rows[:, None] + np.arange(self._steps)) % self._size, envs[:, None]
         terminated, truncated = self._ring["terminated"][window], self._ring["truncated"][window]
-        # A step counts unless the episode terminated before it, or is cut off by it or before.
+        # A return includes the step that terminates an episode, but stops before a truncated step.
         counted = (terminated.cumsum(axis=1) - terminated + truncated.cumsum(axis=1)) == 0
         lengths, ended = counted.sum(axis=1), (terminated & counted).any(axis=1)
         weights = counted * self._gamma ** np.arange(self._steps)
@@ -141,7 +144,7 @@ class Replay:
         return self._reward_scale(rewards) if self._reward_scale else rewards
 
     def _observations(self, rows: np.ndarray, envs: np.ndarray) -> np.ndarray:
-        """[T, B, ...], for `rows` that follow one another along T."""
+        """Rebuild the stacks of frames [T, B, ...], for `rows` that are consecutive along T."""
         steps, depth = len(rows), self._depth
         where = (rows[0] + np.arange(1 - depth, steps)[:, None]) % self._size, envs
         frames, first = self._ring["frames"][where], self._ring["first"][where]
@@ -162,7 +165,7 @@ class Replay:
         return {name: column[start : start + count] for name, column in self._ring.items()}
 
     def get_state(self) -> State:
-        """Views, valid until the next `add`. Only the unfinished segment is in the state itself."""
+        """The arrays are views, which the next `add` may change. Full segments are read later."""
         whole, rest = divmod(self._added, self._segment)
         numbers = range(self._oldest // self._segment, whole)
         return {

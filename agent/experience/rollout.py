@@ -1,4 +1,4 @@
-"""The one form that experience takes, from the sampler to the loss."""
+"""`Rollout`: the arrays of experience that go from the sampler to the loss."""
 
 import functools
 import warnings
@@ -28,32 +28,36 @@ class Estimator(NamedTuple):
 
 
 class _Fields(NamedTuple):
-    observations: Tensor  # [T+1, B, ...]; the one after an episode's end is the next one's first
-    first: Tensor  # [T+1, B], whether it is an episode's first
+    observations: Tensor  # [T+1, B, ...]; after an episode ends comes the next episode's first
+    first: Tensor  # [T+1, B], whether the observation is the first of an episode
     values: Tensor  # [T+1, B]
     actions: Tensor  # [T, B]
     log_policy: Tensor  # [T, B, A], of the policy that acted
     rewards: Tensor  # [T, B]
     terminated: Tensor  # [T, B]
     truncated: Tensor  # [T, B]
-    final_values: Tensor  # [T, B], of a truncated episode's last observation; else 0
+    final_values: Tensor  # [T, B], the value of a truncated episode's last observation; else 0
     memory: Tensor  # [B, M], the recurrent state before the first step
     returns: Tensor = None  # [T, B]
     advantages: Tensor = None  # [T, B]
-    extras: dict[str, Tensor] = {}  # noqa: RUF012  [T, B, ...] each; for a loss of one's own
+    extras: dict[str, Tensor] = {}  # noqa: RUF012  [T, B, ...] each; for a user's own loss
     game_ids: Tensor = None  # [T+1, B], if the run has several games
     estimator: Estimator | None = None
-    edited: frozenset[str] | None = None  # the fields replaced since it got its returns
+    edited: frozenset[str] | None = None  # the fields replaced since the returns were computed
 
 
 class Rollout(_Fields):
-    """B sequences of T steps. Once it has its returns, it drops the row T+1 that they end on."""
+    """B sequences of T steps.
+
+    Some fields have one more row, for the observation that the returns bootstrap from. That row is
+    dropped once the returns have been computed.
+    """
 
     __slots__ = ()
 
     @staticmethod
     def of(rollout: "Rollout", gamma: float, lam: float = 1.0) -> "Rollout":
-        """With generalised advantages and their returns, which are n-step ones if `lam` is 1."""
+        """A batch with generalised advantages and returns. A `lam` of 1 gives n-step returns."""
         arrays = map_batch(rollout, np.asarray)
         if len(arrays.values) != len(arrays.rewards) + 1:
             raise ValueError("values must have one row more than rewards, as in a fresh rollout")
@@ -73,7 +77,7 @@ class Rollout(_Fields):
         return batch._with(returns=returns, estimator=estimator)
 
     def estimate_advantages(self, gamma: Tensor, lam: Tensor) -> Tensor:
-        """In TensorFlow, for a learner that works them out inside its loss."""
+        """The advantages as a tensor, for a learner that differentiates through them."""
         return _advantages(gamma, lam, *self._outcomes())
 
     def with_advantages(self, advantages: Tensor) -> "Rollout":
@@ -89,9 +93,9 @@ class Rollout(_Fields):
     def with_standard_advantages(
         self, sequences: np.ndarray | slice = slice(None), centre: bool = True
     ) -> "Rollout":
-        """To mean 0 and deviation 1: in all of it, or within some of its sequences.
+        """Scale the advantages of these `sequences` to mean 0 and standard deviation 1.
 
-        Each of several games is taken apart, or the one with the most rewards would drown the rest.
+        Each game is scaled separately, or the game with the most rewards would dominate the others.
         """
         advantages = np.array(self.advantages)
         part = advantages[:, sequences]
@@ -102,19 +106,19 @@ class Rollout(_Fields):
         return self._with(advantages=advantages)
 
     def as_single_steps(self) -> "Rollout":
-        """T B sequences of one step, which is all the same to a feed-forward network."""
+        """Reshape to T x B sequences of one step, so that single steps can be shuffled."""
         steps = len(self.actions)
         single = map_batch(self, lambda field: np.reshape(field[:steps], (1, -1, *field.shape[2:])))
         return single._with(
             memory=np.zeros((single.actions.size, 0), np.float32), edited=self.edited
         )
 
-    # A loss reads them beside the network's new ones.
+    # In a loss, these names tell the values at the time of playing from the network's new ones.
     old_values = property(lambda self: self.values)
     old_log_policy = property(lambda self: self.log_policy)
 
     def _replace(self, **changes: Tensor) -> "Rollout":
-        """Whatever was computed from a changed field follows it."""
+        """Replace fields. If that changes the rewards, the returns and advantages change too."""
         fields = {name.removeprefix("old_"): value for name, value in changes.items()}
         changed = self._with(**fields)
         if self.returns is None:
@@ -125,10 +129,10 @@ class Rollout(_Fields):
         return changed._with(edited=frozenset(edited | (self.edited or set())))
 
     def _estimated_again(self, before: "Rollout") -> "Rollout":
-        """Only the difference is added, which keeps any earlier change to the advantages."""
+        """Add the change in the estimate, so that any earlier edit of the advantages survives."""
         if not self.estimator:
             warnings.warn(
-                "the returns cannot follow a change of the rewards here: make it in batch_of.",
+                "changing the rewards here does not change the returns: change them in batch_of.",
                 stacklevel=3,
             )
             return self
@@ -166,7 +170,7 @@ def map_batch(
     of_steps: Callable[[Tensor], Tensor],
     of_memory: Callable[[Tensor], Tensor] = np.asarray,
 ) -> AnyBatch:
-    """Transform every array. The result holds nothing else, such as its estimator."""
+    """Transform every array. Fields that are not arrays, such as the estimator, become None."""
 
     def mapped(name: str, field: Tensor) -> Tensor:
         if field is None or name in _NOT_ARRAYS:
@@ -183,7 +187,8 @@ def shuffled_steps(
 ) -> list[np.ndarray]:
     """Up to `count` random minibatches of the steps [T, B], numbered as in `as_single_steps`.
 
-    `by_sequence` sorts each of them, for the kernels, which gain from similar frames in a row.
+    `by_sequence` sorts each minibatch by sequence and time, since the kernels are faster when
+    similar frames follow each other.
     """
     steps, sequences = shape
     parts = np.array_split(random.permutation(steps * sequences), min(count, steps * sequences))

@@ -1,7 +1,7 @@
 """Collecting rollouts.
 
-Each group of games runs through its steps by itself and waits for no other group, so while one is
-in the network another is in the emulator, and all act on the same weights.
+The environments are split into groups. Each group plays its steps without waiting for the others,
+so one group can use the network while another is in the emulator. All use the same weights.
 """
 
 import abc
@@ -34,22 +34,22 @@ from envs.vector import VectorEnv
 
 
 def check_rewards(rewards: ArrayLike) -> None:
-    """Or sums of them. No lower learning rate would mend it, so it is not called a divergence."""
+    """Stop on a reward or score that is not finite, and blame the environment, not the learner."""
     if odd := np.asarray(rewards)[~np.isfinite(rewards)].tolist():
-        raise RunFailure(f"the game gave a reward of {odd[0]}: mend it, or its wrappers.")
+        raise RunFailure(f"the environment gave a reward of {odd[0]}: fix it, or its wrappers.")
 
 
 def warn_of_fresh_starts(count: int) -> None:
     if count:
         warnings.warn(
-            f"{count} games did not repeat themselves and start fresh episodes, so the run is no "
+            f"{count} environments could not be restored and start new episodes, so the run is no "
             "longer exact.",
             stacklevel=1,
         )
 
 
 class StepCounter(Sampler):
-    """What every sampler counts: steps, finished games, and the numbers logged from `info`."""
+    """What every sampler counts: steps, finished episodes, and the numbers logged from `info`."""
 
     def __init__(self, info_keys: Sequence[str] = ()) -> None:
         self.steps = self.envs_not_restored = 0
@@ -59,9 +59,9 @@ class StepCounter(Sampler):
         self._info: InfoTotals = dict.fromkeys(info_keys, (0.0, 0))
 
     def take_finished(self) -> list[FinishedEpisode]:
-        """The games that ended since the last call, in an order that no worker decides."""
+        """The episodes that ended since the last call, in order of step and of environment."""
         finished, self._finished = self._finished, []
-        check_rewards([game.score for game in finished])
+        check_rewards([episode.score for episode in finished])
         return finished
 
     def info_means(self) -> Metrics:
@@ -81,9 +81,9 @@ class StepCounter(Sampler):
         self.steps = state["steps"]
         self._info |= {key: (total, count) for key, total, count in state.get("info", ())}
 
-    def _steps_each(self, games: int) -> int:
-        """The most that each of so many games may still play."""
-        return sys.maxsize if self.step_limit is None else (self.step_limit - self.steps) // games
+    def _steps_each(self, envs: int) -> int:
+        """How many more steps each of `envs` environments may play, within `step_limit`."""
+        return sys.maxsize if self.step_limit is None else (self.step_limit - self.steps) // envs
 
     def _count_info(self, totals: InfoTotals) -> None:
         for key, (total, count) in totals.items():
@@ -92,7 +92,7 @@ class StepCounter(Sampler):
 
 
 class RolloutSampler(StepCounter, abc.ABC):
-    """Draws the randomness, and gathers the groups' results. A subclass plays the games."""
+    """Draws the random numbers, and gathers the groups' results. A subclass does the playing."""
 
     def __init__(
         self, spaces: Spaces, groups: Sequence[slice], seed: int, initial_memory: np.ndarray
@@ -115,7 +115,7 @@ class RolloutSampler(StepCounter, abc.ABC):
         check_rewards(rollout.rewards)
         self._memory = np.concatenate([result.memory for result in results])
         episode_ends = sorted(end for result in results for end in result.episode_ends)
-        self._finished += [game for *_, game in episode_ends]
+        self._finished += [episode for *_, episode in episode_ends]
         if keys := self._spaces.info_keys:
             self._count_info(info_totals(np.concatenate([r.info for r in results], axis=1), keys))
         self.steps += rollout.actions.size
@@ -151,31 +151,31 @@ class RolloutSampler(StepCounter, abc.ABC):
 
 
 class LocalSampler(RolloutSampler):
-    """On this machine, each group on a thread."""
+    """Plays on this machine, with a thread for each group."""
 
     def __init__(
         self,
-        games: VectorEnv,
+        envs: VectorEnv,
         threads: ThreadPool,
         seed: int,
         initial_memory: np.ndarray,
         spectator: Spectator | None = None,
     ) -> None:
-        super().__init__(games.spaces, [each.envs for each in games.groups], seed, initial_memory)
-        self._games, self._threads, self._spectator = games, threads, spectator
+        super().__init__(envs.spaces, [each.envs for each in envs.groups], seed, initial_memory)
+        self._envs, self._threads, self._spectator = envs, threads, spectator
 
     def _fill(
         self, rollout: Rollout, policy: TrainedPolicy, randomness: RandomDraws
     ) -> list[GroupResult]:
         def play(index: int) -> GroupResult:
-            group, spectator = self._games.groups[index], None if index else self._spectator
+            group, spectator = self._envs.groups[index], None if index else self._spectator
             draws = randomness.of(group.envs)
             return unroll_group(rollout, group.envs, group, policy, draws, spectator)
 
         return self._threads.map(play, range(len(self._groups)))
 
     def _save_envs(self) -> State:
-        return self._games.get_state()
+        return self._envs.get_state()
 
     def _restore_envs(self, state: State) -> int:
-        return self._games.set_state(state, self.on_restore)
+        return self._envs.set_state(state, self.on_restore)

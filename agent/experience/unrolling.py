@@ -1,4 +1,4 @@
-"""One group of envs through one rollout, wherever that runs."""
+"""Playing one rollout in one group of environments, on this machine or on a Ray worker."""
 
 from functools import partial
 from typing import NamedTuple
@@ -19,11 +19,11 @@ from agent.ops.sampling import choose_actions, is_distribution, log_mixture
 from envs.protocol import Spaces
 from envs.vector import EnvGroup
 
-EpisodeEnd = tuple[int, int, FinishedEpisode]  # the step, the game's column, and its result
+EpisodeEnd = tuple[int, int, FinishedEpisode]  # the step, the environment, and the result
 
 
 class RandomDraws(NamedTuple):
-    """All that is random in a rollout, drawn beforehand so that it cannot depend on who plays."""
+    """A rollout's random numbers. They are drawn first, so any worker would get the same ones."""
 
     uniform: np.ndarray  # [T, N], for choosing actions
     exploration: Exploration
@@ -41,7 +41,7 @@ class RandomDraws(NamedTuple):
 
 
 class GroupResult(NamedTuple):
-    """What a group's play gives beside its columns of the rollout."""
+    """What playing gives besides the rollout's arrays."""
 
     memory: np.ndarray  # [n, M], the recurrent state afterwards
     episode_ends: list[EpisodeEnd]
@@ -76,7 +76,7 @@ def unroll_group(
     randomness: RandomDraws,
     spectator: Spectator | None = None,
 ) -> GroupResult:
-    """Fill the rollout's columns `envs`."""
+    """Play the group's environments, and write their steps into the rollout's columns `envs`."""
     now, episode_ends = group.buffers, []
     memory, (epsilon, noise, own_rule) = rollout.memory[envs], randomness.exploration
     explores = bool(own_rule or np.any(epsilon))
@@ -92,7 +92,7 @@ def unroll_group(
             decision = _explore(decision, randomness.exploration, draws)
         show_step(spectator, group, memory, decision)
         memory = decision.memory
-        with timed(Phase.GAMES):
+        with timed(Phase.ENVIRONMENTS):
             group.step(decision.actions)
 
         rollout.actions[t, envs], rollout.rewards[t, envs] = decision.actions, now.rewards
@@ -129,7 +129,7 @@ def _explore(decision: Decision, exploration: Exploration, draws: np.ndarray) ->
 def show_step(
     spectator: Spectator | None, group: EnvGroup, memory: np.ndarray, decision: Decision
 ) -> int | None:
-    """Show the group's first game, between choosing and stepping. Returns a person's action."""
+    """Show the first environment and its chosen action. Returns a person's action, if any."""
     if not spectator or not spectator.wants_frame():
         return None
     now = group.buffers

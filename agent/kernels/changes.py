@@ -1,4 +1,4 @@
-"""Which pixels of each layer must be computed again, after the frame before."""
+"""Finding the pixels of each layer that must be computed again, because the frame has changed."""
 
 from agent.kernels.compiling import entry_point, inlined, kernel
 from agent.kernels.layout import Kind
@@ -19,9 +19,11 @@ def find_changes(
 ) -> int:
     """Set a flag in `changes` [frames, flags] for each pixel that depends on a changed input.
 
-    The first frame is compared with `before`. Layer 0 has a flag for each row. `bits` is room for
-    the same flags as bits, [layers, rows, words]; layer 0 has one there for each channel of a
-    pixel. Returns the number of floats in all flagged pixels.
+    The first frame is compared with `before`, and each later one with its predecessor. Layer 0, the
+    frame itself, has one flag for each row. Returns the number of floats in all flagged pixels.
+
+    `bits` [layers, rows, words] is working space, which holds the flags as bits. There, layer 0 has
+    one bit for each channel of each pixel.
     """
     floats = 0
     for n in order:
@@ -58,7 +60,7 @@ def _spread(layers: Array, number: int, flags: Array, bits: Array) -> int:
     layer, source, count = layers[number], layers[layers[number].source], 0
     unit = source.channels if source.kind == Kind.FRAME else 1
     for y in range(layer.rows):
-        band, own = bits[-1, 0], bits[number, y]  # the window's rows, laid on top of each other
+        band, own = bits[-1, 0], bits[number, y]  # `band` is the OR of the window's rows
         top, bottom = window(layer, y, layer.top, source.rows)
         for word in range(len(band)):
             band[word] = own[word] = 0

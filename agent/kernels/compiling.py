@@ -25,20 +25,20 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wra
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """One that only other kernels call."""
+    """Compile a function that only other kernels call."""
     return numba.njit(function, no_cpython_wrapper=True, **_OPTIONS)
 
 
 def inlined(function: Callable[..., Any]) -> Any:
-    """One that is compiled into its callers, so that it can use their constants."""
+    """Compile a function into each of its callers, so that it can use their constants."""
     return numba.njit(function, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
 
 
 def entry_point(function: Callable[..., Any]) -> Any:
-    """One that Python calls. It releases the GIL, and its machine code is kept on disk.
+    """Compile a function that Python calls. It releases the GIL, and is cached on disk.
 
-    Numba's cache notices a change only in the file of the function itself, and not in what that
-    calls. It names its files after the function, so the name carries the version of all of them.
+    Numba's cache misses changes to the other files that a function calls. But it names its entries
+    after the function, so we add a hash of the whole package to that name.
     """
     function.__qualname__ += f"_{_VERSION[:12]}"
     compiled = numba.njit(function, nogil=True, **_OPTIONS)
@@ -48,7 +48,7 @@ def entry_point(function: Callable[..., Any]) -> Any:
 
 
 class _Announcer(event.Listener):
-    """Numba starts to compile only what it has not found in its cache."""
+    """Tells the user when Numba compiles, which it does only if its cache lacks the kernels."""
 
     def on_start(self, started: Any) -> None:
         if started.data["dispatcher"].py_func.__module__.startswith(__package__):

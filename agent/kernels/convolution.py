@@ -1,4 +1,4 @@
-"""The one convolution, and its gradient, at a list of places."""
+"""A convolution of any shape, and its gradient, computed at a list of output pixels."""
 
 import numpy as np
 
@@ -43,7 +43,7 @@ def _convolve_filters(
     first_filter: int,
     width: tuple[int, ...],
 ) -> None:
-    """A register's worth of filters or two. Each weight that is loaded serves six places.
+    """Compute as many filters as fit in one or two registers. Each loaded weight serves six places.
 
     A sum is always added up in the same order, so its bits do not depend on the other places.
     """
@@ -93,8 +93,8 @@ def convolve_back(
 ) -> None:
     """From the gradient at `places`, add to those of the weights and of the source.
 
-    Most filters have a gradient of 0 at a place, since they lost in a pool or a ReLU was shut.
-    Only the others are visited.
+    Most filters have a gradient of 0 at a place, because a max-pool chose another place or a ReLU's
+    input was negative. Only the other filters are visited.
     """
     channels, passes_on = layer.channels, source.kind != Kind.FRAME
     bias = layer.turned + layer.chunks * channels * CHUNK

@@ -1,8 +1,11 @@
 """Where the kernels find everything: a table with a row for each layer, and flat arrays.
 
-One array, `values`, holds what every layer puts out for one frame. A layer's part is rows of
-pixels, inside a margin of zeros that pads the convolutions. A pixel is `depth` floats: its
-channels, filled up to whole registers. `gradients` has the same layout.
+One array, `values`, holds the output of every layer for one frame. A layer's part consists of rows
+of pixels, inside a margin of zeros that pads the convolutions. A pixel takes `depth` floats: its
+channels, rounded up to a whole number of registers. `gradients` has the same layout.
+
+The weights are packed twice: as `weights` for the forward pass, and as `turned`, with the filters
+and the inputs swapped, for the backward pass.
 """
 
 import enum
@@ -50,14 +53,14 @@ _PLACES = (
     "changes",  # where its flags begin, in a frame's row of changes
     "column",  # where it begins in a frame's row of outputs
     "patch",  # the inputs of one filter
-    "offsets",  # where those of a patch's inputs begin in `offsets`; those of its pieces follow
-    "chunks",
+    "offsets",  # where its part of `offsets` begins: one for each input of a patch, then each piece
+    "chunks",  # how many times CHUNK floats it takes to cover a patch
     "weights",  # where its kernel [patch, depth] begins in `weights`; its bias follows
     "turned",  # where its kernel [chunks, channels, CHUNK] begins in `turned`; its bias follows
 )
 ROW = np.dtype([(name, np.int64) for name in (*Layer._fields, *_PLACES)])
 # A pixel to compute: its row and column, and where it and its window begin in `values`. The
-# backward pass notes in `filters` which of them have a gradient there, as bits.
+# backward pass sets a bit in `filters` for each filter that has a gradient at this pixel.
 PLACE = np.dtype([(name, np.int64) for name in ("y", "x", "pixel", "corner", "filters")])
 
 
@@ -96,7 +99,7 @@ class Layout:
     def _place_weights(self, row: np.void, source: np.void) -> None:
         y, x, channel = np.indices((row["size"], row["size"], source["channels"])).reshape(3, -1)
         offsets = y * source["pitch"] + x * source["depth"] + channel
-        pieces, lanes = [0], []  # the fewest pieces that cover the patch, and each input's lane
+        pieces, lanes = [0], []  # the register loads that cover a patch, and each input's lane
         for offset in offsets.tolist():
             if offset >= pieces[-1] + LANES:
                 pieces.append(offset)

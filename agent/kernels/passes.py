@@ -2,11 +2,11 @@
 
 Frames go through one at a time, so the layers' values stay in the processor's cache. A frame hardly
 differs from the one before, so only the pixels that depend on a changed input are computed again.
-The others keep their values, which are right to the bit whatever the frame before was.
+The others keep their values, so the result is exactly that of computing every pixel.
 
-The backward pass goes through the frames in reverse, and a log of the overwritten values takes each
-pixel back. A pixel that several frames share gathers the gradients of all of them, and passes
-their sum on once: when the pass comes to the frame in which that pixel was computed.
+The backward pass goes through the frames in reverse. The forward pass has logged every value that
+it overwrote, so each frame's values can be restored. A pixel that several frames share collects the
+gradients of all of them. It passes their sum on once, at the frame in which it was computed.
 """
 
 import numpy as np
@@ -113,7 +113,7 @@ def backward(
 def _standardize(
     layer: Row, frame: Array, mean: Array, scale: Array, flags: Array, values: Array
 ) -> None:
-    """The rows that have a flag."""
+    """Standardise the frame's flagged rows, and write them into `values`."""
     width, limit = layer.columns * layer.channels, np.float32(STANDARD_CLIP)
     for y in range(layer.rows):
         start = pixel(layer, y, 0)

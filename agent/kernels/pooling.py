@@ -10,7 +10,7 @@ from agent.kernels.vectors import LANES, ONE, add, full, load, multiply_add, sto
 
 @kernel
 def pool(layer: Row, source: Row, other: Row, places: Array, values: Array) -> None:
-    """A sum and a layer with coordinates begin as a max-pool of size 1, which is a copy."""
+    """This also runs sums and coordinates: both first copy their source, as a pool of size 1."""
     floor = full(0.0 if layer.relu else -np.inf, ONE)
     for n in range(len(places)):
         y, x = places[n].y, places[n].x
@@ -56,7 +56,7 @@ def pool_back(
             for row in range(top, bottom):
                 for column in range(left, right):
                     at, own = pixel(source, row, column) + i, gradient
-                    if layer.kind == Kind.MAX_POOL:  # the first of the highest takes all
+                    if layer.kind == Kind.MAX_POOL:  # the first maximum gets all of the gradient
                         value = load(values, at, ONE)
                         own = where_less(value, highest, zero, gradient)
                         gradient = where_less(value, highest, gradient, zero)

@@ -10,7 +10,7 @@ from agent.kernels import passes
 from agent.kernels.changes import find_changes
 from agent.kernels.layout import PLACE, Layout
 
-_ALIGNMENT = 64  # in bytes. A register that straddles two lines of the cache loads at half speed
+_ALIGNMENT = 64  # in bytes. A load that crosses two cache lines takes twice as long
 _NO_GAME, _NO_LOG = -1, np.empty(0, np.float32)
 
 
@@ -47,7 +47,7 @@ class Stem:
         self._places = np.empty(layout.change_count + 1, PLACE)
 
     def forward(self, frames: np.ndarray, games: np.ndarray, keep: bool) -> tuple[np.ndarray, Tape]:
-        """[T B, floats]: the output layers, side by side. Without `keep`, the log is empty."""
+        """Returns the outputs [T x B, floats], and a tape. `keep` makes it fit for `backward`."""
         layout, batch = self._layout, self._batch(frames, games)
         changes = np.empty((games.size, layout.change_count), np.uint8)
         last = self._last_frame, _NO_GAME if keep else self._last_game
@@ -75,7 +75,7 @@ class Stem:
         places_and_weights = list(zip(layout.turned_places, self._weights, strict=True))
         for places, weight in places_and_weights:
             turned[places] = weight.reshape(places.shape)
-        self._values[:], self._last_game = tape.values, _NO_GAME  # the pass winds them back
+        self._values[:], self._last_game = tape.values, _NO_GAME  # the pass overwrites these
         arrays = *batch, *self._scaling, tape.changes, self._values, tape.log, turned, self._places
         gradients = upstream, _aligned(layout.value_count), gradient
         passes.backward(layout.table, layout.offsets, *arrays, *gradients)
@@ -90,7 +90,7 @@ class Stem:
             raise ValueError(f"a game's number must be from 0 to {count - 1}")
         # Along a sequence, each frame is most like the one before it.
         order = np.arange(games.size).reshape(games.shape).T.ravel()
-        # Numba would compile again for each other kind of array.
+        # Numba would compile the kernels again for a read-only or non-contiguous array.
         frames = np.require(frames, requirements=["C", "W"]).reshape(-1, len(self._last_frame))
         return frames, games.astype(np.int64).ravel(), order
 

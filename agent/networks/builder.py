@@ -21,7 +21,8 @@ from agent.networks.graph import (
 
 RELU_GAIN = math.sqrt(2)
 MAX_NODES = 10_000
-_RESERVED = ("features", "observations", "probabilities", "memory", "next_memory")  # by exports
+# Exported models use these names for their own inputs and outputs, so no head may have them.
+_RESERVED = ("features", "observations", "probabilities", "memory", "next_memory")
 
 
 class NeedsFrames(ValueError):
@@ -64,7 +65,7 @@ class Builder:
         self.nodes = [Node("observation", (), observation_shape, "", {})]
         self.observation = Features(self, 0, observation_shape)
         self.num_actions = num_actions
-        self.heads: dict[str, int] = {}  # the place of each
+        self.heads: dict[str, int] = {}  # each head's place in `nodes`
         self.value_gain, self.separate_value = 1.0, False
         self._weights: dict[str, WeightSpec] = {}
         self._recurrent_weights: dict[str, WeightSpec] = {}
@@ -89,7 +90,7 @@ class Builder:
         """A fully connected layer on all of `x`, with no activation."""
         name = name or self._name("fc")
         if f"{name}/kernel" in self._weights or not name.isidentifier():
-            raise ValueError(f"a layer's name must be a word that no other has, not {name!r}")
+            raise ValueError(f"a layer needs a name of one word that is not taken, not {name!r}")
         self._weights |= layer_specs(name, (math.prod(x.shape), _count(units)), gain)
         return self.node("dense", [x], (units,), name)
 
@@ -142,7 +143,7 @@ class Builder:
         return self.node("coordinates", [x], (*_slide(x, 1, 1, "valid"), x.shape[2] + 2))
 
     def lstm(self, x: Features, units: int, layer_norm: bool = False) -> Features:
-        """Its memory is carried from step to step, and cleared when an episode starts."""
+        """An LSTM, whose memory is carried between steps and cleared when an episode starts."""
         x, name = self.flatten(x), self._name("lstm").replace("lstm1", "lstm")
         self._recurrent_weights |= lstm_specs(name, x.shape[0], _count(units), layer_norm)
         return self.node("lstm", [x], (units,), name)
@@ -176,7 +177,7 @@ class Builder:
         self._weights[weight] = self._weights[weight]._replace(scale=tuple(values))
 
     def value_head(self, gain: float = 1.0, separate: bool = False) -> None:
-        """The gain of the value's first weights, and whether it gets its own copy of the torso."""
+        """Set the value head's initial gain, and whether it gets its own copy of the torso."""
         self.value_gain, self.separate_value = gain, separate
 
     def node(
@@ -188,7 +189,7 @@ class Builder:
         return Features(self, len(self.nodes) - 1, shape)
 
     def copy(self, x: Features, prefix: str) -> Features:
-        """The layers that lead to `x` once more, with weights of their own."""
+        """Duplicate the layers that lead to `x`. The copies have weights of their own."""
         places, names = {0: 0}, set()
         for place in sorted(self._sources([x.place]) - {0}):
             node, places[place] = self.nodes[place], len(self.nodes)
@@ -200,7 +201,7 @@ class Builder:
         return Features(self, places[x.place], x.shape)
 
     def check_all_used(self, features: Features | None, start: int = 1) -> None:
-        """A layer that feeds nothing is a slip, such as `nn.relu(x)` without `x =`."""
+        """A layer whose result is never used is a mistake, such as `nn.relu(x)` without `x =`."""
         used = self._sources([*self.heads.values(), features.place if features else 0])
         if unused := set(range(start, len(self.nodes))) - used:
             node = self.nodes[max(unused)]
@@ -214,7 +215,7 @@ class Builder:
         return Graph(self.nodes, self._weights | self._recurrent_weights, outputs)
 
     def _sources(self, places: Sequence[int]) -> set[int]:
-        """Those nodes, and all that they are computed from."""
+        """The nodes at `places`, and all the nodes that they are computed from."""
         found = set(places)
         for place in range(max(found), 0, -1):
             found.update(self.nodes[place].inputs if place in found else ())
@@ -238,7 +239,7 @@ def _common(shapes: Sequence[Shape], verb: str) -> Shape:
 
 
 def _slide(x: Features, size: int, stride: int, padding: str) -> list[int]:
-    """The rows and columns that a window leaves."""
+    """The rows and columns of the output, when a window slides over `x`."""
     size, stride = _count(size), _count(stride)
     if padding not in ("valid", "same"):
         raise ValueError(f'padding is "valid" or "same", not {padding!r}')

@@ -28,7 +28,7 @@ def forward(
 ) -> Pass:
     """`inputs` are [T B, ...]. Only an LSTM reads `memory` [B, M] and `first` [T, B].
 
-    `known` has the values of the nodes that are not to be computed, by their places.
+    `known` gives, by their places, the values of nodes that the kernels have already computed.
     """
     values, traces = [inputs], {}
     memories: list[Tensor] = []

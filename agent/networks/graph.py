@@ -22,13 +22,13 @@ class Node(NamedTuple):
     op: str
     inputs: Sequence[int]  # the places of earlier nodes; node 0 is the observation
     shape: Shape  # of its output, for one observation
-    name: str  # begins the names of its weights, if it has any
+    name: str  # the prefix of its weights' names, if it has weights
     options: Mapping[str, Any]
 
 
 class Graph(NamedTuple):
     nodes: Sequence[Node]
-    weights: dict[str, WeightSpec]  # in the order in which they are drawn
+    weights: dict[str, WeightSpec]  # in the order in which their random values are drawn
     outputs: dict[str, int]  # the places of its heads, such as "logits", and of "features"
 
     @classmethod
@@ -42,7 +42,7 @@ class Graph(NamedTuple):
 
     @property
     def further_heads(self) -> list[str]:
-        """Those beside the policy and its critic."""
+        """The names of the heads other than the policy and its critic."""
         return [n for n in self.outputs if n not in ("logits", "value", "value_logits", "features")]
 
     @property
@@ -65,7 +65,7 @@ class Graph(NamedTuple):
 
     @property
     def activation_count(self) -> int:
-        """The numbers that its layers put out for one observation."""
+        """How many numbers the layers compute for one observation."""
         return sum(math.prod(node.shape) for node in self.find("conv", "dense", "tensorflow"))
 
     @property
@@ -116,7 +116,7 @@ def lstm_specs(name: str, inputs: int, units: int, norm: bool = False) -> dict[s
 
 
 def same_padding(side: int, size: int, stride: int) -> tuple[int, int]:
-    """The zeros before and after, with which a window leaves ceil(side / stride) positions."""
+    """How many zeros go before and after a side, for an output of ceil(side / stride)."""
     total = max((math.ceil(side / stride) - 1) * stride + size - side, 0)
     return total // 2, total - total // 2
 

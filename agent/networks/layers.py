@@ -11,7 +11,7 @@ from agent.networks.graph import NORM_EPSILON, WeightSpec, same_padding
 
 
 def ortho_init(shape: tuple[int, ...], gain: float, generator: np.random.Generator) -> np.ndarray:
-    """A kernel whose [inputs, outputs] matrix is `gain` times orthonormal on its short side."""
+    """Random weights: as a matrix [inputs, outputs], they are orthogonal times `gain`."""
     inputs, outputs = math.prod(shape[:-1]), shape[-1]
     tall = generator.standard_normal((max(inputs, outputs), min(inputs, outputs)))
     q, r = np.linalg.qr(tall)
@@ -38,7 +38,8 @@ def conv(
     """A convolution of [B, H, W, C] by a kernel [height, width, C, filters]."""
     strides = (stride, stride) if isinstance(stride, int) else stride
     preactivations = tf.nn.bias_add(tf.nn.conv2d(inputs, kernel, strides, padding.upper()), bias)
-    if padding == "same":  # K-FAC's patches include the zeros; no other graph computes this
+    # K-FAC needs the padded inputs. TensorFlow drops this step from graphs that do not use it.
+    if padding == "same":
         margins = map(same_padding, inputs.shape[1:3], kernel.shape[:2], strides)
         inputs = tf.pad(inputs, [(0, 0), *margins, (0, 0)])
     return preactivations, LayerTrace(inputs, preactivations, strides)
@@ -57,7 +58,7 @@ def dense(inputs: Tensor, weights: Weights, layer: str) -> Tensor:
 
 
 def layer_norm(values: Tensor) -> Tensor:
-    """To mean 0 and variance 1 along the last axis (Ba et al. 2016)."""
+    """Normalise to mean 0 and variance 1 along the last axis (Ba et al. 2016)."""
     centred = values - tf.reduce_mean(values, axis=-1, keepdims=True)
     variance = tf.reduce_mean(tf.square(centred), axis=-1, keepdims=True)
     return centred * tf.math.rsqrt(variance + NORM_EPSILON)

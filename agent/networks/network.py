@@ -1,4 +1,4 @@
-"""A graph with its weights and its scaling of observations, unrolled over time."""
+"""A network: a graph, its weights, and how it scales observations. It runs on sequences."""
 
 import copy
 import zlib
@@ -20,7 +20,7 @@ from agent.ops.critics import CategoricalCritic, Critic, ScalarCritic
 from agent.seeds import Stream, generator
 from envs.protocol import Spaces
 
-_BARRED = -1e4  # added to the logit of an action that a game lacks
+_BARRED = -1e4  # with several games, added to the logit of an action that this game lacks
 
 
 class Output(NamedTuple):
@@ -62,7 +62,7 @@ class Output(NamedTuple):
 
 class Network:
     noise_size = 0  # the width of the noise that it can be given to explore with
-    # From an observation and the memory after it, what the network is after, as a grey frame.
+    # FeUdal's network can draw its goal as a grey frame, from an observation and the memory.
     draw_goal: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
 
     def __init__(
@@ -74,12 +74,12 @@ class Network:
         keep_background: bool = False,
         kernels: bool = False,
     ) -> None:
-        """With `kernels`, a CPU runs the leading convolutions in those of agent/kernels."""
+        """With `kernels`, and without a GPU, agent/kernels runs the leading convolutions."""
         self._kernels = kernels and spaces.pixels and not tf.config.get_visible_devices("GPU")
         self.spaces, self._seed = spaces, seed
         self.standardizer = Standardizer(spaces, keep_background) if standardize else None
-        self.pool, self.shard_count = ThreadPool(), 1  # a batch goes through it in shards
-        self.family: dict[str, Network] = {}  # all of a learner's; the one that acts is ""
+        self.pool, self.shard_count = ThreadPool(), 1  # for splitting a batch among threads
+        self.family: dict[str, Network] = {}  # all of a learner's networks; "" is the one that acts
         self._build("", graph, generator(seed, Stream.WEIGHTS))
 
     def _build(self, name: str, graph: Graph, random: np.random.Generator) -> None:
@@ -94,7 +94,7 @@ class Network:
             self._plain_scaling = tf.zeros(shape), tf.fill(shape, 1 / 255)
         self.weights = variables_of(initial_weights(graph.weights, random))
         self.family[name] = self
-        if graph.find("tensorflow"):  # a user's own code, whose mistakes should show at once
+        if graph.find("tensorflow"):  # run a user's own code once now, to find mistakes early
             blank = tf.zeros([1, 2, *self.spaces.observation_shape], self.spaces.observation_dtype)
             memory, first = tf.zeros([2, self.memory_size]), tf.zeros([1, 2], tf.bool)
             inputs = self._scale(blank, [0, 0] if self.spaces.own_actions else None)
@@ -103,7 +103,7 @@ class Network:
     def add_to_family(self, name: str, graph: Graph) -> "Network":
         """Another network, which shares this one's observation statistics and threads."""
         if name in self.family or not name.isidentifier():
-            raise ValueError(f"a network's name must be a word that no other has, not {name!r}")
+            raise ValueError(f"a network needs a name of one word that is not taken, not {name!r}")
         other = copy.copy(self)
         other._build(name, graph, generator(self._seed, Stream.WEIGHTS, zlib.crc32(name.encode())))
         return other
@@ -131,10 +131,10 @@ class Network:
         traces: bool = False,
         stem_outputs: Tensor = None,
     ) -> Output:
-        """Unroll over observations [T, B, ...], on the network's own weights or supplied ones.
+        """Run on observations [T, B, ...], with the network's own weights or the given ones.
 
-        With `traces`, TensorFlow runs every layer, so that the output has the traces of all.
-        `stem_outputs` are those of the kernels, if they have run already.
+        With `traces`, TensorFlow runs every layer and records its input and output, for K-FAC.
+        `stem_outputs` are the results of the leading layers, if the kernels have already run them.
         """
         if tuple(observations.shape[2:]) != (shape := self.spaces.observation_shape):
             raise ValueError(
@@ -186,7 +186,7 @@ class Network:
         return self._plain_scaling
 
     def _scale(self, observations: Tensor, game_ids: Tensor = None) -> Tensor:
-        """[T, B, ...] as the torso's input, [T B, ...]."""
+        """Turn observations [T, B, ...] into the torso's input: floats of [T x B, ...]."""
         observations = tf.reshape(observations, [-1, *self.spaces.observation_shape])
         if self.standardizer:
             return self.standardizer(observations, game_ids)

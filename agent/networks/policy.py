@@ -29,10 +29,10 @@ class NetworkPolicy:
         usual_sizes: Collection[int] = (),
         reward_scale: RewardScale | None = None,
     ) -> None:
-        """`usual_sizes` are those of the batches that it will mostly act on."""
-        self.reward_scale = reward_scale  # the unit of its values, so it is saved with the weights
+        """`usual_sizes` are the batch sizes for which acting is worth compiling with XLA."""
+        self.reward_scale = reward_scale  # saved with the weights, whose values depend on it
         self.network, self._greedy_epsilon, self.shows_heads = network, greedy_epsilon, False
-        # Every argument costs time, so a call has only those that its network reads.
+        # Every argument makes a call slower, so we pass only those that this network reads.
         self._signature = [network.observation_spec(None)]
         if network.memory_size:
             self._signature += [floats(None, network.memory_size), tf.TensorSpec([None], tf.bool)]
@@ -43,7 +43,7 @@ class NetworkPolicy:
         if network.stem:
             self._signature.append(floats(None, network.stem.width))
         self._doubles = network.convolves_in_tensorflow
-        # XLA makes one call of the many small layers after the kernels, but compiles for each size.
+        # XLA merges the small layers after the kernels into one call, but compiles for each size.
         self._fused_sizes = {1, *usual_sizes} if network.stem and not self._doubles else set()
         self._stem: Stem | None = None  # only a snapshot has one
         self._action_values = False
@@ -58,7 +58,7 @@ class NetworkPolicy:
         return snapshot
 
     def with_own_weights(self) -> "NetworkPolicy":
-        """A copy that can act while this one's weights change. It shares the statistics."""
+        """A copy that can act while these weights change. It shares the observation statistics."""
         other = copy.copy(self)
         other.network, other._compiled = copy.copy(self.network), {}
         other.network.weights = variables_of(self.network.weights)
@@ -66,7 +66,7 @@ class NetworkPolicy:
 
     def _run(self, inputs: list[np.ndarray]) -> list[Tensor]:
         fuse = len(inputs[0]) in self._fused_sizes
-        # oneDNN convolves a batch of one 100 times slower than of two.
+        # TensorFlow's convolutions are 100 times slower on one observation than on two copies.
         double = self._doubles and len(inputs[0]) == 1
         if (variant := (fuse, double, self._action_values)) not in self._compiled:
             with self._compiling:
@@ -76,7 +76,7 @@ class NetworkPolicy:
         return self._compiled[variant](inputs)
 
     def _step(self, inputs: list[Tensor]) -> list[Tensor]:
-        """Acting is an unroll of length one."""
+        """To act, run the network on sequences of one step."""
         observations, *others = inputs
         stem_outputs = others.pop() if self.network.stem else None
         game_ids = others.pop()[None] if self.network.spaces.own_actions else None

@@ -1,7 +1,7 @@
 """LSTM cores: plain, layer-normalised (Ba et al. 2016) and dilated (Vezhnevets et al. 2017).
 
-Each unrolls over `inputs` [T, B, F], clears its memory wherever `first` [T, B], and returns the
-outputs [T, B, units] and the memory afterwards. `name` begins the names of its weights.
+Each runs over `inputs` [T, B, F], and clears its memory wherever `first` [T, B] is true. It returns
+the outputs [T, B, units] and the memory afterwards. `name` is the prefix of its weights' names.
 """
 
 from agent.backend.compilation import scan
@@ -28,7 +28,7 @@ def dilated_lstm(
 ) -> tuple[Tensor, Tensor]:
     """`memory` is a queue [B, r, 2 units] of LSTM states, and each step updates only the oldest.
 
-    The output is the mean of the last r.
+    The output is the mean of the outputs of all r states.
     """
 
     def step(queue: Tensor, now: tuple[Tensor, Tensor]) -> Tensor:
@@ -41,7 +41,7 @@ def dilated_lstm(
 
 
 def _drives(inputs: Tensor, first: Tensor, weights: Weights, name: str) -> tuple[Tensor, Tensor]:
-    """The inputs' part of the gates, for all steps at once; and 0 where the memory is cleared."""
+    """What the inputs add to the gates, and a mask that is 0 where the memory is to be cleared."""
     drives = _normalize(inputs @ weights[f"{name}/input_kernel"], weights, f"{name}/input")
     return drives + weights[f"{name}/bias"], 1 - tf.cast(first, inputs.dtype)[..., None]
 

@@ -24,12 +24,12 @@ class Standardizer:
         return tf.clip_by_value(scaled, -STANDARD_CLIP, STANDARD_CLIP)
 
     def undo(self, frame: Tensor) -> Tensor:
-        """The pixels of one standardised grey frame [H, W, 1]."""
+        """Turn one standardised grey frame [H, W, 1] back into pixel values."""
         newest = self._spaces.depth - 1
         return frame / self.scale[..., newest, None] + self.mean[..., newest, None]
 
     def measure(self, observations: np.ndarray) -> Moments:
-        """The moments of [T, N, ...], in which any several games take turns along N."""
+        """The mean and variance of observations [T, N, ...]. Several games alternate along N."""
         newest = self._spaces.newest_frames(observations)
         return Moments.of(newest.reshape(-1, *self.moments.mean.shape))
 

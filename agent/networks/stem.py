@@ -1,4 +1,4 @@
-"""Running a graph's leading layers in the kernels, in place of TensorFlow."""
+"""Running a graph's leading layers, its *stem*, in our kernels in place of TensorFlow."""
 
 import functools
 import math
@@ -16,7 +16,10 @@ from agent.networks.graph import Graph, Node, same_padding, stem_places
 
 
 def stem_layers(graph: Graph) -> tuple[list[Layer], dict[int, int]]:
-    """The layers, and for each node that the rest of the graph reads, the number of its layer."""
+    """Translate the stem into the kernels' layers.
+
+    Also returns, for each node that the rest of the graph reads, the number of its layer.
+    """
     places = stem_places(graph)
     readers = Counter(place for node in graph.nodes for place in node.inputs)
     readers.update(graph.outputs.values())
@@ -54,7 +57,7 @@ def _layer(node: Node, before: Layer, source: int, other: int) -> Layer:
 
 
 class KernelStem:
-    """Its outputs are [T B, floats]: those of its nodes that the rest of the graph reads."""
+    """The stem of a graph. Its output [T x B, floats] holds all that the later layers read."""
 
     def __init__(self, graph: Graph) -> None:
         layers, outputs = stem_layers(graph)
@@ -65,7 +68,7 @@ class KernelStem:
         self._names = [f"{name}/{part}" for name in layer_names for part in ("kernel", "bias")]
 
     def by_node(self, outputs: Tensor) -> dict[int, Tensor]:
-        """The value of each of its nodes, or None where the rest of the graph does not read it."""
+        """Split the output by node. A node that no later layer reads gets None."""
         shapes = {place: self._graph.nodes[place].shape for place in self._graph.outputs.values()}
         sizes = [math.prod(shape) for shape in shapes.values()]
         parts = tf.split(tf.reshape(outputs, [-1, self.width]), sizes, axis=1)
@@ -75,7 +78,7 @@ class KernelStem:
         }
 
     def snapshot(self, scaling: Sequence[Tensor], weights: Weights) -> Stem:
-        """To run outside TensorFlow, on a copy of the weights as they are now."""
+        """A stem that runs outside TensorFlow, on a copy of the current weights."""
         return self._stem([e.numpy() for e in (*scaling, *(weights[n] for n in self._names))])
 
     def _stem(self, arrays: Sequence[np.ndarray]) -> Stem:
@@ -90,13 +93,14 @@ class KernelStem:
         scaled: Tensor,
         weights: Weights,
     ) -> Tensor:
-        """As an operation of TensorFlow's, with a gradient by the weights.
+        """Run the kernels as one TensorFlow operation, with a gradient for the weights.
 
         `scaling` is the mean and the scale. `scaled` are the frames as TensorFlow standardises
         them, which only a second derivative needs.
         """
         inputs = [frames, games, *map(tf.convert_to_tensor, scaling)]
-        # A graph is traced whole before it runs, so by then we know whether it takes a gradient.
+        # Only a gradient needs the forward pass to keep a tape. TensorFlow traces the whole graph
+        # before it runs any of it, so `backward_pass` sets this flag in time.
         differentiated = tf.executing_eagerly()
 
         def run_forward(
@@ -138,7 +142,7 @@ class KernelStem:
     def _second_derivative(
         self, scaled: Tensor, upstream: Tensor, weights: Sequence[Tensor], *by_gradient: Tensor
     ) -> list[Tensor]:
-        """The kernels have none, so TensorFlow runs the same layers for it."""
+        """The kernels have no second derivative, so TensorFlow runs the same layers for it."""
         others = dict.fromkeys(set(range(len(self._graph.nodes))) - set(self._places))
         with tf.GradientTape() as outer:
             outer.watch([upstream, *weights])

@@ -20,7 +20,7 @@ def cnn(nn: Builder, x: Features) -> Features:
 
 
 def conv_only(nn: Builder, x: Features) -> Features:
-    """That of baselines' deepq: `cnn`'s convolutions, but padded, and no dense layer."""
+    """As in baselines' deepq: `cnn`'s convolutions, but padded, and no dense layer."""
     for filters, size, stride in ((32, 8, 4), (64, 4, 2), (64, 3, 1)):
         x = nn.relu(nn.conv(x, filters, size, stride, padding="same"))
     return x
@@ -58,13 +58,13 @@ def cnn_fast(nn: Builder, x: Features) -> Features:
 
 
 def cnn_global(nn: Builder, x: Features) -> Features:
-    """For frames of 42x42. Pooled down to one position, it learns where things are to each other.
+    """For frames of 42x42. Strong pooling makes it learn where objects are relative to each other.
 
-    A ReLU after a max-pool gives the same as one before it, on fewer values. The last layer is
-    gated, as in Hadamax (Kooi et al. 2025).
+    The ReLUs come after the max-pools, which gives the same result with less work. The last layer
+    is the product of two dense layers, as in Hadamax (Kooi et al. 2025).
     """
     nn.value_head(gain=0.01)
-    x = nn.relu(nn.pool(nn.conv(x, 22, 4, stride=2), 2))  # 24 with the coordinates: 3 AVX vectors
+    x = nn.relu(nn.pool(nn.conv(x, 22, 4, stride=2), 2))  # 24 channels with the coordinates
     x = nn.relu(nn.pool(nn.conv(nn.coordinates(x), 32, 3, padding="same"), 2))
     x = nn.relu(nn.pool(nn.conv(x, 64, 3, padding="same"), min(3, *x.shape[:2]), stride=1))
     x = nn.relu(nn.norm(nn.dense(x, 128), learned=False))
@@ -73,7 +73,7 @@ def cnn_global(nn: Builder, x: Features) -> Features:
 
 
 def impala_cnn(nn: Builder, x: Features) -> Features:
-    """Espeholt et al. 2018, figure 3, right. A gain of 1 keeps the sums of the blocks in scale."""
+    """Espeholt et al. 2018, figure 3, right. A gain of 1 keeps the residual sums small."""
     for filters in (16, 32, 32):
         x = nn.pool(nn.conv(x, filters, 3, padding="same", gain=1), 3, stride=2, padding="same")
         for _ in range(2):

@@ -9,7 +9,9 @@ import numpy as np
 from agent.backend.lazy import tf
 from agent.interfaces import Tensor
 
-_SPREAD = 0.25  # twice over, it is about as wide as HL-Gauss's deviation of 0.75 bins
+# The share that a bin passes to its neighbours. Applied twice, it makes a target about as wide as
+# the Gaussian of Farebrother et al. 2024, whose standard deviation is 0.75 bins.
+_SPREAD = 0.25
 
 
 class ScalarCritic(NamedTuple):
@@ -28,10 +30,10 @@ class CategoricalCritic(NamedTuple):
 
     mean: Tensor  # [T, B]
     logits: Tensor  # [T, B, bins]
-    bins: Sequence[float]  # their values, rising
+    bins: Sequence[float]  # the return that each bin stands for, from low to high
 
     def loss(self, returns: Tensor) -> Tensor:
-        """[T, B]"""
+        """The cross-entropy, [T, B]."""
         targets = smoothed_two_hot(returns, np.array(self.bins))
         return -tf.reduce_sum(targets * tf.nn.log_softmax(self.logits), axis=-1)
 
@@ -54,11 +56,12 @@ def value_bins(count: int, limit: float) -> Sequence[float]:
 
 
 def smoothed_two_hot(returns: Tensor, bins: np.ndarray) -> Tensor:
-    """[..., bins]: for each return, a few bins' worth of probability whose mean is that return.
+    """For each return, a narrow distribution over the bins whose mean is exactly that return.
 
-    A Gaussian over uneven bins would lean outwards, and bootstrapping would add up the error. So a
-    return is shared between its two bins, and each bin then passes some on to its neighbours, more
-    to the nearer. Returns beyond the last bin count as that bin.
+    The bins get wider away from 0, so a Gaussian over them would have too large a mean, and
+    bootstrapping would add up that error. Instead, a return is split between its two nearest bins.
+    Each bin then passes some probability to both neighbours, in shares that keep the mean.
+    A return beyond the last bin counts as that bin.
     """
     gaps, inner = np.diff(bins), np.arange(1, len(bins) - 1)
     upward = gaps[:-1] / (gaps[:-1] + gaps[1:])
@@ -66,18 +69,20 @@ def smoothed_two_hot(returns: Tensor, bins: np.ndarray) -> Tensor:
     spread[inner, inner] -= _SPREAD
     spread[inner, inner + 1], spread[inner, inner - 1] = _SPREAD * upward, _SPREAD * (1 - upward)
     around = spread @ spread  # row i is the target of the return bins[i]
-    crossed = tf.clip_by_value((returns[..., None] - bins[:-1]) / gaps, 0, 1)  # of each gap
+    crossed = tf.clip_by_value(
+        (returns[..., None] - bins[:-1]) / gaps, 0, 1
+    )  # the share of each gap below
     return around[0] + tf.tensordot(crossed, tf.cast(np.diff(around, axis=0), crossed.dtype), 1)
 
 
 def sampled_categorical_loss(logits: Tensor, seed: Tensor) -> Tensor:
-    """Summed over the batch: -log p(a), for a drawn from p = softmax(logits) itself."""
+    """For K-FAC: the sum of -log p(a), where each a is drawn from p = softmax(logits) itself."""
     logits = tf.reshape(logits, [-1, logits.shape[-1]])
     drawn = tf.random.stateless_categorical(logits, 1, seed)[:, 0]
     return tf.reduce_sum(tf.nn.sparse_softmax_cross_entropy_with_logits(drawn, logits))
 
 
 def sampled_gaussian_loss(means: Tensor, seed: Tensor) -> Tensor:
-    """Summed over the batch: the squared error from a noisy copy. Its curvature is 4."""
+    """For K-FAC: the sum of squared errors, where the targets are the means plus Gaussian noise."""
     drawn = tf.stop_gradient(means + tf.random.stateless_normal(tf.shape(means), seed))
     return tf.reduce_sum(tf.square(means - drawn))

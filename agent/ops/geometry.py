@@ -1,4 +1,4 @@
-"""Lengths, angles and likeness along the last axis, with finite gradients at zero."""
+"""Lengths, angles and correlations along the last axis, with finite gradients at zero."""
 
 from agent.backend.lazy import tf
 from agent.interfaces import Tensor
@@ -11,7 +11,7 @@ def length(vectors: Tensor) -> Tensor:
 
 
 def unit(vectors: Tensor) -> Tensor:
-    """Zero stays zero."""
+    """Scale vectors to length 1. A zero vector stays zero."""
     return vectors / length(vectors)[..., None]
 
 

@@ -5,6 +5,7 @@ from agent.interfaces import Tensor
 
 
 def pick(by_action: Tensor, actions: Tensor) -> Tensor:
+    """From a value for every action [..., A], that of the action taken."""
     chosen = tf.one_hot(actions, by_action.shape[-1], dtype=by_action.dtype)
     return tf.reduce_sum(chosen * by_action, axis=-1)
 

@@ -1,4 +1,4 @@
-"""Bringing rewards to the size that a critic can learn."""
+"""Scaling rewards to a size that a critic can learn."""
 
 import math
 
@@ -10,18 +10,18 @@ from agent.interfaces import State
 class RewardScale:
     """Divides each game's rewards by one number, which is measured during training.
 
-    With `root`, a reward r becomes sign(r) sqrt(|r| / m), where m is the mean size of the rewards
-    that were not 0. Whenever a discounted sum of the rewards would pass `limit`, the divisor grows
-    until it does not, so that a critic whose bins end at `limit` covers the returns.
+    With `root`, a reward r becomes sign(r) sqrt(|r| / m), where m is the mean absolute value of the
+    nonzero rewards. A categorical critic cannot predict more than its last bin, `limit`. So if a
+    discounted sum of rewards would exceed `limit`, the divisor grows until it fits.
     """
 
     def __init__(self, games: int, root: bool, limit: float = math.inf) -> None:
         self._root, self._limit = root, limit
-        self._total, self._count = np.zeros(games), np.zeros(games)  # of the sizes that were not 0
+        self._total, self._count = np.zeros(games), np.zeros(games)  # of the nonzero rewards
         self._peak = np.zeros(games)  # the largest discounted sum so far, before dividing
 
     def __call__(self, rewards: np.ndarray) -> np.ndarray:
-        """`rewards` are [..., N]. Several games take turns along N."""
+        """`rewards` are [..., N]. Several games alternate along N."""
         divisors = np.resize(self.divisors, rewards.shape[-1])
         return (self._compressed(rewards) / divisors).astype(np.float32)
 

@@ -4,11 +4,11 @@ import numpy as np
 
 from agent.errors import NotFinite
 
-_NEVER = 1e-30  # a probability of 0 with a finite logarithm
+_NEVER = 1e-30  # stands for a probability of 0, whose logarithm would be infinite
 
 
 def log_policy_of(logits: np.ndarray, greedy_epsilon: float | None) -> np.ndarray:
-    """The softmax; or, given an epsilon, the best action but for that chance of a random one."""
+    """Log-probabilities: of a softmax policy, or given an epsilon, of an epsilon-greedy one."""
     log_policy = log_softmax(logits)
     if greedy_epsilon is None:
         return log_policy
@@ -34,7 +34,7 @@ def log_softmax(logits: np.ndarray) -> np.ndarray:
 
 
 def choose_actions(log_policy: np.ndarray, draws: np.ndarray | None) -> np.ndarray:
-    """Invert each row's distribution at its uniform draw in [0, 1); with no draws, its mode."""
+    """Sample each action with its uniform draw in [0, 1). Without draws, take the likeliest."""
     if draws is None:
         return log_policy.argmax(axis=-1)
     cumulative = np.exp(log_policy).cumsum(axis=-1, dtype=np.float64)

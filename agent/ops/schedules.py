@@ -16,5 +16,5 @@ class InverseLinearTimeDecay:
 
 
 def schedule(name: str, initial: float) -> Callable[[float], float]:
-    """A function of the share of the budget that is spent."""
+    """The value as a function of progress, which goes from 0 to 1 over a run."""
     return InverseLinearTimeDecay(initial) if name == "linear" else lambda _: initial

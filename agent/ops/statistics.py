@@ -1,4 +1,4 @@
-"""Means and variances, running and otherwise."""
+"""Means and variances, and standardising by them."""
 
 import math
 from dataclasses import dataclass
@@ -8,20 +8,20 @@ import numpy as np
 from envs.protocol import Spaces
 
 STANDARD_CLIP = 10.0
-_DEVIATION_FLOOR = 0.02  # of the pixel range; keeps a constant feature finite
-_CHROMA_RANGE = 0.5  # of the grey's
-_BACKGROUND = 0.7  # its deviation, once standardised
+_DEVIATION_FLOOR = 0.02  # as a share of the pixel range; avoids dividing by 0 where nothing moves
+_CHROMA_RANGE = 0.5  # the colour channels vary about half as much as the grey one
+_BACKGROUND = 0.7  # the standard deviation that the static background is scaled to
 
 
 def standardize(values: np.ndarray, centre: bool = True) -> np.ndarray:
-    """Without `centre`, to a root mean square of 1."""
+    """Scale to mean 0 and standard deviation 1; without `centre`, to a root mean square of 1."""
     if not centre:
         return values / (np.sqrt(np.square(values).mean()) + 1e-8)
     return (values - values.mean()) / (values.std() + 1e-8)
 
 
 def error_scale(errors: np.ndarray) -> float:
-    """Their root mean square. A floor keeps a rollout without rewards from blowing them up."""
+    """The errors' root mean square, with a floor so that it is safe to divide by."""
     return math.sqrt(np.mean(np.square(errors, dtype=float)) + 0.03**2)
 
 
@@ -35,7 +35,7 @@ def explained_variance(predictions: np.ndarray, targets: np.ndarray) -> float:
 
 @dataclass(frozen=True)
 class Moments:
-    """The count, mean and variance of some samples. Immutable, so holding one freezes it."""
+    """The count, mean and variance of some samples. Merging makes a new object."""
 
     count: int | np.ndarray  # with several games, each may have its own
     mean: np.ndarray
@@ -67,7 +67,7 @@ class Moments:
 
 
 def standard_scale(variance: np.ndarray, pixels: bool) -> np.ndarray:
-    """What standardises an observation once its mean is taken off."""
+    """The factor that standardises an observation, after its mean has been subtracted."""
     return 1 / np.sqrt(variance + (_DEVIATION_FLOOR * (255 if pixels else 1)) ** 2)
 
 
@@ -82,7 +82,9 @@ def standardization(
     mean, variance = mean[..., channels], variance[..., channels]
     ranges = np.array([1.0] * spaces.depth + [_CHROMA_RANGE] * 2 * spaces.color)
     scale = standard_scale(variance / ranges**2, True) / ranges
-    if keep_background:  # pixel by pixel, whatever never moves would be erased
+    # Subtracting each pixel's own mean erases whatever never moves, such as walls. To keep those
+    # visible, the oldest frame of the stack gets one mean and one scale for all of its pixels.
+    if keep_background:
         spread = mean[..., 0].var(axis=(-2, -1), keepdims=True)
         scale[..., 0] = _BACKGROUND * standard_scale(spread, True)
         mean[..., 0] = mean[..., 0].mean(axis=(-2, -1), keepdims=True)

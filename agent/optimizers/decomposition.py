@@ -1,11 +1,11 @@
-"""The eigendecomposition of a Kronecker factor, without ever raising."""
+"""The eigendecomposition of a K-FAC or SOAP factor. It retries on failure, and never raises."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-# Precision, and what is added to the diagonal as a share of its mean. The addition stays in the
-# eigenvalues, as extra damping, until the next decomposition.
+# Each attempt has a precision, and a share of the mean diagonal that it adds to the diagonal.
+# That addition acts as extra damping until the next decomposition.
 _ATTEMPTS = ((np.float32, 0.0), (np.float64, 0.0), (np.float64, 0.01))
 
 
@@ -15,12 +15,12 @@ class Eigen(NamedTuple):
 
 
 def refresh_due(updates: int, interval: int) -> bool:
-    """The first factors rest on few samples and age fast: updates 1, 2, 4, 8, ... are due too."""
+    """Every `interval` updates, and also after 1, 2, 4, 8, ..., while factors change quickly."""
     return updates % interval == 0 or (updates < interval and updates.bit_count() == 1)
 
 
 def decompose(factor: np.ndarray) -> tuple[Eigen | None, int]:
-    """The decomposition, or None if every attempt failed; and the number that failed."""
+    """Returns the decomposition, or None if every attempt failed; and how many attempts failed."""
     import scipy.linalg  # slow to load, and not needed to read a learner's settings
 
     for failures, (dtype, shift) in enumerate(_ATTEMPTS):

@@ -16,7 +16,7 @@ from agent.optimizers.links import Change, Clip, Link, add_up, global_norm
 
 
 class Rule(Protocol):
-    """Any `Link` is one, and so is a `Chain` of them."""
+    """An update rule, such as a `Link` or a `Chain` of links."""
 
     def initial_slots(self, weights: Weights) -> Weights: ...
 

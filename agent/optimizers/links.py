@@ -17,9 +17,9 @@ Change = tuple[Weights, Weights]  # a direction, or the weights; and the slots t
 
 
 class Link:
-    """Its slots are what it carries from step to step, such as running averages."""
+    """One stage of an optimiser. Its *slots* hold its state, such as running averages."""
 
-    elementwise: ClassVar[bool] = True  # it has no large products, so XLA speeds it up
+    elementwise: ClassVar[bool] = True  # XLA speeds up a link without large matrix products
 
     def initial_slots(self, weights: Weights) -> Weights:
         return {}
@@ -30,7 +30,7 @@ class Link:
         raise NotImplementedError
 
     def refresh(self, slots: Weights) -> None:
-        """After each step, any work on the slots' variables that cannot be compiled."""
+        """Called after each step, for any work on the slots that TensorFlow cannot compile."""
 
     def step(
         self, weights: Weights, gradients: Weights, slots: Weights, learning_rate: Tensor
@@ -72,7 +72,7 @@ class Chain(Link):
 
 @dataclass(frozen=True)
 class Clip(Link):
-    """Limits the global norm: of each of `modules`, named MODULE/..., and of the rest together."""
+    """Limits the gradient's norm. Weights named MODULE/... are clipped apart, for each module."""
 
     limit: float
     modules: Sequence[str] = ()
@@ -91,9 +91,9 @@ class Clip(Link):
 
 @dataclass(frozen=True)
 class RMSProp(Link):
-    """TensorFlow 1's form, which the published A2C scores rest on.
+    """RMSProp as TensorFlow 1 had it, since the published scores of A2C depend on the details.
 
-    Epsilon is inside the root, and the mean square starts at 1, which acts as a warm-up.
+    Epsilon is inside the square root, and the mean square starts at 1, which acts as a warm-up.
     """
 
     decay: float = 0.99
@@ -115,7 +115,7 @@ class RMSProp(Link):
 
 @dataclass(frozen=True)
 class Adam(Link):
-    """Kingma and Ba 2015, algorithm 1. On NumPy's arrays it needs no TensorFlow."""
+    """Kingma and Ba 2015, algorithm 1. It also works on NumPy arrays, without TensorFlow."""
 
     epsilon: float = 1e-8
     beta1: float = 0.9
@@ -128,7 +128,7 @@ class Adam(Link):
             for moment in ("mean", "square")
             for name, weight in weights.items()
         }
-        return moments | {"count": arrays.zeros((), arrays.float64)}  # float32 sticks at 2^24
+        return moments | {"count": arrays.zeros((), arrays.float64)}  # float32 stops at 2^24
 
     def transform(
         self, direction: Weights, weights: Weights, slots: Weights, learning_rate: Tensor
@@ -160,7 +160,7 @@ class LayerRate(Link):
 
 @dataclass(frozen=True)
 class WeightDecay(Link):
-    """After Adam it is AdamW's (Loshchilov and Hutter 2019). Biases and gains do not decay."""
+    """Placed after Adam, this makes AdamW (Loshchilov and Hutter 2019). Only matrices decay."""
 
     rate: float
 
@@ -172,7 +172,7 @@ class WeightDecay(Link):
 
 @dataclass(frozen=True)
 class Average(Link):
-    """The last of a chain: a moving average of the weights after each step (Polyak 1992)."""
+    """Keeps a moving average of the weights (Polyak 1992). It must be the last link of a chain."""
 
     decay: float = 0.99
 
@@ -183,7 +183,8 @@ class Average(Link):
     def transform(
         self, direction: Weights, weights: Weights, slots: Weights, learning_rate: Tensor
     ) -> Change:
-        # A plain mean at first, so that it never holds weights from before `--load_path`.
+        # Start as a plain mean of the steps so far. That drops the slot's initial value, which
+        # would be wrong if `--load_path` has replaced the weights since.
         count = slots["averaged_steps"] + 1
         share, new_slots = tf.maximum(1 - self.decay, 1 / count), {"averaged_steps": count}
         for name, part in direction.items():
@@ -197,7 +198,7 @@ def global_norm(parts: Weights) -> Tensor:
 
 
 def add_up(shards: Sequence[Weights]) -> Weights:
-    """In a fixed order, so that rounding is repeatable; `tf.add_n` does not promise one."""
+    """Add the shards in a fixed order, so that rounding repeats. `tf.add_n` promises no order."""
     return {name: sum((shard[name] for shard in shards[1:]), shards[0][name]) for name in shards[0]}
 
 

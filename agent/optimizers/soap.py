@@ -1,8 +1,8 @@
 """SOAP (Vyas et al. 2024, arXiv:2409.11321) in its one-sided form: Adam, on decorrelated inputs.
 
-A kernel is a matrix [inputs, outputs]. Adam runs on its gradient G turned into the eigenbasis of a
-moving average of G G', so it can scale up a pattern of inputs that is rare or faint, where plain
-Adam can only scale single weights.
+A layer's weights are a matrix [inputs, outputs], and so is their gradient G. We rotate G into the
+eigenbasis of a moving average of G G', run Adam there, and rotate the result back. Plain Adam can
+only give each weight its own step size. This way a rare or faint pattern of inputs gets its own.
 """
 
 import math
@@ -17,12 +17,12 @@ from agent.optimizers.decomposition import decompose, refresh_due
 from agent.optimizers.links import Adam, Change, Link
 
 MAX_INPUTS = 2048  # a wider kernel would take seconds to decompose, so it gets plain Adam
-_DECAY = 0.99  # a step, of G G' and of Adam's mean square
-_STEPS_A_MEASUREMENT = 4  # of G G', which costs half as much as the rest of a step
+_DECAY = 0.99  # per step, for the moving averages of G G' and of Adam's squared gradient
+_STEPS_A_MEASUREMENT = 4  # G G' is costly, so it is not measured at every step
 
 
 class Soap(Link):
-    """Adam's slots are in the bases, which are renewed every `interval` steps."""
+    """Adam's averages are kept in the eigenbases, which are renewed every `interval` steps."""
 
     elementwise = False
 
@@ -68,7 +68,7 @@ def _turned(slots: Weights) -> list[str]:
 @timed(Phase.DECOMPOSITION)
 def _renew_basis(factor: Tensor, basis: Tensor, mean: Tensor, square: Tensor) -> None:
     eigen, _ = decompose(factor.numpy())
-    if eigen:  # otherwise the last good one stays
+    if eigen:  # if the decomposition failed, keep the old basis
         change = eigen.vectors.T @ basis.numpy()
         basis.assign(eigen.vectors)
         mean.assign(_turn(change, mean))

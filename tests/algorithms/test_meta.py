@@ -112,5 +112,5 @@ def test_an_objective_is_learned_saved_and_used_frozen(tmp_path):
 def test_a_task_that_cannot_be_restored_is_warned_of():
     settings = {"env": "CartPole-v1", "alg": "meta", "num_env": 2, "nsteps": 2}
     learner = learner_for(**settings, meta_tasks="tests.odd_envs:Unrepeatable-v0")
-    with pytest.warns(UserWarning, match="2 games did not repeat themselves"):
+    with pytest.warns(UserWarning, match="2 environments could not be restored"):
         learner.set_state(learner.get_state())

@@ -134,7 +134,7 @@ def test_an_interrupted_sweep_resumes_and_a_failed_run_stops_no_other(tmp_path):
 
     result = command(*line)
     assert result.returncode == 1
-    assert "LateNan-v0-a2c-1 failed: the game gave a reward of nan" in result.stderr
+    assert "LateNan-v0-a2c-1 failed: the environment gave a reward of nan" in result.stderr
     assert "2 of 4 runs failed" in result.stderr
     assert latest(tmp_path / "sweep/CartPole-v1-a2c-1").agent_steps == 24_000
     train_here(tmp_path / "alone", env="CartPole-v1", num_timesteps=24_000, log_interval=5)

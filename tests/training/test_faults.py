@@ -213,7 +213,7 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_names_the_step(alg, tmp_pat
 
 @pytest.mark.parametrize("learner", [{"alg": "ars", "workers": 1}, {"num_env": 2}], ids=str)
 def test_a_reward_that_is_not_finite_is_named_at_once(learner, tmp_path):
-    with pytest.raises(RunFailure, match=r"^the game gave a reward of nan"):
+    with pytest.raises(RunFailure, match=r"^the environment gave a reward of nan"):
         train_here(tmp_path, env="tests.odd_envs:LateNan-v0", **learner)
     assert "nan" not in (tmp_path / "0.monitor.csv").read_text()
 

@@ -98,7 +98,7 @@ class TrialSampler(StepCounter, abc.ABC):
         super().__init__()
         self._wrapper_state = ""
 
-    @timed(Phase.GAMES)
+    @timed(Phase.ENVIRONMENTS)
     def collect(self, policy: Population, plan: Sequence[Trial]) -> list[TrialResult]:
         candidates = Candidates(policy.members, policy.whitening, self._wrapper_state)
         most_steps = self._steps_each(len(plan))

@@ -124,7 +124,7 @@ class RemoteSampler(RolloutSampler):
     def _state_of(self, envs: slice) -> State:
         return pack_recordings(self._recordings[envs], self._observations[envs], self._first[envs])
 
-    @timed(Phase.GAMES)
+    @timed(Phase.ENVIRONMENTS)
     def _fill(
         self, rollout: Rollout, policy: TrainedPolicy, randomness: RandomDraws
     ) -> list[GroupResult]:

@@ -1,9 +1,10 @@
 """Measuring the Kronecker factors of the Fisher matrix.
 
-A layer's block is approximately A (x) G: A from its inputs, with a 1 appended for the bias, and G
-from the derivatives of a sampled loss by its pre-activations (Martens and Grosse 2015). For a
-convolution with T positions, A = T E[patch patch'] (Grosse and Martens 2016). The gains and
-shifts of a normalisation get the diagonal of their Fisher matrix.
+A layer's block of that matrix is approximately the Kronecker product A (x) G (Martens and Grosse
+2015). A is the second moment of the layer's inputs, with a 1 appended for the bias. G is that of
+the derivatives of a sampled loss with respect to the layer's pre-activations. For a convolution
+with T positions, A = T E[patch patch'] (Grosse and Martens 2016). For the gains and shifts of a
+normalisation layer, we use the diagonal of the Fisher matrix.
 """
 
 from agent.backend.lazy import tf
@@ -17,10 +18,10 @@ def measure_factors(
     patches: int | None,
     seed: Tensor,
 ) -> Weights:
-    """For every layer, A as "LAYER/inputs" and G as "LAYER/outputs"; diagonals by their weights.
+    """Returns A as "LAYER/inputs", G as "LAYER/outputs", and a diagonal under its weight's name.
 
-    `derivatives` are those of a summed sampled loss by each layer's pre-activations. A
-    convolution's A, the costly one, comes from `patches` random patches, or from all if None.
+    `derivatives` are those of the sampled loss with respect to each layer's pre-activations.
+    A convolution's A is costly, so it comes from `patches` random patches, or from all if None.
     """
     factors = {}
     for index, (layer, trace) in enumerate(traces.items()):

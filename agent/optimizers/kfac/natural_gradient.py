@@ -23,7 +23,7 @@ def _integers(*shape: int | None) -> Tensor:
 
 
 class NaturalGradient:
-    """Feeds K-FAC the network's curvature."""
+    """Measures the network's curvature on each batch, and has K-FAC take the step."""
 
     def __init__(self, network: Network, settings: KFACSettings, seed: int) -> None:
         self._network, self._settings, self._seed = network, settings, seed
@@ -53,7 +53,7 @@ class NaturalGradient:
         return {name: getattr(steps, name)[:, chosen] for name in self._input_names}
 
     def _sample(self, steps: int, random: np.random.Generator, count: int) -> list[np.ndarray]:
-        """Equal shards of `count` steps, or of all there are."""
+        """Choose `count` random steps, or all if there are fewer, and split them evenly."""
         order, shards = random.permutation(steps), min(self._network.shard_count, steps)
         size = min(math.ceil(count / shards), steps // shards)
         return [order[i * size : (i + 1) * size] for i in range(shards)]
@@ -71,9 +71,9 @@ class NaturalGradient:
         return measure_factors(self._network.weights, output.traces, derivatives, patches, seeds[2])
 
     def _sampled_loss(self, output: Output, seeds: Tensor, unit: Tensor) -> Tensor:
-        """Of targets drawn from the network's own outputs, whose gradients give the Fisher matrix.
+        """A loss on targets drawn from the network's outputs. Its gradients give the Fisher matrix.
 
-        Any other head counts as a Gaussian's mean: with no curvature, its step would be huge.
+        A user's own head counts as a Gaussian's mean. Without a curvature, its step would be huge.
         """
         heads, loss = dict(output.heads), 0.0
         if "logits" not in heads and output.features is not None:

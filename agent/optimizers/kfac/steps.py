@@ -18,17 +18,17 @@ from agent.optimizers.links import add_up
 
 @dataclass(frozen=True)
 class KFACSettings:
-    clip: float = 0.001  # bounds twice the quadratic estimate of a step's KL divergence
-    clip_rate: float | None = None  # if given, the clip holds at this rate and shrinks below it
+    clip: float = 0.001  # the trust region: twice the estimated KL divergence that a step may cause
+    clip_rate: float | None = None  # if given, steps shrink as the learning rate falls below this
     damping: float = 0.01
     momentum: float = 0.9
     decay: float = 0.99
     stats_interval: int = 1
     inverse_interval: int = 20
     samples: int = 128  # observations in a measurement of the factors
-    patches: int = 2048  # in that of a convolution's inputs
-    value_weight: float = 1.0  # in the sampled loss
-    standard_value_errors: bool = False  # the critic's are in units of each batch's own
+    patches: int = 2048  # patches in a measurement of a convolution's input factor
+    value_weight: float = 1.0  # the weight of the value head in the sampled loss
+    standard_value_errors: bool = False  # whether the learner standardises its value loss
 
 
 def precondition(
@@ -66,7 +66,7 @@ def precondition(
 
 
 class KFAC:
-    """Each update: `absorb` measured factors if `wants_factors`, then `step`.
+    """In each update, call `absorb` with newly measured factors if `wants_factors`, then `step`.
 
     Gradients and factors arrive in shards, which are combined in a fixed order.
     """
@@ -109,13 +109,13 @@ class KFAC:
 
     def absorb(self, factors: Sequence[Weights]) -> None:
         """Blend the mean of `factors` into the moving averages, unless it is not finite."""
-        # A plain mean until the moving average would forget sooner: no bias towards zero.
+        # Start as a plain mean, since a moving average that starts from 0 would be too small.
         rate = max(1 - self._settings.decay, 1 / (self._counts["measurements"] + 1))
         accepted = bool(self._blend_for(len(factors))(list(factors), np.float32(rate)))
         self._counts["measurements" if accepted else "failures"] += 1
 
     def _blend_in(self, shards: list[Weights], rate: Tensor) -> Tensor:
-        # No entry of a second moment exceeds its diagonal's largest, so the traces tell.
+        # A factor's largest entry is on its diagonal, so it is finite if its trace is.
         traces = [
             tf.linalg.trace(factor) if factor.shape.rank == 2 else tf.reduce_sum(factor)
             for shard in shards
@@ -147,7 +147,7 @@ class KFAC:
                 continue
             eigen, failures = decompose(factor.numpy())
             self._counts["failures"] += failures
-            if eigen:  # otherwise the last good one stays
+            if eigen:  # if the decomposition failed, keep the previous one
                 self._eigenvalues[name].assign(eigen.values)
                 self._eigenvectors[name].assign(eigen.vectors)
 
