@@ -48,7 +48,7 @@ def run_curve(run: LoggedRun, axes: Axes) -> Curve | None:
         return None
     else:
         steps, seconds = np.empty(0) if axes.x == "time" else run.steps_of_scores(), run.log.seconds
-        if run.log.kind == EPISODES:  # the other kinds are means already
+        if run.log.kind == EPISODES:  # other kinds of log hold means, which need no smoothing
             values = running_scores(run, axes.window)
             last = slice(-len(values), None)
             steps, seconds = steps[last], None if seconds is None else seconds[last]

@@ -14,7 +14,7 @@ from matplotlib.lines import Line2D
 Look = dict[str, Any]  # Matplotlib's keywords for a line: its colour, dashes and markers
 
 MOST_BANDS = 10  # more shaded bands than this in one panel would hide the lines
-# Names must not be read as mathematics. PDFs get TrueType fonts, since publishers refuse Type 3.
+# A $ in a name must not start a formula. PDFs get TrueType fonts, since publishers refuse Type 3.
 _SETTINGS: Any = {"text.parse_math": False, "text.usetex": False, "pdf.fonttype": 42}
 _COLORS: Any = matplotlib.color_sequences["tab10"]
 _DASHES = ("-", (0, (4, 1.5)), (0, (5, 1.2, 1, 1.2)))  # dotted lines mean published curves
@@ -43,7 +43,7 @@ def render(figure: Figure, file_format: str, dpi: int = 150) -> bytes:
 
 
 def looks_of(methods: Sequence[str]) -> dict[str, Look]:
-    """Ten colours; each further ten methods have other dashes and markers. 120 are distinct."""
+    """The colours repeat after ten methods, with new dashes and markers. 120 looks differ."""
     return {
         method: {
             "color": _COLORS[index % 10],

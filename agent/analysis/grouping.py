@@ -100,7 +100,7 @@ def _marks(run: LoggedRun) -> list[str]:
 
 
 def _names(runs: Sequence[LoggedRun]) -> list[str]:
-    """A run without a stated name gets the shortest end of its path that no other method has."""
+    """A run without a stated name takes that of its folder, plus parent folders if needed."""
     stated = [run.label or run.name or run.config.method for run in runs]
     paths = [() if name else _plain_path(run) for run, name in zip(runs, stated, strict=True)]
     namesakes = defaultdict(set)
@@ -125,7 +125,7 @@ def _plain_path(run: LoggedRun) -> tuple[str, ...]:
     """
     title = "[-_ ]?".join(map(re.escape, run.config.env.split("_")))
     game = rf"(?<![a-z])(ale.)?{title}(noframeskip|deterministic)?(-v\d+)?(?![a-z])"
-    names, seed = [], r"(^|(?<!\de)-|[_ ])(seed|run|s)?[-_=]?\d+$"  # but not the 3 of 1e-3
+    names, seed = [], r"(^|(?<!\de)-|[_ ])(seed|run|s)?[-_=]?\d+$"  # the 3 in lr_1e-3 is no seed
     for part in reversed(Path(os.path.abspath(run.path)).parts):
         name = re.sub(rf"{game}|^[-_:\d]{{8,}}$", "", part, flags=re.IGNORECASE).strip("-_. ")
         name, found = re.subn(seed, "", name)

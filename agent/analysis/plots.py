@@ -151,7 +151,7 @@ def _label_axes(panel: Any, game: str, axes: Axes, runs: Sequence[LoggedRun], br
     panel.set(title=game, xlabel=_X_LABELS[axes.x], ylabel=y_label)
     if axes.y == "kl":  # the KL divergence spans several powers of ten
         panel.set_yscale("symlog", linthresh=1e-10)
-        panel.yaxis.set_major_formatter("{x:.0e}")  # the default needs mathtext, which is off
+        panel.yaxis.set_major_formatter("{x:.0e}")  # we have turned formulas off in labels
     if axes.x != "time":
         panel.xaxis.set_major_formatter(EngFormatter(sep=""))
     drawing.tidy(panel)

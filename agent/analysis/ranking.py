@@ -26,8 +26,8 @@ _LONGER = 1.25  # a winner may have trained at most this many times as long as a
 class Ranking:
     games: list[str]
     scale: str
-    scores: dict[str, Scores]  # by method, on that scale
-    iqm: dict[str, Estimate]  # the best first
+    scores: dict[str, Scores]  # each method's scores on `games`, measured on `scale`
+    iqm: dict[str, Estimate]  # each method's interquartile mean, the best first
 
     @property
     def decimals(self) -> int:

@@ -31,7 +31,7 @@ MOST_PAIRED = 20  # with more methods, only pairs that include the best method g
 
 
 def build_report(groups: Groups, ranking: Ranking, doubted: Collection[str]) -> Figures:
-    """`doubted` are the methods that a warning concerns. They can neither win nor be beaten."""
+    """`doubted` are the methods whose runs a warning distrusts, which can prevent a winner."""
     cells = list(cells_of(groups))
     table = [_describe_cell(*cell) for cell in cells]
     sentence, winner = verdict(ranking, groups, doubted)

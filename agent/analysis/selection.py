@@ -134,9 +134,20 @@ def doubted_methods(groups: Groups, warn: Warn) -> set[str]:
     return doubted
 
 
-def _repeated(values: Iterable[object], prefix: str = "") -> str | None:
-    counts = Counter(value for value in values if value is not None)
-    return next((f"{prefix}{value}" for value, times in counts.items() if times > 1), None)
+def _repeated(values: Iterable[str | None]) -> str | None:
+    return next((value for value, times in Counter(values).items() if value and times > 1), None)
+
+
+def _same_seed(runs: Runs) -> str | None:
+    return _repeated(f"seed {run.config.seed}" for run in runs if run.config.seed is not None)
+
+
+def _same_origin(runs: Runs) -> str | None:
+    return _repeated(run.config.origin for run in runs)
+
+
+def _other_settings(runs: Runs) -> str:
+    return listing(sorted(differing_settings(runs)))
 
 
 def _unfinished_schedule(runs: Runs) -> str | None:
@@ -158,14 +169,8 @@ def _logs_single_lives(runs: Runs) -> str | None:
 _DOUBTS: dict[str, Callable[[Runs], str | None]] = {
     "these logs seem to hold single lives, perhaps with clipped rewards, and not the raw scores "
     "of whole episodes, as when the monitor is outside the Atari wrappers": _logs_single_lives,
-    "runs with different settings share a label, and are averaged as if seeds": lambda runs: (
-        listing(sorted(differing_settings(runs)))
-    ),
-    "runs with the same seed are averaged as if independent": lambda runs: _repeated(
-        (run.config.seed for run in runs), "seed "
-    ),
+    "runs with different settings share a label, and are averaged as if seeds": _other_settings,
+    "runs with the same seed are averaged as if independent": _same_seed,
     "all of a method's runs were cut before the end of their schedules": _unfinished_schedule,
-    "runs that began from the same agent vary less than independent seeds": lambda runs: _repeated(
-        run.config.origin for run in runs
-    ),
+    "runs that began from the same agent vary less than independent seeds": _same_origin,
 }

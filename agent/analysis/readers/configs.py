@@ -31,7 +31,7 @@ RULES = (  # the protocol: the settings that decide what a score means
     "frame_skip",
     "max_frames",
 )
-VARIANT = ("mode", "difficulty")  # also of the protocol; reference scores hold only without them
+VARIANT = ("mode", "difficulty")  # these also belong to the protocol, and change the game itself
 _NOT_OF_THE_METHOD = ("env", "seed", "origin", "fine_tuned")
 _CLEANRL_NOT_OF_THE_METHOD = re.compile(
     r"env_id|exp_name|seed|cuda|track|capture_video|torch_deterministic|\w+_model|(wandb|hf)_\w+"

@@ -22,7 +22,7 @@ ARCHIVE = "evaluations.npz"  # written by Stable-Baselines3's EvalCallback
 EVENTS = "TensorBoard events"
 # An evaluation's mean score, as we, Stable-Baselines3, and new and old Tianshou name it.
 EVALUATION_MEANS = ("eval_mean", "eval/mean_reward", "test/returns_stat/mean", "test/reward")
-_PREFIXES = ("", "misc/", "time/")  # of our columns, baselines' and Stable-Baselines3's
+_PREFIXES = ("", "misc/", "time/")  # of columns by us, baselines and Stable-Baselines3
 _STEP_COLUMNS = (*(f"{prefix}total_timesteps" for prefix in _PREFIXES), "steps", "timesteps_total")
 _TIME_COLUMNS = tuple(f"{prefix}time_elapsed" for prefix in _PREFIXES)
 _ARCHIVE_ERRORS = (
