@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 
 
 class Phase(enum.Enum):
-    ENVIRONMENTS = "environments: emulating, resizing"
+    ENVIRONMENTS = "environments: stepping, resizing"
     ACTING = "network: acting"
     TARGETS = "network: targets"
     GRADIENTS = "network: gradients"

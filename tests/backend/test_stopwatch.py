@@ -35,7 +35,7 @@ def test_the_table_starts_after_the_first_iteration():
         timed.count_iteration(2000)
     assert profile(timed, 11).splitlines() == [
         "phase                               seconds   share  ms a step",
-        "environments: emulating, resizing       3.0   75.0%      1.500",
+        "environments: stepping, resizing        3.0   75.0%      1.500",
         "logs and checkpoints                    1.0   25.0%      0.500",
         "training                                4.0  100.0%      2.000",
         "start-up and the first iteration        7.0",

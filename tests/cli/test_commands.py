@@ -31,7 +31,7 @@ def test_from_train_py_to_the_command_that_it_prints(tmp_path, monkeypatch):
     train = [sys.executable, ROOT / "train.py", "--env=BreakoutNoFrameskip-v4", "--num-env", "4"]
     train += ["--num_timesteps", "1e3", "--log_path=~/mes essais/é [1]"]
     out, directory = run(*train, "--profile"), tmp_path / "mes essais/é [1]"
-    for phase in ("environments: emulating", "network: acting", "network: gradients", "optimiser: steps"):
+    for phase in ("environments", "network: acting", "network: gradients", "optimiser: steps"):
         assert re.search(rf"^{phase}.* [\d.]+% +[\d.]+$", out, re.MULTILINE)
     for words in ("Breakout", "no sticky actions", "cnn on 84x84x4", "cpu", str(directory)):
         assert words in out
