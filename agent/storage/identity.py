@@ -21,7 +21,6 @@ from agent.storage.checkpoint import Checkpoint, expecting_valid, find_checkpoin
 from agent.storage.fingerprint import fingerprints
 from agent.storage.migrations import (
     fingerprinted_part,
-    identity_in_checkpoint,
     identity_in_config_file,
     migrate_saved,
 )
@@ -55,7 +54,7 @@ class Identity:
     def of_checkpoint(cls, checkpoint: Checkpoint) -> Self:
         settings = checkpoint.config.saved_settings(checkpoint.spaces.pixels)
         with expecting_valid(checkpoint.path):
-            return cls.from_state(settings, identity_in_checkpoint(checkpoint.training or {}))
+            return cls.from_state(settings, (checkpoint.training or {}).get("identity", {}))
 
     @classmethod
     def of_directory(cls, directory: Path, settings: Mapping[str, Any]) -> Self:

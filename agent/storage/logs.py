@@ -56,13 +56,25 @@ def _lines_after(data: bytes, mark: Mark, headings: Sequence[str]) -> list[bytes
     lines = io.BytesIO(data.rstrip(b"\0")).readlines()  # a power loss can leave zeros at the end
     for index, line in enumerate(lines[mark.records :], mark.records):
         if index < len(headings):
-            valid = headings[index].encode().startswith(line[: len(headings[index])])
+            start = headings[index].encode()
+            valid = start.startswith(line[: len(start)]) and b"\r" not in line
         else:
-            fits_header = line.count(b",") <= lines[len(headings) - 1].count(b",")
-            valid = fits_header and not line.strip(_ROW_CHARACTERS)
+            valid = _is_row(line, header=lines[len(headings) - 1])
         if not valid:
             raise ValueError(f"line {index + 1:,} is not as a run writes it")
     return [line for line in lines[mark.records :] if line.endswith(b"\n")]
+
+
+def _is_row(line: bytes, header: bytes) -> bool:
+    """Whether the line has a number for each column, or is a row that a crash cut short."""
+    if line.strip(_ROW_CHARACTERS) or b" " in header:
+        return False
+    first, *others = line.rstrip(b"\n").split(b",")
+    try:
+        numbers = [float(first), *(float(cell or "nan") for cell in others)]
+    except ValueError:
+        numbers = []
+    return len(numbers) == len(header.strip(b",\n").split(b",")) or not line.endswith(b"\n")
 
 
 def _events_after(data: bytes, mark: Mark) -> list[bytes]:

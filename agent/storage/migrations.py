@@ -43,23 +43,20 @@ def migrate_checkpoint(tree: State) -> State:
     if not (training := tree["training"]):
         return tree
     _move_reward_scale(tree["config"], tree["policy"], training["algorithm"])
-    added_since_first_release = {
+    given = set(training.get("given", _GIVEN_IN_FIRST_RELEASE))
+    defaults = {
         "callbacks": {},
         "logged": {},
         "stretch": {"steps": tree["agent_steps"]},
         "last_step": tree["config"]["num_timesteps"],
         "log_checksums": dict.fromkeys(training["logs"], (None, 0)),
+        "identity": {"load_path": training.get("origin")},
     }
-    tree["training"] = (
-        added_since_first_release
-        | training
-        | {
-            "given": sorted(given_settings(training)),
-            "identity": identity_in_checkpoint(training),
-            "tally": {"opening": {"games": [], "score": None}, "by_game": []} | training["tally"],
-            "alarms": {"scores": [None, None, 0]} | training.get("alarms", {}),
-        }
-    )
+    tree["training"] = training = defaults | training
+    training["given"] = sorted(given | {"reward_transform"} if given & _REWARD_SWITCHES else given)
+    training["tally"].setdefault("opening", {"games": [], "score": None})
+    training["tally"].setdefault("by_game", [])
+    training.setdefault("alarms", {}).setdefault("scores", [None, None, 0])
     return tree
 
 
@@ -69,11 +66,6 @@ def best_among_checkpoints(training: State) -> tuple[int, Score] | None:
         return None
     evaluated, mean, steps, *_ = noted
     return int(steps), Score(float(mean), bool(evaluated))
-
-
-def given_settings(training: State) -> frozenset[str]:
-    given = frozenset(training.get("given", _GIVEN_IN_FIRST_RELEASE))
-    return given | {"reward_transform"} if given & _REWARD_SWITCHES else given
 
 
 def _move_reward_scale(settings: Mapping[str, Any], policy: State, learner: State) -> None:
@@ -99,11 +91,6 @@ def fingerprinted_part(part: str, digest: str) -> str:
     """0.3 computed fingerprints differently. Renaming them keeps them apart from current ones."""
     old = len(digest) == _OLD_FINGERPRINT_LENGTH and not part.endswith(" in 0.3")
     return f"{part} in 0.3" if old else part
-
-
-def identity_in_checkpoint(training: State) -> State:
-    """Before 0.3, the only identity that a checkpoint recorded was its --load_path."""
-    return training.get("identity") or {"load_path": training.get("origin")}
 
 
 def identity_in_config_file(directory: Path) -> State:

@@ -20,7 +20,7 @@ from agent.storage.checkpoint import Checkpoint
 from agent.storage.config_file import saved_config
 from agent.storage.directory import safe_name
 from agent.storage.identity import Identity
-from agent.storage.migrations import given_settings, identity_in_checkpoint, migrate_saved
+from agent.storage.migrations import migrate_saved
 from agent.study.grid import Cell, Study, expand, resolve_run
 from agent.study.jobs import Job
 from agent.study.saved import SavedRun, read_saved
@@ -154,10 +154,8 @@ def check_same_method(
     A setting that the user gave to neither run is not compared, since it may depend on the game.
     """
     new = Identity.of_new_run(config, spaces)
-    old = Identity.from_state(
-        migrate_saved(earlier.settings), identity_in_checkpoint(earlier.training)
-    )
-    given = config.given | given_settings(earlier.training)
+    old = Identity.from_state(migrate_saved(earlier.settings), earlier.training["identity"])
+    given = config.given | set(earlier.training["given"])
     not_compared = config.declared().keys() - (given & new.settings.keys() & old.settings.keys())
     for name, (was, now) in old.differences(new).items():
         if name not in {*varying, *not_compared, "env", "seed", "num_timesteps", "extended_from"}:

@@ -13,7 +13,7 @@ from agent.storage.checkpoint import FOLDER, list_checkpoints, read_header
 from envs.names import title_of
 from envs.protocol import Spaces
 
-_OF_IDENTITY = ("given", "identity", "origin")
+_OF_IDENTITY = ("given", "identity")
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,7 +17,6 @@ from agent.plugins import is_plugin
 from agent.storage.checkpoint import Checkpoint, expecting_valid
 from agent.storage.config_file import CONFIG
 from agent.storage.identity import CODE, MACHINE, Identity, weights_at
-from agent.storage.migrations import given_settings
 from envs import names
 from envs.protocol import Spaces
 
@@ -38,7 +37,7 @@ def continue_run(request: Request, checkpoint: Checkpoint) -> Continuation:
     """
     saved, pixels = checkpoint.config, checkpoint.spaces.pixels
     with expecting_valid(checkpoint.path):
-        given = given_settings(checkpoint.training or {})
+        given = frozenset((checkpoint.training or {})["given"])
     kept = _kept_settings(request, checkpoint, given)
     asked = kept | request.typed
     _refuse({"env": (saved.env, names.resolve(asked.get("env", Config.env)).game)}, checkpoint)

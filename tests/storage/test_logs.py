@@ -76,6 +76,8 @@ CHANGES = {
     "note": lambda data: data + b"tried on Monday\n",
     "unfinished note": lambda data: data + b"tried on Monday",
     "wider row": lambda data: data + b"1,2,3,4,5,6\n",
+    "blank line": lambda data: data + b"\n",
+    "extra separator": lambda data: data.replace(b"\n", b",\n"),
     "shorter": lambda data: b"".join(data.splitlines(keepends=True)[:-2]),
 }
 
