@@ -127,16 +127,21 @@ def import_module(name: str) -> object:
 
 
 @contextlib.contextmanager
-def blaming(name: str) -> Iterator[None]:
-    """Turn an error in the block into `BadInput`, with the plug-in's name and its traceback."""
+def blaming(name: str, method: str = "") -> Iterator[None]:
+    """Report an error in the block with the plug-in's name and the user's own traceback.
+
+    It becomes `BadInput`, or `RunFailure` if it happens in a `method` that a running run calls.
+    """
     try:
         yield
     except (BadInput, RunFailure, MemoryError):
         raise
     except (Exception, SystemExit) as error:
+        if method:
+            raise RunFailure(f"{name} failed in {method}:\n{user_traceback(error)}") from error
         raise BadInput(f"{name} failed:\n{user_traceback(error)}") from error
 
 
-def blaming_if_plugin(name: str) -> contextlib.AbstractContextManager[None]:
+def blaming_if_plugin(name: str, method: str = "") -> contextlib.AbstractContextManager[None]:
     """Like `blaming`, but an error in a built-in part is our bug and keeps its full traceback."""
-    return blaming(name) if is_plugin(name) else contextlib.nullcontext()
+    return blaming(name, method) if is_plugin(name) else contextlib.nullcontext()

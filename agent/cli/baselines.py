@@ -1,4 +1,4 @@
-"""What is left of a baselines command line once the flags that we share are taken out."""
+"""The flags of openai/baselines that are not settings here. Each is either ignored or refused."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,11 +12,11 @@ from agent.messages import note
 _ANY = None
 _NETWORK = "choose a --network, or write your own (docs/extending.md)"
 
-# For each flag: the values with which it asks for what happens here anyway, and what to do instead.
+# For each flag: the values that are harmless, because they ask for what we do anyway; and advice.
 _FLAGS: dict[str, tuple[tuple[str, ...] | None, str]] = {
-    "env_type": (_ANY, "the kind of game follows from --env"),
+    "env_type": (_ANY, "the kind of environment follows from --env"),
     "nprocs": (_ANY, "--workers and --threads set the parallelism"),
-    "is_async": (_ANY, "K-FAC always decomposes in step, so that runs repeat"),
+    "is_async": (_ANY, "K-FAC never works in the background, so that runs are repeatable"),
     "reward_scale": (("1", "1.0"), "use --clip_rewards, or scale rewards in a Gymnasium wrapper"),
     "gamestate": (("none",), "it is for Gym Retro; register such a game with Gymnasium instead"),
     "layer_norm": (("false",), "use --network cnn_lnlstm"),
@@ -44,7 +44,7 @@ FLAGS = {
 
 
 def absorb(flags: Mapping[str, Any]) -> dict[str, Any]:
-    """`flags` without baselines' own: those that change nothing are noted, the rest refused."""
+    """Remove baselines' flags, with a note for each harmless one. Refuses any other."""
     ignored = find_learner(flags.get("alg", Config.alg)).Settings.ignored_flags
     known = _FLAGS | {name: (_ANY, reason) for name, reason in ignored.items()}
     for name, (harmless, advice) in known.items():

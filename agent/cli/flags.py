@@ -1,16 +1,91 @@
-"""Command-line flags from declared settings."""
+"""From the words of a command line to the checked value of each flag."""
 
 import argparse
-import itertools
+import functools
+import os
 import re
+import shlex
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NoReturn
 
-from agent.config.learners import settings_for
-from agent.config.resolve import load_plugins
-from agent.config.schema import TRUTH, Setting
+from agent.config.schema import TRUTH, Setting, as_text
 from agent.errors import BadInput, suggestion
+from agent.messages import set_verbosity
+
+COMMON_HELP = """\
+  --flagfile FILE     more flags, written as in a shell, as if typed here
+  --verbosity N       -1 hides notes, -2 warnings too, and 1 adds details [0]"""
+
+_FLAGFILE = Setting("", name="flagfile", path=True)
+_VERBOSITY = Setting("", -3, 9, name="verbosity", kind=int)
+_MAX_BYTES = 1 << 20
+# Matches a comment, a backslash that joins two lines, or a word of a flagfile. shlex cannot do
+# this alone: unlike a shell, it takes the # in runs/a#1 for the start of a comment.
+_TOKEN = re.compile(r"""#[^\n]*|\\\n|((?:\\.|'[^']*'|"(?:\\.|[^"\\])*+"|\S)++)""", re.DOTALL)
+
+
+def apply_common_flags(arguments: Sequence[str]) -> list[str]:
+    """Expand each --flagfile and apply --verbosity. Returns the remaining arguments."""
+    others, verbosity = [], 0
+    words = _with_files_read(arguments)
+    for word in words:
+        if (value := _value_of(_VERBOSITY, word, words)) is None:
+            others.append(word)
+        else:
+            verbosity = value
+    set_verbosity(verbosity)
+    return others
+
+
+def _with_files_read(arguments: Iterable[str], reading: Sequence[str] = ()) -> Iterator[str]:
+    words = iter(arguments)
+    for word in words:
+        if (name := _value_of(_FLAGFILE, word, words)) is None:
+            yield word
+        elif (real := os.path.realpath(name)) in reading:
+            raise BadInput(f"the flagfile {name} names itself.")
+        else:
+            yield from _with_files_read(_read_words(Path(name)), [*reading, real])
+
+
+def _value_of(flag: Setting, word: str, following: Iterator[str]) -> Any:
+    """The flag's value, from `word` or the next of `following`. None if `word` is another flag."""
+    name, equals, value = word.partition("=")
+    if name != f"--{flag.name}":
+        return None
+    return flag.parse(value if equals else next(following, ""))
+
+
+def _read_words(path: Path) -> list[str]:
+    """Split a flagfile into words as a shell would, with quotes, backslashes and comments."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(_MAX_BYTES + 1)
+    except OSError as error:
+        raise BadInput(f"cannot read the flagfile {path}: {error.strerror}.") from None
+    if len(data) > _MAX_BYTES:
+        raise BadInput(f"{path} is larger than 1 MB, the limit for a flagfile.")
+    text = "\n".join(data.decode("utf-8-sig", "replace").splitlines()) + "\n"
+    tokens = [token for token in _TOKEN.findall(text) if token]
+    if not tokens:
+        raise BadInput(f"the flagfile {path} holds no flags.")
+    return [word for token in tokens for word in _unquoted(token, path)]
+
+
+def _unquoted(token: str, path: Path) -> list[str]:
+    if re.search("[\0\ufffd]", token):
+        raise BadInput(f"the flagfile {path} is not UTF-8 text: save it as UTF-8.")
+    if re.search(r"[$`]", re.sub(r"'[^']*'", "", token)):
+        raise BadInput(
+            f"the flagfile {path}, at {token[:60]}: variables and commands are not expanded. "
+            "Write the value out, or put single quotes round a $ that belongs to it."
+        )
+    try:
+        return shlex.split(token.replace("\\\n", ""))
+    except ValueError as error:
+        raise BadInput(f"the flagfile {path}, at {token[:60]}: {error}.") from None
 
 
 class Parser(argparse.ArgumentParser):
@@ -28,14 +103,6 @@ class Parser(argparse.ArgumentParser):
         raise BadInput(f"{message}. See --help.")
 
 
-def training_settings(arguments: Sequence[str]) -> dict[str, Setting]:
-    """The built-in ones, and those of any plug-ins that `--alg` names."""
-    words = [part for word in arguments for part in word.split("=", 1)]
-    algs = [value for flag, value in itertools.pairwise(words) if flag == "--alg"]
-    load_plugins({"alg": ",".join(algs)})
-    return settings_for(name for listed in algs for name in listed.split(","))
-
-
 def parse_flags(
     parser: Parser, settings: Mapping[str, Setting], arguments: Sequence[str]
 ) -> dict[str, Any]:
@@ -43,7 +110,8 @@ def parse_flags(
     if {"-h", "--help"} & set(arguments):
         _describe(parser, settings)
         parser.parse_args(["--help"])
-    # argparse gets none of the flags, since its time grows with the square of their number.
+    # argparse gets only the positional arguments: its time grows with the square of the number of
+    # flags, and a flagfile can hold thousands.
     texts, others = _separate(arguments, settings)
     given, unknown = parser.parse_known_args(others)
     if unknown:
@@ -77,7 +145,7 @@ def _is_flag(word: str) -> bool:
 def _read_flag(
     word: str, following: deque[str], settings: Mapping[str, Setting]
 ) -> tuple[str, str]:
-    """Its name and its value. --a-b is --a_b, and --no_switch and --noswitch turn a switch off."""
+    """The flag's name and value. --a-b means --a_b. --no_switch or --noswitch means false."""
     flag, equals, value = word.partition("=")
     name = flag.removeprefix("--").replace("-", "_")
     if name not in settings:
@@ -88,7 +156,7 @@ def _read_flag(
         raise BadInput(f"unknown flag {flag[:60]}.{hint} See --help.")
     if equals:
         return name, value
-    if settings[name].kind is bool:  # the next word may be no value of its own, as in --json DIR
+    if settings[name].kind is bool:  # in --json DIR, the next word is not the value
         return name, following.popleft() if following and following[0].lower() in TRUTH else "true"
     if not following or _is_flag(following[0]):
         raise BadInput(f"argument --{name}: expected one argument. See --help.")
@@ -96,14 +164,11 @@ def _read_flag(
 
 
 def _describe(parser: Parser, settings: Mapping[str, Setting]) -> None:
-    groups: dict[str, Any] = {}
+    group = functools.cache(parser.add_argument_group)  # one group for each heading
     for name, declared in settings.items():
-        heading = declared.heading
-        if heading not in groups:
-            groups[heading] = parser.add_argument_group(heading)
         switch: dict[str, Any] = {"nargs": "?"} if declared.kind is bool else {}
         placeholder = {bool: "true|false", int: "N", float: "X"}.get(declared.kind, "TEXT")
-        groups[heading].add_argument(
+        group(declared.heading).add_argument(
             f"--{name}", metavar=placeholder, help=_help(declared), **switch
         )
 
@@ -113,5 +178,5 @@ def _help(declared: Setting) -> str:
     if declared.choices:
         text += f": {', '.join([*declared.choices, *['or module:name'] * declared.plugins])}"
     if declared.default is not None:
-        text += f" [{str(declared.default).lower() if declared.kind is bool else declared.default}]"
+        text += f" [{as_text(declared.default)}]"
     return text.replace("%", "%%")

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Sequence
 
 from agent import __version__
-from agent.cli import common_flags
+from agent.cli.flags import COMMON_HELP, apply_common_flags
 from agent.errors import DISK_FULL, BadInput, RunFailure, suggestion
 
 COMMANDS = {
@@ -20,7 +20,7 @@ COMMANDS = {
     "plot": "draw learning curves",
     "report": "tabulate scores, with aggregates and intervals",
     "play": "play a game yourself",
-    "record": "write an agent's games, or yours, as a Minari data set",
+    "record": "write an agent's episodes, or yours, as a Minari data set",
     "export": "write a policy as ONNX or a TensorFlow SavedModel",
     "inspect": "describe a checkpoint as JSON",
     "games": "list the Atari games",
@@ -44,7 +44,7 @@ _CURES: dict[int | None, str] = {
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command line, such as ["train", "--env", "Pong"], and return its exit status."""
     _fill_closed_descriptors()
-    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack ± or a folder's letters
+    if isinstance(sys.stdout, io.TextIOWrapper):  # escape what its encoding lacks, such as ±
         sys.stdout.reconfigure(errors="backslashreplace")
     words = list(sys.argv[1:] if arguments is None else arguments)
     advice = _FOR_LESS_MEMORY.get(words[0], "") if words else ""
@@ -61,7 +61,7 @@ def guarded(
     fail: Callable[[int, str], int] = _fail,
     for_less_memory: str = _FOR_LESS_MEMORY["train"],
 ) -> int:
-    """The exit status of `command`. A failure that users are told about goes to `fail`."""
+    """Run `command` and return its exit status. `fail` gets the message of an expected error."""
     try:
         status = command()
         if sys.stdout:
@@ -84,7 +84,7 @@ def guarded(
 
 
 def _dispatch(arguments: list[str]) -> int:
-    arguments = common_flags.apply_common_flags(arguments)
+    arguments = apply_common_flags(arguments)
     command = arguments[0] if arguments else ""
     if "--version" in arguments:
         print(f"atari-agent {__version__}")
@@ -92,7 +92,7 @@ def _dispatch(arguments: list[str]) -> int:
     if command in ("-h", "--help", "help"):
         print("usage: atari-agent COMMAND [--help]\n")
         print("\n".join(f"  {name:<10}{purpose}" for name, purpose in COMMANDS.items()))
-        print(f"\nWith any of them:\n{common_flags.HELP}")
+        print(f"\nWith any of them:\n{COMMON_HELP}")
         return 0
     if command not in COMMANDS:
         raise BadInput(f"expected a command: {', '.join(COMMANDS)}.{suggestion(command, COMMANDS)}")
@@ -101,7 +101,7 @@ def _dispatch(arguments: list[str]) -> int:
 
 
 def _fill_closed_descriptors() -> None:
-    """Or a log file could become standard output, and be written to by whatever prints."""
+    """If stdout is closed, a log file would get its descriptor and receive whatever is printed."""
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(descriptor, True)
     os.close(descriptor)

@@ -1,10 +1,11 @@
 """Train an agent. The same command on an unfinished run directory resumes it, exactly.
 
-Settings are taken from the algorithm's published ones, then --preset, then the agent of
---load_path, then --config, then flags.
+A setting takes its value from the last of these that has one: the algorithm's published settings,
+--preset, the agent of --load_path, --config, and the flags.
 The defaults shown are A2C's.
 """
 
+import itertools
 import os
 import shlex
 import sys
@@ -15,8 +16,10 @@ from pathlib import Path
 
 from agent.backend.stopwatch import timed
 from agent.cli import baselines, evaluate
-from agent.cli.flags import Parser, parse_flags, training_settings
+from agent.cli.flags import Parser, parse_flags
 from agent.config.files import preset_names
+from agent.config.learners import settings_for
+from agent.config.resolve import load_plugins
 from agent.config.schema import Setting
 from agent.config.settings import Config
 from agent.display.summaries import count, profile
@@ -37,7 +40,7 @@ _HELP = """\
 usage: atari-agent train [flags]      The same command resumes an unfinished run, exactly.
 
   atari-agent train --env Pong --preset fast              a good agent in minutes on a CPU
-  atari-agent train --env Frostbite --preset best         the most from a hard game
+  atari-agent train --env Frostbite --preset best         our highest scores, on hard games too
   atari-agent train --env Breakout --alg acktr --seed 1   a learner's published settings
   atari-agent train --env CartPole-v1 --network mine:net  your own network, from mine.py
 
@@ -46,26 +49,19 @@ usage: atari-agent train [flags]      The same command resumes an unfinished run
   --preset NAME       a set of settings, from those below
   --config FILE       a TOML file whose keys are the flags' names
   --num_timesteps N   the budget in agent steps, such as 1e6
-  --seed N            seeds the games, the weights and every draw [0]
+  --seed N            seeds the environments and all random numbers [0]
   --log_path DIR      the run directory [runs/GAME-METHOD-SEED]
-  --view              watch one of the games in a window
+  --view              watch one of the environments in a window
   --dry_run           check the settings, and estimate the time, memory and disk
-  --helpfull          every flag, with those of your own --alg, --flagfile and --verbosity
+  --helpfull          list every flag, including those of your own --alg
 
-Presets (a learner's name gives its published settings; the others are ours):
-{presets}"""
+Presets (a learner's name gives its published settings; the others are ours):"""
 
 
 def run(arguments: Sequence[str]) -> int:
     started = time.perf_counter()
     if {"-h", "--help"} & set(arguments):
-        print(
-            _HELP.format(
-                presets=textwrap.fill(
-                    ", ".join(preset_names()), 86, initial_indent="  ", subsequent_indent="  "
-                )
-            )
-        )
+        print(_HELP, textwrap.indent(textwrap.fill(", ".join(preset_names()), 84), "  "), sep="\n")
         return 0
     arguments = ["--help" if word == "--helpfull" else word for word in arguments]
     declared = {
@@ -86,7 +82,7 @@ def run(arguments: Sequence[str]) -> int:
 
         return dry_run_of_train(flags | ({"config": file} if file else {}), request, signals)
     if typed.get("num_timesteps") == 0 and "load_path" in typed and typed.get("play"):
-        config = new_run(request).config  # baselines' way to watch
+        config = new_run(request).config  # this is how baselines watches a saved agent
         return evaluate.run([*_evaluation_flags(config, typed["load_path"]), "--view"])
 
     done = train(request, signals)
@@ -107,24 +103,32 @@ def run(arguments: Sequence[str]) -> int:
     return evaluate.run([*evaluation, "--view"]) if config.play else 0
 
 
+def training_settings(arguments: Sequence[str]) -> dict[str, Setting]:
+    """The built-in settings, and those of a plug-in that `--alg` names, which is imported."""
+    words = [part for word in arguments for part in word.split("=", 1)]
+    algs = [value for flag, value in itertools.pairwise(words) if flag == "--alg"]
+    load_plugins({"alg": ",".join(algs)})
+    return settings_for(name for listed in algs for name in listed.split(","))
+
+
 def outcome(done: Run) -> str:
-    """In words, how a run ended, unless that was by a signal."""
+    """The closing message of a run that was not stopped by a signal."""
     assert done.stop_reason
     verb, more = {
         StopReason.FINISHED: ("finished", "A larger --num_timesteps extends it."),
         StopReason.SCORE_REACHED: (f"finished: it reached the score {done.config.stop_score}", ""),
-        StopReason.PAUSED: ("paused", "It goes on with a later --stop_after, or none."),
-        StopReason.CALLBACK: ("been stopped by a callback", "It goes on without that callback."),
+        StopReason.PAUSED: ("paused", "To resume, raise --stop_after or leave it out."),
+        StopReason.CALLBACK: ("been stopped by a callback", "To resume, leave that callback out."),
     }[done.stop_reason]
     text = f"The run {'has' if done.trained else 'had already'} {verb} at step {done.steps:,}, "
     text += f"after {done.seconds:,.0f} s of training."
     if by_game := done.stats.mean_by_game:
         scores = ", ".join(f"{game} {mean:,.2f}" for game, mean in by_game.items())
-        text += f" Mean scores of up to 100 last games: {scores}."
+        text += f" Mean scores of up to 100 last episodes: {scores}."
     elif done.scores:
         plain, fair = f"{done.mean_score:,.2f}", f"{done.stats.score:,.2f}"
-        text += f" Mean score of the last {count(len(done.scores), 'game')}: {plain}"
-        text += f" ({fair}, allowing for short games ending first)" * (fair != plain) + "."
+        text += f" Mean score of the last {count(len(done.scores), 'episode')}: {plain}"
+        text += f" ({fair}, allowing for short episodes ending first)" * (fair != plain) + "."
         text += f" That is {words}." if (words := standing(done)) else ""
     return f"{text}\n{more}".strip()
 
@@ -136,7 +140,7 @@ def _evaluation_flags(config: Config, checkpoint: str) -> list[str]:
 
 
 def _evaluate_command() -> list[str]:
-    """In the form in which this command was started."""
+    """The evaluate command, in the same form as this one: atari-agent, a script or python -m."""
     program, python = Path(sys.argv[0]), sys.orig_argv[0]
     if program.name == "train.py":
         return [python, str(program.with_name("evaluate.py"))]

@@ -24,6 +24,11 @@ def keyword(text: str) -> str:
     return unicodedata.normalize("NFKC", text).strip().strip("-.").lower().replace("-", "_")
 
 
+def as_text(value: object) -> str:
+    """A value as it would be typed after its flag."""
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
 class Scope(enum.Enum):
     """Whether a setting is saved with a run, and whether it may change on resume."""
 

@@ -1,1 +1,1 @@
-"""From settings to objects, the training loop and evaluation."""
+"""Starting or resuming a run, and the training loop."""

@@ -32,8 +32,8 @@ class Continuation(NamedTuple):
 def continue_run(request: Request, checkpoint: Checkpoint) -> Continuation:
     """The settings with which `request` resumes the run of `checkpoint`. It has no side effects.
 
-    A setting that nobody gave, then or now, keeps its saved value, whatever has become of the
-    presets and the defaults. Raises `BadInput` if the result would be another run.
+    A setting that the user gave neither at the start nor now keeps its saved value, even if the
+    preset or the default has changed. Raises `BadInput` if the request describes a different run.
     """
     saved, pixels = checkpoint.config, checkpoint.spaces.pixels
     with expecting_valid(checkpoint.path):
@@ -44,6 +44,7 @@ def continue_run(request: Request, checkpoint: Checkpoint) -> Continuation:
     if "alg" in request.typed:
         _refuse({"alg": (saved.alg, learner_name(request.typed))}, checkpoint)
     if "sticky" not in given and not re.search(r"-v\d+\s*$", asked.get("env", ""), re.IGNORECASE):
+        # The id has no version, so what it implies for `sticky` may have changed since.
         request = request.respelled("env", saved.env)
     if asked.get("device") in (saved.device, "auto"):
         request = request.respelled("device", None)
@@ -62,13 +63,13 @@ def continue_run(request: Request, checkpoint: Checkpoint) -> Continuation:
         for name in MACHINE
         if name in changed
     ]
-    # Such as --stop_score, added now: leaving it out later must take it away again.
+    # Record a setting such as --stop_score as given, so that leaving it out later resets it.
     added = {name for name in changed if config.declared()[name].scope is Scope.RUN}
     return Continuation(config, spaces, identity, given | added, warnings)
 
 
 def _kept_settings(request: Request, checkpoint: Checkpoint, given: Set[str]) -> dict[str, Any]:
-    """Those that the run was not given; under another preset, only those of the machine."""
+    """The saved values of settings that were not given. Under another preset, only `MACHINE`."""
     saved = checkpoint.config
     values = saved.saved_settings(checkpoint.spaces.pixels, with_unset=True)
     machine = {name: values[name] for name in MACHINE if name in values}
@@ -80,9 +81,9 @@ def _kept_settings(request: Request, checkpoint: Checkpoint, given: Set[str]) ->
 
 
 def outlived_defaults(request: Request, run: Continuation) -> list[str]:
-    """In words, each setting that the run keeps although a new one would not get it."""
+    """Describe each saved setting that differs from what a new run would get from this command."""
     config = run.config
-    if run.identity.load_path:  # most of them came from its agent
+    if run.identity.load_path:  # most differences would only be what the loaded agent brought
         return []
     chosen = {name: getattr(config, name) for name in ("env", "alg", "preset")}
     try:
@@ -122,7 +123,7 @@ def _continue_identity(config: Config, checkpoint: Checkpoint) -> Identity:
 
 
 def _is_origin(load_path: str, identity: Identity, directory: Path) -> bool:
-    """The agent at the same path may have trained on since. A run's own agent is no new start."""
+    """Whether `load_path` is the path or the weights that the run began from, or the run itself."""
     return (
         load_path == identity.load_path
         or Path(load_path).resolve().is_relative_to(directory.resolve())

@@ -1,4 +1,4 @@
-"""A game for the window alone, when the training's own are played out of reach."""
+"""An extra environment for `--view`, when the sampler cannot show a training environment."""
 
 import contextlib
 import threading
@@ -13,7 +13,7 @@ from envs.vector import VectorEnv
 
 
 class Demonstration:
-    """Plays the current policy at the game's speed, on a thread. It changes no result."""
+    """Plays the current policy in real time, on its own thread. Training is not affected."""
 
     def __init__(self, config: Config, spaces: Spaces, policy: Policy, viewer: Spectator) -> None:
         self._stop = threading.Event()
@@ -27,7 +27,7 @@ class Demonstration:
         (env,) = VectorEnv(config.game_spec(), spaces, count=1, seed=seed, drawable=True).groups
         now, memory = env.buffers, policy.initial_memory(1)
         random = generator(seed, Stream.DEMONSTRATION)
-        with contextlib.suppress(NotFinite):  # the training reports it
+        with contextlib.suppress(NotFinite):  # the training loop reports a divergence
             while not self._stop.wait(config.step_seconds):
                 decision = policy.act(now.observations, memory, now.first, random.random(1))
                 show_step(viewer, env, memory, decision)

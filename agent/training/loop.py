@@ -8,8 +8,8 @@ from agent.algorithms.learner import Learner, iterate
 from agent.backend.stopwatch import Phase, timed
 from agent.interfaces import Metrics, Sampler
 from agent.messages import detail
+from agent.plugins import blaming_if_plugin
 from agent.signals import StopSignals
-from agent.training.blame import blaming_learner
 from agent.training.callbacks import Callback
 from agent.training.records import Records
 from agent.training.run import Run, StopReason
@@ -34,10 +34,10 @@ class TrainingLoop:
         self._sampler.step_limit = run.config.step_limit
         for callback in self._callbacks:
             callback.on_start(run)
-        run.logged |= saved_logged  # `on_start` may announce a column again, without its value
+        run.logged |= saved_logged  # restore saved values that `on_start` has reset
         self._clock = self._saved_at = time.monotonic()
         self._first_update = run.updates
-        save_due = self._record_evaluation()  # one that a signal had cut short
+        save_due = self._record_evaluation()  # `on_start` redoes an interrupted evaluation
         while not (reason := self._reason_to_stop()):
             if save_due:
                 self._save()
@@ -50,22 +50,22 @@ class TrainingLoop:
 
     def _update(self) -> None:
         run, sampler, logs = self._run, self._sampler, self._records.logs
-        with timed(Phase.LEARNER), blaming_learner(run.config, "learn"):
+        with timed(Phase.LEARNER), blaming_if_plugin(run.config.alg, "learn"):
             metrics = iterate(self._learner, sampler, run.config.progress(sampler.steps))
         if run.updates == self._first_update:
             self._records.check_learner()
         timed.count_iteration(played := sampler.steps - run.steps)
-        games, previous, self._clock = sampler.take_finished(), self._clock, time.monotonic()
-        # Steps that were not learned from leave the last update's figures standing.
+        episodes, previous, self._clock = sampler.take_finished(), self._clock, time.monotonic()
+        # If the step limit cut the rollout short, nothing was learned: keep the last metrics.
         metrics = self._info() | metrics if metrics else run.stats.metrics | self._info()
-        counted = run.stats.count_update(sampler.steps, self._clock - previous, games, metrics)
-        logs.write_episodes(games, run.steps, run.seconds)
+        counted = run.stats.count_update(sampler.steps, self._clock - previous, episodes, metrics)
+        logs.write_episodes(episodes, run.steps, run.seconds)
         self._records.judge_by_episodes(counted)
         if (interval := run.config.keep_every) and run.steps % interval < played:
             self._records.keep_agent()
-        for game in games:
+        for episode in episodes:
             for callback in self._callbacks:
-                callback.on_game(run, game)
+                callback.on_game(run, episode)
         for callback in self._callbacks:
             callback.on_update(run)
         if self._row_due():
@@ -73,7 +73,7 @@ class TrainingLoop:
             sampler.clear_info()
 
     def _info(self) -> Metrics:
-        """The games' own numbers. A rare one keeps its value through updates that lack it."""
+        """The means of `--log_info`. A key that no step has reported keeps its previous value."""
         earlier = self._run.stats.metrics
         return {
             name: earlier.get(name, value) if math.isnan(value) else value
@@ -81,7 +81,7 @@ class TrainingLoop:
         }
 
     def _record_evaluation(self) -> bool:
-        """Whether a callback has made one."""
+        """Log any evaluation that a callback has just finished. Returns whether there was one."""
         run = self._run
         result, run.new_evaluation = run.new_evaluation, None
         if result is None:

@@ -1,4 +1,4 @@
-"""The files that a run leaves outside its directory: its agent, and any part of its learner."""
+"""The files that a run writes outside its directory: `--save_path` and `--save_objective`."""
 
 import dataclasses
 import functools
@@ -40,7 +40,7 @@ def save_outputs(config: Config, run: Path) -> None:
 
 
 def _parts_to_save(config: Config) -> dict[str, tuple[str, str]]:
-    """By flag: the file, and the key of the learner's state that goes into it."""
+    """For each flag that was given: its file, and the key of the learner's state to write there."""
     paths = {flag: getattr(config, flag) for flag in config.saved_parts}
     return {flag: (path, config.saved_parts[flag]) for flag, path in paths.items() if path}
 
@@ -58,7 +58,7 @@ def _make_room(name: str) -> Path:
 def _check_place(
     flag: str, path: Path, run: Path, kind: str, read: Callable[[Path], object]
 ) -> None:
-    """Only a file of the same kind, one that `read` accepts, is ever replaced."""
+    """Refuse a path that a run directory needs, or an existing file that `read` does not accept."""
     check_output(path)
     real, run = path.resolve(), run.resolve()
     other_runs = [folder for folder in real.parents if (folder / IDENTITY).is_file()]

@@ -1,4 +1,4 @@
-"""Keeping a live run and its directory in step: saving it, and going back to a checkpoint."""
+"""Saving a run to its directory, and restoring it from a checkpoint."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -7,13 +7,13 @@ from agent.algorithms.learner import Learner
 from agent.config.settings import Config
 from agent.interfaces import FinishedEpisode, Metrics, Sampler, State, Stateful
 from agent.messages import warn
+from agent.plugins import blaming_if_plugin
 from agent.scores.best import Score, Stretch
 from agent.storage.checkpoint import KEPT, Checkpoint, checkpoint_name, expecting_valid
 from agent.storage.config_file import write_config
 from agent.storage.directory import RunDirectory
 from agent.storage.logs import Marks, RunLogs, marks_as_state, saved_marks
 from agent.storage.segments import attach_segments, store_segments
-from agent.training.blame import blaming_learner
 from agent.training.run import Run
 from envs.wrapper_state import states_as_array, states_from_array
 
@@ -31,14 +31,14 @@ class Records:
         sampler: Sampler,
         parts: Mapping[str, Stateful],
     ) -> None:
-        """`parts` is whatever else has state, by its key in a checkpoint."""
+        """`parts` holds the other objects that have state, each under its key in the checkpoint."""
         self._run, self._directory, self._learner = run, directory, learner
         self._sampler, self._parts = sampler, {"tally": run.stats, "sampler": sampler, **parts}
         self._stretch = Stretch()
         self._best: Score | None = None
 
     def begin(self) -> None:
-        # The checkpoint comes first, so that whatever else exists can always be resumed.
+        # Write a checkpoint before any log, so that the directory can be resumed after any crash.
         self._directory.create()
         self._write_checkpoint({})
         self._open_files({}, self._run.config)
@@ -49,7 +49,7 @@ class Records:
             saved = checkpoint.training or {}
             own = attach_segments(checkpoint.path.parent, saved["algorithm"])
             self._learner.policy.set_state(checkpoint.policy)
-            with blaming_learner(run.config, "set_state"):
+            with blaming_if_plugin(run.config.alg, "set_state"):
                 self._learner.set_state(own)
             for name, part in self._parts.items():
                 part.set_state(saved[name])
@@ -59,7 +59,7 @@ class Records:
         self._open_files(marks, checkpoint.config)
         self._directory.continue_from(checkpoint)
         self._best = self._directory.best_score()
-        if self.logs.restarted:  # or the new log would be taken for a changed one after a crash
+        if self.logs.restarted:  # the old checkpoint's checksum does not match a new log
             self.save()
 
     def _open_files(self, marks: Marks, earlier: Config) -> None:
@@ -71,7 +71,7 @@ class Records:
         self._run.identity.write(path)
 
     def save(self, closing_row: Metrics | None = None) -> Path:
-        """A run that had not stopped here would lack the `closing_row`, so resuming removes it."""
+        """`closing_row` is a last row for progress.csv. A resumed run removes that row again."""
         self._directory.check_claim()
         marks = self.logs.mark()
         if closing_row:
@@ -82,14 +82,14 @@ class Records:
         return path
 
     def check_learner(self) -> None:
-        """State that cannot be saved is refused now, and not after a minute's work."""
-        with blaming_learner(self._run.config, "get_state"):
+        """Fail now if the learner's state cannot be saved, and not at the next checkpoint."""
+        with blaming_if_plugin(self._run.config.alg, "get_state"):
             self._learner.get_state()
 
-    def judge_by_episodes(self, games: Sequence[FinishedEpisode]) -> None:
-        """After each update, with the games that ended in it."""
+    def judge_by_episodes(self, episodes: Sequence[FinishedEpisode]) -> None:
+        """Keep track of the best agent. Call it after each update, with the episodes that ended."""
         run, stretch = self._run, self._stretch
-        stretch.add(games)
+        stretch.add(episodes)
         if score := stretch.score(run.steps, run.config.envs_at_once):
             if stretch.agent:
                 self._keep_if_best(stretch.steps, stretch.agent, score)
@@ -111,8 +111,8 @@ class Records:
         self._write(path, self._run.steps, self._agent())
 
     def _agent(self) -> State:
-        """What training changes of it."""
-        with blaming_learner(self._run.config, "get_state"):
+        """The parts of the agent that training changes: the policy, and the wrappers' state."""
+        with blaming_if_plugin(self._run.config.alg, "get_state"):
             policy = self._learner.policy.get_state()
         return {"policy": policy, "wrappers": states_as_array(self._sampler.get_wrapper_states())}
 
@@ -140,7 +140,7 @@ class Records:
     def _write_checkpoint(self, marks: Marks) -> Path:
         run, path = self._run, self._directory.checkpoint_path(self._run.steps)
         training: State = {name: part.get_state() for name, part in self._parts.items()}
-        with blaming_learner(run.config, "get_state"):
+        with blaming_if_plugin(run.config.alg, "get_state"):
             own = self._learner.get_state()
         training |= marks_as_state(marks) | {
             "algorithm": store_segments(path.parent, own),

@@ -29,7 +29,7 @@ class Run:
     ) -> None:
         self.config, self.spaces, self.directory = config, spaces, directory
         self.identity = identity or Identity.of_new_run(config, spaces)
-        self.given = config.given  # as its checkpoints record them
+        self.given = config.given  # the settings that its checkpoints record as given
         self.stats = RunStats(config.num_env, config.games if spaces.own_actions else ())
         self.stop_reason: StopReason | None = None  # None while it trains, and if it fails
         self.trained = False  # stays False if the run had already ended
@@ -39,7 +39,7 @@ class Run:
 
     @property
     def steps(self) -> int:
-        """Agent steps so far, over all games."""
+        """Agent steps so far, over all environments."""
         return self.stats.steps
 
     @property
@@ -48,22 +48,22 @@ class Run:
 
     @property
     def games(self) -> int:
-        """The number of whole games so far."""
+        """The number of finished episodes so far."""
         return self.stats.games
 
     @property
     def seconds(self) -> float:
-        """Of training, without start-up, pauses or evaluations."""
+        """The time spent training, without start-up, pauses or evaluations."""
         return self.stats.seconds
 
     @property
     def scores(self) -> tuple[float, ...]:
-        """The raw scores of the last 100 games, oldest first."""
-        return tuple(game.score for game in self.stats.recent)
+        """The raw scores of the last 100 episodes, oldest first."""
+        return tuple(episode.score for episode in self.stats.recent)
 
     @property
     def mean_score(self) -> float:
-        """Of `scores`; NaN before the first game has ended."""
+        """The mean of `scores`; NaN before the first episode has ended."""
         return self.stats.mean_score
 
     @property
@@ -73,7 +73,7 @@ class Run:
 
     @property
     def metrics(self) -> Mapping[str, float]:
-        """The latest update's losses and other figures, with all that has been logged."""
+        """The latest update's losses and other figures, and the values passed to `log`."""
         return MappingProxyType(self.stats.metrics | self.logged)
 
     def log(self, **values: SupportsFloat) -> None:
@@ -112,7 +112,7 @@ class Run:
         return interval > 0 and stats.steps // interval > stats.evaluated_steps // interval
 
     def reason_to_stop(self) -> StopReason | None:
-        """Signals aside. A run that owes an evaluation has none."""
+        """Why the run should stop now, apart from signals. It waits for a due evaluation."""
         config = self.config
         if self.evaluation_due:
             return None

@@ -1,4 +1,4 @@
-"""Where a new run goes, and the settings that it takes from the agent of `--load_path`."""
+"""Starting a new run: its request, its directory, and what it inherits from `--load_path`."""
 
 import os
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ from agent.config.files import preset_names, read_preset, read_settings
 from agent.config.game import GameSettings, spelled_out
 from agent.config.learners import find_learner, learner_name, settings_for
 from agent.config.resolve import KEYS_OF_A_RUN, Request, Saved, load_plugins
-from agent.config.schema import Source, settings_of
+from agent.config.schema import Source, as_text, settings_of
 from agent.config.settings import Config
 from agent.errors import BadInput
 from agent.messages import warn
@@ -20,7 +20,7 @@ from envs import names
 from envs.protocol import Spaces
 
 _LEARNER = ("alg", "preset")
-# A protocol's name stands for other settings, and what is logged is no part of an agent.
+# An agent passes on the settings that its protocol stood for, but not the protocol's name.
 _GAME = settings_of(GameSettings).keys() - {"protocol", "log_info"}
 _OF_ONE_GAME = ("mode", "difficulty", "observation_layout")
 
@@ -28,7 +28,7 @@ _OF_ONE_GAME = ("mode", "difficulty", "observation_layout")
 class NewRun(NamedTuple):
     config: Config
     spaces: Spaces
-    agent: Checkpoint | None = None  # that it starts from
+    agent: Checkpoint | None = None  # the agent of --load_path
 
 
 def read_request(flags: Mapping[str, Any], config_file: Path | None = None) -> Request:
@@ -69,9 +69,9 @@ def _load(request: Request) -> Checkpoint:
 
 
 def _agents_settings(request: Request, agent: Checkpoint) -> dict[str, Any]:
-    """All that it saw the game through, and its learner unless another is named.
+    """The settings to inherit: the environment's, the network's, and by default the learner.
 
-    The rest of its run's settings, such as the batch's size, only say how it was trained.
+    Settings that only say how the agent was trained, such as the batch size, are not inherited.
     """
     theirs, built_in = agent.config, settings_for()
     values = theirs.saved_settings(agent.spaces.pixels, with_unset=True)
@@ -105,7 +105,7 @@ def _check_learner(request: Request, agent: Checkpoint) -> None:
 
 
 def _check_fit(agent: Checkpoint, config: Config, spaces: Spaces) -> None:
-    """The settings that shape the network cannot change."""
+    """Refuse settings under which the loaded weights would not fit the network."""
     if spaces.pixels != agent.spaces.pixels:
         raise BadInput(
             f"the agent in {agent.path} sees observations of shape {agent.spaces.observation_shape}"
@@ -129,7 +129,7 @@ def _check_fit(agent: Checkpoint, config: Config, spaces: Spaces) -> None:
 
 
 def flags_from_agent(config: Config, spaces: Spaces) -> str:
-    """The settings that the loaded agent has changed, as they would be typed."""
+    """The settings that differ from the defaults because of the loaded agent, written as flags."""
     usual = {name: declared.default for name, declared in config.declared().items()}
     usual |= read_preset(config.preset) if config.preset in preset_names() else {}
     return _as_flags(
@@ -143,10 +143,6 @@ def flags_from_agent(config: Config, spaces: Spaces) -> str:
 
 def _as_flags(settings: dict[str, Any]) -> str:
     return " ".join(
-        f"no --{name}" if value is None else f"--{name} {_text(value)}"
+        f"no --{name}" if value is None else f"--{name} {as_text(value)}"
         for name, value in settings.items()
     )
-
-
-def _text(value: object) -> str:
-    return str(value).lower() if isinstance(value, bool) else str(value)

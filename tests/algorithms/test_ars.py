@@ -5,9 +5,8 @@ import pytest
 
 from agent.algorithms.ars.diversity import Bandit, log_diversity, rbf_kernel
 from agent.algorithms.ars.learner import ARS, ascent
-from agent.algorithms.ars.noise_table import NoiseTable
-from agent.algorithms.ars.perceptron import flatten, unflatten
-from agent.algorithms.ars.trials import Candidates, Trial, TrialPlayer
+from agent.algorithms.ars.population import flatten, unflatten
+from agent.algorithms.ars.trials import Candidates, NoiseTable, Trial, TrialPlayer
 from envs.protocol import GameSpec
 from tests.envs.playing import one_env
 from tests.helpers import command, configure, latest, rows, train_here
@@ -106,7 +105,7 @@ def test_a_trial_is_the_game_that_a_plain_loop_plays():
             seen.append(now.observations[0].copy())
             now.actions[0] = (seen[-1] @ kernel + bias).argmax()
             batch.step()
-        assert result.game == (now.scores[0], len(seen), now.capped[0], 0)
+        assert result.episode == (now.scores[0], len(seen), now.capped[0], 0)
         np.testing.assert_allclose(result.moments.variance, np.var(seen, 0, np.float64), atol=1e-9)
         assert any(np.array_equal(result.sample_observation, each) for each in seen)
 

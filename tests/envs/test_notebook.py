@@ -6,8 +6,7 @@ import gymnasium
 import numpy as np
 import pytest
 
-from agent.algorithms.ars.noise_table import make_noise
-from agent.algorithms.ars.trials import Candidates, Trial
+from agent.algorithms.ars.trials import Candidates, Trial, make_noise
 from agent.algorithms.ars.workers import LocalTrials
 from agent.errors import BadInput
 from agent.networks.heads import main_graph, policy_only

@@ -7,6 +7,7 @@ import signal
 import numpy as np
 import pytest
 
+from agent import plugins
 from agent.errors import RunFailure
 from agent.interfaces import FinishedEpisode
 from agent.signals import StopSignals
@@ -180,7 +181,7 @@ def test_a_learners_mistake_is_named_and_costs_no_checkpoint(tmp_path, monkeypat
         def finish_iteration(self, plan, played, progress):
             return {"progress": 1 / (progress - 0.2)}
 
-    monkeypatch.setattr("agent.training.blame.is_plugin", lambda _: True)
+    monkeypatch.setattr("agent.training.loop.blaming_if_plugin", plugins.blaming)
     with pytest.raises(RunFailure, match=r"(?s)a2c failed in learn.*test_loop.*ZeroDivisionError"):
         train(tmp_path, learner=Mine(), save_interval=1)
     assert saved_steps(tmp_path) == [10, 0]

@@ -185,7 +185,10 @@ def test_an_environment_that_cannot_be_restored_starts_afresh_and_says_so(tmp_pa
     settings = CARTPOLE | {"env": "tests.odd_envs:Unrepeatable-v0"}
     train_here(tmp_path, stop_after=100, **settings)
     assert train_here(tmp_path, **settings).steps == 400
-    assert "4 games did not repeat themselves and start fresh episodes" in capsys.readouterr().err
+    assert (
+        "4 environments did not repeat themselves and start fresh episodes"
+        in capsys.readouterr().err
+    )
 
 
 def test_exploding_weights_never_reach_a_checkpoint(run, monkeypatch):

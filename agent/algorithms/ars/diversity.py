@@ -4,19 +4,20 @@ import numpy as np
 
 from agent.interfaces import State
 
-_RIDGE = 1e-9  # keeps the logarithm finite when two members are alike
+_RIDGE = 1e-9  # keeps the log-determinant finite when two members behave the same
 
 
 def rbf_kernel(points: np.ndarray, sigma: float = 1.0) -> np.ndarray:
-    """[N, N] from [N, F]."""
+    """The Gaussian similarity [N, N] of each pair of `points` [N, F]."""
     points = points.astype(np.float64)
     return np.exp(-np.square(points[:, None] - points).sum(axis=-1) / (2 * sigma**2))
 
 
 def log_diversity(behaviours: np.ndarray) -> float:
-    """The log of the kernel's determinant, of action probabilities [members, states, actions].
+    """How different the members' action probabilities [members, states, actions] are.
 
-    A large population's determinant itself is too small for a float.
+    Diversity is the determinant of their similarities. It is returned as a logarithm, because
+    for a large population the determinant is too small for a float.
     """
     members, states, _ = behaviours.shape
     kernel = rbf_kernel(behaviours.reshape(members, -1), states**0.5)
@@ -27,7 +28,7 @@ class Bandit:
     """Thompson sampling between two arms, each of which succeeds or fails."""
 
     def __init__(self) -> None:
-        self._counts = np.ones((2, 2))  # by arm: successes and failures, from a uniform prior
+        self._counts = np.ones((2, 2))  # [arm, successes or failures]; 1 is a uniform prior
 
     def choose(self, random: np.random.Generator) -> int:
         return int(np.argmax(random.beta(*self._counts.T)))

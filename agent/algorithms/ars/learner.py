@@ -1,4 +1,4 @@
-"""Augmented random search (Mania et al. 2018), and with a population, DvD on top of it."""
+"""Augmented random search (Mania et al. 2018), with Diversity via Determinants for populations."""
 # ruff: noqa: E501
 
 import contextlib
@@ -10,10 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from agent.algorithms.ars.diversity import Bandit, log_diversity
-from agent.algorithms.ars.noise_table import NoiseTable, make_noise
-from agent.algorithms.ars.perceptron import NUMPY_OPS, Perceptron
-from agent.algorithms.ars.population import Population
-from agent.algorithms.ars.trials import Trial, TrialPlayer, TrialResult
+from agent.algorithms.ars.population import NUMPY_OPS, Perceptron, Population
+from agent.algorithms.ars.trials import NoiseTable, Trial, TrialPlayer, TrialResult, make_noise
 from agent.algorithms.ars.workers import LocalTrials, RemoteTrials
 from agent.algorithms.learner import Learner
 from agent.algorithms.runtime import Runtime, SamplerMaker
@@ -23,7 +21,7 @@ from agent.config.schema import setting
 from agent.config.settings import Config
 from agent.errors import BadInput
 from agent.experience.ray.pool import RayPool
-from agent.interfaces import Metrics, State
+from agent.interfaces import Metrics
 from agent.networks.heads import Heads, policy_only
 from agent.ops.sampling import log_softmax
 from agent.ops.statistics import Moments
@@ -37,7 +35,7 @@ _SIGNS = (1, -1)
 
 
 class ARSSettings(Config):
-    """The paper's V2-t. It has no settings for Atari, so these are ours."""
+    """The paper's variant V2-t. The paper does not train on Atari, so the defaults are ours."""
 
     model, max_weights = "perceptron", 1 << 20
     recurrent = False
@@ -58,12 +56,12 @@ class ARSSettings(Config):
     log_interval: int = 1
 
     # fmt: off
-    directions: int = setting(16, "mirrored pairs of perturbations in an iteration, for each member", 1, 65_536)
-    top_directions: int | None = setting(None, "step along only this many of the best; default all", 1, 65_536)
+    directions: int = setting(16, "random directions that each member tries in an iteration, each both added and subtracted", 1, 65_536)
+    top_directions: int | None = setting(None, "update along only this many of the best directions; default all", 1, 65_536)
     noise_std: float = setting(0.03, "size of a perturbation", 1e-9, 1000)
     optimizer: str = setting("plain", "the update rule", choices=("plain", "adam"), portable=False)
     population: int = setting(1, "policies trained side by side", 1, 64)
-    diversity: float = setting(0.5, "the weight of a population's diversity when the bandit turns it on", 0, 1)
+    diversity: float = setting(0.5, "the weight of diversity against return; a bandit turns it on or off in each iteration", 0, 1)
     # fmt: on
 
     @property
@@ -80,7 +78,7 @@ class ARSSettings(Config):
 
     @property
     def iteration_summary(self) -> str:
-        return f"{self.envs_at_once} whole games an iteration"
+        return f"{self.envs_at_once} episodes an iteration"
 
     def check(self, spaces: Spaces) -> None:
         if spaces.pixels:
@@ -96,7 +94,11 @@ class ARSSettings(Config):
 def ascent(
     returns: np.ndarray, offsets: np.ndarray, table: NoiseTable, size: int, top: int
 ) -> np.ndarray:
-    """sum((r+ - r-) delta) / (b sigma), over the b best pairs of `returns` [directions, 2]."""
+    """The update direction, from `returns` [directions, 2] with each direction added and subtracted.
+
+    It is the mean of (r+ - r-) * direction over the `top` best directions, divided by the
+    standard deviation of their returns.
+    """
     best = np.argsort(-returns.max(axis=1), kind="stable")[:top]
     kept = returns[best]
     if np.ptp(kept) == 0:
@@ -155,7 +157,8 @@ class ARS(Learner):
         cls, config: Any, spaces: Spaces, pool: ThreadPool | None = None
     ) -> Population:
         graph, random = cls.build_graph(config, spaces), generator(config.seed, Stream.WEIGHTS)
-        # One policy starts with its head at zero. Several must differ, or no step could part them.
+        # A single policy starts with a head of zeros. The members of a population must start out
+        # different, because diversity has no gradient where they are equal.
         spread = config.noise_std if config.population > 1 else 0.0
         return Population(graph, config.population, spread, config.standardize_observations, random)
 
@@ -175,19 +178,19 @@ class ARS(Learner):
 
     def setup(self) -> None:
         self._table = NoiseTable(make_noise(self.config.seed))
-        self._adam, self._bandit = Adam(), Bandit()
-        self._slots = self._adam.initial_slots({"members": self.policy.members})
-        self._last_return = -math.inf  # the leader's
-        self._arm = 0  # the bandit's last choice: 1 weighs diversity
+        self._adam, self.bandit = Adam(), Bandit()
+        self.optimizer = self._adam.initial_slots({"members": self.policy.members})
+        self.last_return = "-inf"  # the leader's; it is text because JSON has no infinity
+        self.arm = 0  # the bandit's last choice: 1 turns diversity on
 
     def plan_iteration(self, steps: int, progress: float) -> list[Trial]:
         config, pairs = self.config, (self.config.population, self.config.directions)
         self.random = generator(config.seed, Stream.DIRECTIONS, steps)
         offsets = self._table.draw_offsets(pairs, self.policy.members.shape[1], self.random)
         seeds = self.random.integers(2**31, size=pairs)
-        return [  # both of a pair play the same game
+        return [  # the two trials of a direction share their environment's seed
             Trial(pair[0], int(offsets[pair]), sign * config.noise_std, int(seeds[pair]))
-            # Members take turns, so that the latest games logged are of all of them.
+            # Members take turns, so that the most recent episodes in the log cover them all.
             for pair in sorted(np.ndindex(pairs), key=lambda pair: pair[1])
             for sign in _SIGNS
         ]
@@ -212,7 +215,9 @@ class ARS(Learner):
             current, varied = self._diversities(states, plan)
             weight = config.diversity * self._choose_arm(returns.mean(axis=(1, 2)), random)
             varied = by_member(varied)
-            varied = np.exp(varied - varied.max(axis=(1, 2), keepdims=True))  # any scale will do
+            varied = np.exp(
+                varied - varied.max(axis=(1, 2), keepdims=True)
+            )  # z_scores undoes the scale
             both = zip(returns, varied, strict=True)
             scores = np.stack([(1 - weight) * z_scores(r) + weight * z_scores(d) for r, d in both])
             metrics |= {
@@ -225,13 +230,13 @@ class ARS(Learner):
         each = zip(scores, by_member([trial.offset for trial in plan])[..., 0], strict=True)
         ascents = np.stack([ascent(*own, self._table, size, top) for own in each])
         self._step(ascents, config.learning_rate(progress))
-        if policy.moments:  # frozen until now
+        if policy.moments:  # updated only now, so that all trials used the same statistics
             seen = (result.moments for result in played)
             policy.moments = functools.reduce(Moments.merge, seen, policy.moments)
         return metrics | config.schedules(progress)
 
     def _diversities(self, states: np.ndarray, trials: list[Trial]) -> tuple[float, np.ndarray]:
-        """In logarithms: the population's, and what each trial's policy would make it."""
+        """The log diversity now, and with each trial's perturbed policy in its member's place."""
         members, graph, whitening = self.policy.members, self.policy.graph, self.policy.whitening
 
         def behaviour(vector: np.ndarray) -> np.ndarray:
@@ -245,39 +250,19 @@ class ARS(Learner):
         return log_diversity(current), np.array(varied)
 
     def _choose_arm(self, returns: np.ndarray, random: np.random.Generator) -> int:
-        """The last choice succeeded if the best member has improved since."""
-        if math.isfinite(self._last_return):
-            self._bandit.record(self._arm, returns.max() > self._last_return)
-        self.policy.leader, self._last_return = int(returns.argmax()), float(returns.max())
-        self._arm = self._bandit.choose(random)
-        return self._arm
+        """The bandit's last choice counts as a success if the best member's return has risen."""
+        if math.isfinite(before := float(self.last_return)):
+            self.bandit.record(self.arm, returns.max() > before)
+        self.policy.leader, self.last_return = int(returns.argmax()), str(float(returns.max()))
+        self.arm = self.bandit.choose(random)
+        return self.arm
 
     def _step(self, ascents: np.ndarray, learning_rate: float) -> None:
         members, ascents = self.policy.members, ascents.astype(np.float32)
         if self.config.optimizer == "plain":
             self.policy.members = members + learning_rate * ascents
             return
-        weights, self._slots = self._adam.step(
-            {"members": members}, {"members": -ascents}, self._slots, learning_rate
+        weights, self.optimizer = self._adam.step(
+            {"members": members}, {"members": -ascents}, self.optimizer, learning_rate
         )
         self.policy.members = weights["members"]
-
-    def get_state(self) -> State:
-        return super().get_state() | {
-            "optimizer": dict(self._slots),
-            "bandit": self._bandit.get_state(),
-            "arm": self._arm,
-            "last_return": str(self._last_return),  # JSON has no infinity
-        }
-
-    def set_state(self, state: State) -> None:
-        state = dict(state)
-        self._slots = dict(state.pop("optimizer"))
-        self._bandit.set_state(state.pop("bandit"))
-        self._arm, self._last_return = state.pop("arm"), float(state.pop("last_return"))
-        super().set_state(state)
-
-    def _own_attributes(self) -> dict[str, object]:
-        """A subclass's: `get_state` has this class's under other names."""
-        named = ("_slots", "_bandit", "_arm", "_last_return")
-        return {name: each for name, each in super()._own_attributes().items() if name not in named}

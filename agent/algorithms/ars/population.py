@@ -1,15 +1,93 @@
-"""The policies of random search, without TensorFlow. Their leader is the one that acts."""
+"""The policies of random search. Each is one flat vector of weights, and runs in NumPy."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from agent.algorithms.ars.perceptron import Perceptron, Whitening, flatten, unflatten
 from agent.interfaces import Decision, State
-from agent.networks.graph import Graph, WeightSpec
+from agent.networks.graph import NORM_EPSILON, Graph, Node, WeightSpec
 from agent.ops.sampling import log_policy_of
-from agent.ops.statistics import Moments, standard_scale
+from agent.ops.statistics import STANDARD_CLIP, Moments, standard_scale
+
+Shapes = Mapping[str, Sequence[int]]  # the shape of each weight, in the vector's order
+
+
+def flatten(weights: Mapping[str, np.ndarray], shapes: Shapes) -> np.ndarray:
+    parts = [np.reshape(weights[name], math.prod(shape)) for name, shape in shapes.items()]
+    return np.concatenate(parts, dtype=np.float32)
+
+
+def unflatten(vector: np.ndarray, shapes: Shapes) -> dict[str, np.ndarray]:
+    parts = np.split(vector, np.cumsum([math.prod(shape) for shape in shapes.values()])[:-1])
+    return {name: part.reshape(shapes[name]) for name, part in zip(shapes, parts, strict=True)}
+
+
+class Whitening(NamedTuple):
+    """Observations are standardised as (observation - mean) * scale."""
+
+    mean: np.ndarray
+    scale: np.ndarray
+
+
+_ELEMENTWISE: dict[str, Callable[..., np.ndarray]] = {
+    "relu": lambda x: np.maximum(x, 0),
+    "tanh": np.tanh,
+    "sigmoid": lambda x: 0.5 + 0.5 * np.tanh(0.5 * x),
+    "add": np.add,
+    "multiply": np.multiply,
+    "concat": lambda *parts: np.concatenate(parts, axis=-1),
+}
+NUMPY_OPS = frozenset({"observation", "dense", "norm", "scale", *_ELEMENTWISE})
+
+
+class Perceptron:
+    """Runs a graph of `NUMPY_OPS`, on one observation or a batch."""
+
+    def __init__(self, vector: np.ndarray, graph: Graph, whitening: Whitening | None) -> None:
+        weights = unflatten(vector, graph.shapes)
+        self._layers = [(_layer(node, weights), node.inputs) for node in graph.nodes[1:]]
+        self._outputs, self._whitening = graph.outputs, whitening
+
+    def logits(self, observations: np.ndarray) -> np.ndarray:
+        return self._run(observations)[self._outputs["logits"]]
+
+    def heads(self, observations: np.ndarray) -> dict[str, np.ndarray]:
+        values = self._run(observations)
+        return {name: values[place] for name, place in self._outputs.items()}
+
+    def _run(self, observations: np.ndarray) -> list[np.ndarray]:
+        if self._whitening:
+            observations = (observations - self._whitening.mean) * self._whitening.scale
+            observations = np.minimum(np.maximum(observations, -STANDARD_CLIP), STANDARD_CLIP)
+        values = [observations]
+        for layer, inputs in self._layers:
+            values.append(layer(*map(values.__getitem__, inputs)))
+        return values
+
+
+def _layer(node: Node, weights: Mapping[str, np.ndarray]) -> Callable[..., np.ndarray]:
+    match node.op:
+        case "dense":
+            kernel, bias = weights[f"{node.name}/kernel"], weights[f"{node.name}/bias"]
+            return lambda x: x @ kernel + bias
+        case "norm":
+            gain, shift = weights.get(f"{node.name}/gain", 1), weights.get(f"{node.name}/shift", 0)
+            return lambda x: gain * _layer_norm(x) + shift
+        case "scale":
+            return lambda x: node.options["factor"] * x
+    return _ELEMENTWISE[node.op]
+
+
+def _layer_norm(x: np.ndarray) -> np.ndarray:
+    variance = x.var(axis=-1, keepdims=True)
+    return (x - x.mean(axis=-1, keepdims=True)) / np.sqrt(variance + NORM_EPSILON)
 
 
 class Population:
+    """One or more policies. The leader, the member with the best returns, is the one that acts."""
+
     shows_heads = True
 
     def __init__(
@@ -56,7 +134,7 @@ class Population:
         noise: np.ndarray | None = None,
         game_ids: np.ndarray | None = None,
     ) -> Decision:
-        """It always takes its best action, and has no critic."""
+        """The leader's greedy action. There is no critic, so the values are 0."""
         leader = Perceptron(self.members[self.leader], self.graph, self.whitening)
         heads = leader.heads(observations)
         logits, values = heads["logits"], np.zeros(len(observations), np.float32)
@@ -71,7 +149,7 @@ class Population:
         return state | ({"statistics": dict(vars(self.moments))} if self.moments else {})
 
     def set_state(self, state: State) -> None:
-        """From a lone policy, or a population of another size, every member becomes the leader."""
+        """If the saved population has another size, every member starts as its leader."""
         saved, count = state.get("members", {}), len(self.members)
         each = [saved[str(n)] if len(saved) == count else state["weights"] for n in range(count)]
         self.members = np.stack(

@@ -1,6 +1,10 @@
-"""Whole games, each played by one perturbed policy inside a worker."""
+"""Trials: in each, a worker plays one episode with one perturbed policy.
+
+Every worker has the same table of Gaussian noise, so a perturbation is sent as an offset into it.
+"""
 
 import abc
+import functools
 import sys
 from array import array
 from collections.abc import Callable, Sequence
@@ -8,20 +12,50 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agent.algorithms.ars.noise_table import NoiseTable
-from agent.algorithms.ars.perceptron import Perceptron, Whitening
-from agent.algorithms.ars.population import Population
+from agent.algorithms.ars.population import Perceptron, Population, Whitening
 from agent.backend.stopwatch import Phase, timed
 from agent.experience.sampler import StepCounter, check_rewards
 from agent.interfaces import FinishedEpisode, State
 from agent.networks.graph import Graph
 from agent.ops.statistics import Moments
+from agent.seeds import Stream, generator
 from envs.info import InfoTotals, info_numbers, info_totals
 from envs.making import make_environment
 from envs.protocol import GameSpec
 from envs.wrapper_state import states_as_array, states_from_array
 
-_CHUNK = 1024  # observations kept at a time
+TABLE_SIZE = 1 << 22
+_CHUNK = 1024  # observations that are held before their statistics are computed
+
+
+@functools.lru_cache(1)  # so that the learner and its sampler share one table
+def make_noise(seed: int) -> np.ndarray:
+    return generator(seed, Stream.NOISE_TABLE).standard_normal(TABLE_SIZE, np.float32)
+
+
+class NoiseTable:
+    def __init__(self, noise: np.ndarray) -> None:
+        self._noise = noise.view()
+        self._noise.flags.writeable = False
+
+    def draw_offsets(
+        self, shape: tuple[int, ...], size: int, random: np.random.Generator
+    ) -> np.ndarray:
+        return random.integers(len(self._noise) - size + 1, size=shape)
+
+    def direction(self, offset: int, size: int) -> np.ndarray:
+        if not 0 <= offset <= len(self._noise) - size:
+            raise IndexError(f"{size} numbers from {offset} are not all in the table")
+        return self._noise[offset : offset + size]
+
+    def perturbed(self, vector: np.ndarray, offset: int, scale: float) -> np.ndarray:
+        return vector + np.float32(scale) * self.direction(offset, len(vector))
+
+    def weighted_sum(self, weights: np.ndarray, offsets: np.ndarray, size: int) -> np.ndarray:
+        total = np.zeros(size)
+        for weight, offset in zip(weights, offsets, strict=True):
+            total += weight * self.direction(offset, size)
+        return total
 
 
 class Candidates(NamedTuple):
@@ -36,62 +70,62 @@ class Trial(NamedTuple):
     member: int
     offset: int  # into the noise table
     scale: float
-    seed: int  # of the game
+    seed: int  # of the environment
     most_steps: int = sys.maxsize
 
 
 class TrialResult(NamedTuple):
     fitness: float  # the sum of the rewards, clipped and shaped as the run says
-    game: FinishedEpisode
-    moments: Moments  # of its observations
-    sample_observation: np.ndarray  # one of them, at random
+    episode: FinishedEpisode
+    moments: Moments  # the mean and variance of the episode's observations
+    sample_observation: np.ndarray  # one of those observations, chosen at random
     info: InfoTotals
-    wrapper_state: str  # at its end
+    wrapper_state: str  # at the end of the episode
 
 
 class TrialPlayer:
     def __init__(
         self, spec: GameSpec, graph: Graph, noise: np.ndarray, on_step: Callable[[], None]
     ) -> None:
-        self._game, self._graph, self._table = make_environment(spec), graph, NoiseTable(noise)
+        self._env, self._graph, self._table = make_environment(spec), graph, NoiseTable(noise)
         self._info_keys, self._on_step = spec.info_keys, on_step
-        self._seen = np.zeros((_CHUNK, *self._game.frame_shape), np.float32)
-        self._new_wrappers = self._game.wrappers.get_state()
+        self._seen = np.zeros((_CHUNK, *self._env.frame_shape), np.float32)
+        self._new_wrappers = self._env.wrappers.get_state()
 
     def play(self, candidates: Candidates, trial: Trial) -> TrialResult:
         vector = self._table.perturbed(candidates.members[trial.member], trial.offset, trial.scale)
-        policy, game = Perceptron(vector, self._graph, candidates.whitening), self._game
-        game.wrappers.set_state(candidates.wrapper_state or self._new_wrappers)
-        game.reset(trial.seed)
-        moments, info, over = Moments.empty(game.frame_shape), array("d"), False
+        policy, env = Perceptron(vector, self._graph, candidates.whitening), self._env
+        env.wrappers.set_state(candidates.wrapper_state or self._new_wrappers)
+        env.reset(trial.seed)
+        moments, info, over = Moments.empty(env.frame_shape), array("d"), False
         random = np.random.default_rng([trial.seed, trial.offset])
         while not over:
             for count, observation in enumerate(self._seen, start=1):
-                game.observe(observation)
-                _, _, game_over, capped = game.step(int(policy.logits(observation).argmax()))
+                env.observe(observation)
+                _, _, ended, capped = env.step(int(policy.logits(observation).argmax()))
                 if self._info_keys:
-                    info.extend(info_numbers(game.info, self._info_keys))
+                    info.extend(info_numbers(env.info, self._info_keys))
                 self._on_step()
-                if over := game_over or capped or moments.count + count == trial.most_steps:
+                if over := ended or capped or moments.count + count == trial.most_steps:
                     break
             moments = moments.merge(Moments.of(self._seen[:count]))
             if (chosen := random.integers(moments.count)) < count:  # reservoir sampling
                 sample = self._seen[chosen].copy()
         totals = info_totals(np.reshape(info, (moments.count, -1)), self._info_keys) if info else {}
-        finished = FinishedEpisode(game.score, int(moments.count), capped)
+        finished = FinishedEpisode(env.score, int(moments.count), capped)
         return TrialResult(
-            game.reward_sum, finished, moments, sample, totals, game.wrappers.get_state()
+            env.reward_sum, finished, moments, sample, totals, env.wrappers.get_state()
         )
 
     def close(self) -> None:
-        self._game.close()
+        self._env.close()
 
 
 class TrialSampler(StepCounter, abc.ABC):
-    """Counts what a subclass plays. Between iterations no game is in mid-play.
+    """Counts the steps and episodes of the trials. A subclass says where they are played.
 
-    All trials of an iteration begin with the wrappers as the first trial of the last one left
-    them, so that no result depends on which worker plays it.
+    Every trial of an iteration starts from the wrapper state that the previous iteration's first
+    trial ended with, so that no result depends on which worker plays which trial.
     """
 
     def __init__(self) -> None:
@@ -105,11 +139,11 @@ class TrialSampler(StepCounter, abc.ABC):
         results = self._play(candidates, [trial._replace(most_steps=most_steps) for trial in plan])
         check_rewards([result.fitness for result in results])
         self._wrapper_state = results[0].wrapper_state
-        # A game that the run's limit cut short still ranks its policy, but has no score.
-        self._finished += [result.game for result in results if result.game.length < most_steps]
+        # An episode that the step limit cut short still ranks its policy, but is not logged.
+        self._finished += [each.episode for each in results if each.episode.length < most_steps]
         for result in results:
             self._count_info(result.info)
-        self.steps += sum(result.game.length for result in results)
+        self.steps += sum(result.episode.length for result in results)
         return results
 
     def get_wrapper_states(self) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""Where trials are played: on Ray, or in worker processes, whose side is here too."""
+"""Where trials are played: on Ray, or in local worker processes, each of which runs `serve`."""
 
 import contextlib
 import dataclasses
@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from agent.algorithms.ars.perceptron import Whitening
+from agent.algorithms.ars.population import Whitening
 from agent.algorithms.ars.trials import Candidates, Trial, TrialPlayer, TrialResult, TrialSampler
 from agent.backend.threads import ThreadPool
 from agent.errors import error_report
@@ -49,7 +49,7 @@ class RemoteTrials(TrialSampler):
 class LocalTrials(TrialSampler):
     """Each worker takes the next trial when it is free; results keep the trials' order.
 
-    A game that no other process could import is played in this one.
+    An environment that a worker cannot import, such as a notebook's, is played in this process.
     """
 
     def __init__(
@@ -98,10 +98,10 @@ class LocalTrials(TrialSampler):
                     index = waiting.get_nowait()
                     link.ask("play", trials[index])
                     reply, (mean, variance, sample) = link.answer()
-                    game = FinishedEpisode(*reply["game"])
-                    moments = Moments(game.length, mean, variance)
+                    episode = FinishedEpisode(*reply["episode"])
+                    moments = Moments(episode.length, mean, variance)
                     results[index] = TrialResult(
-                        reply["fitness"], game, moments, sample, reply["info"], reply["wrappers"]
+                        reply["fitness"], episode, moments, sample, reply["info"], reply["wrappers"]
                     )
 
         self._threads.map(work, self._links)
@@ -127,17 +127,22 @@ def serve(setup: dict[str, Any]) -> None:
         while True:
             match receive(channel):
                 case ["candidates", wrapper_state], [members, *whitening]:
-                    whitening = [array.copy() for array in whitening]  # aligned, for speed
+                    whitening = [array.copy() for array in whitening]  # aligned copies are faster
                     candidates = Candidates(
                         members, Whitening(*whitening) if whitening else None, wrapper_state
                     )
                     send(channel, {})
                 case ["play", trial], _:
                     result = player.play(candidates, Trial(*trial))
-                    fitness, game, moments, sample, info, wrappers = result
-                    reply = {"fitness": fitness, "game": game, "info": info, "wrappers": wrappers}
+                    fitness, episode, moments, sample, info, wrappers = result
+                    reply = {
+                        "fitness": fitness,
+                        "episode": episode,
+                        "info": info,
+                        "wrappers": wrappers,
+                    }
                     send(channel, reply, moments.mean, moments.variance, sample)
-    except Exception as error:  # a game's own, or a closed channel: then nobody is listening
+    except Exception as error:  # the environment raised, or the parent closed the channel
         with contextlib.suppress(OSError):
             send(channel, {"error": error_report(error)})
 

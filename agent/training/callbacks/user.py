@@ -11,7 +11,6 @@ from agent.errors import BadInput, RunFailure, suggestion
 from agent.interfaces import FinishedEpisode, Metrics, State
 from agent.messages import note, warn
 from agent.storage.container import check_storable
-from agent.training.blame import blaming_plugin
 from agent.training.callbacks import Callback
 from agent.training.run import Run
 
@@ -97,11 +96,11 @@ class UserCallbacks(Callback):
         self._loaded = self._first_state | state
         for name in self._callbacks:
             if name in self._loaded:
-                with blaming_plugin(f"the callback {name}", "set_state"):
+                with plugins.blaming(f"the callback {name}", "set_state"):
                     self._callbacks[name].set_state(copy.deepcopy(self._loaded[name]))
 
     def _state_of(self, name: str) -> State:
-        with blaming_plugin(f"the callback {name}", "get_state"):
+        with plugins.blaming(f"the callback {name}", "get_state"):
             state = self._callbacks[name].get_state()
             if not isinstance(state, dict):
                 raise TypeError(f"expected a dictionary, not {type(state).__name__}")
@@ -113,7 +112,7 @@ class UserCallbacks(Callback):
             self._call(name, hook, run, *arguments)
 
     def _call(self, name: str, hook: str, run: Run, *arguments: object) -> None:
-        with blaming_plugin(f"the callback {name}", hook):
+        with plugins.blaming(f"the callback {name}", hook):
             try:
                 getattr(self._callbacks[name], hook)(run, *arguments)
             except SystemExit as leaving:
