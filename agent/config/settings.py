@@ -183,8 +183,8 @@ class Config(GameSettings, _SubclassesAreDataclasses):
         return steps / self.num_timesteps
 
     @property
-    def final_step(self) -> int:
-        """The budget is spent at this step. Under a `step_limit`, every environment needs room."""
+    def budget_end(self) -> int:
+        """The step that ends the run. Under `step_limit`, once not every environment can step."""
         return self.num_timesteps - (self.envs_at_once - 1 if self.step_limit else 0)
 
     @property

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 
 from agent.config.feasibility import check_training
 from agent.config.learners import learner_of
-from agent.config.resolve import Request
+from agent.config.resolve import Request, machine_defaults
+from agent.config.settings import Config
 from agent.display.summaries import count
 from agent.display.terminal import say, table
 from agent.errors import BadInput, RunFailure
@@ -27,7 +28,6 @@ from agent.study.jobs import PROCESS_BYTES, Job, LocalRunner
 from agent.study.plan import continue_saved
 from agent.study.saved import read_saved
 from agent.study.status import duration, finishing_time
-from agent.training.layout import LAYOUT, layouts_to_try
 from agent.training.starting import new_run, run_path
 
 # A run's first updates are not typical, so a sample makes this many, within these limits of time.
@@ -35,6 +35,8 @@ _UPDATES, _LEAST_SECONDS, _MOST_SECONDS = 40, 3.0, 12.0
 _SAMPLE_FLAGS = {"log_interval": 1, "eval_interval": 0, "keep_every": 0, "learning_starts": 0}
 _NOT_IN_SAMPLES = ("track", "callback", "stop_after", "stop_score", "save_video_interval")
 _WORKER_BYTES = 100_000_000
+_LAYOUT = {"num_groups", "threads", "workers"}  # how a run is spread over the cores
+_ALTERNATIVES = 3  # other layouts to time
 _WORTH_TIMING = 120  # seconds; a shorter run would be over before other layouts were timed
 _CLEAR_GAIN = 0.1  # a smaller gain is within the noise of so short a sample
 
@@ -74,7 +76,7 @@ def dry_run_of_train(flags: Mapping[str, Any], request: Request, signals: StopSi
     saved = read_saved(directory)
     config, spaces, *_ = continue_saved(request, saved) if saved else new_run(request)
     check_training(config, spaces)
-    chosen = saved or config.ray_address or config.given & set(LAYOUT)
+    chosen = saved or config.ray_address or config.given & _LAYOUT
     free = config.offers("num_groups") and not chosen
     layouts = layouts_to_try(config, usable_cores()) if free else [{}]
     label = config.preset or config.alg
@@ -85,6 +87,18 @@ def dry_run_of_train(flags: Mapping[str, Any], request: Request, signals: StopSi
         rates = [_train_samples([other], signals)[0].rate for other in others]
         say(layout_advice(layouts, [measured.rate, *rates]))
     return 0
+
+
+def layouts_to_try(config: Config, cores: int) -> list[dict[str, int]]:
+    """The default layout first, and then a few similar layouts with a thread for each group."""
+    default = machine_defaults(config, cores)
+    groups = default["num_groups"]
+    nearest = [
+        default | {"num_groups": count, "threads": count}
+        for count in (groups, 2 * groups, groups // 2, 4 * groups)
+        if 1 <= count <= min(config.num_env, cores + 2)
+    ]
+    return [default, *[each for each in nearest if each != default][:_ALTERNATIVES]]
 
 
 def layout_advice(layouts: Sequence[Mapping[str, int]], rates: Sequence[float]) -> str:

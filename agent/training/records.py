@@ -145,7 +145,7 @@ class Records:
         training |= marks_as_state(marks) | {
             "algorithm": store_segments(path.parent, own),
             "logged": {name: str(value) for name, value in run.logged.items()},  # JSON has no NaN
-            "last_step": run.config.final_step,
+            "last_step": run.config.budget_end,
             "given": sorted(run.given),
             "identity": run.identity.get_state(),
             "stretch": vars(self._stretch),

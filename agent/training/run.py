@@ -118,7 +118,7 @@ class Run:
             return None
         if config.stop_score is not None and self.stats.reached(config.stop_score):
             return StopReason.SCORE_REACHED
-        if self.steps >= config.final_step:
+        if self.steps >= config.budget_end:
             return StopReason.FINISHED
         if config.stop_after is not None and self.steps >= config.stop_after:
             return StopReason.PAUSED

@@ -2,8 +2,7 @@ import pytest
 
 from agent.config.resolve import Request, Saved
 from agent.config.schema import Source
-from agent.study.dry_run import layout_advice
-from agent.training.layout import layouts_to_try
+from agent.study.dry_run import layout_advice, layouts_to_try
 from tests.helpers import configure
 
 

@@ -40,5 +40,5 @@ def test_a_pause_changes_nothing(tmp_path):
 
 
 def test_a_budget_without_a_step_for_each_game_is_refused(tmp_path):
-    with pytest.raises(BadInput, match="too few for the 4 games"):
+    with pytest.raises(BadInput, match="too few for the 4 environments"):
         train_here(tmp_path, **ROLLOUTS | {"num_timesteps": 3})
