@@ -32,6 +32,10 @@ def request(config=None, **settings):
     return read_request(parse_settings(settings, "test"), config)
 
 
+def build_policy(config, spaces):
+    return learner_of(config).build_policy(config, spaces)
+
+
 def learner_for(threads=1, **settings):
     config, spaces = configure(**settings)
     return learner_of(config)(config, spaces, ThreadPool(threads))

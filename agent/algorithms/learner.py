@@ -108,8 +108,11 @@ class Learner:
         return Network
 
     @classmethod
-    def build_network(cls, config: Any, spaces: Spaces) -> Network:
+    def build_network(cls, config: Any, spaces: Spaces, to_load: bool = False) -> Network:
         graph = cls.build_graph(config, spaces)
+        if to_load:  # orthogonal weights are slow to draw, and saved weights will replace them
+            constant = {name: w._replace(orthogonal=False) for name, w in graph.weights.items()}
+            graph = graph._replace(weights=constant)
         with explaining_mistakes(config, spaces):
             return cls.network_class(config)(
                 graph,
@@ -122,10 +125,10 @@ class Learner:
 
     @classmethod
     def build_policy(
-        cls, config: Any, spaces: Spaces, pool: ThreadPool | None = None
+        cls, config: Any, spaces: Spaces, pool: ThreadPool | None = None, to_load: bool = False
     ) -> TrainedPolicy:
-        """The untrained policy."""
-        network, groups = cls.build_network(config, spaces), config.groups
+        """The untrained policy. With `to_load`, the caller must give it saved weights."""
+        network, groups = cls.build_network(config, spaces, to_load), config.groups
         network.frozen = split_list(config.freeze)
         network.pool, network.shard_count = pool or network.pool, config.shard_count
         root, scale = config.reward_transform == "root", None

@@ -170,17 +170,16 @@ class InnerAgent(RolloutLearner):
     def _trace(self, played: Rollout, rate: Tensor) -> tuple[Weights, Terms]:
         config, network = self.config, self.network
         before = tf.nest.map_structure(tf.identity, (network.weights, self.slots))
-        taught = judged = played
+        for_inner = for_outer = played
         # The outer loss uses other environments than the inner step. With the same data in both,
         # a learned objective would be rewarded for fitting its noise.
         if isinstance(self.objective, LearnedAdvantages) and not config.objective:
-            taught, judged = (select(played, slice(start, None, 2)) for start in (0, 1))
-        batch = judged.with_advantages(
-            judged.estimate_advantages(config.meta_gamma, config.meta_lam)
-        )
+            for_inner, for_outer = (select(played, slice(start, None, 2)) for start in (0, 1))
+        advantages = for_outer.estimate_advantages(config.meta_gamma, config.meta_lam)
+        batch = for_outer.with_advantages(advantages)
         with tf.GradientTape() as tape:
             weights, slots, terms = inner_step(
-                config, network, self.objective, before, self.meta, taught, rate
+                config, network, self.objective, before, self.meta, for_inner, rate
             )
             outer = outer_loss(config, network, weights, batch)
         meta_gradients = {} if config.objective else tape.gradient(outer, self.meta)

@@ -1,6 +1,7 @@
-"""The inner losses of meta.py: A2C with tuned settings, or with learned advantages."""
+"""The inner losses of meta.py: A2C with tuned settings, or with learned advantages.
 
-from typing import Protocol
+`initial` gives the meta-parameters, and `loss` can be differentiated with respect to them.
+"""
 
 import numpy as np
 
@@ -18,13 +19,6 @@ from agent.seeds import Stream, generator
 
 _UNITS, _FEATURES = 16, 4
 _MARGIN = 1e-3  # keeps starting values away from 0 and 1, whose logits are infinite
-
-
-class Objective(Protocol):
-    def initial(self) -> dict[str, np.ndarray]: ...
-
-    def loss(self, meta: Weights, output: Output, played: Rollout) -> dict[str, Tensor]:
-        """A loss that can be differentiated by the meta-parameters `meta`."""
 
 
 class TunedSettings:
@@ -83,6 +77,9 @@ class LearnedAdvantages:
         memory = tf.zeros([tf.shape(dones)[1], 2 * _UNITS], values.dtype)
         outputs, _ = lstm(tf.stack(features, axis=-1)[::-1], memory, dones[::-1], meta)
         return dense(outputs[::-1], meta, "head")[..., 0]
+
+
+Objective = TunedSettings | LearnedAdvantages
 
 
 def _standardize(values: Tensor) -> Tensor:

@@ -68,7 +68,7 @@ def _check_plugins_are_named(agent: Checkpoint, options: ExportOptions) -> None:
 def _write_model(agent: Checkpoint, out: Path, onnx: bool) -> None:
     if onnx:
         try:
-            from agent.export.onnx_model import write_onnx as write
+            from agent.export.onnx_file import write_onnx as write
         except ImportError as error:
             raise BadInput(f"{error}. ONNX needs the extra `export`: pip install onnx") from None
     else:

@@ -12,7 +12,6 @@ from agent.display.scene import SceneMaker
 from agent.display.terminal import say, table
 from agent.display.viewer import PlayerViewer
 from agent.errors import BadInput
-from agent.experience.random_policy import RandomPolicy
 from agent.playing.evaluation import reference_for
 from agent.playing.loading import GameOptions, load_player
 from agent.playing.step_by_step import play_step_by_step, with_noop_action
@@ -26,13 +25,12 @@ def run(arguments: Sequence[str]) -> int:
     options = GameOptions(**flags)
     if not options.env:
         raise BadInput("give the game, as in --env Breakout. `atari-agent games` lists them.")
-    config = load_player(options).config
-    spec = with_noop_action(config.game_spec())
+    player = with_noop_action(load_player(options))
+    config, spec = player.config, player.config.game_spec()
     with AgentView(spec, "rgb_array") as env:
         scenes = SceneMaker(config.game_title, env.spaces.action_names)
         with contextlib.closing(PlayerViewer(scenes, config.step_seconds)) as viewer:
-            unused = RandomPolicy(env.spaces.num_actions)  # the person overrules every action
-            for moment in play_step_by_step(env, unused, options.seed, 0, person=viewer):
+            for moment in play_step_by_step(env, player.policy(), options.seed, 0, person=viewer):
                 scores = {"you" if moment.ended else "you, until you quit": moment.score}
     if reference := reference_for(spec):
         scores |= {"the random policy": reference.random, "the human reference": reference.human}

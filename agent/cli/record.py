@@ -51,13 +51,14 @@ def run(arguments: Sequence[str]) -> int:
 
     check_new(options.dataset)
     player, signals = load_player(options), StopSignals()
+    player = player if player.agent else with_noop_action(player)
     if not player.config.atari and flags.keys() & {"frame_size", "color"}:
         raise BadInput(
             "outside Atari, observations are stored as they are: drop --frame_size and --color."
         )
     signals.install()
     with _open_env(options, player) as env:
-        writer = DatasetWriter(options.dataset, env, _metadata(options, player, env))
+        writer = DatasetWriter(options.dataset, env, _metadata(options, player))
         try:
             _record(options, player, env, writer, signals)
         except OSError as error:
@@ -79,7 +80,7 @@ def _open_env(options: RecordOptions, player: Player) -> DatasetEnv:
     """Minari's `recover_environment` makes this environment again from its `spec`."""
     game, agent = player.config.game_spec(), player.agent
     arguments: dict[str, Any] = {
-        "game": dataclasses.asdict(game if agent else with_noop_action(game)),
+        "game": dataclasses.asdict(game),
         "wrapper_state": agent.wrapper_state if agent else "",
         "frame_size": options.frame_size,
         "color": options.color,
@@ -100,10 +101,10 @@ def _record(
     config, person, seed = player.config, None, options.seed
     with contextlib.ExitStack() as resources:
         if not player.agent:
-            scenes = SceneMaker(config.game_title, env.view.spaces.action_names)
+            scenes = SceneMaker(config.game_title, player.spaces.action_names)
             person = PlayerViewer(scenes, config.step_seconds)
             resources.callback(person.close)
-        policy = player._replace(spaces=env.view.spaces).policy()
+        policy = player.policy()
         bar = resources.enter_context(ProgressBar(0, options.episodes, "episodes", sys.stderr))
         resources.enter_context(signals.deferred())
         resources.callback(writer.store)  # keeps the finished episodes even if a later one fails
@@ -125,13 +126,12 @@ def _record(
                 break
 
 
-def _metadata(options: RecordOptions, player: Player, env: DatasetEnv) -> dict[str, object]:
-    config, agent, spaces = player.config, player.agent, env.view.spaces
-    played = dataclasses.replace(config, full_action_space=env.game.full_action_space)
-    protocol = played.protocol_settings(spaces.pixels)
+def _metadata(options: RecordOptions, player: Player) -> dict[str, object]:
+    config, agent, spaces = player.config, player.agent, player.spaces
+    protocol = config.protocol_settings(spaces.pixels)
     # On Atari these settings describe the agent's frames, which differ from the stored frames.
     agent_only = {"frame_size", "frame_stack", "color", "ram"} if config.atari else set()
-    reference = reference_for(env.game)
+    reference = reference_for(config.game_spec())
     return {
         "algorithm_name": f"{config.alg}, {agent.agent_steps:,} steps" if agent else "a person",
         "game": config.game_title,

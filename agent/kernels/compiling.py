@@ -9,7 +9,7 @@ from typing import Any
 
 import llvmlite.binding
 import numba
-from numba.core import event
+from numba.core import caching, event
 
 from agent.messages import note
 
@@ -34,6 +34,17 @@ def inlined(function: Callable[..., Any]) -> Any:
     return numba.njit(function, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
 
 
+class _QuickCache(caching.FunctionCache):
+    """Numba's cache, except that it does not prepare the compiler before loading machine code.
+
+    Preparing imports much of Numba and SciPy, which takes 0.3 s, and only compiling needs them.
+    """
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
 def entry_point(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls. It releases the GIL, and is cached on disk.
 
@@ -43,7 +54,7 @@ def entry_point(function: Callable[..., Any]) -> Any:
     function.__qualname__ += f"_{_VERSION[:12]}"
     compiled = numba.njit(function, nogil=True, **_OPTIONS)
     with contextlib.suppress(RuntimeError):  # no folder can be written, so each run compiles
-        compiled.enable_caching()
+        compiled._cache = _QuickCache(function)
     return compiled
 
 

@@ -99,14 +99,9 @@ def load_player(options: GameOptions) -> Player:
     return Player(config, spaces, agent, which, trained_on)
 
 
-def build_policy(config: Config, spaces: Spaces) -> TrainedPolicy:
-    """An untrained policy, without its learner."""
-    policy: TrainedPolicy = learner_of(config).build_policy(config, spaces)
-    return policy
-
-
 def load_policy(checkpoint: Checkpoint) -> TrainedPolicy:
-    policy = build_policy(checkpoint.config, checkpoint.spaces)
+    config, spaces = checkpoint.config, checkpoint.spaces
+    policy: TrainedPolicy = learner_of(config).build_policy(config, spaces, to_load=True)
     with expecting_valid(checkpoint.path):
         policy.set_state(checkpoint.policy)
     return policy

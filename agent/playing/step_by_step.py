@@ -10,9 +10,9 @@ from agent.display.viewer import Quit
 from agent.experience.sampler import check_rewards
 from agent.interfaces import Policy, Spectator, StepView
 from agent.playing.evaluation import episode_seed
+from agent.playing.loading import Player
 from agent.seeds import Stream, generator
 from envs.making import describe
-from envs.protocol import GameSpec
 from envs.view import AgentView
 
 
@@ -27,11 +27,12 @@ class Moment(NamedTuple):
     ended: bool = False  # terminated, or truncated by the frame cap
 
 
-def with_noop_action(spec: GameSpec) -> GameSpec:
+def with_noop_action(person: Player) -> Player:
     """A person can let go of the joystick, but some games have NOOP only among all 18 actions."""
-    names = describe(spec).action_names
-    lacks_noop = "FIRE" in names and "NOOP" not in names
-    return replace(spec, full_action_space=True) if lacks_noop else spec
+    if "NOOP" in person.spaces.action_names or "FIRE" not in person.spaces.action_names:
+        return person
+    config = replace(person.config, full_action_space=True)
+    return Player(config, describe(config.game_spec()))
 
 
 def play_step_by_step(

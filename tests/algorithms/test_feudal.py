@@ -10,10 +10,9 @@ from agent.algorithms.feudal import (
 )
 from agent.algorithms.learner import iterate
 from agent.interfaces import Exploration, Plan
-from agent.playing.loading import build_policy
 from agent.plugins import name_of
 from tests.algorithms.test_updates import sampler_for
-from tests.helpers import ONE_THREAD, configure, learner_for, rows, train_here
+from tests.helpers import ONE_THREAD, build_policy, configure, learner_for, rows, train_here
 
 SMALL = {"alg": "feudal", "horizon": 4, "latent_size": 8, "goal_embedding": 4, **ONE_THREAD}
 PIXELS = {"env": "Toy/Catch-v0", "network": "cnn_compact", "frame_size": 26, "decoder": True}

@@ -9,10 +9,9 @@ from agent.errors import BadInput
 from agent.experience.rollout import map_batch
 from agent.interfaces import Plan
 from agent.optimizers.links import RMSProp
-from agent.playing.loading import build_policy
 from agent.storage.container import read_part, write_tree
 from tests.algorithms.test_updates import sampler_for
-from tests.helpers import configure, latest, learner_for, rows, train_here
+from tests.helpers import build_policy, configure, latest, learner_for, rows, train_here
 
 CARTPOLE = {"alg": "meta", "env": "CartPole-v1", "num_env": 4, "max_frames": 14}
 

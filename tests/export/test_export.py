@@ -5,14 +5,14 @@ import onnxruntime
 import pytest
 import tensorflow as tf
 
-from agent.export.onnx_model import write_onnx
+from agent.export.onnx_file import write_onnx
 from agent.export.preprocessing import find_normalizer
 from agent.export.saved_model import write_saved_model
 from agent.ops.statistics import Moments
-from agent.playing.loading import build_policy, load_policy
+from agent.playing.loading import load_policy
 from agent.storage.checkpoint import Checkpoint, pretrained_agents
 from tests.envs.playing import one_env, play, random_actions
-from tests.helpers import configure, latest
+from tests.helpers import build_policy, configure, latest
 
 
 def run_exports(checkpoint, folder, **inputs):

@@ -8,13 +8,12 @@ import sys
 import numpy as np
 import pytest
 
-from agent.export.onnx_model import write_onnx
+from agent.export.onnx_file import write_onnx
 from agent.export.preprocessing import model_metadata
-from agent.playing.loading import build_policy
 from agent.storage.checkpoint import Checkpoint
 from envs.view import AgentView
 from tests.envs.playing import random_actions
-from tests.helpers import ROOT, command_here, configure
+from tests.helpers import ROOT, build_policy, command_here, configure
 
 specification = importlib.util.spec_from_file_location("play_onnx", ROOT / "docs/play_onnx.py")
 script = importlib.util.module_from_spec(specification)

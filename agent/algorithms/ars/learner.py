@@ -154,7 +154,7 @@ class ARS(Learner):
 
     @classmethod
     def build_policy(
-        cls, config: Any, spaces: Spaces, pool: ThreadPool | None = None
+        cls, config: Any, spaces: Spaces, pool: ThreadPool | None = None, to_load: bool = False
     ) -> Population:
         graph, random = cls.build_graph(config, spaces), generator(config.seed, Stream.WEIGHTS)
         # A single policy starts with a head of zeros. The members of a population must start out

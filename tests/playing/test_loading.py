@@ -46,6 +46,11 @@ def test_a_full_gpu_gets_a_message(tmp_path, monkeypatch):
     assert (result.returncode, "out of memory. Lower --num_env" in result.stderr) == (1, True)
 
 
+def test_loading_an_agent_draws_no_weights(monkeypatch):
+    monkeypatch.setattr("agent.networks.layers.ortho_init", lambda *_: pytest.fail("it drew some"))
+    assert api.load_policy("pretrained:pong").game == "Pong"
+
+
 @pytest.mark.slow
 def test_loading_a_policy_sets_nothing_in_the_callers_process():
     printed = subprocess.check_output([sys.executable, "-c", CALLER], cwd=ROOT, text=True)
