@@ -6,7 +6,7 @@ import os
 import re
 import shlex
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -104,9 +104,15 @@ class Parser(argparse.ArgumentParser):
 
 
 def parse_flags(
-    parser: Parser, settings: Mapping[str, Setting], arguments: Sequence[str]
+    parser: Parser,
+    settings: Mapping[str, Setting],
+    arguments: Sequence[str],
+    unchecked: Container[str] = (),
 ) -> dict[str, Any]:
-    """The checked values of the flags that were given, and any other arguments of `parser`."""
+    """The checked values of the flags that were given, and any other arguments of `parser`.
+
+    The values of the `unchecked` flags stay text, for a caller that reads them as lists.
+    """
     if {"-h", "--help"} & set(arguments):
         _describe(parser, settings)
         parser.parse_args(["--help"])
@@ -119,7 +125,8 @@ def parse_flags(
             f"unexpected argument {unknown[0][:60]!r}: every value follows its flag, "
             "and one with spaces needs quotes. See --help."
         )
-    return {name: settings[name].parse(text) for name, text in texts.items()} | vars(given)
+    checked = {name: settings[name].parse(texts[name]) for name in texts if name not in unchecked}
+    return texts | checked | vars(given)
 
 
 def _separate(
@@ -157,7 +164,8 @@ def _read_flag(
     if equals:
         return name, value
     if settings[name].kind is bool:  # in --json DIR, the next word is not the value
-        return name, following.popleft() if following and following[0].lower() in TRUTH else "true"
+        has_value = following and following[0].lower().partition(",")[0] in TRUTH
+        return name, following.popleft() if has_value else "true"
     if not following or _is_flag(following[0]):
         raise BadInput(f"argument --{name}: expected one argument. See --help.")
     return name, following.popleft()

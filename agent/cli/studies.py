@@ -1,7 +1,5 @@
 """What `sweep` and `tune` share: reading their flags, and setting up for training."""
 
-import dataclasses
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,7 +13,7 @@ from agent.storage.atomic import check_writable
 from agent.streams import forgive_closed_streams
 from agent.study.grid import SINGLE_RUN_ONLY, Study
 from agent.study.jobs import Job, LocalRunner, Runner, local_capacity
-from agent.study.parsing import OPTIONS, StudyFile, commas_separate, parse_values, read_study
+from agent.study.parsing import OPTIONS, StudyFile, parse_values, read_study
 
 FLAGS = {
     "study": Setting("a TOML file of settings, lists and methods", name="study", path=True),
@@ -39,8 +37,8 @@ def parse_study(
         file = read_study(Path(own["study"].parse(path)), algs)
     algs += [alg for method in file.study.methods() for alg in method.grid.get("alg", ())]
     settings = settings_for(algs)
-    declared = {name: _as_text(each) for name, each in settings.items()} | dict(own)
-    flags = parse_flags(Parser(command, description), declared, _attach_lists(arguments, settings))
+    lists = settings.keys() - own.keys()
+    flags = parse_flags(Parser(command, description), {**settings, **own}, arguments, lists)
     if single := [name for name in SINGLE_RUN_ONLY if name in flags]:
         raise BadInput(f"{single[0]} is for single runs, not for a sweep.")
     options = {name: flags.pop(name) for name in own if name in flags}
@@ -66,33 +64,6 @@ def open_runner(
 
         return RayRunner(options["ray_address"], jobs, options.get("jobs"), runs_per_process)
     return LocalRunner(local_capacity(jobs, options.get("jobs")), runs_per_process)
-
-
-@dataclasses.dataclass(frozen=True)
-class _Unparsed(Setting):
-    """A flag whose value stays text, because it may be a list."""
-
-    def parse(self, value: object) -> Any:
-        return value
-
-
-def _as_text(declared: Setting) -> Setting:
-    if not commas_separate(declared):
-        return declared
-    fields = dataclasses.fields(Setting)
-    return _Unparsed(**{field.name: getattr(declared, field.name) for field in fields})
-
-
-def _attach_lists(arguments: Sequence[str], settings: Mapping[str, Setting]) -> list[str]:
-    """Turn `--soap true,false` into `--soap=true,false`, or the switch would not take the list."""
-    words: list[str] = []
-    for word in arguments:
-        flag = settings.get(words[-1][2:].replace("-", "_")) if words else None
-        if flag and flag.kind is bool and re.fullmatch(r"\w+(, *\w+)+", word):
-            words[-1] += f"={word}"
-        else:
-            words.append(word)
-    return words
 
 
 def _algorithms(arguments: Sequence[str]) -> list[str]:

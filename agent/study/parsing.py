@@ -134,24 +134,20 @@ def located(place: str) -> Iterator[None]:
         raise BadInput(f"{place}: {error}") from None
 
 
-def commas_separate(declared: Setting) -> bool:
-    """Whether a comma in this setting's text separates the values of a list."""
-    own_commas = declared.path or declared.name in _WITH_OWN_COMMAS
-    return declared.scope is not Scope.INVOCATION and not own_commas
-
-
 def parse_values(declared: Setting, given: object) -> list[Any]:
     """Check one value, an array of values, or a text such as 1e-4,7e-4 or 0-4."""
+    own_commas = declared.path or declared.name in _WITH_OWN_COMMAS
+    may_vary = declared.scope is not Scope.INVOCATION  # only saved settings can tell runs apart
     items: list[object] = []
     for entry in given if isinstance(given, list) else [given]:
-        is_list = isinstance(entry, str) and commas_separate(declared)
+        is_list = isinstance(entry, str) and may_vary and not own_commas
         for item in _split(declared, str(entry)) if is_list else [entry]:
             items.append(item)
             if len(items) > MAX_RUNS:
                 raise BadInput(TOO_MANY_RUNS)
     if not items:
         raise BadInput(f"{declared.name} = {given!r} lists nothing.")
-    if len(items) > 1 and declared.scope is Scope.INVOCATION:  # no run would record its value
+    if len(items) > 1 and not may_vary:
         raise BadInput(f"{declared.name} takes one value for all the runs, not a list.")
     parsed = [declared.parse(item) for item in items]
     return [keyword(name) for name in parsed] if declared.name == "preset" else parsed

@@ -23,7 +23,7 @@ class SavedRun:
     spaces: Spaces
     steps: int
     budget: int
-    last_step: int  # at which the budget counts as spent
+    last_step: int  # where the run ends; under atari100k that can be just short of the budget
     scores: list[float]  # of the last 100 episodes
     opening_score: float | None  # replaces their mean early in a run, when short episodes dominate
     evaluated_steps: int
@@ -72,7 +72,7 @@ def read_saved(directory: Path) -> SavedRun | None:
                 int(values["agent_steps"]),
                 int(values["config"]["num_timesteps"]),
                 int(values["training"]["last_step"]),
-                [float(game[0]) for game in stats["recent"]],
+                [float(episode[0]) for episode in stats["recent"]],
                 stats["opening"]["score"],
                 int(stats["evaluated_steps"]),
                 {key: value for key, value in values["training"].items() if key in _OF_IDENTITY},
