@@ -1,1 +1,1 @@
-"""All that is done for speed alone: late loading, compiling, threads and timing."""
+"""Code that is only there for speed: loading TensorFlow late, compiling, threads and timing."""

@@ -1,1 +1,1 @@
-"""Playing games to collect rollouts, and replaying them."""
+"""Playing environments to collect rollouts, and storing those for replay."""

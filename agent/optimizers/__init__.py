@@ -1,1 +1,1 @@
-"""From gradients to new weights."""
+"""Optimisers, which turn gradients into new weights."""

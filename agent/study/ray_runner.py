@@ -80,7 +80,7 @@ class TrainerActor:
 
 
 @dataclass(eq=False)
-class _Trainer:
+class _RunHost:
     actor: Any
     needs: dict[str, int]  # the resources that the actor has reserved
     runs: int = 0
@@ -99,7 +99,7 @@ class RayRunner(Runner):
         super().__init__(min(room, limit or room), runs_per_process)
         self._limit = limit or math.inf  # not `capacity`, since the cluster may grow
         self._actor_class = self._ray.remote(enable_task_events=False)(TrainerActor)
-        self._calls: dict[Any, tuple[Job, _Trainer, Conversation]] = {}  # awaiting their results
+        self._calls: dict[Any, tuple[Job, _RunHost, Conversation]] = {}  # awaiting their results
         self._losses: Counter[tuple[Path, ...]] = Counter()
         self._last_answer = time.monotonic()
 
@@ -145,7 +145,7 @@ class RayRunner(Runner):
                 actor = self._actor_class.options(
                     num_cpus=needs["CPU"], num_gpus=needs["GPU"], memory=needs["memory"]
                 ).remote()
-                trainer = _Trainer(actor, needs)
+                trainer = _RunHost(actor, needs)
             else:
                 break
             job = self.waiting.popleft()
