@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from agent.storage.checkpoint import find_checkpoint
+from agent.storage.finding import find_checkpoint
 from agent.storage.logs import steps_logged
 from benchmarks.harness import read_rows, save_results, train, training
 

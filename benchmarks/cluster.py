@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 
 from agent.experience.ray.cluster import private_cluster_variables
-from agent.storage.checkpoint import find_checkpoint
+from agent.storage.finding import find_checkpoint
 from agent.storage.logs import steps_logged
 from benchmarks.harness import ROOT, save_results, train, training
 

@@ -10,7 +10,8 @@ import numpy as np
 from agent.analysis.curves import Axes, run_curve
 from agent.analysis.logs import load_runs
 from agent.scores.yardstick import CURVES, yardstick_curves
-from agent.storage.checkpoint import Checkpoint, find_checkpoint
+from agent.storage.checkpoint import Checkpoint
+from agent.storage.finding import find_checkpoint
 from benchmarks.harness import save_entry
 
 POINTS = 20

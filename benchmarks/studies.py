@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from agent.storage.checkpoint import find_checkpoint
+from agent.storage.finding import find_checkpoint
 from agent.study.saved import run_directories
 from benchmarks.cluster import ON_LOOPBACK
 from benchmarks.harness import ROOT

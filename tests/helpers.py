@@ -15,7 +15,7 @@ from agent.config.learners import learner_of
 from agent.config.resolve import resolve
 from agent.processes import STOP_SIGNALS
 from agent.signals import StopSignals
-from agent.storage.checkpoint import find_checkpoint
+from agent.storage.finding import find_checkpoint
 from agent.training.starting import read_request
 from agent.training.trainer import train
 

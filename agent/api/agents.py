@@ -16,7 +16,8 @@ from agent.errors import BadInput
 from agent.messages import warn
 from agent.playing import loading
 from agent.playing.transfer import check_one_game, for_own_game, of_one_game
-from agent.storage.checkpoint import Checkpoint, find_checkpoint
+from agent.storage.checkpoint import Checkpoint
+from agent.storage.finding import find_checkpoint
 from envs.protocol import split_list
 
 if TYPE_CHECKING:

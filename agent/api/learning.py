@@ -21,7 +21,7 @@ from agent.errors import BadInput
 from agent.messages import warn
 from agent.playing.transfer import of_one_game
 from agent.signals import KeyboardSignals
-from agent.storage.checkpoint import find_checkpoint
+from agent.storage.finding import find_checkpoint
 from agent.storage.logs import PROGRESS, read_rows
 from agent.training.continuation import named_plugins
 from agent.training.run import Run

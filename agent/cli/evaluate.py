@@ -27,7 +27,8 @@ from agent.playing.loading import AgentOptions, Player, load_player
 from agent.plugins import is_plugin
 from agent.signals import StopSignals
 from agent.storage.atomic import check_output, replacing
-from agent.storage.checkpoint import WHICH, expecting_valid, find_checkpoint, kept_agents
+from agent.storage.checkpoint import expecting_valid
+from agent.storage.finding import WHICH, find_checkpoint, kept_agents
 from agent.study.evaluation import evaluate_folder, is_folder_of_runs, keep_with_run
 from agent.training.continuation import named_plugins
 from envs.protocol import split_list

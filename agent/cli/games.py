@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from agent.cli.flags import Parser, parse_flags
 from agent.config.schema import Setting
-from agent.storage.checkpoint import pretrained_agents
+from agent.storage.finding import pretrained_agents
 from envs.names import atari_games, title
 
 _ONLY = Setting("list only the games with a pretrained agent", name="pretrained", kind=bool)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from agent.cli.flags import Parser
 from agent.messages import warn
-from agent.storage.checkpoint import find_checkpoint
+from agent.storage.finding import find_checkpoint
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -16,7 +16,7 @@ from agent.playing.evaluation import reference_for
 from agent.playing.loading import GameOptions, load_player
 from agent.playing.step_by_step import play_step_by_step, with_noop_action
 from agent.signals import StopSignals
-from agent.storage.checkpoint import pretrained_agents
+from agent.storage.finding import pretrained_agents
 from envs.view import AgentView
 
 

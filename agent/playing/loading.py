@@ -13,7 +13,8 @@ from agent.experience.random_policy import RandomPolicy
 from agent.interfaces import Policy, TrainedPolicy
 from agent.messages import warn
 from agent.playing.transfer import check_one_game, check_spaces, on_another_game
-from agent.storage.checkpoint import WHICH, Checkpoint, choose_checkpoint, expecting_valid
+from agent.storage.checkpoint import Checkpoint, expecting_valid
+from agent.storage.finding import WHICH, choose_checkpoint
 from envs.making import describe
 from envs.protocol import LAYOUTS, Spaces
 

@@ -12,17 +12,17 @@ from agent.errors import BadInput, RunFailure
 from agent.scores.best import BEST, Score
 from agent.storage import logs
 from agent.storage.atomic import PARTIAL_SUFFIX, check_writable, sync_directory
-from agent.storage.checkpoint import (
+from agent.storage.checkpoint import Checkpoint
+from agent.storage.config_file import CONFIG
+from agent.storage.container import UnreadableCheckpoint
+from agent.storage.finding import (
     FOLDER,
     KEPT,
-    Checkpoint,
     checkpoint_name,
     list_checkpoints,
     newest_checkpoint,
     saved_best,
 )
-from agent.storage.config_file import CONFIG
-from agent.storage.container import UnreadableCheckpoint
 from agent.storage.identity import IDENTITY
 from agent.storage.locks import LOCK, claim, still_claims
 from agent.storage.segments import stored_segments

@@ -17,7 +17,8 @@ from agent.config.settings import Config
 from agent.errors import BadInput
 from agent.interfaces import State
 from agent.storage.atomic import write_atomically
-from agent.storage.checkpoint import Checkpoint, expecting_valid, find_checkpoint
+from agent.storage.checkpoint import Checkpoint, expecting_valid
+from agent.storage.finding import find_checkpoint
 from agent.storage.fingerprint import fingerprints
 from agent.storage.migrations import (
     fingerprinted_part,

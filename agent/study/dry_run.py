@@ -20,8 +20,8 @@ from agent.errors import BadInput, RunFailure
 from agent.machine import usable_cores
 from agent.messages import note
 from agent.signals import StopSignals
-from agent.storage.checkpoint import FOLDER, list_checkpoints
 from agent.storage.directory import KEPT_CHECKPOINTS
+from agent.storage.finding import FOLDER, list_checkpoints
 from agent.storage.logs import MONITOR, PROGRESS, read_progress
 from agent.study.grid import SINGLE_RUN_ONLY
 from agent.study.jobs import PROCESS_BYTES, Job, LocalRunner

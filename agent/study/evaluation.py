@@ -10,7 +10,7 @@ from agent.display.terminal import say
 from agent.errors import BadInput, RunFailure
 from agent.messages import note, warn
 from agent.storage.atomic import check_writable, write_atomically
-from agent.storage.checkpoint import FOLDER, find_checkpoint, list_checkpoints
+from agent.storage.finding import FOLDER, find_checkpoint, list_checkpoints
 from agent.study.saved import read_saved, run_directories
 from agent.study.status import printable
 from envs.names import title

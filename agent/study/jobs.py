@@ -12,7 +12,7 @@ from agent.config.feasibility import memory_bytes
 from agent.config.settings import Config
 from agent.machine import usable_cores, usable_gpus, usable_memory
 from agent.messages import note
-from agent.storage.checkpoint import FOLDER, list_checkpoints
+from agent.storage.finding import FOLDER, list_checkpoints
 from agent.study.process import CommandProcess, CommandResult
 from agent.study.saved import output_path, read_saved
 from envs.protocol import Spaces

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agent.storage.atomic import write_atomically
-from agent.storage.checkpoint import FOLDER, checkpoint_name, list_checkpoints
+from agent.storage.finding import FOLDER, checkpoint_name, list_checkpoints
 
 _BATCH_BYTES = 64 << 20
 

@@ -23,8 +23,8 @@ from agent.experience.ray.cluster import (
 )
 from agent.machine import usable_cores
 from agent.messages import note, warn
-from agent.storage.checkpoint import FOLDER, list_checkpoints
 from agent.storage.directory import RunDirectory
+from agent.storage.finding import FOLDER, list_checkpoints
 from agent.study.jobs import Job, Runner
 from agent.study.mirror import Change, Mirror, apply_changes
 from agent.study.process import CommandProcess, CommandResult

@@ -9,7 +9,8 @@ from typing import Any
 
 from agent.errors import BadInput
 from agent.scores.stats import STOP_SCORE_EPISODES
-from agent.storage.checkpoint import FOLDER, list_checkpoints, read_header
+from agent.storage.checkpoint import read_header
+from agent.storage.finding import FOLDER, list_checkpoints
 from envs.names import title_of
 from envs.protocol import Spaces
 

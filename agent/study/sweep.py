@@ -16,8 +16,8 @@ from agent.display.terminal import say
 from agent.errors import BadInput
 from agent.messages import warn
 from agent.signals import StopSignals
-from agent.storage.checkpoint import FOLDER, list_checkpoints
 from agent.storage.directory import RunDirectory
+from agent.storage.finding import FOLDER, list_checkpoints
 from agent.study.jobs import Job, Runner
 from agent.study.process import CommandResult
 from agent.study.saved import read_saved

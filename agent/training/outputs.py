@@ -10,9 +10,10 @@ from agent.display.terminal import say
 from agent.errors import BadInput
 from agent.messages import warn
 from agent.storage.atomic import check_output
-from agent.storage.checkpoint import Checkpoint, find_checkpoint
+from agent.storage.checkpoint import Checkpoint
 from agent.storage.container import read_part, write_tree
 from agent.storage.directory import OWN_NAMES
+from agent.storage.finding import find_checkpoint
 from agent.storage.identity import IDENTITY
 
 

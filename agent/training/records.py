@@ -9,9 +9,10 @@ from agent.interfaces import FinishedEpisode, Metrics, Sampler, State, Stateful
 from agent.messages import warn
 from agent.plugins import blaming_if_plugin
 from agent.scores.best import Score, Stretch
-from agent.storage.checkpoint import KEPT, Checkpoint, checkpoint_name, expecting_valid
+from agent.storage.checkpoint import Checkpoint, expecting_valid
 from agent.storage.config_file import write_config
 from agent.storage.directory import RunDirectory
+from agent.storage.finding import KEPT, checkpoint_name
 from agent.storage.logs import Marks, RunLogs, marks_as_state, saved_marks
 from agent.storage.segments import attach_segments, store_segments
 from agent.training.run import Run

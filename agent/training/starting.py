@@ -13,8 +13,9 @@ from agent.config.schema import Source, as_text, settings_of
 from agent.config.settings import Config
 from agent.errors import BadInput
 from agent.messages import warn
-from agent.storage.checkpoint import Checkpoint, find_checkpoint
+from agent.storage.checkpoint import Checkpoint
 from agent.storage.directory import safe_name
+from agent.storage.finding import find_checkpoint
 from agent.storage.migrations import migrate_saved
 from envs import names
 from envs.protocol import Spaces

@@ -11,7 +11,8 @@ from agent.errors import BadInput
 from agent.experience.replay import Transitions
 from agent.experience.rollout import Rollout
 from agent.playing.loading import load_policy
-from agent.storage.checkpoint import Checkpoint, list_checkpoints
+from agent.storage.checkpoint import Checkpoint
+from agent.storage.finding import list_checkpoints
 from agent.storage.segments import stored_segments
 from tests.helpers import (
     ONE_THREAD,

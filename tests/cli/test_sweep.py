@@ -4,7 +4,8 @@ import signal
 import pytest
 
 from agent import api
-from agent.storage.checkpoint import Checkpoint, choose_checkpoint, list_checkpoints
+from agent.storage.checkpoint import Checkpoint
+from agent.storage.finding import choose_checkpoint, list_checkpoints
 from agent.storage.locks import claim
 from agent.storage.logs import steps_logged
 from agent.study.sweep import trim_checkpoints

@@ -10,7 +10,8 @@ from agent.export.preprocessing import find_normalizer
 from agent.export.saved_model import write_saved_model
 from agent.ops.statistics import Moments
 from agent.playing.loading import load_policy
-from agent.storage.checkpoint import Checkpoint, pretrained_agents
+from agent.storage.checkpoint import Checkpoint
+from agent.storage.finding import pretrained_agents
 from tests.envs.playing import one_env, play, random_actions
 from tests.helpers import build_policy, configure, latest
 

@@ -10,9 +10,10 @@ import pytest
 from agent.interfaces import FinishedEpisode
 from agent.scores.best import Stretch
 from agent.signals import StopSignals
-from agent.storage.checkpoint import Checkpoint, choose_checkpoint, list_checkpoints
+from agent.storage.checkpoint import Checkpoint
 from agent.storage.container import read_tree
 from agent.storage.directory import RunDirectory
+from agent.storage.finding import choose_checkpoint, list_checkpoints
 from agent.study.sweep import trim_checkpoints
 from agent.training.loop import TrainingLoop
 from agent.training.records import Records

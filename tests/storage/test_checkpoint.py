@@ -10,8 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agent.errors import BadInput, NotFinite
-from agent.storage.checkpoint import Checkpoint, find_checkpoint, list_checkpoints
+from agent.storage.checkpoint import Checkpoint
 from agent.storage.container import read_tree, write_tree
+from agent.storage.finding import find_checkpoint, list_checkpoints
 from tests.helpers import latest
 
 TREE = {"a": {"b/c": np.arange(6.0).reshape(2, 3).T, "n": 3}, "s": np.float32(2), "t": [None, "é"]}

@@ -3,7 +3,7 @@ import fcntl
 
 import pytest
 
-from agent.storage.checkpoint import list_checkpoints
+from agent.storage.finding import list_checkpoints
 from tests.helpers import command_here, latest
 from tests.study.studies import TINY_LINE
 

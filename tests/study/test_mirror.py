@@ -1,4 +1,4 @@
-from agent.storage.checkpoint import checkpoint_name
+from agent.storage.finding import checkpoint_name
 from agent.study import mirror
 from agent.study.mirror import Change, Mirror, apply_changes
 

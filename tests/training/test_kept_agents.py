@@ -4,7 +4,7 @@ import pytest
 
 from agent import api
 from agent.errors import BadInput
-from agent.storage.checkpoint import find_checkpoint
+from agent.storage.finding import find_checkpoint
 from tests.helpers import ONE_THREAD, command_here, latest, train_here
 
 RUN = {"env": "CartPole-v1", "num_env": 4, "num_timesteps": 1000, "keep_every": 300, **ONE_THREAD}

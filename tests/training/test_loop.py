@@ -11,8 +11,8 @@ from agent import plugins
 from agent.errors import RunFailure
 from agent.interfaces import FinishedEpisode
 from agent.signals import StopSignals
-from agent.storage.checkpoint import list_checkpoints
 from agent.storage.directory import RunDirectory
+from agent.storage.finding import list_checkpoints
 from agent.training.callbacks import Callback
 from agent.training.callbacks.user import UserCallbacks
 from agent.training.loop import TrainingLoop

@@ -7,7 +7,7 @@ import pytest
 from agent.config.learners import ALGORITHMS
 from agent.errors import BadInput, RunFailure
 from agent.signals import StopSignals
-from agent.storage.checkpoint import choose_checkpoint, list_checkpoints
+from agent.storage.finding import choose_checkpoint, list_checkpoints
 from agent.training.run import StopReason
 from agent.training.starting import read_request
 from agent.training.trainer import train
