@@ -46,7 +46,7 @@ class AgentWithParts:
         self._objects = plugins.held(split_list(",".join(names.values())))
 
     def _trusted_parts(self) -> dict[str, str]:
-        """Their names, by setting. A later cell may have reused a name, so this takes it back."""
+        """The plug-ins' names, by setting. Registers them again, as a notebook may reuse a name."""
         plugins.register(self._objects)
         return dict(self._names)
 

@@ -29,12 +29,10 @@ from agent.signals import StopSignals
 from agent.storage.atomic import check_output, replacing
 from agent.storage.checkpoint import expecting_valid
 from agent.storage.finding import WHICH, find_checkpoint, kept_agents
-from agent.study.evaluation import evaluate_folder, is_folder_of_runs, keep_with_run
+from agent.study.evaluation import Report, evaluate_folder, is_folder_of_runs, keep_with_run
 from agent.training.continuation import named_plugins
 from envs.protocol import split_list
 from envs.vector import VectorEnv
-
-Report = dict[str, Any]  # the object that --json prints
 
 
 @dataclass(frozen=True)
@@ -147,11 +145,8 @@ def evaluate(options: EvaluateOptions, signals: StopSignals) -> Report | None:
 def _start(
     options: EvaluateOptions, player: Player, resources: contextlib.ExitStack
 ) -> tuple[VectorEnv, Policy]:
-    spec, cores, watched = (
-        player.config.game_spec(),
-        usable_cores(),
-        bool(options.view or options.video),
-    )
+    spec, cores = player.config.game_spec(), usable_cores()
+    watched = bool(options.view or options.video)
     count = 1 if watched else min(options.num_env or cores, options.episodes)
     envs = VectorEnv(
         spec,

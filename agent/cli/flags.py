@@ -18,6 +18,7 @@ COMMON_HELP = """\
   --flagfile FILE     more flags, written as in a shell, as if typed here
   --verbosity N       -1 hides notes, -2 warnings too, and 1 adds details [0]"""
 
+DRY_RUN = Setting("show the time, memory and disk needed; write nothing", name="dry_run", kind=bool)
 _FLAGFILE = Setting("", name="flagfile", path=True)
 _VERBOSITY = Setting("", -3, 9, name="verbosity", kind=int)
 _MAX_BYTES = 1 << 20

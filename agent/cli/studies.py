@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from agent.cli.flags import Parser, parse_flags
+from agent.cli.flags import DRY_RUN, Parser, parse_flags
 from agent.config.learners import settings_for
 from agent.config.schema import Setting
 from agent.errors import BadInput
@@ -19,9 +19,7 @@ FLAGS = {
     "study": Setting("a TOML file of settings, lists and methods", name="study", path=True),
     "config": Setting("a file of train's settings, for every run", name="config", path=True),
     **{name: OPTIONS[name] for name in ("log_path", "jobs", "ray_address")},
-    "dry_run": Setting(
-        "check, and show the time, memory and disk; write nothing", name="dry_run", kind=bool
-    ),
+    "dry_run": DRY_RUN,
 }
 
 

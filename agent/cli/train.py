@@ -16,7 +16,7 @@ from pathlib import Path
 
 from agent.backend.stopwatch import timed
 from agent.cli import baselines, evaluate
-from agent.cli.flags import Parser, parse_flags
+from agent.cli.flags import DRY_RUN, Parser, parse_flags
 from agent.config.files import preset_names
 from agent.config.learners import settings_for
 from agent.config.resolve import load_plugins
@@ -33,9 +33,6 @@ from agent.training.starting import new_run, read_request
 from agent.training.trainer import train
 
 CONFIG_FILE = Setting("a TOML file whose keys are these flags' names", name="config", path=True)
-_DRY_RUN = Setting(
-    "check, and show the time, memory and disk; write nothing", name="dry_run", kind=bool
-)
 _HELP = """\
 usage: atari-agent train [flags]      The same command resumes an unfinished run, exactly.
 
@@ -64,12 +61,8 @@ def run(arguments: Sequence[str]) -> int:
         print(_HELP, textwrap.indent(textwrap.fill(", ".join(preset_names()), 84), "  "), sep="\n")
         return 0
     arguments = ["--help" if word == "--helpfull" else word for word in arguments]
-    declared = {
-        "config": CONFIG_FILE,
-        "dry_run": _DRY_RUN,
-        **training_settings(arguments),
-        **baselines.FLAGS,
-    }
+    own = {"config": CONFIG_FILE, "dry_run": DRY_RUN}
+    declared = own | training_settings(arguments) | baselines.FLAGS
     flags = baselines.absorb(parse_flags(Parser("train", __doc__), declared, arguments))
     forgive_closed_streams()
     signals = StopSignals()

@@ -138,7 +138,7 @@ def spelled_out(settings: Mapping[str, Any], atari: bool, transform: str) -> dic
 
 
 def _transform_meant(settings: Mapping[str, Any], before: str) -> str:
-    """`clip_rewards` true means sign. False turns sign off, but not root. Likewise `root_rewards`."""
+    """A true shorthand chooses its transform. A false shorthand turns only its own transform off."""
     turned = {kind: settings[name] for name, kind in REWARD_SHORTHANDS.items() if name in settings}
     chosen = {kind for kind, on in turned.items() if on}
     chosen |= {settings["reward_transform"]} if "reward_transform" in settings else set()

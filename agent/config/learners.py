@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from agent import plugins
-from agent.config.schema import Setting, settings_of
+from agent.config.schema import Setting, as_text, settings_of
 from agent.config.settings import GAME_TRAITS, Config
 from agent.errors import BadInput
 
@@ -100,7 +100,7 @@ def _heading(declared: Setting) -> str:
 
 
 def as_condition(name: str, values: Iterable[object]) -> str:
-    return f"--{name} {' or '.join(str(value).lower() for value in values)}"
+    return f"--{name} {' or '.join(map(as_text, values))}"
 
 
 def _merge(settings: dict[str, Setting], added: dict[str, Setting]) -> None:

@@ -159,7 +159,7 @@ class Config(GameSettings, _SubclassesAreDataclasses):
 
     @property
     def iteration_summary(self) -> str:
-        return f"{self.num_env} games x {self.nsteps} steps"
+        return f"{self.num_env} environments x {self.nsteps} steps"
 
     # These follow from the settings.
 
@@ -184,7 +184,7 @@ class Config(GameSettings, _SubclassesAreDataclasses):
 
     @property
     def budget_end(self) -> int:
-        """The step that ends the run. Under `step_limit`, once not every environment can step."""
+        """The step that ends the run. `step_limit` ends it when too few steps remain for a batch."""
         return self.num_timesteps - (self.envs_at_once - 1 if self.step_limit else 0)
 
     @property

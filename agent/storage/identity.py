@@ -12,7 +12,7 @@ from typing import Any, Self
 from agent import plugins
 from agent.config.game import REWARD_SHORTHANDS
 from agent.config.learners import ALGORITHMS, own_settings, settings_for
-from agent.config.schema import Scope
+from agent.config.schema import Scope, as_text
 from agent.config.settings import Config
 from agent.errors import BadInput
 from agent.interfaces import State
@@ -137,7 +137,7 @@ class Identity:
             if name == "fine_tuned":
                 words += ["(fine-tuned)"] if value else []
             elif value is not None:
-                words.append(f"{name}={str(value).lower() if isinstance(value, bool) else value}")
+                words.append(f"{name}={as_text(value)}")
         return words
 
 

@@ -19,7 +19,7 @@ from envs.protocol import GameSpec
 _NO_EFFECT = ("checkpoint", "num_env", "json", "allow_code_change")
 _FOR_ONE_AGENT = ("view", "video", "saliency", "random")
 
-Report = dict[str, Any]
+Report = dict[str, Any]  # the object that `evaluate --json` prints
 
 
 def is_folder_of_runs(path: str | None) -> bool:

@@ -3,17 +3,19 @@
 A run's directory is named GAME-METHOD[-setting=value...]-SEED.
 """
 
+import contextlib
 import dataclasses
 import functools
 import re
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from agent.config.feasibility import check_training
 from agent.config.game import reward_shorthands
-from agent.config.resolve import Request
+from agent.config.resolve import Request, Saved
+from agent.config.schema import Source, as_text
 from agent.config.settings import Config
 from agent.errors import BadInput
 from agent.storage.checkpoint import Checkpoint
@@ -82,14 +84,14 @@ class _MethodPlanner:
         self._by_cell: dict[tuple[str, str], dict[int, SavedRun]] = defaultdict(dict)
         for run, seed in self._earlier.items():
             settings = migrate_saved(run.settings)
-            label = self._label(settings | reward_shorthands(settings.get("reward_transform")))
+            shorthands = reward_shorthands(settings.get("reward_transform"))
+            label = self._label(settings | shorthands | {"q_lambda": settings["alg"] == "q_lambda"})
             self._by_cell[run.game, label][seed] = run
             if self._needs_labels:
                 plan.labels[run.directory] = label
 
     def _varying_values(self, settings: Mapping[str, Any]) -> dict[str, str]:
-        values = {name: settings[name] for name in sorted(self._varying) if name in settings}
-        return {n: str(v).lower() if isinstance(v, bool) else str(v) for n, v in values.items()}
+        return {name: as_text(settings[name]) for name in sorted(self._varying) if name in settings}
 
     def _label(self, settings: Mapping[str, Any]) -> str:
         values = self._varying_values(settings)
@@ -101,9 +103,13 @@ class _MethodPlanner:
         config, spaces = resolve_run(file, **flags)
         game, settings = config.game_title, flags | config.saved_settings(spaces.pixels)
         label = self._label(settings)
-        if existing := self._by_cell[game, label]:
-            if kept := self._kept_settings(read_request(flags, file), config, existing.values()):
-                config, spaces = resolve_run(file, **(flags := flags | kept))
+        existing = self._by_cell[game, label]
+        if kept := self._kept_settings(
+            read_request(flags, file), config, spaces, existing.values()
+        ):
+            config, spaces = resolve_run(file, **(flags := flags | kept))
+            self._plan.notes.append(kept_note(self._name, kept))
+        if existing:
             request = read_request(flags, file)
             for run in existing.values():
                 _continue_with_own_seed(request, run)
@@ -125,25 +131,47 @@ class _MethodPlanner:
         return jobs
 
     def _kept_settings(
-        self, request: Request, config: Config, existing: Collection[SavedRun]
+        self, request: Request, config: Config, spaces: Spaces, existing: Collection[SavedRun]
     ) -> dict[str, Any]:
-        """If a preset or a default has changed, new seeds take the existing runs' old values."""
+        """If a preset or a default has changed, the old values that a cell's runs are to keep."""
         for run in existing:
             try:
-                resumed, spaces, *_ = _continue_with_own_seed(request, run)
+                resumed, *_ = _continue_with_own_seed(request, run)
             except BadInput:  # this run set the old values explicitly, so try the next
                 continue
-            kept = {
+            return {
                 name: value
                 for name, value in resumed.saved_settings(spaces.pixels).items()
                 if name not in _MAY_DIFFER_BETWEEN_SEEDS and value != getattr(config, name)
             }
-            if listed := ", ".join(f"{name} = {value}" for name, value in kept.items()):
-                self._plan.notes.append(
-                    f"{self._name} keeps the settings of its runs here: {listed}."
-                )
-            return kept
-        return {}
+        return earlier_defaults(config, spaces, self._earlier)
+
+
+def earlier_defaults(config: Config, spaces: Spaces, earlier: Iterable[SavedRun]) -> dict[str, Any]:
+    """The old value of each default or preset value of `config` that has changed since `earlier`.
+
+    Defaults depend on the game, so each earlier run is compared with a new run on its own game.
+    """
+    kept, settings = {}, config.saved_settings(spaces.pixels)
+    names = filter(config.has_default, settings.keys() - set(_MAY_DIFFER_BETWEEN_SEEDS))
+    defaults = {name: settings[name] for name in names}
+    for run in {frozenset(run.training["given"]): run for run in earlier}.values():
+        if run.training["identity"].get("load_path"):  # its settings came from the loaded agent
+            continue
+        values = migrate_saved(run.settings)
+        chosen = values.keys() & {"env", "alg", "preset", *run.training["given"]}
+        with contextlib.suppress(BadInput):  # such as for a plug-in that this study does not name
+            saved = Saved(Source.RUN, "", {name: values[name] for name in chosen})
+            new, _ = Request({}).resolve(saved)
+            for name, old in saved_config(values, "").saved_settings(run.spaces.pixels).items():
+                if name in defaults and defaults[name] == getattr(new, name, None) != old:
+                    kept[name] = old
+    return kept
+
+
+def kept_note(method: str, kept: Mapping[str, Any]) -> str:
+    listed = ", ".join(f"{name} = {as_text(value)}" for name, value in kept.items())
+    return f"{method} keeps the settings of its runs here: {listed}."
 
 
 def check_same_method(

@@ -12,11 +12,12 @@ from agent.config.files import read_settings
 from agent.config.learners import settings_for
 from agent.config.schema import Scope, Setting, keyword
 from agent.errors import BadInput
+from agent.messages import note
 from agent.storage.atomic import write_atomically
 from agent.study.grid import LEARNER_KEYS, Method, Study, expand, resolve_run
 from agent.study.jobs import Job
 from agent.study.parsing import located, parse_values
-from agent.study.plan import check_same_method, plan_study
+from agent.study.plan import check_same_method, earlier_defaults, kept_note, plan_study
 from agent.study.saved import read_saved, run_directories
 from agent.study.tuning_scores import scale_for
 
@@ -79,6 +80,7 @@ class Problem:
         for name, values in self._grid.items():
             if len(values) > 1 and name not in ("env", "seed"):
                 raise BadInput(f"{name} is a list: give it one value, and its choices in [ranges].")
+        self._kept: dict[str, Any] = {}  # the first trial's values of defaults that have changed
         self.starting_jobs = plan_study(self._with(method.name, {}), folder / "trials").jobs
         self.config, spaces = self.starting_jobs[0].config, self.starting_jobs[0].spaces
         for name in ("stop_after", "stop_score"):
@@ -93,6 +95,9 @@ class Problem:
         earlier_runs = filter(None, map(read_saved, run_directories(folder / "trials")))
         if earlier := next(earlier_runs, None):
             check_same_method(self.config, spaces, earlier, self.ranges)
+            if kept := earlier_defaults(self.config, spaces, [earlier]):
+                self._kept = kept
+                note(kept_note("the search", kept))
 
     def fixed_settings(self) -> dict[str, list[Any]]:
         """The settings that the user gave and that affect learning, games and seeds included."""
@@ -121,7 +126,9 @@ class Problem:
         ]
 
     def _with(self, name: str | None, settings: Mapping[str, Any]) -> Study:
-        grid = self._method.grid | {key: [value] for key, value in settings.items()}
+        grid = self._method.grid | {
+            key: [value] for key, value in {**self._kept, **settings}.items()
+        }
         return dataclasses.replace(self._study, named=(Method(name, grid),))
 
     def write_best(self, number: int, tuned: Mapping[str, Any]) -> Path:
@@ -132,5 +139,5 @@ class Problem:
             fixed["load_path"] = self.config.load_path
         heading = f"# The settings of trial {number}, which tuned {', '.join(tuned)}.\n"
         path = self.folder / "best.toml"
-        write_atomically(path, (heading + tomli_w.dumps({**fixed, **tuned})).encode())
+        write_atomically(path, (heading + tomli_w.dumps({**fixed, **self._kept, **tuned})).encode())
         return path

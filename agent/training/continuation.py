@@ -44,7 +44,7 @@ def continue_run(request: Request, checkpoint: Checkpoint) -> Continuation:
     if "alg" in request.typed:
         _refuse({"alg": (saved.alg, learner_name(request.typed))}, checkpoint)
     if "sticky" not in given and not re.search(r"-v\d+\s*$", asked.get("env", ""), re.IGNORECASE):
-        # The id has no version, so what it implies for `sticky` may have changed since.
+        # An id without a version, such as ALE/Pong, may imply another `sticky` than it once did.
         request = request.respelled("env", saved.env)
     if asked.get("device") in (saved.device, "auto"):
         request = request.respelled("device", None)
@@ -69,7 +69,7 @@ def continue_run(request: Request, checkpoint: Checkpoint) -> Continuation:
 
 
 def _kept_settings(request: Request, checkpoint: Checkpoint, given: Set[str]) -> dict[str, Any]:
-    """The saved values of settings that were not given. Under another preset, only `MACHINE`."""
+    """The saved values that the user did not give. If the preset differs, only `MACHINE` ones."""
     saved = checkpoint.config
     values = saved.saved_settings(checkpoint.spaces.pixels, with_unset=True)
     machine = {name: values[name] for name in MACHINE if name in values}

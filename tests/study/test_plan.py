@@ -9,6 +9,8 @@ from agent.errors import BadInput
 from agent.study import jobs as job_queue
 from agent.study.plan import plan_study
 from envs.scores import game_sets, reference_scores
+from tests.helpers import ROOT
+from tests.storage.test_fixtures import BEST
 from tests.study.studies import TINY_LINE, names, plan, tiny_run
 
 
@@ -190,6 +192,32 @@ def test_new_seeds_take_the_settings_that_their_methods_runs_keep(
     tiny_run(jobs[0].directory, **jobs[0].flags)
     jobs = plan(f"{TINY_LINE} --lr 0.05 --seed 0-2", tmp_path).jobs
     assert [job.config.noise_std for job in jobs] == [0.03] * 3
+
+
+def test_new_games_take_the_old_values_of_changed_defaults_and_resume(
+    earlier_sweep, tmp_path, monkeypatch
+):
+    shutil.copytree(earlier_sweep, tmp_path, dirs_exist_ok=True)
+    published, changes = resolve.read_preset, {"noise_std": 0.5, "frame_size": 30}
+    monkeypatch.setattr(resolve, "read_preset", lambda name: published(name) | changes)
+    line = f"{TINY_LINE} --lr 0.05 --env MountainCar-v0,Pong"
+    car, pong = plan(line, tmp_path).jobs
+    assert (car.flags["noise_std"], pong.flags["noise_std"]) == (0.03, 0.03)
+    assert pong.flags.keys() == car.flags.keys()  # defaults that depend on the game are not copied
+
+    tiny_run(car.directory, **car.flags)
+    assert [job.config.noise_std for job in plan(line, tmp_path).jobs] == [0.03, 0.03]
+
+
+def test_a_sweep_of_release_0_3_keeps_its_preset_and_its_labels(tmp_path, monkeypatch):
+    run = tmp_path / "MsPacman-best-q_lambda=true-0"
+    shutil.copytree(ROOT / "tests/fixtures/run_v3_best", run)
+    published, changes = resolve.read_preset, {"play_while_learning": True, "num_groups": 1}
+    monkeypatch.setattr(resolve, "read_preset", lambda name: published(name) | changes)
+    line = " ".join(f"--{name} {value}" for name, value in BEST.items())
+    jobs, labels, _ = plan(f"{line} --env MsPacman,Qbert --q_lambda true", tmp_path)
+    assert [(job.config.overlaps, job.config.num_groups) for job in jobs] == [(False, 2)] * 2
+    assert (jobs[0].directory, set(labels.values())) == (run, {"best q_lambda=true"})
 
 
 def test_fewer_runs_go_at_a_time_when_memory_is_short(tmp_path, monkeypatch, capsys):

@@ -5,15 +5,17 @@ from types import SimpleNamespace
 import pytest
 
 from agent.api import Callback
+from agent.config.files import read_preset
 from agent.config.learners import settings_for
 from agent.config.resolve import resolve
 from agent.errors import BadInput
-from agent.study.tuning_problem import Range, parse_ranges
+from agent.study.grid import Study
+from agent.study.tuning_problem import Problem, Range, parse_ranges
 from agent.study.tuning_scores import compare, final_score, mean_score, scale_for
 from agent.study.tuning_search import Search
 from agent.training.starting import read_request
 from tests.helpers import command_here, finish, start, wait_for
-from tests.study.studies import TINY_LINE, tiny_run
+from tests.study.studies import TINY, TINY_LINE, tiny_run
 
 LIMITS = {"lr": Range([1e-5, 1.0], "log"), "nsteps": Range([5, 20], "choice")}
 SOLVED = 475  # Gymnasium's threshold for CartPole-v1
@@ -120,6 +122,18 @@ def test_no_combination_is_tried_twice_and_a_pause_changes_no_proposal(tmp_path)
 
     assert len(set(proposals(tmp_path / "all", ranges, False))) == 12
     assert proposals(tmp_path / "a", LIMITS, False) == proposals(tmp_path / "b", LIMITS, True)
+
+
+def test_later_trials_keep_the_first_trials_value_of_a_changed_default(tmp_path, monkeypatch):
+    tiny_run(tmp_path / "trials/0/CartPole-v1-trial_0-0", lr=0.05)
+    monkeypatch.setattr(
+        "agent.config.resolve.read_preset", lambda name: read_preset(name) | {"noise_std": 0.5}
+    )
+    study = Study({name: [value] for name, value in TINY.items()})
+    problem = Problem(study, {"lr": [0.05, 0.1]}, tmp_path)
+    jobs = problem.trial_jobs(1, {"lr": 0.1}, stage=0) + problem.fresh_jobs("start", {}, 1)
+    assert [job.flags["noise_std"] for job in jobs] == [0.03, 0.03]
+    assert "noise_std = 0.03" in problem.write_best(1, {"lr": 0.1}).read_text()
 
 
 class Impatient(Callback):
