@@ -89,7 +89,7 @@ def user_traceback(error: BaseException) -> str:
 
 
 def error_report(error: BaseException) -> str:
-    """Describe an error in a child process. The parent prints the text after "... raised"."""
+    """Describe a child process's error, worded to follow "... raised" in the parent's message."""
     if isinstance(error, EnvFailure):
         return f"an error: {error}".removesuffix(".")
     text = user_traceback(error)

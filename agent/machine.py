@@ -13,7 +13,7 @@ _DEVICES = Path("/dev")
 def usable_cores() -> int:
     from joblib import cpu_count  # imported here to keep --help quick
 
-    # joblib respects the CPU affinity and the root cgroup's quota, but not a nested cgroup's.
+    # joblib misses the CPU quota of a nested cgroup (Linux control group), such as a Slurm job's.
     quotas = [
         *_limits("", "cpu.max"),
         *_limits("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us"),
@@ -38,9 +38,9 @@ def usable_memory() -> int:
 
 
 def _limits(controller: str, *filenames: str) -> Iterator[list[int]]:
-    """The numbers in these files, for this process's cgroup and each above it that sets a limit.
+    """Yields the limits in `filenames` for this process's Linux control group and its ancestors.
 
-    cgroup v1 has a tree for each `controller`. The single tree of v2 has the empty name.
+    cgroup v1 has a folder for each `controller`, such as "cpu". v2 has just one: pass "" for it.
     """
     group = _own_group(controller)
     for directory in (group, *group.parents):

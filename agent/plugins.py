@@ -1,4 +1,4 @@
-"""A user's own parts, such as a network or a wrapper, named as module:name."""
+"""Loading plug-ins: a user's own parts, such as a network or a wrapper, named as module:name."""
 
 import contextlib
 import functools
@@ -31,7 +31,7 @@ def is_importable(name: str) -> bool:
 
 
 def name_of(part: object) -> str:
-    """A name for `load`. If `part` cannot be imported, the name works only in this process."""
+    """A name by which `load` finds `part`: only in this process, if `part` cannot be imported."""
     if isinstance(part, str):
         return part
     named = part.func if isinstance(part, functools.partial) else part
@@ -102,7 +102,7 @@ def require_named(source: str, **parts: str) -> None:
 
 
 def held(names: Iterable[str]) -> dict[str, object]:
-    """The notebook parts that these names refer to now. A later cell may reuse the names."""
+    """The objects defined in a notebook that `names` refer to now. Later cells may reuse names."""
     return {name: _registered[name] for name in names if name in _registered}
 
 
@@ -130,7 +130,7 @@ def import_module(name: str) -> object:
 def blaming(name: str, method: str = "") -> Iterator[None]:
     """Report an error in the block with the plug-in's name and the user's own traceback.
 
-    It becomes `BadInput`, or `RunFailure` if it happens in a `method` that a running run calls.
+    The error becomes `BadInput`, or `RunFailure` if `method` names the method that a run called.
     """
     try:
         yield

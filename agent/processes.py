@@ -31,7 +31,7 @@ Reply = tuple[dict[str, Any], list[np.ndarray]]
 
 @contextlib.contextmanager
 def with_variables(values: Mapping[str, str]) -> Iterator[None]:
-    """Set environment variables during the block only, because the process may be a user's."""
+    """Set environment variables for the block only, since we may be running in a user's program."""
     before = {name: os.environ.get(name) for name in values}
     os.environ |= values
     try:
@@ -142,7 +142,7 @@ class WorkerConnection:
         return message
 
     def _next_message(self, seconds: float) -> Reply:
-        # Count short waits instead of reading the clock, so time spent suspended does not count.
+        # Count 0.1 s waits, not clock time, so that suspending the job (Ctrl-Z) causes no timeout.
         for _ in range(round(10 * seconds)):
             if self._poll.poll(100):
                 break
@@ -167,9 +167,9 @@ class WorkerConnection:
 
 
 def pulse(serving: Connection, channels: list[Connection]) -> Callable[[], None]:
-    """A function for a worker to call at each step of a long request from the channel `serving`.
+    """Return a function that a worker calls at each step of a long request from `serving`.
 
-    It regularly sends "busy" on every channel that awaits a reply, so that none of them times out.
+    Twice a second, it sends "busy" on every channel that awaits a reply, so that none times out.
     """
     last, steps = time.monotonic(), 0
 

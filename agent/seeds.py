@@ -1,4 +1,4 @@
-"""Random streams as pure functions of a seed, a purpose and a position.
+"""Random generators made from a seed, a purpose and a position, such as an episode's number.
 
 Each generator is made afresh from those three values. So there is no random state to save in a
 checkpoint, and the numbers do not depend on which process or thread draws them.
@@ -10,7 +10,7 @@ import numpy as np
 
 
 class Stream(enum.IntEnum):
-    """The purposes. Never renumber one, or saved runs would not resume exactly."""
+    """What random numbers are used for. Renumbering would stop saved runs from resuming exactly."""
 
     TRAINING_EPISODES = 1
     TRAINING_ACTIONS = 2

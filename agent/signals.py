@@ -10,11 +10,11 @@ from types import FrameType
 
 from agent.processes import STOP_SIGNALS
 
-_ECHO_SECONDS = 0.05  # `timeout` and some launchers deliver one Ctrl-C twice
+_ECHO_SECONDS = 0.05  # ignore a repeat this soon: the `timeout` command sends one Ctrl-C twice
 
 
 class StopSignals:
-    """A stop signal normally ends the process at once, which cannot corrupt any of our files.
+    """Normally a stop signal ends the process at once, which cannot corrupt any of our files.
 
     Within `deferred`, the signal only sets `received`. A second Ctrl-C still ends the process.
     """
@@ -30,7 +30,7 @@ class StopSignals:
         for number in STOP_SIGNALS:
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
                 signal.signal(number, self._handle)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)  # `spawn` blocks them
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)  # blocked if `spawn` started us
 
     @contextlib.contextmanager
     def deferred(self) -> Iterator[None]:
@@ -61,7 +61,7 @@ class KeyboardSignals(StopSignals):
 
     @contextlib.contextmanager
     def installed(self) -> Iterator[None]:
-        if threading.current_thread() is not threading.main_thread():  # it gets no signals
+        if threading.current_thread() is not threading.main_thread():  # only that gets signals
             yield
             return
         previous = signal.signal(signal.SIGINT, self._handle)

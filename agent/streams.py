@@ -1,4 +1,4 @@
-"""Keeping standard output for our results, and carrying on if its reader goes away."""
+"""Keeping standard output for our results only, and surviving a closed pipe, as in `| head`."""
 
 import contextlib
 import ctypes
@@ -49,7 +49,7 @@ def printing_to_stderr() -> Iterator[None]:
 
 @contextlib.contextmanager
 def hold_back_standard_error() -> Iterator[None]:
-    """Silence a library's native code. Its output is shown only if the block fails."""
+    """Capture the block's standard error, even from C, and show it only if the block fails."""
     sys.stderr.flush()
     with tempfile.TemporaryFile() as held, open(os.dup(2), "wb") as original:
         os.dup2(held.fileno(), 2)

@@ -13,14 +13,14 @@ from envs.palette import brighter
 from envs.protocol import GameSpec, Spaces, StepResult
 from envs.wrapper_state import StatefulWrappers
 
-# The scores at which the counters of ALE's games wrap around to 0.
+# An Atari game's score counter has few digits, so it wraps around to 0 at one of these scores.
 _COUNTER_CAPACITIES = (10**4, 10**5, 2 * 10**5, 10**6, 10**7, 10**8)
 
 
 def load_emulator(rom: str) -> ALEInterface:
     ALEInterface.setLoggerMode(LoggerMode.Error)
     ale = ALEInterface()
-    # We do sticky actions ourselves, since ALE's keep state from one episode to the next.
+    # `_hold` applies sticky actions. ALE's own would carry the last action into the next episode.
     ale.setFloat("repeat_action_probability", 0.0)
     ale.setInt("random_seed", 0)
     with contextlib.redirect_stdout(sys.stderr):  # ale-py prints ALE_ROMS_DIR if that is set
@@ -57,7 +57,7 @@ class AtariEnvironment:
         self._power_on = ale.cloneState(include_rng=True)
         actions = ale.getLegalActionSet() if spec.full_action_space else ale.getMinimalActionSet()
         self._actions = [action.value for action in actions]
-        self._serve: list[int] = []  # FIRE and the next action, for games that wait for them
+        self._serve: list[int] = []  # some games start only after FIRE and the action after it
         if spec.fire_reset and Action.FIRE in actions:
             fire = actions.index(Action.FIRE)
             self._serve = self._actions[fire : fire + 2]
@@ -68,13 +68,13 @@ class AtariEnvironment:
         self.action_names = tuple(action.name for action in actions)
         self.spaces = Spaces.of(spec, self.frame_shape, self.action_names)
         self._screens = [] if spec.ram else [np.zeros(frame, np.uint8) for _ in range(2)]
-        # For videos: the second-to-last screen, both in grey and in RGB.
+        # For videos: the second-to-last screen, in grey and in RGB. `screen` merges it in.
         shapes = (screen, (*screen, 3)) if drawable else ()
         self._earlier_pictures = [np.zeros(shape, np.uint8) for shape in shapes]
         self.score = self.reward_sum = 0.0
         self._life_lost = self._indexed = False
-        # Up to release 0.3, falling to 0 lives was not a lost life, and the FIRE steps after a
-        # lost life gave no reward. An episode saved then can be restored only with those rules.
+        # In atari-agent 0.3 and earlier, falling to 0 lives was not a lost life, and the FIRE steps
+        # after a lost life gave no reward. This flag is set to restore an episode saved then.
         self.rules_of_release_0_3 = False
 
     @property
@@ -108,7 +108,7 @@ class AtariEnvironment:
     def step(self, action: int) -> StepResult:
         ale, skip = self.ale, self._spec.frame_skip
         reward = self._hold(self._actions[action], skip)
-        # Some games count spare lives, so they play on after the count has fallen to 0.
+        # Some games count only spare lives, so 0 lives does not mean that the episode is over.
         goes_on = ale.lives() > 0 if self.rules_of_release_0_3 else not ale.game_over()
         self._life_lost = life_lost = goes_on and ale.lives() < self._lives
         if life_lost and self._serve:
@@ -132,7 +132,7 @@ class AtariEnvironment:
         for remaining in range(frames, 0, -1):
             if not sticky or self._random.random() >= sticky:
                 self._held = action
-            gain = ale.act(self._held)  # after game over, this does nothing
+            gain = ale.act(self._held)  # after game over, `act` does nothing and returns 0
             reward += gain if gain >= 0 else unwrapped_reward(gain, self.score + reward)
             if remaining == second_to_last:
                 self._keep_earlier_screen()
@@ -153,11 +153,11 @@ class AtariEnvironment:
             np.divide(self.ale.getRAM(), np.float32(255), out=out)
         elif self._indexed:
             out[:] = brighter(self._screens[0], self._screens[1], self._spec.color)
-        else:  # many games draw a sprite on every other frame only
+        else:  # the maximum of two frames shows sprites that are drawn on every other frame
             np.maximum(self._screens[0], self._screens[1], out=out)
 
     def screen(self, color: bool) -> np.ndarray:
-        """The screen at full size. ALE gives the grey, which in some games is not RGB's luma."""
+        """The full-size screen. Grey comes from ALE, as converting RGB differs in some games."""
         picture = self.ale.getScreenRGB() if color else self.ale.getScreenGrayscale()
         if self._earlier_pictures:  # include sprites that are drawn on every other frame
             np.maximum(picture, self._earlier_pictures[color], out=picture)

@@ -15,13 +15,14 @@ from envs.preprocess import advance_observations, clear_older_frames, push_frame
 from envs.protocol import Environment, GameSpec
 from envs.recordings import Recording
 
-_LEAST_FOR_SHRINKER = 4  # with fewer environments, finding what changed costs more than it saves
+_LEAST_FOR_SHRINKER = 4  # with fewer environments, a `Shrinker` is slower than plain resizing
 
 
 def _action_numbers(agent_actions: Sequence[str], game_actions: Sequence[str]) -> Sequence[int]:
-    """The game's number for each action of an agent that may play several games.
+    """Map each of the agent's actions to the index of the same action in this game.
 
-    Only a random policy takes an action that the game lacks, so any other action can stand in.
+    An agent of several games has actions that this game lacks. Only a random policy picks those,
+    so they map to an arbitrary action.
     """
     if agent_actions == game_actions:
         return range(len(game_actions))
@@ -32,7 +33,7 @@ def _action_numbers(agent_actions: Sequence[str], game_actions: Sequence[str]) -
 
 
 def _shrinker_for(spec: GameSpec, envs: Sequence[Environment]) -> Shrinker | None:
-    """A `Shrinker` needs Atari screens of the usual size, with no wrapper or flicker in between."""
+    """A fast resizer for `envs`, or None unless all are 210x160 Atari, unwrapped, unflickered."""
     consoles = [env.console for env in envs if env.console is env and env.console]
     if len(consoles) < max(len(envs), _LEAST_FOR_SHRINKER):
         return None
@@ -45,10 +46,10 @@ def _shrinker_for(spec: GameSpec, envs: Sequence[Environment]) -> Shrinker | Non
 
 
 class EnvBatch:
-    """One environment for each row of `buffers`.
+    """Steps several environments, each of which reads and writes one row of `buffers`.
 
-    An environment's *slot* is its number in the whole run, and row 0 has `first_slot`. The slot
-    decides which of the run's games the environment plays, and the seeds of its episodes.
+    An environment's *slot* is its index among all those of the run: `first_slot` + its row. The
+    slot decides which of the run's games the environment plays, and the seeds of its episodes.
     """
 
     def __init__(
@@ -64,8 +65,8 @@ class EnvBatch:
         frames = [np.zeros(env.frame_shape, buffers.observations.dtype) for env in self._envs]
         self._frames = np.stack(frames) if len({each.shape for each in frames}) == 1 else frames
         self._shrinker = _shrinker_for(spec, self._envs)
-        self._episodes = [0 for _ in rows]  # how many each environment has finished
-        self._histories = [array("H") for _ in rows]  # the actions of each current episode
+        self._episodes = [0 for _ in rows]  # how many episodes each environment has finished
+        self._histories = [array("H") for _ in rows]  # the actions so far in each row's episode
         self._wrappers_at_start = ["" for _ in rows]
         for row in rows:
             self._reset(row)
@@ -135,9 +136,9 @@ class EnvBatch:
     def restore(
         self, row: int, recording: Recording, on_step: Callable[[], None] = lambda: None
     ) -> bool:
-        """Bring an environment to a recorded point. The caller restores its row of the buffers.
+        """Replay `recording` in environment `row`. The caller restores that row of the buffers.
 
-        If the recorded actions lead somewhere else, start the next episode and return False.
+        If the replay does not end in the recorded state, start the next episode and return False.
         """
         env = self._envs[row]
         self._episodes[row] = recording.number
@@ -155,7 +156,7 @@ class EnvBatch:
         return arrived
 
     def _repeat_actions(self, row: int, recording: Recording, on_step: Callable[[], None]) -> bool:
-        """Play the recorded episode again. Returns whether it arrived at the recorded point."""
+        """Replay the recorded actions. Returns whether the frame and score match the recording."""
         env = self._envs[row]
         env.wrappers.set_state(recording.wrappers_at_start)
         self._reset(row)
@@ -169,7 +170,7 @@ class EnvBatch:
     def _fingerprint(self, row: int) -> int:
         env = self._envs[row]
         env.observe(self._frames[row])
-        # If a wrapper remembers earlier episodes, its rewards may be all that differs.
+        # A wrapper with the wrong state may change only the rewards, so the checksum covers them.
         totals = [env.score, env.reward_sum] if self._spec.wrappers else [env.score]
         return zlib.crc32(self._frames[row].tobytes() + np.array(totals, np.float64).tobytes())
 

@@ -13,7 +13,7 @@ _ALIGNMENT = 64
 
 @dataclass(frozen=True)
 class Buffers:
-    """Each array has one row for each environment.
+    """The actions and results of one step. Each array has one row for each environment.
 
     An episode runs from a reset to game over or the frame cap. With `terminal_on_life_loss`, the
     learner also treats each lost life as an ending: `terminated` and `first` show that, and
@@ -22,8 +22,8 @@ class Buffers:
 
     game_ids: np.ndarray  # which of the run's games the environment plays
     actions: np.ndarray
-    observations: np.ndarray  # after an episode ends, this is the first one of the next episode
-    final_observations: np.ndarray  # the last one of the episode that ended; read if `truncated`
+    observations: np.ndarray  # when an episode ends, the first observation of the next episode
+    final_observations: np.ndarray  # an ended episode's last observation; read if `truncated`
     rewards: np.ndarray  # for learning, so after reward clipping and any wrappers
     terminated: np.ndarray  # the return ends with this step, with no bootstrap
     truncated: np.ndarray  # cut off by a time limit: bootstrap from `final_observations`
@@ -31,8 +31,8 @@ class Buffers:
     episode_ended: np.ndarray
     capped: np.ndarray  # the episode ended at a time limit
     scores: np.ndarray  # the episode's raw score so far, or its final score if it just ended
-    lengths: np.ndarray  # the episode's length in agent steps, in the same way
-    info: np.ndarray  # a column for each key of `log_info`; NaN if the step gave no number for it
+    lengths: np.ndarray  # the episode's agent steps so far, or its total if it just ended
+    info: np.ndarray  # a column for each key named by --log_info; NaN if the step gave no number
 
     def __getitem__(self, rows: slice) -> "Buffers":
         return Buffers(**{name: array[rows] for name, array in vars(self).items()})
@@ -43,7 +43,7 @@ def buffer_bytes(spaces: Spaces, count: int) -> int:
 
 
 def map_buffers(spaces: Spaces, count: int, descriptor: int = -1) -> Buffers:
-    """Make the arrays in an open file of size `buffer_bytes`, or by default in new memory."""
+    """Lay the arrays out in the open file `descriptor`, of `buffer_bytes`, or in new memory."""
     memory = mmap.mmap(descriptor, buffer_bytes(spaces, count))
     arrays, offset = {}, 0
     for name, (shape, dtype) in _layout(spaces, count).items():

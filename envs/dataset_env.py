@@ -1,4 +1,4 @@
-"""An environment whose observations and rewards are those stored in a recorded data set.
+"""An environment that gives observations and rewards in the form that `record` stores them.
 
 Each data set stores the name `DatasetEnv` and its arguments, for Minari's `recover_environment`.
 Renaming any of them would break existing data sets.
@@ -16,7 +16,7 @@ from envs.view import AgentView
 
 
 class DatasetEnv(gymnasium.Env[np.ndarray, Any]):
-    """Rewards are raw, and actions count from 0.
+    """A game as a data set stores it: rewards are unclipped, and actions are numbered from 0.
 
     An observation is one Atari screen, resized to a square of `frame_size` unless that is 0.
     Outside Atari it is the agent's observation. `game` holds the fields of a `GameSpec`.

@@ -138,7 +138,7 @@ def _layers(env: Env) -> Iterator[Env]:
 
 
 def _stacks_frames(env: Env) -> bool:
-    """Whether `FrameStackObservation` made the first axis. If so, a size of 3 is not RGB."""
+    """Whether the first axis is a `FrameStackObservation`'s, so that size 3 is not RGB."""
     sizes = [(each.stack_size,) for each in _layers(env) if isinstance(each, FrameStackObservation)]
     return (env.observation_space.shape or ())[:1] in sizes
 
@@ -164,7 +164,7 @@ class ScoredEnv(gymnasium.Wrapper[Any, Any, Any, Any]):
 
 
 class AtariEnv(gymnasium.Env[np.ndarray, Any]):
-    """An `AtariEnvironment` for wrappers. It observes one resized frame, or the scaled RAM."""
+    """An Atari game as a `gymnasium.Env`, for wrapping. It observes one resized frame, or RAM."""
 
     def __init__(self, spec: GameSpec, drawable: bool = False) -> None:
         self.console, self._spec = AtariEnvironment(spec, drawable), spec

@@ -1,4 +1,4 @@
-"""The numbers in an environment's `info` that a run logs."""
+"""Picking out the numbers that --log_info names from an environment's `info` dictionary."""
 
 import math
 import numbers
@@ -11,7 +11,7 @@ InfoTotals = dict[str, tuple[float, int]]  # for each key, the sum and count of 
 
 
 def look_up(info: Any, key: str) -> Any:
-    """`info[key]`, where a.b may stand for `info["a"]["b"]`. None if it is not there."""
+    """Return `info[key]`, or None if it is missing. The key "a.b" also finds `info["a"]["b"]`."""
     if not isinstance(info, Mapping):
         return None
     if key in info:

@@ -1,4 +1,4 @@
-"""Reading a Gymnasium observation: as a vector, as an image, or as a stack of images."""
+"""Reading a Gymnasium observation by its *layout*: a vector, an image or a stack of images."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -22,8 +22,8 @@ _CHOICES = (
 class ObservationReader:
     """Turns observations into vectors, or into frames with axes ([stack], rows, columns, [RGB]).
 
-    If `layout` is None, the reader chooses one. `known_stack` says that the first axis of an
-    observation is known to be a stack of frames.
+    `layout` names the order of an observation's axes, such as "channels_last". If it is None, it is
+    inferred from `space`. `known_stack` says that the first axis is known to be a stack of frames.
     """
 
     def __init__(
@@ -57,7 +57,7 @@ class ObservationReader:
 
 
 def _axes(shape: tuple[int, ...], layout: str) -> tuple[int, ...]:
-    """The transposition to ([stack], rows, columns, [channels]), or () if `layout` cannot fit."""
+    """The axis order that gives ([stack], rows, columns, [channels]); () if `shape` won't fit."""
     match layout, shape:
         case "channels_last" | "channels_first", (_, _):
             return (0, 1)
@@ -94,7 +94,7 @@ def _choose_layout(label: str, space: spaces.Space[Any], known_stack: bool) -> s
         return "stack_first"
     if not fitting or fitting == list(STACK_LAYOUTS):
         raise BadInput(f"{label}'s observations, {_brief(space)}, are ambiguous. {_CHOICES}")
-    return fitting[0]  # LAYOUTS lists channels before stacks, so an axis of size 3 means RGB
+    return fitting[0]  # channels precede stacks in LAYOUTS, so an axis of 3 means RGB
 
 
 def is_image(space: spaces.Space[Any], known_stack: bool = False) -> bool:

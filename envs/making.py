@@ -36,7 +36,7 @@ def make_environment(spec: GameSpec, drawable: bool = False) -> Environment:
 class _Flickering:
     """Blanks frames at random, so that the agent needs memory (Hausknecht and Stone 2015).
 
-    The blank frames depend only on the episode's seed and the step, so it can be restored.
+    Which frames are blank depends only on the seed and the step, so an episode can be replayed.
     """
 
     def __init__(self, env: Environment, chance: float) -> None:
@@ -85,7 +85,7 @@ def describe(spec: GameSpec) -> Spaces:
 
 
 def _describe_several(spec: GameSpec) -> Spaces:
-    """The agent's actions are the union of all the games' actions. Each game allows its own."""
+    """The spaces of one agent for several games. Its actions are the union of the games' own."""
     if spec.mode is not None or spec.difficulty is not None:
         raise BadInput("each game numbers its own modes and difficulties: give one game for those.")
     each = [describe(game) for game in spec.games]
@@ -100,7 +100,7 @@ def _describe_several(spec: GameSpec) -> Spaces:
     return dataclasses.replace(each[0], action_names=names, own_actions=own)
 
 
-# Only plain Atari games are cached, because a notebook may redefine a user's environment.
+# Only Atari games without wrappers are cached, since a notebook may redefine a user's code.
 @functools.lru_cache(maxsize=1024)
 def _describe_atari(spec: GameSpec) -> Spaces:
     env = make_environment(spec)
@@ -129,7 +129,7 @@ def _try_a_step(spec: GameSpec, env: Environment) -> None:
 
 
 def _explain(error: Exception) -> str:
-    """If no user's code is in the traceback, the environment returned something malformed."""
+    """Say why an environment failed: the user's code raised, or else it broke Gymnasium's API."""
     modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_tb(error.__traceback__))
     if all(module.partition(".")[0] in ("envs", "gymnasium", "numpy") for module in modules):
         reason = str(error).partition("\n")[0]

@@ -22,7 +22,7 @@ _ATARI_ID = re.compile(
 class GameName(NamedTuple):
     game: str  # a ROM name, ROM names joined by +, a Gymnasium id, or module:function
     atari: bool
-    sticky: float | None  # None if the id does not say
+    sticky: float | None  # the chance of a sticky action, or None if the id does not imply one
     ram: bool = False
 
 
@@ -49,7 +49,7 @@ def title_of(game: str) -> str:
 
 
 def resolve(name: str) -> GameName:
-    """Identify a game. An id's frame skip is ignored, because `--frame_skip` alone sets that."""
+    """Find the game that `name` means. Only --frame_skip sets the frame skip, never the id."""
     name = unicodedata.normalize("NFKC", name).strip()
     if "+" in name or _set_named(name):
         return _resolve_several(name)
@@ -65,7 +65,7 @@ def resolve(name: str) -> GameName:
         return GameName(rom, True, _STICKY_BY_VERSION[version or newest], bool(match["ram"]))
     from envs.registry import gymnasium_ids
 
-    # Blackjack-v1 is Gymnasium's own, and Blackjack the Atari game.
+    # An Atari name with another version may be Gymnasium's: Blackjack-v1 is not Atari's Blackjack.
     others = gymnasium_ids()
     for env_id in others:
         if name.lower() in (env_id.lower(), env_id.lower().rpartition("-v")[0]):

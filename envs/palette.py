@@ -1,6 +1,7 @@
 """Resizing Atari screens quickly, from their palette indices and only where they changed.
 
-The result has the same bytes as resizing the emulator's whole grey or RGB pictures.
+The emulator holds each pixel as an index into a palette of 128 colours. Resizing from those
+indices gives exactly the same bytes as resizing the emulator's whole grey or RGB pictures.
 """
 
 import functools
@@ -10,7 +11,7 @@ import numpy as np
 
 from envs.preprocess import color_preprocess, resize
 
-SCREEN = 210, 160  # an NTSC screen. A game with a taller screen may use another palette
+SCREEN = 210, 160  # rows and columns of an NTSC screen. Taller screens may use another palette
 # ALE's RGB colours for the even palette indices: 16 hues, each in 8 shades.
 _NTSC = """
 000000 4a4a4a 6f6f6f 8e8e8e aaaaaa c0c0c0 d6d6d6 ececec
@@ -39,7 +40,7 @@ def _pairs(color: bool) -> np.ndarray:
     colors = np.frombuffer(bytes.fromhex(_NTSC), np.uint8).reshape(-1, 3).repeat(2, axis=0)
     if color:  # NumPy looks up entries of four bytes much faster than entries of three
         colors = np.pad(colors, [(0, 0), (0, 1)])
-    else:  # with ALE's weights and rounding
+    else:  # convert RGB to grey with the same weights and rounding as ALE
         colors = (colors @ [0.2989, 0.5870, 0.1140] + 0.5).astype(np.uint8)
     pairs: np.ndarray = np.maximum(colors[:, None], colors).reshape(-1, *colors.shape[1:])
     return pairs
@@ -56,7 +57,7 @@ def brighter(earlier: np.ndarray, later: np.ndarray, color: bool) -> np.ndarray:
 
 
 class Shrinker:
-    """Resizes the screens of several environments. Each writes its last two into `screens`.
+    """Resizes the screens of several environments, which write their last two into `screens`.
 
     A screen is cut into blocks that shrink to a whole number of pixels, such as 5x40 to 2x21.
     Only the blocks that changed since the last call are resized again.
@@ -68,8 +69,8 @@ class Shrinker:
         self.screens = np.zeros((envs, 2, height, width), np.uint8)
         self._blocks = self.screens.reshape(envs, 2, down, height // down, across, -1)
         self._words = self.screens.view(np.uint64).reshape(envs, 2, down, -1)
-        self._last_words = ~self._words  # so that every block counts as changed at first
-        # Within a row of blocks, entry [word, block] is 1 if the word lies in the block.
+        self._last_words = ~self._words  # all different, so the first call resizes every block
+        # Entry [word, block] is 1 if that word (8 pixels) of a row of blocks lies in that block.
         one_line = np.eye(across, dtype=np.float32).repeat(width // _WORD // across, axis=0)
         self._word_in_block = np.tile(one_line, (height // down, 1))
         self._block_size = size // down, size // across
@@ -81,7 +82,7 @@ class Shrinker:
     def frames(self) -> np.ndarray:
         """The resized frames [envs, size, size, channels]: grey, and with colour also Cb and Cr."""
         differs = self._words != self._last_words
-        # A matrix product counts each block's changed words faster than `any` finds one.
+        # Count each block's changed 8-pixel words. A matrix product is faster here than `any`.
         changes = (differs[:, 0] | differs[:, 1]).astype(np.float32) @ self._word_in_block
         env, row, column = changes.nonzero()
         if len(env):

@@ -33,7 +33,7 @@ def resize(frames: np.ndarray, size: int | tuple[int, int]) -> np.ndarray:
 
     An area resize: each output pixel is the rounded mean of the area that it covers, so a line
     one pixel wide cannot vanish. The sums are whole numbers that the float type holds exactly,
-    so a frame's result cannot depend on the batch, the BLAS or the processor.
+    so the result is the same for every batch size, linear algebra library and processor.
     """
     count, height, width, *channels = frames.shape
     rows, columns = size if isinstance(size, tuple) else (size, size)
@@ -62,7 +62,7 @@ def _area_weights(
 def _overlaps(source: int, target: int) -> np.ndarray:
     """How much each output pixel overlaps each input pixel, as a matrix [outputs, inputs].
 
-    It covers only the shortest pattern that repeats. From 210 rows to 84, that is 5 rows to 2.
+    The overlaps repeat, so the matrix covers one period: for 210 rows to 84, 5 inputs to 2 outputs.
     """
     repeats = math.gcd(source, target)
     inputs, outputs = source // repeats, target // repeats
@@ -75,7 +75,7 @@ def _overlaps(source: int, target: int) -> np.ndarray:
 def push_frames(stacks: np.ndarray, frames: np.ndarray) -> None:
     """Drop the oldest frame of contiguous stacks [N, H, W, K] and append `frames` [N, H, W, C]."""
     flat = stacks.reshape(-1)
-    # Shift everything at once. Each pixel's last channel gets a wrong value, overwritten below.
+    # Shift all channels by one in a single copy. The last channel is then wrong, and is set below.
     flat[:-1] = flat[1:]
     for channel in range(-frames.shape[-1], 0):  # NumPy is slow to copy along a short last axis
         stacks[..., channel] = frames[..., channel]

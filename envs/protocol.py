@@ -25,7 +25,7 @@ def split_list(text: str | None) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class GameSpec:
-    """What to play, and by which rules. The defaults are those of the published Atari scores."""
+    """What to play, and by which rules. The defaults are the usual no-op starts protocol."""
 
     game: str  # a ROM name, ROM names joined by +, a Gymnasium id, or module:function
     atari: bool = True
@@ -45,8 +45,8 @@ class GameSpec:
     mode: int | None = None
     difficulty: int | None = None
     wrapper: str | None = None  # a comma-separated list of module:name; the first is innermost
-    observation_layout: str | None = None  # one of LAYOUTS; None chooses by the observation space
-    log_info: str | None = None  # a comma-separated list of keys of `info`
+    observation_layout: str | None = None  # axis order, one of LAYOUTS; None infers it
+    log_info: str | None = None  # the keys of the environment's `info` to log, comma-separated
 
     @property
     def games(self) -> list["GameSpec"]:
@@ -68,12 +68,12 @@ class GameSpec:
 
     @property
     def label(self) -> str:
-        """The name to use in messages."""
+        """The game and its wrappers, as error messages name them."""
         return f"{self.game} under {', '.join(self.wrappers)}" if self.wrappers else self.game
 
     @property
     def importable(self) -> bool:
-        """Whether another process can make this environment. It cannot run a notebook's code."""
+        """Whether another process can make this environment: not if a notebook defines its code."""
         if not all(map(plugins.is_importable, self.wrappers)):
             return False
         if self.atari:
@@ -99,8 +99,8 @@ class Spaces:
     action_names: tuple[str, ...]
     color: bool = False  # if true, the newest frame's Cb and Cr channels follow the grey frames
     own_actions: tuple[tuple[str, ...], ...] = ()  # each game's actions, if there are several games
-    # The last two fields do not affect the network, so comparisons ignore them.
-    layout: str | None = field(default=None, compare=False)  # one of LAYOUTS, under Gymnasium
+    # `layout` and `info_keys` do not affect the network, so `==` ignores them.
+    layout: str | None = field(default=None, compare=False)  # Gymnasium's axis order; see LAYOUTS
     info_keys: tuple[str, ...] = field(default=(), compare=False)  # the keys of `info` to log
 
     @classmethod
@@ -151,12 +151,12 @@ class Spaces:
 
     @property
     def builds_stacks(self) -> bool:
-        """Whether we stack the frames. Vectors, and frames that come stacked, are kept whole."""
+        """Whether we build the frame stack; false for vectors and for frames that come stacked."""
         return self.pixels and self.layout not in STACK_LAYOUTS
 
     @property
     def stored_shape(self) -> tuple[int, ...]:
-        """The shape of what replay stores of an observation. Older frames are stored already."""
+        """The shape that a replay buffer stores per step: one frame, if we build the stacks."""
         return self.frame_shape if self.builds_stacks else self.observation_shape
 
     def stored_part(self, observations: np.ndarray) -> np.ndarray:
@@ -172,13 +172,13 @@ class Spaces:
 
     @property
     def first_action(self) -> int:
-        """The `start` of a Gymnasium environment's actions, whose names are their numbers."""
+        """The number of the first action: the `start` of Gymnasium's `Discrete`, or 0 in Atari."""
         name = self.action_names[0]
         return int(name) if name.removeprefix("-").isdecimal() else 0
 
 
 class StepResult(NamedTuple):
-    reward: float  # for learning: clipped if the protocol says so, then changed by any wrappers
+    reward: float  # for learning: clipped if `clip_rewards` is set, then changed by any wrappers
     life_lost: bool
     game_over: bool
     capped: bool  # the episode was cut off by a time limit
@@ -187,7 +187,7 @@ class StepResult(NamedTuple):
 class Environment(Protocol):
     """One running copy of an Atari game or a Gymnasium environment.
 
-    To be restorable, an episode must depend only on its seed, its actions and `wrappers`.
+    Resuming replays an episode, so it must depend only on its seed, its actions and `wrappers`.
     """
 
     spaces: Spaces

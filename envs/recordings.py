@@ -13,11 +13,11 @@ OnRestore = Callable[[int, int], None]  # called with the steps restored so far,
 class Recording(NamedTuple):
     """An unfinished episode, saved as the actions taken since its reset.
 
-    Taking the same actions again restores everything, including the sticky actions. That works
+    Replaying the actions from the same seed restores everything, sticky actions too. That works
     even where the emulator's own saved state is faulty (Qbert, Tetris) or missing (Gymnasium).
     """
 
-    number: int  # how many episodes the environment had finished before; it determines the seed
+    number: int  # the episode's index in its environment, from which its seed is derived
     actions: Sequence[int]
     fingerprint: int  # a checksum of the last frame and the score, to verify the restored episode
     wrappers_at_start: str = ""
@@ -33,7 +33,7 @@ class RestoreProgress:
         on_restore(0, self._total)
 
     def playing(self, steps: int) -> None:
-        """Report that the episodes which are still being restored have taken `steps` steps."""
+        """Report progress: `steps` have been replayed, beyond those of the finished episodes."""
         if (done := min(self._finished + steps, self._total)) > self._reported:
             self._reported = done
             self._on_restore(done, self._total)
@@ -70,6 +70,6 @@ def unpack_recordings(state: dict[str, Any]) -> list[Recording]:
 
 
 def with_wrapper_states(state: dict[str, Any], by_game: Sequence[str]) -> dict[str, Any]:
-    """Replace the wrappers' states in packed recordings of episodes that have no steps yet."""
+    """Give each environment in `state` its game's wrapper state. None may have stepped yet."""
     repeated = states_as_array([*by_game] * (len(state["numbers"]) // len(by_game)))
     return state | {"wrappers_at_start": repeated, "wrappers_now": repeated}

@@ -26,7 +26,7 @@ def gymnasium_ids() -> list[str]:
 
 
 def is_importable(name: str) -> bool:
-    """Whether a fresh process would make the same environment of this name."""
+    """Whether a fresh process could make the environment `name`, and would get the same one."""
     if plugins.is_plugin(name):
         return plugins.is_importable(name)
     return name in TOY_TASKS or gymnasium.registry.get(name) == _built_in_specs().get(name)
@@ -34,7 +34,7 @@ def is_importable(name: str) -> bool:
 
 @functools.cache
 def _built_in_specs() -> dict[str, EnvSpec]:
-    """The ids that Gymnasium itself registers, found by running that code on an empty registry."""
+    """The ids that come with Gymnasium, found by rerunning its setup on an empty registry."""
     current = dict(gymnasium.registry)
     gymnasium.registry.clear()
     try:
@@ -88,7 +88,7 @@ def check_factory(name: str) -> None:
 
 
 def _factory(name: str) -> Callable[..., object] | None:
-    """The function that module:name stands for, unless importing the module registers that id."""
+    """The function that module:name refers to, or None if `name` is a Gymnasium id instead."""
     module, _, own = name.rpartition(":")
     registered = False
     if module and plugins.is_importable(name):

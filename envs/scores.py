@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-# Aitchison, Sweetser and Hutter (2023), "Atari-5": the games that best predict the median of all
-# 57, each with its weight in that prediction.
+# Aitchison, Sweetser and Hutter (2023), "Atari-5": the games that best predict an agent's median
+# human-normalised score over all 57 games, each with its weight in that prediction.
 SUBSETS = {
     "atari5": {
         "battle_zone": 0.3820,
@@ -37,8 +37,8 @@ SUBSETS = {
         "riverraid": 0.0486,
     },
 }
-LOWEST_FITTED_MEDIAN = 0.5  # the weights were fitted to agents with a median of at least this
-# Kaiser et al. (2020), "Model-Based Reinforcement Learning for Atari".
+LOWEST_FITTED_MEDIAN = 0.5  # SUBSETS was fitted to agents whose median was at least this
+# The games of Atari 100k: Kaiser et al. (2020), "Model-Based Reinforcement Learning for Atari".
 _ATARI_100K = (
     *("alien", "amidar", "assault", "asterix", "bank_heist", "battle_zone", "boxing", "breakout"),
     *("chopper_command", "crazy_climber", "demon_attack", "freeway", "frostbite", "gopher", "hero"),
@@ -59,7 +59,7 @@ class Reference(NamedTuple):
 
 @functools.cache
 def reference_scores() -> dict[str, Reference]:
-    """The scores of the 57 standard games, by ROM name."""
+    """The random and human scores of the 57 standard games, by ROM name."""
     lines = resources.files("envs").joinpath("reference_scores.csv").read_text().splitlines()
     return {
         row["game"]: Reference(float(row["random"]), float(row["human"]), int(row["random_length"]))

@@ -60,7 +60,7 @@ class Catch(_Toy):
 
 
 class Corridor(_Toy):
-    """Four steps to the right earn 1; a step left ends it with 0.1. Random play scores 0.156."""
+    """Four steps right earn 1; a step left ends the episode with 0.1. Random play: 0.156."""
 
     LENGTH = 4
     action_space = spaces.Discrete(2)
@@ -125,7 +125,7 @@ class Endless(_Toy):
 
 
 class Field(_Toy):
-    """Walk on a grid for 40 steps, with no reward. Shows whether FeUdal's worker follows goals."""
+    """Walk on a grid for 40 steps, with no reward. Tests whether a FeUdal agent follows goals."""
 
     STEPS, REACH = 40, 8
     MOVES = np.array([(0, 1), (0, -1), (1, 0), (-1, 0)])
@@ -147,7 +147,7 @@ class Field(_Toy):
 
 
 class Corners(Field):
-    """Four steps on a 5x5 grid, rewarded by distance. Each corner earns 1; random play 0.5."""
+    """Walk 4 steps from the centre of a 5x5 grid. Ending in a corner earns 1; random play 0.5."""
 
     STEPS, REACH = 4, 2
 
@@ -156,7 +156,7 @@ class Corners(Field):
 
 
 class Crossroads(Field):
-    """Three steps, rewarded by distance along one axis. Going straight in any direction earns 1."""
+    """Walk 3 steps. The reward is the larger of |x| and |y|, over 3: a straight line earns 1."""
 
     STEPS = REACH = 3
 
@@ -165,7 +165,7 @@ class Crossroads(Field):
 
 
 class Trek(Field):
-    """The only reward, 1, comes after 24 steps, for being in the far east. Random play: 0.03."""
+    """Walk 24 steps, and earn 1 for ending 7 or more cells to the east. Random play: 0.03."""
 
     STEPS = 24
 
@@ -181,7 +181,7 @@ class Wall(Field):
 
     def _advance(self, action: int) -> tuple[float, bool]:
         if tuple(self._place + self.MOVES[action]) in self.CUP:
-            self._place -= self.MOVES[action]  # cancels the move that is made below
+            self._place -= self.MOVES[action]  # blocked by the wall: cancel the move below
         return super()._advance(action)
 
     def _prize(self) -> float:
@@ -189,7 +189,7 @@ class Wall(Field):
 
 
 class Errand(_Toy):
-    """See a cue, wait 30 steps, and then walk to its side. Best score 1; without memory 0."""
+    """See a cue for left or right, wait 30 steps, then walk that way. Best 1; without memory 0."""
 
     CUE, WAIT, WALK = 5, 30, 5
     action_space = spaces.Discrete(2)

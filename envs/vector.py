@@ -1,4 +1,4 @@
-"""All the environments of a run, spread over worker processes that share their buffers with us.
+"""All the environments of a run, spread over worker processes that return results in shared memory.
 
 The environments are divided in two independent ways: into *groups*, each of which the caller steps
 as a unit, and among *workers*. The environments that have both a group and a worker in common form
@@ -41,7 +41,7 @@ def split_evenly(count: int, parts: int) -> list[slice]:
 
 
 class _LocalConnection:
-    """Stands in for a `WorkerConnection` to a batch that runs in this process."""
+    """Runs an `EnvBatch` in this process, behind the same interface as a `WorkerConnection`."""
 
     def __init__(self, on_step: Callable[[], None], spec: GameSpec, *batch_arguments: Any) -> None:
         # A user's code may print, and standard output is reserved for our results.
@@ -80,7 +80,7 @@ class EnvGroup:
             connection.answer()
 
     def start_evaluation(self, seed: int, wrapper_state: str) -> None:
-        """Start a new episode from `seed` in the first environment, and freeze its wrappers."""
+        """Reset the first environment with `seed`, and stop its wrappers' statistics updating."""
         self.connections[0].ask("start_evaluation", seed, wrapper_state)
         self.connections[0].answer()
 
@@ -91,7 +91,7 @@ class EnvGroup:
 
 
 class VectorEnv:
-    """The environments of a run numbered from `first_slot`. They start loading in the background.
+    """`count` of a run's environments, numbered from `first_slot`. They load in the background.
 
     If there are workers, call `wait_until_ready` before anything else. With no workers, or if no
     other process could import the environment, the environments run in this process and call
@@ -166,7 +166,7 @@ class VectorEnv:
         """Restore every environment. Returns how many failed, and started a new episode instead."""
         recordings, restored = unpack_recordings(state), np.zeros(self.count, bool)
         progress = RestoreProgress(recordings, on_restore)
-        # All batches work at the same time, each on one of its environments.
+        # Restore one environment of every batch at a time, so that the workers run in parallel.
         for row in range(max(map(len, self._connections))):
             busy = {rows[row]: each for rows, each in self._connections.items() if row < len(rows)}
             for index, connection in busy.items():

@@ -14,10 +14,11 @@ from envs.protocol import GameSpec
 
 
 class AgentView(gymnasium.Env[np.ndarray, Any]):
-    """An episode lasts for all lives. Rewards are as in training, after clipping and wrappers.
+    """A game as the agent saw it in training. An episode lasts until all lives are lost.
 
-    `info["raw_score"]` is the score so far. `info["first"]` is true when a recurrent policy must
-    clear its memory: after a reset, and after a lost life if those were terminal in training.
+    Rewards come after clipping and wrappers, and `info["raw_score"]` is the true score so far.
+    `info["first"]` is true when a recurrent policy must clear its memory: after a reset, and after
+    a lost life if training treated lost lives as terminal.
     """
 
     def __init__(
@@ -75,6 +76,6 @@ class AgentView(gymnasium.Env[np.ndarray, Any]):
         return self._env.render() if self.render_mode else None
 
     def close(self) -> None:
-        """Also drops the emulator: ale-py warns of a leak if one exists when Python exits."""
+        """Close and delete the environment: ale-py warns of a leak if one exists at exit."""
         if env := vars(self).pop("_env", None):
             env.close()

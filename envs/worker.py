@@ -1,4 +1,4 @@
-"""A worker process: it has one `EnvBatch` for each of its channels, and answers their requests."""
+"""A process that steps environments for its parent. Each pipe controls one `EnvBatch`."""
 
 import contextlib
 import selectors
@@ -31,7 +31,7 @@ def serve(setup: dict[str, Any]) -> None:
                 channel, request = key.data, receive(key.data)[0]
                 reply, arrays = respond(batches[channel], request, pulse(channel, channels))
                 send(channel, reply, *arrays)
-    except Exception as error:  # an environment raised it, or the parent closed a channel
+    except Exception as error:  # from an environment, or because the parent closed a pipe
         unusable = isinstance(error, EnvFailure)
         reply = {"failure": str(error)} if unusable else {"error": error_report(error)}
         for channel in channels:

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-_STATISTICS = ("obs_rms", "return_rms")  # of Gymnasium's NormalizeObservation and NormalizeReward
+_STATISTICS = ("obs_rms", "return_rms")  # attributes of NormalizeObservation and NormalizeReward
 _MOMENTS = ("mean", "var", "count")
 
 
 class StatefulWrappers:
-    """The wrappers that have state: Gymnasium's normalisers, and any with `get_state`."""
+    """The wrappers to save: NormalizeObservation, NormalizeReward, and any with `get_state`."""
 
     def __init__(self, innermost_first: Iterable[Any] = ()) -> None:
         self.by_name: dict[str, Any] = {}
@@ -30,7 +30,7 @@ class StatefulWrappers:
         return json.dumps(states, default=_array_as_json) if states else ""
 
     def set_state(self, state: str, frozen: bool = False) -> None:
-        """Restore the wrappers that `state` names. `frozen` stops their running statistics."""
+        """Load `state` into the wrappers. With `frozen`, their running statistics stop updating."""
         for name, own in json.loads(state or "{}", object_hook=_array_from_json).items():
             if (wrapper := self.by_name.get(name)) is not None:
                 _restore(wrapper, own)
@@ -39,7 +39,7 @@ class StatefulWrappers:
 
 
 def states_as_array(states: Iterable[str]) -> np.ndarray:
-    """Encode states as lines of bytes, since they may be too large for a checkpoint's header."""
+    """Pack wrapper states into a byte array, as they may not fit in a checkpoint's JSON header."""
     return np.frombuffer("".join(f"{state}\n" for state in states).encode(), np.uint8)
 
 
@@ -59,7 +59,7 @@ def _state_of(wrapper: Any) -> Any:
         for name in _STATISTICS
         if (statistics := getattr(wrapper, name, None))
     }
-    if hasattr(wrapper, "discounted_reward"):  # NormalizeReward keeps it after a truncation
+    if hasattr(wrapper, "discounted_reward"):  # NormalizeReward's survives a truncation
         state["discounted_reward"] = wrapper.discounted_reward
     return state
 

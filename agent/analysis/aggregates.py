@@ -1,7 +1,7 @@
 """Aggregates over games, with stratified bootstrap intervals (Agarwal et al. 2021).
 
-A method's `Scores` are one array for each game, with the runs along the last axis. During the
-bootstrap, each array also has a leading axis of resamples.
+A *method* is one algorithm with its settings, run with several seeds. Its `Scores` are one array
+for each game, with the runs on the last axis. The bootstrap adds a leading axis of resamples.
 """
 
 from collections.abc import Callable, Sequence
@@ -16,7 +16,7 @@ _AT_ONCE = 1_000_000  # how many resampled scores are held in memory
 
 class Estimate(TypedDict):
     value: float
-    ci95: list[float] | None  # None if any game has just one run, whose spread is unknown
+    ci95: list[float] | None  # the 95% confidence interval; None if any game has just one run
 
 
 def median(scores: Scores) -> np.ndarray:
@@ -29,19 +29,22 @@ def mean(scores: Scores) -> np.ndarray:
 
 
 def interquartile_mean(scores: Scores, trim: float | None = None) -> np.ndarray:
-    """The mean of all runs but the lowest and highest share `trim`. Each game weighs the same."""
+    """The mean score without the lowest and highest fraction `trim` of runs. Games weigh alike."""
     trim = trimmed_share(scores) if trim is None else trim
     runs = np.concatenate(scores, axis=-1)
     weights = np.concatenate([np.full(game.shape[-1], 1 / game.shape[-1]) for game in scores])
     order = np.argsort(runs, axis=-1)
     edges = np.clip(weights[order].cumsum(axis=-1) / len(scores), trim, 1 - trim)
     kept = np.diff(edges, axis=-1, prepend=trim)
-    # Rounded, so that equal methods tie whatever their numbers of runs.
+    # Round off floating-point error, so that equal scores tie whatever the number of runs.
     return np.average(np.take_along_axis(runs, order, -1), -1, kept).round(10)
 
 
 def trimmed_share(*methods: Scores) -> float:
-    """A quarter, rounded down to whole runs as in rliable if all games have equally many runs."""
+    """The share of runs to cut from each end for the interquartile mean: a quarter.
+
+    If all games have equally many runs, it is rounded down to whole runs, as rliable does.
+    """
     runs, *others = {game.shape[-1] for scores in methods for game in scores}
     total = runs * len(methods[0])
     return 0.25 if others else total // 4 / total
@@ -74,7 +77,7 @@ def estimate(statistic: Callable[..., np.ndarray], *methods: Scores) -> Estimate
 def interval(
     statistic: Callable[..., np.ndarray], *methods: Scores, resamples: int = RESAMPLES
 ) -> np.ndarray | None:
-    """The 2.5th and 97.5th percentiles, resampling the runs within each game of each method."""
+    """The 95% bootstrap interval of `statistic`, resampling the runs within each game."""
     counts = [len(game) for scores in methods for game in scores]
     if min(counts) == 1:  # resampling a single run would wrongly show no spread
         return None

@@ -51,7 +51,7 @@ def pictures_of(report: Figures, groups: Groups, ranking: Ranking) -> list[Pictu
 
 @drawing.style()
 def draw_intervals(report: Figures, looks: Mapping[str, Look]) -> Figure:
-    """A row for each ranked method, the best at the top, and a panel for each aggregate."""
+    """Plot 95% intervals: a row per method, best first, and a panel each for median, IQM, mean."""
     rows = {
         place["method"]: report["aggregates"].get(place["method"], {"iqm": place})
         for place in report["ranking"]
@@ -78,11 +78,11 @@ def draw_intervals(report: Figures, looks: Mapping[str, Look]) -> Figure:
 
 @drawing.style()
 def draw_profiles(ranking: Ranking, looks: Mapping[str, Look]) -> Figure:
-    """Draws only the best ten methods, because step lines easily hide each other."""
+    """Plot the share of runs above each score. Lines hide each other, so only the best ten."""
     leading = {method: ranking.scores[method] for method in list(ranking.iqm)[:MOST_BANDS]}
     every = np.concatenate([game for scores in leading.values() for game in scores])
     margin = 0.03 * (np.ptp(every) or 1)
-    # The thresholds are scores of actual runs, so that each step of a line is in its exact place.
+    # Use the scores of real runs as thresholds, so that each line drops exactly at a run's score.
     steps = np.quantile(every, np.linspace(0, 1, _THRESHOLDS), method="nearest")
     thresholds = np.unique([every.min() - margin, *steps, every.max() + margin])
     profile = functools.partial(aggregates.performance_profile, thresholds=thresholds)

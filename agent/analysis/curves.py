@@ -30,11 +30,11 @@ class Axes:
     x: str = "steps"  # or "frames" or "time"
     y: str = SCORE  # or EVALUATION, a column of progress.csv, or a TensorBoard tag
     window: int = FINAL_EPISODES
-    yardstick: bool = False  # whether our measured curve of the preset best is drawn too
+    yardstick: bool = False  # whether to add the stored learning curve of `--preset best`
 
 
 def run_curve(run: LoggedRun, axes: Axes) -> Curve | None:
-    """None if the run has not logged `axes.y`."""
+    """One run's curve of `axes.y` against `axes.x`, or None if it has not logged `axes.y`."""
     if axes.y == EVALUATION:
         if not run.evaluation or not run.evaluation.curve:
             return None
@@ -60,9 +60,10 @@ def run_curve(run: LoggedRun, axes: Axes) -> Curve | None:
 
 
 def running_scores(run: LoggedRun, window: int) -> np.ndarray:
-    """The mean score after each episode, once 1.25 episodes per environment have ended.
+    """The mean of the last `window` scores after each episode, for a learning curve.
 
-    Before then, only the short episodes have ended, and their mean would be misleading.
+    With parallel environments, short episodes end first and would bias the mean. So the curve
+    starts only once 1.25 episodes per environment have ended.
     """
     means, at_once = trailing_mean(run.log.scores, window), run.envs_at_once
     if not (opening := min(opening_games(at_once, window), len(means))):

@@ -1,4 +1,4 @@
-"""Writes a report as text, JSON, CSV, Markdown or HTML. Users' names are escaped in each."""
+"""Writes a report as text, JSON, CSV, Markdown or HTML, escaping the names that users chose."""
 
 import base64
 import csv
@@ -37,7 +37,7 @@ def as_text(report: Figures) -> str:
 
 
 def as_csv(report: Figures) -> str:
-    """Each figure has a row of its own."""
+    """The report as CSV, with one row for each number, such as a method's mean on one game."""
     out, protocol = io.StringIO(), "; ".join(report["protocols"])
     writer = csv.writer(out, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(["measure", "game", "method", "over", "value", "low", "high", "protocol"])
@@ -69,7 +69,7 @@ def as_markdown(report: Figures) -> str:
         return html.escape(marked, quote=False).replace("|", "&#124;")
 
     parts = [f"## {escape(report['title'])}"] if report["title"] else []
-    # Without the prefix, a method named "1." would begin a numbered list.
+    # Without "Result:", a verdict on a method named "1." would render as a numbered list.
     parts.append(f"Result: {escape(report['verdict'])}")
     for section in sections(report):
         header, *rows = (list(map(escape, row)) for row in (section.header, *section.rows))
@@ -79,7 +79,7 @@ def as_markdown(report: Figures) -> str:
 
 
 def as_html(report: Figures, pictures: Sequence[Picture], notebook: bool = False) -> str:
-    """The page needs no other file and runs no script. A notebook gets only its body."""
+    """A self-contained page with no scripts. With `notebook`, only its body, to show in a cell."""
     from jinja2 import Environment, PackageLoader
 
     jinja = Environment(

@@ -1,4 +1,4 @@
-"""Groups runs by game and by method, and gives each method a name."""
+"""Groups runs by game and by *method*: an algorithm with its settings, whose runs are its seeds."""
 
 import difflib
 import fnmatch
@@ -18,7 +18,7 @@ Groups = dict[str, dict[str, list[LoggedRun]]]  # by game, then by method
 
 
 def group_runs(runs: Sequence[LoggedRun]) -> Groups:
-    """Runs of one name but different settings become methods whose names show the difference."""
+    """Group runs by game and method. If settings differ, the name shows it: "a2c lr=0.1"."""
     namesakes = defaultdict(list)
     for run, name in zip(runs, _names(runs), strict=True):
         namesakes[name].append(run)
@@ -54,9 +54,9 @@ def _numbers_in_order(name: str) -> tuple[list[str | float], str]:
 
 
 def differing_settings(runs: Sequence[LoggedRun]) -> set[str]:
-    """The settings that differ between runs of one trainer on one game.
+    """The names of the settings that differ between runs of the same game by the same program.
 
-    The protocol under which the runs are scored is left out, because selection.py checks it.
+    The rules under which runs are scored, such as sticky actions, are left to `check_protocols`.
     """
     alike = defaultdict(list)
     for run in runs:
@@ -100,7 +100,7 @@ def _marks(run: LoggedRun) -> list[str]:
 
 
 def _names(runs: Sequence[LoggedRun]) -> list[str]:
-    """A run without a stated name takes that of its folder, plus parent folders if needed."""
+    """Each run's method name: as given or logged, or else the shortest unique end of its path."""
     stated = [run.label or run.name or run.config.method for run in runs]
     paths = [() if name else _plain_path(run) for run, name in zip(runs, stated, strict=True)]
     namesakes = defaultdict(set)
@@ -135,7 +135,7 @@ def _plain_path(run: LoggedRun) -> tuple[str, ...]:
 
 
 def keep_methods(groups: Groups, wanted: str) -> Groups:
-    """Applies --methods. A comma between digits is part of a name, as in hiddens=256,256."""
+    """Keep the methods that --methods lists. A comma between digits (256,256) is part of a name."""
     methods, patterns = methods_of(groups), map(str.strip, re.split(r"(?<!\d),|,(?!\d)", wanted))
     kept = {m for pattern in patterns if pattern for m in _matching(pattern, methods)} or methods
     rows = {game: {m: row[m] for m in row if m in kept} for game, row in groups.items()}
@@ -143,7 +143,7 @@ def keep_methods(groups: Groups, wanted: str) -> Groups:
 
 
 def _matching(pattern: str, methods: Collection[str]) -> list[str]:
-    """An exact name selects one method. A pattern may match a whole name or any word in it."""
+    """The method named `pattern`, or else all whose name, or a word of it, matches as a glob."""
     if pattern in methods:
         return [pattern]
     found = [m for m in methods if fnmatch.filter([m.lower(), *m.lower().split()], pattern.lower())]

@@ -1,4 +1,4 @@
-"""Writes a report as the LaTeX table for a paper. Users' names are escaped."""
+"""Writes a report as a LaTeX table for a paper, escaping the names that users chose."""
 
 import re
 import unicodedata
@@ -32,13 +32,13 @@ _KNOWN_TO_PDFLATEX = "\u2013\u2014\u2018\u2019“”ßøæł"
 _SYMBOLS = {"±": "pm", "≥": "geq", "≤": "leq", "≠": "neq", "≈": "approx", "∈": "in"}
 _SYMBOLS |= {"\u00d7": "times", "÷": "div", "·": "cdot", "√": "surd", "∇": "nabla"}
 _SYMBOLS |= {"∞": "infty", "→": "rightarrow", "←": "leftarrow"}
-_GREEK_CAPITALS = "ΓΔΘΛΞΠΣΦΨΩ"  # the others look like Latin letters, and have no command
+_GREEK_CAPITALS = "ΓΔΘΛΞΠΣΦΨΩ"  # other capitals look Latin, and have no LaTeX command
 _COMBINING_ACCENTS = "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030c\u0327"
 _ACCENTS = dict(zip(_COMBINING_ACCENTS, "`'^~=u.\"rvc", strict=True))
 
 
 def as_latex(report: Figures, label: str, everything: bool) -> str:
-    """The verdict and the caveats are too long for a caption, so they go above it as comments."""
+    """The scores table, or all with `everything`. The verdict and caveats become % comments."""
     remarks = [r"Needs \usepackage{booktabs}.", report["verdict"], *caveats(report)]
     lines = [f"% {line}" for remark in remarks for line in remark.splitlines()]
     bold = set(report["winners_by_game"].items())
@@ -119,7 +119,7 @@ def _escape(text: str) -> str:
 
 
 def _escape_letter(letter: str) -> str:
-    """An unknown character would stop pdfLaTeX, so it is replaced by its Unicode number."""
+    """One character in LaTeX. One that would stop pdfLaTeX becomes its number, as in [U+4E2D]."""
     if letter in _ESCAPES or letter.isascii() or letter in _KNOWN_TO_PDFLATEX:
         return _ESCAPES.get(letter, letter)
     if letter in _SYMBOLS:

@@ -10,7 +10,7 @@ from agent.analysis.words import MISSING, fixed
 from agent.display.summaries import count
 from envs.scores import LOWEST_FITTED_MEDIAN, SUBSETS
 
-_MOST_COLUMNS = 5  # with more methods than this, each method gets a row and not a column
+_MOST_COLUMNS = 5  # a table is transposed if its methods outnumber both this and its rows
 
 
 class Section(NamedTuple):
@@ -26,7 +26,7 @@ class Section(NamedTuple):
 
 
 def sections(report: Figures) -> list[Section]:
-    """The tables in their order, without those that would be empty."""
+    """The report's tables in the order in which they are shown, leaving out empty ones."""
 
     def by_game(title: str, show: Callable[[dict[str, Any]], str]) -> Section:
         cells = {(cell["game"], cell["method"]): show(cell) for cell in report["table"]}

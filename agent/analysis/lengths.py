@@ -11,21 +11,21 @@ from agent.analysis.readers.folders import Warn
 from agent.analysis.readers.scores import EPISODES
 from agent.analysis.words import listing
 
-SLACK = 0.1  # runs of one budget end a little apart, because their episodes and rollouts do
+SLACK = 0.1  # lengths within 10% count as equal, as runs of the same budget end a little apart
 STEPS, AS_LOGGED = "steps", "steps or frames"
 
 
 def training_lengths(runs: Sequence[LoggedRun]) -> tuple[str, list[int]]:
-    """A unit and each run's length: its steps if all are known, or else its episodes' lengths."""
+    """The unit, and how long each run trained: in steps, or else as summed episode lengths."""
     if all(run.scored_steps for run in runs):
         return STEPS, [run.budgeted_steps or 0 for run in runs]
     return AS_LOGGED, [int(run.log.lengths.sum()) for run in runs]
 
 
 def at_equal_length(groups: Groups, warn: Warn) -> Groups:
-    """Scores each game's runs at the length that most of them have.
+    """Cut each game's runs to the training length that most have, and leave out shorter runs.
 
-    A method that has no score at that length is scored at the usual length of its own runs.
+    If none of a method's runs has a score at that length, the method keeps its own usual length.
     """
     equal: Groups = {game: {} for game in groups}
     changed: dict[str, list[str]] = {"cut to": [], "left out, having no score at": []}
@@ -55,7 +55,7 @@ def at_equal_length(groups: Groups, warn: Warn) -> Groups:
 
 
 def _usual_length(lengths_by_method: Iterable[list[int]]) -> int:
-    """The length that most runs have. Ties go to the one most methods reach, then the longest."""
+    """The most common training length. Ties go to the one most methods reach, then the longest."""
     by_method = list(lengths_by_method)
     every, longest = np.concatenate(by_method), np.array([max(each) for each in by_method])
 
@@ -67,7 +67,7 @@ def _usual_length(lengths_by_method: Iterable[list[int]]) -> int:
 
 
 def _taken_at(run: LoggedRun, length: int, target: int, unit: str) -> LoggedRun | None:
-    """The run as it stood at `target`, or None if it has no score near there."""
+    """The run cut to the training length `target`, or None if it has no score close to there."""
     if run.config.stops_at_score or abs(length - target) <= SLACK * target:
         return run  # a run with --stop_score is complete whenever it stops
     if length < target:
@@ -81,7 +81,7 @@ def _taken_at(run: LoggedRun, length: int, target: int, unit: str) -> LoggedRun 
     if (ends := run.log.steps) is None:
         ends = run.log.lengths.cumsum() * length / run.log.lengths.sum()
     count = int((ends <= target).sum())
-    # An episode is logged when it ends, but the last running mean may be long out of date.
+    # A log of means must have one within 10% of `target`: an older mean would be out of date.
     if not count or (run.log.kind != EPISODES and ends[count - 1] < earliest):
         return None
     return replace(run, log=run.log.take(slice(count)), cut_at=target if unit == STEPS else 0)

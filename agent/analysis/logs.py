@@ -39,8 +39,8 @@ class LoggedRun:
     metrics: Metrics
     length_unit: str | None  # what the log's episode lengths count: "steps", "frames" or unknown
     evaluation: Evaluation | None = None  # if present, it gives the run's score
-    by_last_tenth: bool = False  # whether only episodes from the last tenth of training count
-    cut_at: int | None = None  # the step at which `log` was cut, or 0 if that step is unknown
+    by_last_tenth: bool = False  # if set, score only episodes from the last tenth of training
+    cut_at: int | None = None  # the step that `log` was shortened to; 0 if unknown, None if whole
 
     @property
     def final_score(self) -> float:
@@ -50,7 +50,7 @@ class LoggedRun:
 
     @property
     def ranked_score(self) -> float:
-        """Like `final_score`, but a capped episode counts as no better than random play."""
+        """`final_score`, but an Atari episode that hit the frame cap scores at most as random."""
         if not self.stalled:
             return self.final_score
         random = reference.random if (reference := reference_scores().get(self.config.env)) else 0
@@ -64,7 +64,7 @@ class LoggedRun:
     def final_window(self) -> int:
         """How many of the log's last scores are averaged for `final_score`."""
         if self.log.kind not in (EPISODES, VALUES):
-            return 1  # each score is a mean already
+            return 1  # this log's scores are means of many episodes already
         if self.log.kind == EPISODES and not self.by_last_tenth:
             return FINAL_EPISODES
         ends = self.log.ends
@@ -101,7 +101,7 @@ class LoggedRun:
 
     @property
     def stalled(self) -> bool:
-        """Whether an Atari episode hit the frame cap. Elsewhere, lasting long is often the aim."""
+        """Whether a scored Atari episode hit the frame cap. Elsewhere, that is often the aim."""
         return self.config.atari and bool(self.capped_share)
 
     @property
@@ -132,7 +132,7 @@ class LoggedRun:
 
     @property
     def scored_steps(self) -> int | None:
-        """The steps of training that led to `final_score`. For a best checkpoint, all of them."""
+        """The training steps behind `final_score`. For a best checkpoint, the whole run's."""
         if self.evaluation and not self.evaluation.of_best:
             return self.evaluation.agent_steps
         return self.logged_steps if self.cut_at is None else self.cut_at or None
@@ -144,7 +144,7 @@ class LoggedRun:
         return min(steps, budget) if steps and isinstance(budget, int) else steps
 
     def series(self, *names: str) -> Series | None:
-        """A logged column or tag. An agent of several games may log one for each game."""
+        """The first of `names` that is logged. A run on several games may log one for each."""
         if self.config.game_count > 1:
             names = (*(f"{name}/{self.config.game_title}" for name in names), *names)
         return self.metrics.series(*names)
@@ -158,9 +158,10 @@ def load_runs(
     need_scores: bool = True,
     tag: str | None = None,
 ) -> list[LoggedRun]:
-    """Every run in or below each DIR or LABEL=DIR. With `tag`, that tag's values are the scores.
+    """Load every run in or below each argument, which is a DIR or LABEL=DIR.
 
-    `env` and `length_unit` apply to logs that do not state their game or their unit.
+    `tag` names a logged column or TensorBoard tag to use as the score. `env` and `length_unit`
+    apply to logs that do not state their game, or whether lengths count steps or frames.
     """
     folders, problems = [], []
     for folder in find_folders(arguments, warn):
@@ -208,7 +209,7 @@ def _as_run(folder: LogFolder, env: str | None, unit: str | None, warn: Warn) ->
     log, method_file = folder.best_log(warn), folder.path / METHOD_FILE
     config = config_of(folder, log, env)
     name = read_text(method_file).strip().partition("\n")[0] if method_file.exists() else ""
-    # baselines counts agent steps. Its heading begins "# {", unlike Stable-Baselines3's.
+    # OpenAI baselines counts agent steps. Its monitor files begin "# {"; Stable-Baselines3's, "#{".
     by_baselines = any(re.search(r'#\s\{"', heading) for heading in log.headings)
     if log.steps is not None or by_baselines or not config.atari:
         unit = "steps"
@@ -217,7 +218,7 @@ def _as_run(folder: LogFolder, env: str | None, unit: str | None, warn: Warn) ->
 
 
 def _by_game(run: LoggedRun) -> list[LoggedRun]:
-    """An agent that trained on several games counts as one run on each, with its share of steps."""
+    """Split a run on several games into one run for each, with an equal share of the steps."""
     games, log, runs = run.config.env.split("+"), run.log, []
     if not run.config.ours or len(games) == 1 or not set(games) <= set(atari_games()):
         return [run]

@@ -42,7 +42,7 @@ def draw_curves(
     title: str | None = None,
     inches: tuple[float, float] | None = None,
 ) -> Figure:
-    """A panel for each game in each of the `views`, which differ only in their y axis."""
+    """Draw a panel for each game and each of `views`, which differ only in their y axis."""
     panels = len(groups) * len(views)
     if inches:  # choose the grid that keeps the panels nearest to their usual shape
         columns = min(range(1, panels + 1), key=lambda n: _distortion(inches, n, panels))
@@ -114,7 +114,7 @@ def _draw_methods(
 def _references(
     methods: Mapping[str, list[LoggedRun]], looks: Mapping[str, Look], yardstick: bool
 ) -> Iterator[tuple[str, Curve, Look]]:
-    """Yields the label, curve and look of each known result that these runs can be set against."""
+    """Yields the label, curve and line style of each stored reference curve for these runs."""
     runs = [replace(run, evaluation=None) for each in methods.values() for run in each]
     for algorithm, curve in baselines_curves(runs[0].config.env).items():
         alike = [m for m in looks if m in methods and _like_baselines(m, methods[m][0], algorithm)]
@@ -127,7 +127,7 @@ def _references(
 
 
 def _like_baselines(method: str, run: LoggedRun, algorithm: str) -> bool:
-    """Whether the run used this algorithm, under a protocol near enough to that of baselines."""
+    """Whether the run compares with OpenAI baselines: same algorithm, no sticky actions."""
     same = run.config.traits["alg"] == algorithm if run.config.ours else algorithm in method.lower()
     return same and bool(run.config.reference) and not run.config.protocol["sticky"]
 
@@ -151,7 +151,7 @@ def _label_axes(panel: Any, game: str, axes: Axes, runs: Sequence[LoggedRun], br
     panel.set(title=game, xlabel=_X_LABELS[axes.x], ylabel=y_label)
     if axes.y == "kl":  # the KL divergence spans several powers of ten
         panel.set_yscale("symlog", linthresh=1e-10)
-        panel.yaxis.set_major_formatter("{x:.0e}")  # we have turned formulas off in labels
+        panel.yaxis.set_major_formatter("{x:.0e}")  # the default needs math text, which is off
     if axes.x != "time":
         panel.xaxis.set_major_formatter(EngFormatter(sep=""))
     drawing.tidy(panel)
@@ -172,7 +172,7 @@ def _score_label(runs: Sequence[LoggedRun], window: int) -> str:
 
 
 def _draw_seeds(panel: Any, curves: Sequence[Curve], look: Look, banded: bool) -> None:
-    """Draws the mean as far as all seeds go, and the rest of each longer seed as a thin line."""
+    """Draws the seeds' mean up to where the shortest ends, then each longer seed as a thin line."""
     shared_end = -math.inf
     dot = {"marker": look["marker"] or "o", "markevery": None}
     if together := band(curves):

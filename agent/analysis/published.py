@@ -21,7 +21,7 @@ from agent.analysis.readers.configs import VARIANT
 from agent.config.game import PROTOCOLS
 
 DOPAMINE_AGENTS = ("DQN", "Rainbow", "IQN")
-# The settings that a run must share with Dopamine's. A caveat names those that may differ.
+# A run is compared with Dopamine only if it has these settings. Others, like no-ops, may differ.
 _SHARED_RULES = {"flicker": 0, **dict.fromkeys(VARIANT)} | {
     rule: PROTOCOLS["dopamine"][rule]
     for rule in ("sticky", "full_action_space", "frame_skip", "max_frames")
@@ -29,7 +29,7 @@ _SHARED_RULES = {"flicker": 0, **dict.fromkeys(VARIANT)} | {
 
 
 def baselines_curves(game: str) -> dict[str, Curve]:
-    """By algorithm. `game` is a ROM name, and most games have no curve."""
+    """OpenAI baselines' curves for the ROM name `game`, by algorithm. Most games have none."""
     points: dict[str, list[tuple[str, str]]] = {}
     for row in _rows("published_curves.csv", game):
         points.setdefault(row["algorithm"], []).append((row["agent_steps"], row["score"]))
@@ -37,7 +37,7 @@ def baselines_curves(game: str) -> dict[str, Curve]:
 
 
 def dopamine_curves(game: str) -> dict[str, Curve]:
-    """By agent. Empty for a game that Dopamine has not published."""
+    """Dopamine's curves for the ROM name `game`, by agent. Empty if it has published none."""
     curves = {}
     for row in _rows("dopamine_scores.csv", game):
         points = [(steps, score) for steps, score in row.items() if steps.isdigit()]
@@ -46,13 +46,13 @@ def dopamine_curves(game: str) -> dict[str, Curve]:
 
 
 def dopamine_curves_for(runs: Sequence[LoggedRun]) -> dict[str, Curve]:
-    """The curves for the runs' game, if every run's protocol is near enough to Dopamine's."""
+    """Dopamine's curves for the runs' game, or none unless every run has the `_SHARED_RULES`."""
     comparable = all(_SHARED_RULES.items() <= run.scored_protocol.items() for run in runs)
     return dopamine_curves(runs[0].config.env) if comparable else {}
 
 
 def first_point_from(curve: Curve, steps: float) -> tuple[int, float]:
-    """The first point at or after `steps`, so that a comparison never flatters us, or the last."""
+    """The curve's first point at or after `steps` (earlier would flatter us), or else its last."""
     index = min(int(np.searchsorted(curve.x, steps)), len(curve.x) - 1)
     return int(curve.x[index]), float(curve.y[index])
 

@@ -17,7 +17,7 @@ from agent.analysis.words import fixed, listing
 from agent.display.summaries import count
 
 HUMAN, RAW, RANKED = "human-normalised score", "score", "score as a rank from 0 to 1"
-# With fewer runs than this, the intervals of two equally good methods often fail to overlap.
+# With under 3 runs on a game or 5 in all, two equal methods' 95% intervals often do not overlap.
 FEWEST_ON_A_GAME, FEWEST_IN_ALL = 3, 5
 _LONGER = 1.25  # a winner may have trained at most this many times as long as a rival
 
@@ -38,7 +38,7 @@ class Ranking:
         return 1 + sum(other["value"] > self.iqm[method]["value"] for other in self.iqm.values())
 
     def lack_of_runs(self, method: str) -> str | None:
-        """Says why the method's interval cannot be trusted, or None if it has enough runs."""
+        """Says why the method has too few runs for a 95% interval, or None if it has enough."""
         runs = [len(game) for game in self.scores[method]]
         game = self.games[runs.index(min(runs))]
         if min(runs) == 1:
@@ -58,7 +58,10 @@ def human_normalized(runs: Sequence[LoggedRun]) -> np.ndarray | None:
 
 
 def rank(groups: Groups) -> Ranking:
-    """Ranks by interquartile mean. Games without reference scores count only if all lack them."""
+    """Ranks the methods by interquartile mean, on the games that have a human score.
+
+    If no game has one, it ranks by raw scores on a single game, or by `_as_ranks` on several.
+    """
     normalized = {
         game: {m: each for m, runs in row.items() if (each := human_normalized(runs)) is not None}
         for game, row in groups.items()
@@ -69,14 +72,15 @@ def rank(groups: Groups) -> Ranking:
             g: {m: ranked_scores(runs) for m, runs in row.items()} for g, row in groups.items()
         }
         scale = RAW
-    # Only games that every ranked method played count, so a method with few games is not ranked.
+    # Only games that all ranked methods played count. So a method is left unranked if it played
+    # at most half as many games as the method that played most.
     played = {method: sum(method in row for row in table.values()) for method in methods_of(groups)}
     methods = [method for method, games in played.items() if 2 * games > max(played.values())]
     games = [game for game, row in table.items() if all(method in row for method in methods)]
     if scale == RAW and len(games) > 1:
         table, scale = {game: _as_ranks(table[game]) for game in games}, RANKED
     scores: dict[str, Scores] = {m: [table[game][m] for game in games] for m in methods if games}
-    trim = aggregates.trimmed_share(*scores.values()) if scores else 0  # one share for all methods
+    trim = aggregates.trimmed_share(*scores.values()) if scores else 0  # the same for every method
     statistic = functools.partial(aggregates.interquartile_mean, trim=trim)
     iqm = {method: aggregates.estimate(statistic, own) for method, own in scores.items()}
     best_first = dict(sorted(iqm.items(), key=lambda entry: -entry[1]["value"]))
@@ -84,9 +88,9 @@ def rank(groups: Groups) -> Ranking:
 
 
 def _as_ranks(row: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """The share of the other methods' runs that each run beats. A tie counts half.
+    """Rescore each run on one game as the share of other methods' runs it beats (ties: half).
 
-    Scaling from the worst run to the best would let one very bad run hide all other differences.
+    Scaling from the worst score to the best instead would let one outlier hide all differences.
     """
     ranks = {}
     for method, scores in row.items():
@@ -120,7 +124,7 @@ def verdict(ranking: Ranking, groups: Groups, doubted: Collection[str]) -> tuple
 
 
 def winners_by_game(groups: Groups, doubted: Collection[str]) -> dict[str, str]:
-    """Each game's method with the highest mean, if it would win a report on that game alone."""
+    """For each game, the method with the highest mean, if `verdict` on that game says it wins."""
     winners = {}
     for game, row in groups.items():
         best = max(row, key=lambda method: ranked_scores(row[method]).mean())
@@ -131,10 +135,10 @@ def winners_by_game(groups: Groups, doubted: Collection[str]) -> dict[str, str]:
 
 
 def _objection(ranking: Ranking, groups: Groups, doubted: Collection[str]) -> str | None:
-    """Says why the first method cannot be called the winner, or None if it can.
+    """Says why the top-ranked method cannot be called the winner, or None if it can.
 
-    A method with too few runs stands in the way only if it scores near the first, or is its only
-    rival. So a quick trial does not block a winner among methods that were run properly.
+    A rival with too few runs (see `lack_of_runs`) blocks the win only if it reaches the leader's
+    95% interval, or no rival has enough. So a quick trial does not spoil a proper comparison.
     """
     first, *rest = ranking.iqm
     if not (interval := ranking.iqm[first]["ci95"]):

@@ -27,11 +27,11 @@ from agent.analysis.words import listing, printable
 from envs.scores import SUBSETS, estimated_median
 
 Figures = dict[str, Any]
-MOST_PAIRED = 20  # with more methods, only pairs that include the best method get an interval
+MOST_PAIRED = 20  # with more methods, only comparisons with the best one get a 95% interval
 
 
 def build_report(groups: Groups, ranking: Ranking, doubted: Collection[str]) -> Figures:
-    """`doubted` are the methods whose runs a warning distrusts, which can prevent a winner."""
+    """Compute all the report's numbers. `doubted` methods drew a warning, which can block a win."""
     cells = list(cells_of(groups))
     table = [_describe_cell(*cell) for cell in cells]
     sentence, winner = verdict(ranking, groups, doubted)
@@ -107,7 +107,7 @@ def _describe_cell(game: str, method: str, runs: Sequence[LoggedRun]) -> dict[st
 
 
 def _estimated_medians(groups: Groups) -> dict[str, dict[str, aggregates.Estimate]]:
-    """Each method's estimated median of all games, from each subset that it has played in full."""
+    """Each method's median over all 57 games, predicted from Atari-5 or Atari-10 if it has them."""
     played: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
     for _, method, runs in cells_of(groups):
         if (normalized := human_normalized(runs)) is not None:
@@ -121,7 +121,7 @@ def _estimated_medians(groups: Groups) -> dict[str, dict[str, aggregates.Estimat
 
 
 def _dopamine(groups: Groups) -> list[dict[str, Any]]:
-    """Dopamine's scores on each game, after at least as many steps as the longest run."""
+    """Dopamine's published scores on each game, at the length of our longest run or just after."""
     found = []
     for game, row in groups.items():
         runs = [run for each in row.values() for run in each]
@@ -154,7 +154,7 @@ def _differing_settings(groups: Groups) -> dict[str, dict[str, str]]:
     for row in groups.values():
         configs = [(method, run.config) for method, runs in row.items() for run in runs]
         for name in {name for _, c in configs for name in c.traits if name not in c.unsaved}:
-            # Compare only learners that saved the setting. The others merely carry its default.
+            # Skip algorithms whose runs never saved this setting: they only carry its default.
             having = [(method, c) for method, c in configs if name in c.traits]
             users = {(c.ours, c.method) for _, c in having if name not in c.unsaved}
             values = [(m, c.traits[name]) for m, c in having if (c.ours, c.method) in users]

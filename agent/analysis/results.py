@@ -1,4 +1,4 @@
-"""The functions `plot` and `report`, and their options. The two commands call these functions."""
+"""The functions `plot` and `report`, which the commands of those names call, and their options."""
 
 import os
 import re
@@ -34,7 +34,7 @@ _MORE_LOG_NAMES = r"evaluation(\..+)?\.json|(?i:.*monitor\.csv)"
 
 @dataclass(frozen=True)
 class ReadingOptions:
-    """The flags that both commands have."""
+    """The flags that `plot` and `report` share."""
 
     suffixes: ClassVar[tuple[str, ...]]
 
@@ -107,7 +107,7 @@ class ReportOptions(ReadingOptions):
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """Prints as the command's text, and shows as tables in a notebook."""
+    """What `report` returns. It prints as the command's text, and shows as tables in a notebook."""
 
     figures: dict[str, Any]  # the object that `report --json` prints
 
@@ -213,7 +213,7 @@ def _inches(size: str | None) -> tuple[float, float] | None:
 
 
 def _as_seeds(runs: Sequence[LoggedRun], options: ReadingOptions, warn: Warn) -> Groups:
-    """Groups the runs by game and method, and keeps the chosen methods' distinct runs."""
+    """Groups runs by game and method, applies --methods, checks protocols and drops copied runs."""
     groups = keep_methods(group_runs(runs), options.methods or "")
     if not options.mix_protocols:
         selection.check_protocols(runs_of(groups))

@@ -18,11 +18,11 @@ from agent.errors import BadInput
 from envs.protocol import GameSpec
 
 Runs = Sequence[LoggedRun]
-_LONGEST_LIFE = 400  # in steps; anything longer could also be a poor agent's whole episode
+_LONGEST_LIFE = 400  # steps; a longer logged episode is never suspected of being a single life
 
 
 def with_evaluations(runs: Runs, warn: Warn, curve: bool = False) -> list[LoggedRun]:
-    """Attaches each run's evaluation, or with `curve` those of all its kept checkpoints."""
+    """Adds each run's saved evaluation: with `curve`, that of `evaluate --which all`."""
     found = [(run, evaluation) for run in runs if (evaluation := _evaluation(run, curve))]
     advice = f"Run `atari-agent evaluate --checkpoint FOLDER{' --which all' if curve else ''}`"
     if not found:
@@ -44,7 +44,7 @@ def with_evaluations(runs: Runs, warn: Warn, curve: bool = False) -> list[Logged
 
 
 def _evaluation(run: LoggedRun, curve: bool) -> Evaluation | None:
-    """For our runs, the file that `evaluate` saved. For others, the last logged evaluation."""
+    """A run's evaluation: the file that `evaluate` saved, or another trainer's last logged one."""
     if run.config.ours:
         count = run.config.game_count
         path = run.path / evaluation_file(run.config.game_title if count > 1 else None, curve)
@@ -52,21 +52,21 @@ def _evaluation(run: LoggedRun, curve: bool) -> Evaluation | None:
     if series := run.metrics.series(*EVALUATION_MEANS):
         points = tuple(zip(map(int, series.steps), map(float, series.values), strict=True))
         return Evaluation(points[-1][1], points[-1][0], run.config.protocol, curve=points)
-    if series := run.metrics.series("eval/episodic_return"):  # CleanRL's, once training has ended
+    if series := run.metrics.series("eval/episodic_return"):  # CleanRL logs this after training
         mean, episodes = float(series.values.mean()), len(series.values)
         return Evaluation(mean, run.logged_steps or 0, run.config.protocol, episodes)
     return None
 
 
 def check_protocols(runs: Runs) -> None:
-    """All Atari runs must share one protocol, and so must the runs of any other environment."""
+    """Refuse runs whose rules differ: among all Atari runs, or within any other environment."""
     first_runs: dict[str, LoggedRun] = {}
     for run in runs:
         first = first_runs.setdefault("Atari" if run.config.atari else run.config.env, run)
         if protocol_in_words(run) != protocol_in_words(first):
             one, other = first.scored_protocol, run.scored_protocol
             keys = [key for key in one if one[key] != other[key]]
-            # terminal_on_life_loss is named last, since it does not affect an evaluation.
+            # Report any other difference before terminal_on_life_loss, which evaluations ignore.
             key = min(keys, key=lambda key: key == "terminal_on_life_loss")
             values = ["the default" if each[key] is None else each[key] for each in (one, other)]
             raise BadInput(
@@ -119,7 +119,7 @@ def _repeats(run: LoggedRun, longer: LoggedRun) -> bool:
         return False
     if run.config.seed is not None:
         return not differing_settings([run, longer])
-    # If every episode is the same, these may be two seeds that both learned nothing.
+    # With no seed logged, call it a copy only if the episodes vary: two failed runs can match.
     return any((part != part[:1]).any() for part, _ in pairs)
 
 
@@ -165,7 +165,7 @@ def _logs_single_lives(runs: Runs) -> str | None:
     return None
 
 
-# Each check takes one method's runs on one game, and returns its evidence or nothing.
+# Each warning, and its check: given a method's runs on one game, it returns evidence if it applies.
 _DOUBTS: dict[str, Callable[[Runs], str | None]] = {
     "these logs seem to hold single lives, perhaps with clipped rewards, and not the raw scores "
     "of whole episodes, as when the monitor is outside the Atari wrappers": _logs_single_lives,

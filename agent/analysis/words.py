@@ -17,10 +17,10 @@ def listing(items: Iterable[object], most: int = 5) -> str:
 
 
 def fixed(value: float | None, decimals: int = 3) -> str:
-    """The z in the format prints a tiny negative number as 0.000 rather than -0.000."""
+    """`value` to `decimals` places, or "n/a". The format's z turns -0.000 into 0.000."""
     return MISSING if value is None else f"{value:z,.{decimals}f}"
 
 
 def span(numbers: Collection[int]) -> str:
-    """Such as "1,000 to 2,500", or one number if all are equal."""
+    """The range of `numbers`, such as "1,000 to 2,500", or one number if all are equal."""
     return " to ".join(f"{number:,}" for number in sorted({min(numbers), max(numbers)}))

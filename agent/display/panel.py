@@ -45,7 +45,7 @@ def draw_panel(scene: Scene) -> np.ndarray:
 
 
 def _draw_goal(goal: np.ndarray) -> np.ndarray:
-    """An extra column on the left, which shows the goal of FeUdal's manager."""
+    """An extra column for the panel, showing the goal that a FeUdal agent's manager has set."""
     width, height, top = _GAME_WIDTH * 2 // 3, _HEIGHT * 2 // 3, _HEIGHT // 6
     canvas = np.full((_HEIGHT, width + 2 * _MARGIN, 3), _BACKGROUND, np.uint8)
     _draw_text(canvas, "the manager's goal", _MARGIN, top - 8)

@@ -18,7 +18,7 @@ class Caption(NamedTuple):
     action: int
     score: float
     status: str = ""
-    keys: Sequence[str] = ()  # lines of help
+    keys: Sequence[str] = ()  # lines of help on which key does what
     color: bool = False  # whether the observation's last two channels are colour (Cb and Cr)
 
 
@@ -28,8 +28,8 @@ class Scene(NamedTuple):
     observation: np.ndarray
     probabilities: np.ndarray
     values: np.ndarray  # the recent value estimates, newest last
-    saliency: np.ndarray  # 0 to 1, over the picture; empty if not shown
-    goal: np.ndarray = np.empty(0)  # the goal of FeUdal's manager as a grey image, or empty
+    saliency: np.ndarray  # how much each region affects the policy, 0 to 1; empty if not shown
+    goal: np.ndarray = np.empty(0)  # a FeUdal agent's current goal as a grey image, or empty
 
 
 def frames_of(observation: np.ndarray, color: bool) -> list[np.ndarray]:

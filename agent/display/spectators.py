@@ -1,4 +1,4 @@
-"""Shows each step to several spectators, such as the window and a video."""
+"""Passes each step of play to several spectators: displays such as the live window or a video."""
 
 from agent.interfaces import Spectator, StepView
 
@@ -13,7 +13,7 @@ class SpectatorGroup:
         return bool(self._wanting)
 
     def show(self, view: StepView) -> int | None:
-        """If a spectator overrides the action, the later spectators are shown the new action."""
+        """Show a step. Returns the action if a person chose one; later spectators see it too."""
         override = None
         for spectator in self._wanting:
             if (action := spectator.show(view)) is not None:

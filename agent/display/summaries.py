@@ -1,4 +1,4 @@
-"""The summaries that commands print: the protocol, a run's plan, an evaluation, a profile."""
+"""The summaries that commands print: a game's rules, a run's plan, an evaluation, time spent."""
 
 from pathlib import Path
 from typing import Any

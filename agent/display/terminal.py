@@ -1,4 +1,4 @@
-"""Results, tables and the progress bar."""
+"""Printing results, tables and the progress bar in the terminal."""
 
 import math
 import os
@@ -23,7 +23,7 @@ def say(message: str) -> None:
 
 
 def table(rows: Sequence[Sequence[str]], left: int = 1) -> list[str]:
-    """The first `left` columns are aligned on the left, and the others on the right."""
+    """Format `rows` as lines of text. The first `left` columns align left, and the rest right."""
     from tabulate import tabulate
 
     sides = ["left"] * left + ["right"] * (len(rows[0]) - left) if rows else None
@@ -71,7 +71,7 @@ class ProgressBar:
             self._bar.stop()
 
     def update(self, done: int, score: float | str, details: str = "") -> None:
-        """`score` is a number, or a short text to show in its place. `details` go below the bar."""
+        """Redraw, if due. `score` may be a short text instead; `details` go below the bar."""
         now = time.monotonic()
         if now - self._readings[-1][0] < (_BAR_SECONDS if self._bar else _PLAIN_SECONDS):
             return

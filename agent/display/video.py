@@ -25,7 +25,7 @@ class VideoFormat(NamedTuple):
 
 _EVEN_SIDES = "pad=ceil(iw/2)*2:ceil(ih/2)*2"  # yuv420p needs an even width and height
 _BT601 = "-colorspace smpte170m"  # labels the colour space, so a video player need not guess
-# One palette for the whole GIF would keep every frame in memory until the last.
+# Each GIF frame gets its own palette: with a shared one, FFmpeg would hold all frames in memory.
 _PALETTE_PER_FRAME = (
     "split[a][b];[a]palettegen=stats_mode=single[palette];[b][palette]paletteuse=new=1:dither=none"
 )
@@ -56,7 +56,7 @@ def check_recordable(path: Path) -> None:
 
 
 class VideoRecorder:
-    """A `Spectator` that records every step, as the plain game or as the viewer's panel."""
+    """Records every step in a video: the game alone, or with the policy's panel beside it."""
 
     def __init__(
         self, path: Path, scenes: SceneMaker, step_seconds: float, panel: bool, overlay: bool
@@ -122,7 +122,7 @@ class VideoRecorder:
 
 
 def _count_frames(path: str) -> int:
-    """imageio's own counter is slow, and lets FFmpeg read from the user's terminal."""
+    """The number of frames in a video. imageio's counter is slow, and lets FFmpeg read stdin."""
     from imageio_ffmpeg import get_ffmpeg_exe
 
     command = [get_ffmpeg_exe(), "-i", path, "-c", "copy", "-f", "framecrc", "-"]
@@ -134,7 +134,7 @@ def _count_frames(path: str) -> int:
 @contextlib.contextmanager
 def _children_ignore_stop_signals() -> Iterator[None]:
     """An FFmpeg started in this block ignores Ctrl-C and the like, and so finishes its file."""
-    # imageio's own protection is turned off: it misses Slurm's signals, and is not thread-safe.
+    # Turn off imageio's own Ctrl-C guard: it misses Slurm's signals, and is not thread-safe.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     try:
         with with_variables({"IMAGEIO_FFMPEG_NO_PREVENT_SIGINT": "1"}):

@@ -44,7 +44,7 @@ class Quit(Exception):
 
 
 class Joystick:
-    """OpenCV does not report key releases, so a direction is held until another is pressed."""
+    """Turns keys into actions. OpenCV reports no key releases, so a direction stays held."""
 
     def __init__(self, action_names: Sequence[str]) -> None:
         self._action_keys = [
@@ -82,7 +82,7 @@ class Joystick:
 
 
 class Viewer:
-    """A `Spectator` for training: it skips frames rather than delay the learner."""
+    """Shows training in the live window, and skips frames rather than delay the learner."""
 
     def __init__(self, scenes: SceneMaker) -> None:
         self._scenes = scenes
@@ -140,7 +140,7 @@ class Viewer:
         warn(f"going on without the window: {problem}.")
 
     def close(self) -> None:
-        self._startup_over.wait(_OPENING_SECONDS / 10)  # so a short run still gets any warning
+        self._startup_over.wait(_OPENING_SECONDS / 10)  # in case the window is about to fail
         self._closing = True
         self._process.kill()
         self._process.wait()

@@ -27,7 +27,7 @@ def prefer_system_x11() -> None:
 
 
 def serve(setup: dict[str, Any]) -> None:
-    """The first message to the parent is "" if the window opened, or else the reason why not."""
+    """Run the window. First, send the parent "" if it opened, or else the reason why not."""
     channel, name = Connection(setup["channel"]), f"atari-agent: {setup['title']}"
     prefer_system_x11()
     try:

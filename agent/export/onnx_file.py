@@ -28,7 +28,7 @@ _SAME_IN_ONNX |= {"add": "Add", "multiply": "Mul"}
 
 
 class OnnxGraph:
-    """An ONNX graph being built. A tensor is a name, and has the same shape as in TensorFlow."""
+    """An ONNX graph being built. Tensors are passed by name, and are shaped as in TensorFlow."""
 
     def __init__(self, checkpoint: Checkpoint, normalizer: Normalizer | None) -> None:
         self.config, self.spaces = checkpoint.config, checkpoint.spaces
@@ -39,7 +39,7 @@ class OnnxGraph:
         self.constants: list[onnx.TensorProto] = []
 
     def add(self, operator: str, *inputs: Any, name: str = "", **attributes: Any) -> str:
-        """Add an operator and return its output's name. Inputs are such names, or constants."""
+        """Add an operator, and return its output's name. An input is a tensor's name or a value."""
         names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
         name = name or f"{operator}_{len(self.nodes)}"
         self.nodes.append(helper.make_node(operator, names, [name], **attributes))
@@ -60,7 +60,7 @@ class OnnxGraph:
         return self.add("Concat", *matrices, axis=1)
 
     def forward(self) -> tuple[dict[str, str], str]:
-        """Add one step of the network. Returns its outputs, and its next memory if it has any."""
+        """Add the network's forward pass. Returns its outputs and its next LSTM state, if any."""
         values, memories = [self._scaled_observations()], []
         before = self.columns("memory", *self.graph.memory_sizes)
         for node in self.graph.nodes[1:]:
@@ -122,7 +122,7 @@ class OnnxGraph:
         )
 
     def _sliding(self, node: Node, x: str) -> str:
-        """A convolution or a pool. ONNX needs channels first; runtimes remove paired transposes."""
+        """Add a convolution or pool, with transposes to channels-first that runtimes cancel out."""
         options, sides = node.options, self.graph.nodes[node.inputs[0]].shape[:2]
         if node.op == "conv":
             kernel = self.weights[f"{node.name}/kernel"].transpose(3, 2, 0, 1)
@@ -146,7 +146,7 @@ class OnnxGraph:
         return self.add("Gemm", inputs, *(self.weights[f"{layer}/{p}"] for p in ("kernel", "bias")))
 
     def lstm_step(self, inputs: str, memory: str, name: str) -> tuple[str, str]:
-        """Returns the LSTM's output and its next memory."""
+        """Add one LSTM step. Returns its output, and its next cell and hidden states, joined."""
         weights, units = self.weights, len(self.weights[f"{name}/hidden_kernel"])
 
         def normalize(values: str, part: str) -> str:
@@ -210,7 +210,7 @@ def write_onnx(checkpoint: Checkpoint, path: Path, normalizer: Normalizer | None
 def _feudal_step(
     graph: OnnxGraph, config: FeudalNetworkSettings
 ) -> tuple[dict[str, str], str, int]:
-    """One step of `FeudalNetwork`. Returns the heads, the next memory and the memory's width."""
+    """Add one step of `FeudalNetwork`. Returns its outputs, its next state and the state's size."""
     add, actions = graph.add, graph.spaces.num_actions
     horizon, latent, parts = config.horizon, config.latent_size, config.memory_parts(actions)
     manager, goals, age, worker = graph.columns("memory", *parts)

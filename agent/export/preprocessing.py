@@ -1,6 +1,7 @@
 """What must happen to an observation before an exported network sees it.
 
-Gymnasium's NormalizeObservation can go into the model. The metadata describes all other steps.
+Gymnasium's NormalizeObservation wrapper can be built into the exported model. The model's user
+must apply every other step, so the metadata describes them.
 """
 
 import contextlib
@@ -35,7 +36,7 @@ def has_normalizer(checkpoint: Checkpoint) -> bool:
 
 
 def find_normalizer(checkpoint: Checkpoint) -> Normalizer | None:
-    """The outermost NormalizeObservation, unless a later wrapper changes its output.
+    """The statistics of the outermost NormalizeObservation; None if its output is changed again.
 
     A user's code may apply that wrapper anywhere, so we have to make the environment and look.
     """

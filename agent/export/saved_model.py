@@ -17,7 +17,7 @@ from agent.storage.checkpoint import Checkpoint
 
 def write_saved_model(checkpoint: Checkpoint, path: Path, normalizer: Normalizer | None) -> None:
     config, epsilon = checkpoint.config, checkpoint.config.greedy_epsilon
-    config = replace(config, kernels=False)  # the model must run without this project's kernels
+    config = replace(config, kernels=False)  # plain TensorFlow ops, to run without this project
     network = learner_of(config).build_network(config, checkpoint.spaces, to_load=True)
     NetworkPolicy(network, epsilon).set_state(checkpoint.policy)
 

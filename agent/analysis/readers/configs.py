@@ -1,4 +1,4 @@
-"""Reads a run's game and settings. A plug-in that the settings name is never imported."""
+"""Reads a run's game and settings, without importing any user's code that they name."""
 
 import dataclasses
 import re
@@ -31,7 +31,7 @@ RULES = (  # the protocol: the settings that decide what a score means
     "frame_skip",
     "max_frames",
 )
-VARIANT = ("mode", "difficulty")  # these also belong to the protocol, and change the game itself
+VARIANT = ("mode", "difficulty")  # protocol settings that choose a variant of the game
 _NOT_OF_THE_METHOD = ("env", "seed", "origin", "fine_tuned")
 _CLEANRL_NOT_OF_THE_METHOD = re.compile(
     r"env_id|exp_name|seed|cuda|track|capture_video|torch_deterministic|\w+_model|(wandb|hf)_\w+"
@@ -41,12 +41,12 @@ _CLEANRL_NOT_OF_THE_METHOD = re.compile(
 @dataclass(frozen=True)
 class RunConfig:
     env: str  # a ROM name, or the id of an environment outside Atari
-    protocol: Mapping[str, Any]  # for another trainer's run, it is assumed from the id
+    protocol: Mapping[str, Any]  # values of RULES and VARIANT; from the id for other trainers
     ours: bool = False  # whether this program trained the run
-    method: str | None = None  # the preset, the algorithm or CleanRL's experiment
+    method: str | None = None  # the name of the preset, the algorithm or CleanRL's experiment
     seed: int | None = None
     traits: Mapping[str, Any] = field(default_factory=dict)  # the settings that affect learning
-    unsaved: Collection[str] = ()  # traits that config.toml lacks; they hold default values
+    unsaved: Collection[str] = ()  # settings missing from config.toml, so at their defaults
     origin: str | None = None  # the agent whose weights the run began with
     stops_at_score: bool = False
     game_count: int = 1  # how many games the agent trained on; `env` is one of them
@@ -84,7 +84,7 @@ class RunConfig:
 
 
 def config_of(folder: LogFolder, log: ScoreLog, env: str | None) -> RunConfig:
-    """`env` is the id to use if the logs do not name their game."""
+    """The game and settings of the run in `folder`. `env` is used if its logs name no game."""
     path = folder.path
     if folder.ours or (log.headings and log.steps is not None and (path / CONFIG).exists()):
         return _read_config(path / CONFIG)
@@ -109,7 +109,7 @@ def protocol_of(values: Mapping[str, Any], source: object) -> dict[str, Any]:
 
 
 def _read_config(path: Path) -> RunConfig:
-    """Our config.toml, which may hold settings of later releases and of users' plug-ins."""
+    """Read a run's config.toml, allowing unknown settings from later releases or plug-ins."""
     text = read_text(path)
     try:
         values = {keyword(key): _scalar(value) for key, value in tomllib.loads(text).items()}
@@ -147,7 +147,7 @@ def _id_in_headings(folder: Path, headings: Sequence[str]) -> str | None:
 
 
 def _id_in_path(folder: Path) -> str | None:
-    """RL Zoo, CleanRL and Tianshou put the id in a folder's name: PongNoFrameskip-v4_1."""
+    """The game's id in a folder name like PongNoFrameskip-v4_1 (RL Zoo, CleanRL, Tianshou)."""
     for part in reversed(folder.absolute().parts[-4:]):
         if match := re.search(r"(?<![A-Za-z\d-])[A-Z][A-Za-z\d-]*-v\d+", part):
             return match[0]
@@ -158,7 +158,7 @@ def _config_of_id(env_id: str) -> RunConfig:
     try:
         name = names.resolve(env_id)
         game, sticky = name.game, name.sticky or 0.0
-        if re.fullmatch(r"[^/]*-v5", env_id):  # EnvPool's id; it has no sticky actions
+        if re.fullmatch(r"[^/]*-v5", env_id):  # Pong-v5 without ALE/ is EnvPool's: not sticky
             sticky = 0.0
     except BadInput:  # an environment that is not installed here can still be reported on
         game, sticky = env_id, 0.0
@@ -166,7 +166,7 @@ def _config_of_id(env_id: str) -> RunConfig:
 
 
 def _cleanrl_config(texts: Mapping[str, str]) -> RunConfig | None:
-    """CleanRL logs its arguments for TensorBoard, as a Markdown table."""
+    """A CleanRL run's settings, from the Markdown table that it logs to TensorBoard, or None."""
     table = texts.get("hyperparameters/text_summary") or texts.get("hyperparameters", "")
     values = dict(re.findall(r"^\|(\w+)\|(.*)\|$", table, re.MULTILINE)[1:])
     if "env_id" not in values:

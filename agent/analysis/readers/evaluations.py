@@ -15,7 +15,7 @@ EVALUATION = "evaluation.json"
 
 
 def evaluation_file(game: str | None, curve: bool) -> str:
-    """Give `game` if the run trained on several, and `curve` for `evaluate --which all`."""
+    """The file's name. Give `game` if the run had several, and `curve` for `--which all`."""
     return ".".join(filter(None, ["evaluation", game, "curve" * curve, "json"]))
 
 
@@ -29,11 +29,11 @@ class Evaluation:
     of_best: bool = False  # whether the run's best checkpoint played, rather than its latest
     helped: bool = False  # whether a person played some of the steps
     capped: tuple[float, ...] = ()  # the scores of the episodes that reached the frame cap
-    curve: tuple[tuple[int, float], ...] = ()  # the step and mean score of each kept checkpoint
+    curve: tuple[tuple[int, float], ...] = ()  # (steps, mean score) of each evaluated checkpoint
 
 
 def read_evaluation(path: Path, game_count: int = 1) -> Evaluation:
-    """If one agent trained on several games, its steps are divided by their number."""
+    """Read the file. Steps are divided by `game_count`, the number of games the agent played."""
     text = read_text(path, 1 << 26)
     try:
         saved = json.loads(text)

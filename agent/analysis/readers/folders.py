@@ -23,11 +23,11 @@ class LogFolder:
     path: Path
     metrics: Metrics
     ours: bool
-    standalone: bool  # our own run, or files that the user named: never joined with other folders
+    standalone: bool  # never merged with other folders: our own run, or files the user named
     label: str | None = None  # from LABEL=DIR
     monitors: set[str] = field(default_factory=set)  # the names of its monitor files
     logs: list[ScoreLog] = field(default_factory=list)  # filled by `read_scores`
-    headings_above: Sequence[str] = ()  # of monitor files in a parent folder that is not a run
+    headings_above: Sequence[str] = ()  # a parent folder's monitor headings, to name the game
 
     def read_scores(self, tag: str | None) -> None:
         if self.monitors:
@@ -42,7 +42,7 @@ class LogFolder:
         return any(log.kind != scores.EVALUATIONS and log.extent for log in self.logs)
 
     def best_log(self, warn: Warn) -> ScoreLog:
-        """The most detailed log that covers at least half of the run."""
+        """The most detailed log (see KINDS) among those at least half as long as the longest."""
         half, place = max((log.extent for log in self.logs), default=0) / 2, scores.KINDS.index
         ranked = sorted(
             self.logs, key=lambda log: (log.extent < half, place(log.kind), -log.extent)
@@ -82,7 +82,7 @@ def find_folders(arguments: Sequence[str], warn: Warn) -> list[LogFolder]:
 
 
 def join_nested(found: Sequence[LogFolder], warn: Warn) -> list[LogFolder]:
-    """A folder with one run below it is part of that run. With several below, it is left out."""
+    """Merge a folder's logs with the one run below it. With several below, drop its own logs."""
     runs = {folder.path.absolute(): folder for folder in found}
     for path in sorted(runs.keys() & {parent for p in runs for parent in p.parents}, reverse=True):
         top, below = runs[path], [runs[other] for other in runs if path in other.parents]
@@ -104,7 +104,7 @@ def join_nested(found: Sequence[LogFolder], warn: Warn) -> list[LogFolder]:
 
 
 def _split_label(argument: str) -> tuple[str, Path]:
-    """A label and a path may both contain "=", so this splits where an existing path follows."""
+    """Split LABEL=DIR. Either may contain "=", so split where the rest is an existing path."""
     splits = [("", argument)]
     splits += [(argument[: m.start()], argument[m.end() :]) for m in re.finditer("=", argument)]
     options = [(label, Path(os.path.expanduser(path))) for label, path in splits]
@@ -131,7 +131,7 @@ def _walk(top: Path, warn: Warn) -> Iterator[tuple[Path, list[str]]]:
         monitors = [f for f in files if f.lower().endswith("monitor.csv") and f[0] != "."]
         if _is_ours(folder):
             subfolders[:] = [f for f in subfolders if f != _OUR_EVENTS]
-            monitors = [MONITOR] if MONITOR in files else monitors  # any other is a user's copy
+            monitors = [MONITOR] if MONITOR in files else monitors  # ignore users' copies
         if monitors and folder != top and folder.name in ("eval", "evaluation"):
             warn(f"left out, since they are not of training: the monitor files in {folder}.")
             monitors = []

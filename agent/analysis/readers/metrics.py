@@ -20,9 +20,9 @@ from agent.storage.logs import EVALUATIONS, PROGRESS
 
 ARCHIVE = "evaluations.npz"  # written by Stable-Baselines3's EvalCallback
 EVENTS = "TensorBoard events"
-# An evaluation's mean score, as we, Stable-Baselines3, and new and old Tianshou name it.
+# The names under which we, Stable-Baselines3, and new and old Tianshou log an evaluation's mean.
 EVALUATION_MEANS = ("eval_mean", "eval/mean_reward", "test/returns_stat/mean", "test/reward")
-_PREFIXES = ("", "misc/", "time/")  # of columns by us, baselines and Stable-Baselines3
+_PREFIXES = ("", "misc/", "time/")  # column prefixes: ours, baselines', Stable-Baselines3's
 _STEP_COLUMNS = (*(f"{prefix}total_timesteps" for prefix in _PREFIXES), "steps", "timesteps_total")
 _TIME_COLUMNS = tuple(f"{prefix}time_elapsed" for prefix in _PREFIXES)
 _ARCHIVE_ERRORS = (
@@ -47,11 +47,11 @@ class Metrics:
     """The logs in one run's folders. A file is read only when something in it is asked for."""
 
     def __init__(self, folders: Sequence[Path], game_count: int = 1) -> None:
-        """If one agent trained on several games, its steps are divided by their number."""
+        """Steps are divided by `game_count`, the number of games that the agent trained on."""
         self.folders, self._game_count = folders, game_count
 
     def series(self, *names: str) -> Series | None:
-        """Of the first of `names` that has finite values, those values in order of their steps."""
+        """The finite values, sorted by step, of the first of `names` that has any, or else None."""
         for steps, seconds, values, source in self._candidates(list(map(column_name, names))):
             finite = np.flatnonzero(np.isfinite(steps) & np.isfinite(values))
             if len(rows := finite[np.argsort(steps[finite], kind="stable")]):
@@ -69,7 +69,7 @@ class Metrics:
 
     @functools.cached_property
     def events(self) -> Events:
-        """If several folders have the same tag, its values come from the first of them."""
+        """All the TensorBoard data. If several folders log a tag, the first folder's is used."""
         merged = Events({}, {})
         for scalars, texts in map(_read_events, reversed(self.folders)):
             merged.scalars.update(scalars)
@@ -98,7 +98,7 @@ class Metrics:
 
 
 def _read_archive(path: Path) -> Series:
-    """In the archive, `results` has a row of episode scores for each entry of `timesteps`."""
+    """Each evaluation's mean, from an evaluations.npz: `results` has a row of scores for each."""
     with open_binary(path) as file:
         try:
             if sum(each.file_size for each in zipfile.ZipFile(file).infolist()) > MAX_LOG_BYTES:
@@ -117,7 +117,7 @@ def is_event_file(name: str) -> bool:
 
 
 def _read_events(folder: Path) -> Events:
-    """If a resumed run has logged the same steps again, the later values replace the earlier."""
+    """Read the TensorBoard files. Where a resumed run went back in steps, its newer values win."""
     points: dict[str, array.array[float]] = defaultdict(lambda: array.array("d"))
     events, start = Events({}, {}), None
     # The name of an event file holds its creation time, so sorting puts the oldest first.
@@ -138,7 +138,7 @@ def _read_events(folder: Path) -> Events:
 
 
 def _scalar(value: Any) -> float | None:
-    """PyTorch writes a simple value or a list of one float. TensorFlow 2 writes packed bytes."""
+    """Decode a number: PyTorch writes a simple value or one float, TensorFlow 2 packed bytes."""
     if value.HasField("simple_value"):
         return float(value.simple_value)
     tensor = value.tensor
@@ -150,7 +150,7 @@ def _scalar(value: Any) -> float | None:
 
 
 def _records(path: Path) -> Iterator[Any]:
-    """Yields each whole event. TensorBoard's own loader would import TensorFlow.
+    """Yields each complete event in a TensorBoard file. Its own loader would import TensorFlow.
 
     A record is a length, its checksum, the event, and the event's checksum.
     """

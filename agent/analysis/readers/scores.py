@@ -36,19 +36,19 @@ class ScoreLog:
     folder: Path
     source: str = MONITORS  # or another file's name, or EVENTS, or the tag that the user named
     kind: str = EPISODES
-    headings: Sequence[str] = ()  # of the monitor files, of which each environment may have one
+    headings: Sequence[str] = ()  # the JSON heading of each monitor file
     scores: np.ndarray = field(default_factory=lambda: np.empty(0))
     lengths: np.ndarray = field(default_factory=lambda: np.empty(0))  # in steps or in frames
     seconds: np.ndarray | None = None
     steps: np.ndarray | None = None  # the run's agent steps when each score was logged
     capped: np.ndarray | None = None  # whether each episode was truncated at the frame cap
     game_ids: np.ndarray | None = None  # which game each episode was of, if there were several
-    merged_ends: np.ndarray | None = None  # `ends`, if several monitor files were merged
+    merged_ends: np.ndarray | None = None  # the value of `ends`, if monitor files were merged
     files: int = 1  # how many monitor files have episodes
 
     @property
     def ends(self) -> np.ndarray:
-        """How far all environments together had played at each score, in steps or in frames."""
+        """The steps (or frames) that all environments had played when each score was logged."""
         known = self.merged_ends if self.steps is None else self.steps
         return self.lengths.cumsum() if known is None else known
 
@@ -68,7 +68,7 @@ class ScoreNotFinite(BadInput):
 
 
 def scores_in_metrics(metrics: Metrics, tag: str | None) -> ScoreLog | None:
-    """The values of `tag` if it is given and logged, or else the first known metric of scores."""
+    """A run's scores from its metrics: those of `tag` if logged, or else of `_KNOWN_METRICS`."""
     named = [(VALUES, (tag,), ())] if tag else []
     for kind, score_names, length_names in (*named, *_KNOWN_METRICS):
         if series := metrics.series(*score_names):
@@ -106,7 +106,7 @@ def read_monitors(folder: Path, names: Sequence[str]) -> ScoreLog:
 
 
 def heading_field(heading: str, key: str, pattern: str) -> str | None:
-    """Finds a value by pattern, since a spreadsheet splits the JSON and doubles its quotes."""
+    """The value of `key` in a monitor's heading. A regex, as spreadsheets mangle the JSON."""
     match = re.search(rf'{key}["\u201d]*:\s*["\u201c]*({pattern})', heading, re.IGNORECASE)
     return match[1] if match else None
 

@@ -69,7 +69,7 @@ def read_table(
         except (ValueError, csv.Error) as error:
             raise BadInput(f"{path}: {error}.") from None
     if unterminated and len(columns[clock]) > 1 and columns[clock][-1] < columns[clock][-2]:
-        # The clock went backwards, so the last row was cut off in the middle of that number.
+        # The time or step count fell, so the last row was cut off in the middle of that number.
         return Table(preamble, {name: column[:-1] for name, column in columns.items()}, False)
     return Table(preamble, columns, unterminated)
 
@@ -80,7 +80,7 @@ class _RowParser:
     width: int  # the number of columns in the header
     places: dict[str, int]  # the index of each wanted column
     integers: Collection[str]
-    decimal_mark: str | None = None  # known once some number can be read in only one way
+    decimal_mark: str | None = None  # "." or ",", once an unambiguous number like 12,5 is seen
 
     def read(self, file: IO[str]) -> tuple[dict[str, np.ndarray], bool]:
         """Returns the columns, and whether the last row lacks its line end."""
@@ -118,7 +118,7 @@ class _RowParser:
                 raise ValueError(f"the row {shown!r} does not fit the header")
         cells = {name: [row[place] or "nan" for row in rows] for name, place in self.places.items()}
         if self.delimiter == ",":
-            with contextlib.suppress(ValueError):  # in such a file, 1.250 never means 1250
+            with contextlib.suppress(ValueError):  # with commas between cells, 1.250 is never 1250
                 return {name: np.array(column, float) for name, column in cells.items()}
         cells = {name: list(map(_plain, column)) for name, column in cells.items()}
         self.decimal_mark = self.decimal_mark or _evident_decimal_mark([*cells.values(), *rows])
@@ -126,7 +126,7 @@ class _RowParser:
         return {name: np.array([_number(c, mark, name) for c in cells[name]]) for name in cells}
 
     def _likely_decimal_mark(self, cells: dict[str, list[str]]) -> str:
-        """Used if all numbers are ambiguous, like 1.250. In a column of integers, that is 1250."""
+        """Guess the decimal mark if all numbers are like 1.250, which as an integer is 1250."""
         in_integers = "".join(cell for name in self.integers for cell in cells.get(name, ()))
         if "." in in_integers or "," in in_integers:
             return "," if "." in in_integers else "."
