@@ -37,7 +37,7 @@ class Decision(NamedTuple):
     """A policy's answer to one observation from each environment."""
 
     actions: np.ndarray  # [N]
-    logits: np.ndarray  # [N, A], the network's own scores of the actions
+    logits: np.ndarray  # [N, A], the network's raw outputs, before softmax or exploration
     log_policy: np.ndarray  # [N, A]
     values: np.ndarray  # [N]
     memory: np.ndarray  # [N, M], the recurrent state afterwards
@@ -47,7 +47,7 @@ class Decision(NamedTuple):
 
 class Policy(Protocol):
     def snapshot(self, action_values: bool = False) -> "Policy":
-        """A faster copy, for use by one thread until the weights change.
+        """A copy that acts faster. Use it on one thread, and only until the weights change.
 
         With `action_values`, the `logits` of its decisions are the action values.
         """
@@ -65,7 +65,7 @@ class Policy(Protocol):
         noise: np.ndarray | None = None,
         game_ids: np.ndarray | None = None,
     ) -> Decision:
-        """Choose with uniform `draws` [N], or greedily if there are none. Thread-safe.
+        """Sample actions using `draws` [N] in [0, 1), or act greedily if it is None. Thread-safe.
 
         `noise` [N, K] is for a network that adds noise to its layers. If the agent plays several
         games, `game_ids` [N] says which game each observation is from.
@@ -75,13 +75,13 @@ class Policy(Protocol):
 class TrainedPolicy(Policy, Stateful, Protocol):
     """A policy that can be saved. Its state holds "weights", and any observation statistics."""
 
-    shows_heads: bool  # set before its first decision, to have `Decision.heads` filled
+    shows_heads: bool  # set it before the first `act` to have `Decision.heads` filled in
 
 
 class FinishedEpisode(NamedTuple):
     score: float  # the game's own score, unclipped and over all lives
     length: int  # in agent steps
-    capped: bool  # whether the limit on frames ended it
+    capped: bool  # whether a time limit, such as `max_frames`, cut it off
     game_id: int = 0  # which of the run's games it was
 
 
@@ -91,7 +91,7 @@ class Exploration(NamedTuple):
     # The chance that a uniformly random action is taken instead: one for all environments, or [N].
     epsilon: float | np.ndarray = 0.0
     noise: np.ndarray | None = None  # [T+1, N, K], for a network that adds noise to its layers
-    # A value learner's own rule: from action values [n, A] to the actions' probabilities [n, A].
+    # Replaces epsilon-greedy in DQN or Q(lambda): maps action values [n, A] to probabilities.
     probabilities: Callable[[np.ndarray], np.ndarray] | None = None
 
 
@@ -106,7 +106,7 @@ class Plan(NamedTuple):
 
 
 class Sampler(Stateful, Protocol):
-    """What the loop needs of any sampler."""
+    """Plays the environments for the training loop, and counts their steps and episodes."""
 
     steps: int  # agent steps so far, over all environments
     step_limit: int | None  # `collect` never takes `steps` past it
@@ -115,7 +115,7 @@ class Sampler(Stateful, Protocol):
     on_restore: Callable[[int, int], None]  # `set_state` calls it with (steps done, steps in all)
 
     def collect(self, policy: Any, plan: Any) -> Any:
-        """A rollout for a `Plan`, or for random search the results of whole episodes.
+        """Play `plan`. Returns a rollout or, for random search, the results of whole episodes.
 
         Returns None if `step_limit` cut the rollout short, so a learner never gets a short one.
         """
@@ -128,10 +128,10 @@ class Sampler(Stateful, Protocol):
     def clear_info(self) -> None: ...
 
     def get_wrapper_states(self) -> tuple[str, ...]:
-        """The wrappers' state in each game's first environment, to be saved for evaluation."""
+        """What the wrappers of each game's first environment store, so evaluation can reuse it."""
 
     def set_wrapper_states(self, states: Sequence[str]) -> None:
-        """Before the first step, give each game's state to all environments of that game."""
+        """Before the first step, load each game's saved state into its environments' wrappers."""
 
 
 class LayerTrace(NamedTuple):
@@ -159,4 +159,4 @@ class Spectator(Protocol):
     def wants_frame(self) -> bool: ...
 
     def show(self, view: StepView) -> int | None:
-        """Returns a person's action, if a person is playing. Training ignores that action."""
+        """Display one step. Returns the action of a person who is playing; training ignores it."""

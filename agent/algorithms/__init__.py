@@ -1,1 +1,1 @@
-"""The learners, and what they are built from. agent/config/learners.py names them."""
+"""The RL algorithms, called learners, and their parts. agent/config/learners.py lists them."""

@@ -30,13 +30,13 @@ def a2c_loss(output: Output, batch: Rollout, vf_coef: Tensor, ent_coef: Tensor) 
 
 class A2C(ActorCritic):
     class Settings(ActorCriticSettings):
-        """The flags' own defaults are already those of openai/baselines' A2C on Atari."""
+        """A2C overrides no default: the inherited ones are those of openai/baselines on Atari."""
 
     def loss(self, output: Output, batch: Rollout, **weights: Tensor) -> Terms:
         return a2c_loss(output, batch, **weights)
 
     def learn(self, rollout: Rollout, progress: float) -> Metrics:
-        batch = self.batch_of(rollout)  # with its returns and advantages
+        batch = self.batch_of(rollout)  # adds the returns and advantages
         coefficients = self.loss_coefficients(batch, progress)
         batch = self.standardized(batch)
         metrics = self.updater.step(batch, self.config.learning_rate(progress), **coefficients)

@@ -12,14 +12,14 @@ from agent.errors import BadInput
 from agent.interfaces import State, Tensor
 from agent.networks.network import Network
 
-_KEYS = {"updater": "optimizer"}  # an updater's state is its optimiser's, and is saved as that
+_KEYS = {"updater": "optimizer"}  # `self.updater` is saved under the key "optimizer"
 _PLAIN = (bool, int, float, str)
 # A collection is saved as a dictionary with a single key, which says what kind it was.
 _LIST, _TUPLE, _SET, _PAIRS = "[]", "()", "{,}", "{}"
 
 
 def save_attributes(attributes: Mapping[str, object]) -> State:
-    """Saves numbers, arrays, variables, generators, objects with `get_state`, and collections."""
+    """Save numbers, arrays, variables, generators, collections and objects with `get_state`."""
     saved = {_KEYS.get(name, name): _save(value, name) for name, value in attributes.items()}
     return {name: value for name, value in saved.items() if value is not None}
 
@@ -68,7 +68,7 @@ def _save(value: Tensor, attribute: str) -> object:
 
 
 def _is_code(value: object) -> bool:
-    """Whether it is a function or a class. Other callable objects may have state to save."""
+    """Whether `value` is a function or a class. Unlike other callables, those need no saving."""
     value = getattr(value, "python_function", value)  # of a tf.function
     return inspect.isroutine(value) or isinstance(value, type | functools.partial | np.ufunc | Call)
 
@@ -100,7 +100,7 @@ def _restore_collection(now: Tensor, saved: State) -> object:
         return {_restore(None, item) for item in _in_order(saved)}
     if _PAIRS in saved:
         saved = {_restore(None, key): item for key, item in map(_in_order, _in_order(saved))}
-    restored = {} if now is None else now  # in place, so that a Counter stays one
+    restored = {} if now is None else now  # refill it, so that a Counter keeps its type
     values = {key: _restore(restored.get(key), item) for key, item in saved.items()}
     restored.clear()
     for key, value in values.items():

@@ -1,4 +1,4 @@
-"""How far an update moved the policy: the KL divergence from the one that played its rollout."""
+"""How far an update moved the policy: the KL divergence between the policy before and after."""
 
 from collections.abc import Sequence
 
@@ -12,16 +12,16 @@ _STEPS_A_SAMPLE = 20  # measuring on 1 step in 20 takes at most a fortieth of an
 
 
 def sampled_envs(groups: Sequence[slice], steps: int) -> list[slice]:
-    """The first few environments, on which the divergence is measured.
+    """The environments on which the KL divergence is measured: the first few, as slices.
 
-    They stay in the rollout's groups, because the policy is already compiled for those batch sizes.
+    The slices follow the `groups` that acted together, whose batch sizes are already compiled.
     """
     count = max(2, groups[-1].stop * steps // _STEPS_A_SAMPLE)
     return [slice(each.start, min(each.stop, count)) for each in groups if each.start < count]
 
 
 def divergence(policy: Policy, played: Rollout, groups: Sequence[slice]) -> float:
-    """We measure on the rollout's first step, the only one whose recurrent state is stored."""
+    """KL(old || new policy) at the rollout's first step, the only one with a stored LSTM state."""
     act, logits = policy.snapshot().act, []
     for envs in sampled_envs(groups, len(played.actions)):
         optional = played.extras.get("noise"), played.game_ids

@@ -54,7 +54,7 @@ class DQNSettings(ReplaySettings):
 
     @property
     def shard_count(self) -> int:
-        """Split the batch in two even with one environment, so that a second core has work."""
+        """How many threads share a batch. Even one environment may get two, to use a spare core."""
         spare_thread = self.atari and self.kernels and not self.ram and not self.overlaps
         return max(self.group_count, min(self.threads or 1, 2) if spare_thread else 1)
 
@@ -68,7 +68,7 @@ class DQNSettings(ReplaySettings):
 
 
 def double_q_returns(batch: Transitions, online_q: Tensor, target_q: Tensor) -> Tensor:
-    """At the next observation, `online_q` picks the action and `target_q` gives its value."""
+    """Double DQN's targets: `online_q` picks the next action, and `target_q` gives its value."""
     return batch.rewards + batch.discounts * pick(target_q, tf.argmax(online_q, axis=-1))
 
 

@@ -26,7 +26,7 @@ from agent.ops.geometry import cosine, length
 from agent.seeds import Stream, generator
 from envs.protocol import Spaces
 
-ARRIVAL = 0.9  # the closeness at which a goal counts as reached
+ARRIVAL = 0.9  # a goal counts as reached when `closeness(state, goal)` is at least this
 MODULES = ("manager", "worker", "decoder")
 DECODER_WEIGHT = 0.02
 _DECODED_EVERY = 4  # the decoder learns from every fourth step, since neighbouring frames are alike
@@ -34,7 +34,7 @@ _INITIAL_LOG_DEVIATION = -2.0
 
 
 class FeudalSettings(FeudalNetworkSettings, OptimizerSettings, AdvantageSettings):
-    """The network, the horizon and the discounts are the paper's. We chose the other values."""
+    """FeUdal's settings. The network, horizon and discounts are the paper's; the rest are ours."""
 
     optimizer: str = optimizer_setting("rmsprop", "adam")
     alg: str = "feudal"
@@ -81,7 +81,7 @@ def same_episode(first: Tensor, span: int) -> Tensor:
 def intrinsic_rewards(
     config: FeudalSettings, states: Tensor, goals: Tensor, first: Tensor
 ) -> Tensor:
-    """[T, B]: how well the state followed recent goals. Spans across episodes are left out."""
+    """The worker's reward [T, B] for moving as the goals of the current episode asked it to."""
     if config.absolute_goals:
         return same_episode(first, 1) * reward_for_closeness(states[1:], goals[:-1])
     total = count = 0.0
@@ -129,7 +129,7 @@ def manager_loss(config: FeudalSettings, output: Output, played: Rollout) -> Ter
 
 
 def decoder_terms(network: FeudalNetwork, output: Output, played: Rollout) -> Terms:
-    """The loss of a variational autoencoder (Kingma and Welling 2014), for each pixel."""
+    """The decoder's loss per pixel, as a variational autoencoder (Kingma and Welling 2014)."""
     frames, pixels = network.newest_frames(played.observations[::_DECODED_EVERY])
     means, normal = (
         tf.reshape(each[::_DECODED_EVERY], [-1, network.noise_size])
@@ -140,7 +140,7 @@ def decoder_terms(network: FeudalNetwork, output: Output, played: Rollout) -> Te
     decoded = network.decode(means + deviation * normal)
     errors = tf.square(decoded - frames)
     divergence = 0.5 * (tf.square(means) + tf.square(deviation) - 1) - log_deviation
-    # A pixel's likelihood is a Gaussian, with a tenth of the frames' standard deviation.
+    # Model each pixel as a Gaussian whose standard deviation is a tenth of that of the frames.
     variance = 0.01 * tf.stop_gradient(tf.math.reduce_variance(frames)) + 1e-6
     bound = tf.reduce_sum(errors, [1, 2, 3]) / (2 * variance) + tf.reduce_sum(divergence, axis=1)
     pixel_error = tf.reduce_mean(tf.square(network.as_pixels(decoded) - pixels))
@@ -175,7 +175,7 @@ class Feudal(RolloutLearner):
         self.updater = Updater(self.network, self.loss, optimizer)
 
     def exploration(self, progress: float) -> Exploration:
-        """Random goals. Each lasts one horizon, so that the worker has time to follow it."""
+        """Explore by replacing some goals with random ones, each held for `horizon` steps."""
         config, random = self.config, generator(self.config.seed, Stream.GOAL_NOISE, self.steps)
         shape = (config.nsteps // config.horizon + 1, config.num_env, config.latent_size)
         goals = random.standard_normal(shape, np.float32)

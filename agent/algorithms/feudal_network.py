@@ -19,7 +19,7 @@ from agent.networks.network import Network, Output
 from agent.networks.recurrent import dilated_lstm, lstm
 from agent.ops.geometry import length, unit
 
-_GOAL_REACH = 0.5  # a goal's direction becomes a point this far away, as a share of |state|
+_GOAL_REACH = 0.5  # a direction is turned into the point 0.5 |state| away from the state
 _DECODER_CHANNELS, _DECODER_KERNEL = 16, 4
 
 
@@ -83,7 +83,7 @@ def manager_and_worker(
 
 
 class FeudalNetwork(Network):
-    """Runs the torso as any network does, and then the manager and the worker."""
+    """Runs the torso (the layers that turn observations into features), then manager and worker."""
 
     def __init__(self, config: FeudalNetworkSettings, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
@@ -101,7 +101,7 @@ class FeudalNetwork(Network):
         noise: Tensor = None,
         **options: Any,
     ) -> Output:
-        """Wherever `noise` [T, B, D] is not zero, it replaces the manager's goal."""
+        """Run the network. Where `noise` [T, B, D] is nonzero, it replaces the manager's goal."""
         config, weights = self._config, self.weights
         torso = super().__call__(observations, **options)
         manager, past_goals, age, worker = tf.split(memory, list(self._parts), axis=1)
@@ -172,17 +172,17 @@ class FeudalNetwork(Network):
         return hidden[:, :rows, :columns]
 
     def newest_frames(self, observations: Tensor) -> tuple[Tensor, Tensor]:
-        """The decoder's targets [T B, H, W, 1]: scaled like the torso's input, and as pixels."""
+        """Each stack's newest frame [T x B, H, W, 1], twice: as the network sees it, and 0-255."""
         pixels = tf.reshape(observations, [-1, *self.spaces.observation_shape])
         newest = slice(self.spaces.depth - 1, self.spaces.depth)
         return self._scale(observations)[..., newest], tf.cast(pixels[..., newest], tf.float32)
 
     def as_pixels(self, frames: Tensor) -> Tensor:
-        """Undo the scaling of the torso's input, which gives values from 0 to 255."""
+        """Turn frames that are scaled like the network's input back into pixels from 0 to 255."""
         return self.standardizer.undo(frames) if self.standardizer else 255 * frames
 
     def _draw_goal(self, observation: Tensor, memory: Tensor) -> Tensor:
-        """Each input is doubled, because oneDNN convolves a batch of one very slowly."""
+        """Draw the goal as a grey frame. Inputs are doubled: oneDNN is slow on a batch of one."""
         goal = tf.split(memory, list(self._parts))[1][-self._config.latent_size :][None]
         if not self._config.absolute_goals:
             features = super().__call__(tf.stack([observation] * 2)[None]).features

@@ -45,7 +45,7 @@ from agent.seeds import Stream, generator
 from envs.protocol import Spaces, split_list
 from envs.vector import split_evenly
 
-# These attributes are made again on resuming, or saved elsewhere in a checkpoint, as the policy is.
+# `get_state` skips these attributes: they are made again on resuming, or are saved separately.
 _NOT_STATE = ("config", "spaces", "policy", "steps", "random")
 _BYTES_AN_EMULATOR = 3_000_000
 
@@ -62,18 +62,18 @@ class Learner:
     def __init__(self, config: Any, spaces: Spaces, pool: ThreadPool | None = None) -> None:
         self.config, self.spaces = config, spaces
         self.steps = 0  # agent steps so far
-        self.random = generator(config.seed, Stream.OBJECTIVE)  # a new one in each iteration
+        self.random = generator(config.seed, Stream.OBJECTIVE)  # replaced in each iteration
         self.policy = self.build_policy(config, spaces, pool)
         self.setup()
 
     @staticmethod
     def standard_heads(config: Any) -> Heads:
-        """The outputs that this kind of learner needs on the torso."""
+        """The function that adds this learner's output layers, such as a policy and a value."""
         return actor_critic
 
     @staticmethod
     def add_heads(nn: Builder, features: Features, config: Any) -> None:
-        """Put further outputs on the torso's `features`, with `nn.head`."""
+        """Override this to add outputs with `nn.head`. `features` is the last hidden layer."""
 
     @classmethod
     def build_graph(cls, config: Any, spaces: Spaces) -> Graph:
@@ -82,16 +82,16 @@ class Learner:
                 cls.add_heads(nn, features, config)
 
         sharing = config.value_network if config.offers("value_network") else "shared"
-        separate_value = None if sharing is None else sharing == "copy"  # None: the torso decides
+        separate_value = None if sharing is None else sharing == "copy"  # None: the network chooses
         with explaining_mistakes(config, spaces):
             torso, heads = torso_of(config), cls.standard_heads(config)
             return main_graph(torso, heads, add_heads, spaces, separate_value)
 
     @classmethod
     def fit_network(cls, config: Any, spaces: Spaces, typed: Collection[str] = ()) -> Any:
-        """The last step of resolving: suit the default network to the observations.
+        """Return `config` with the default network replaced, if it cannot read the observations.
 
-        It also unsets the network settings that change nothing, so that equal runs compare equal.
+        Network settings that change nothing become None, so that equal runs have equal settings.
         """
         if config.has_default("network"):
             config = dataclasses.replace(config, network=suitable_network(config.network, spaces))
@@ -104,7 +104,7 @@ class Learner:
 
     @staticmethod
     def network_class(config: Any) -> Callable[..., Network]:
-        """The class that runs the graph. FeUdal has its own."""
+        """The class that runs the network's layers: `Network`, or a subclass such as FeUdal's."""
         return Network
 
     @classmethod
@@ -164,7 +164,7 @@ class Learner:
 
     @classmethod
     def memory_needs(cls, config: Any, spaces: Spaces) -> dict[str, int]:
-        """A rough estimate in bytes: "training", and large parts such as "replay" by name."""
+        """Roughly how many bytes a run needs, by part: "training", and others such as "replay"."""
         graph, observation = cls.build_graph(config, spaces), math.prod(spaces.observation_shape)
         rollout = config.num_env * (config.nsteps + 1) * observation
         total = 3 * rollout * spaces.observation_dtype.itemsize
@@ -186,7 +186,7 @@ class Learner:
     def absorb_observations(self, rollout: Rollout) -> None: ...
 
     def plan_iteration(self, steps: int, progress: float) -> Any:
-        """What to play next. `steps` are done, which is the share `progress` of the run."""
+        """What to play next, given the `steps` so far and the share `progress` of the run done."""
         raise NotImplementedError
 
     def play(self, sampler: Sampler, plan: Any, progress: float) -> Any:
@@ -206,7 +206,7 @@ class Learner:
 
 
 def iterate(learner: Learner, sampler: Sampler, progress: float) -> Metrics:
-    """Play what the learner asks for, and have it learn. `progress` is the budget's share spent."""
+    """One iteration: play what the learner asks for, then learn. `progress` goes from 0 to 1."""
     for warm_up in learner.plan_warm_up():
         if (played := sampler.collect(learner.policy, warm_up)) is not None:
             learner.absorb_observations(played)
@@ -222,14 +222,14 @@ class RolloutLearner(Learner):
 
     policy: NetworkPolicy
     random: np.random.Generator
-    _reward_sums: np.ndarray | float = 0.0  # the discounted sum so far of each current episode
+    _reward_sums: np.ndarray | float = 0.0  # each episode's discounted rewards so far
 
     @property
     def network(self) -> Network:
         return self.policy.network
 
     def new_network(self, name: str, function: Callable[..., Features | None]) -> Network:
-        """Another network on the same observations. It has its own seed, and is saved by name."""
+        """Build an extra network on the same observations. Checkpoints save it under `name`."""
         return self.network.add_to_family(name, further_graph(function, self.spaces))
 
     def exploration(self, progress: float) -> Exploration:
@@ -237,11 +237,11 @@ class RolloutLearner(Learner):
         return NO_EXPLORATION
 
     def learn(self, rollout: Rollout, progress: float) -> Metrics:
-        """Returns numbers to log, under the same names each time."""
+        """Learn from a rollout. Returns numbers to log, under the same names each time."""
         raise NotImplementedError(f"{type(self).__name__} must define learn(rollout, progress)")
 
     def plan_warm_up(self) -> list[Plan]:
-        """Play at random for a first mean and variance of the observations, if we have none."""
+        """Plan random play to measure the observations' mean and variance, if those are missing."""
         config, standardizer = self.config, self.network.standardizer
         if not standardizer or np.all(standardizer.moments.count):
             return []
@@ -254,7 +254,7 @@ class RolloutLearner(Learner):
     @timed(Phase.STATISTICS)
     def absorb_observations(self, rollout: Rollout) -> None:
         if standardizer := self.network.standardizer:
-            size = len(self.spaces.own_actions) or 1  # with several games, each part needs all
+            size = len(self.spaces.own_actions) or 1  # each thread's part must hold every game
             cuts = split_evenly(self.config.num_env // size, self.network.shard_count)
             parts = [rollout.observations[:-1, size * c.start : size * c.stop] for c in cuts]
             moments = self.network.pool.map(standardizer.measure, parts)
@@ -275,7 +275,7 @@ class RolloutLearner(Learner):
             raise TypeError(f"learn must return a dictionary of numbers to log, not {metrics!r}")
         if self.config.greedy_epsilon is None and not np.any(plan.exploration.epsilon):
             metrics = {"kl": divergence(self.policy, played, self.config.groups)} | metrics
-        # The statistics change only now, so that learning scales observations as acting did.
+        # Update the observation statistics last, so that learning scaled its inputs as acting did.
         self.absorb_observations(played)
         return dict(self.config.schedules(progress)) | metrics
 

@@ -1,7 +1,7 @@
 """Meta-gradient A2C (Xu et al. 2018; Zahavy et al. 2020).
 
-The agent takes an inner step on a loss that has meta-parameters. An outer loss judges the new
-weights, and its gradient through the inner step improves the meta-parameters.
+The agent takes a gradient step (the inner step) on a loss that has meta-parameters, such as gamma.
+A fixed outer loss judges the new weights, and its gradient is used to improve the meta-parameters.
 """
 # ruff: noqa: E501
 
@@ -124,9 +124,9 @@ def inner_step(
     played: Rollout,
     learning_rate: Tensor,
 ) -> tuple[Weights, Weights, Terms]:
-    """Compute one update from the weights and optimiser slots `before`. No variable changes.
+    """Compute one update from `before`: the weights and the optimiser's state. Nothing is assigned.
 
-    Returns the new weights, the new slots, and the terms of the inner loss.
+    Returns the new weights, the optimiser's new state, and the terms of the inner loss.
     """
     weights, slots = before
     with tf.GradientTape() as tape:
@@ -147,7 +147,7 @@ def outer_loss(config: MetaSettings, network: Network, weights: Weights, batch: 
 
 
 class InnerAgent(RolloutLearner):
-    """Learns under `objective`, and stores the outer loss's gradient in `meta_gradients`."""
+    """Trains on the loss `objective`. Leaves the meta-parameters' gradient in `meta_gradients`."""
 
     config: MetaSettings
     objective: Objective
@@ -189,7 +189,7 @@ class InnerAgent(RolloutLearner):
 
 
 class Meta(InnerAgent):
-    """The run's own agent. It also trains an agent for each of `meta_tasks`, on one objective."""
+    """The agent for `--env`. It trains one more for each of `meta_tasks`; all share one loss."""
 
     Settings = MetaSettings
 
@@ -222,7 +222,7 @@ class Meta(InnerAgent):
         metrics = super().finish_iteration(plan, played, progress)
         for agent, sampler in self._other_agents:
             iterate(agent, sampler, progress)
-            sampler.take_finished()  # the run logs only its own episodes
+            sampler.take_finished()  # discard them: only the episodes of `--env` are logged
         if self.meta_gradients:
             others = (agent.meta_gradients for agent, _ in self._other_agents)
             self._optimizer.step([self.meta_gradients, *others], self.config.meta_lr)

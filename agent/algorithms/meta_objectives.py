@@ -1,4 +1,4 @@
-"""The inner losses of meta.py: A2C with tuned settings, or with learned advantages.
+"""The losses that meta-gradients improve (see meta.py): A2C's settings, or its advantages.
 
 `initial` gives the meta-parameters, and `loss` can be differentiated with respect to them.
 """
@@ -24,7 +24,7 @@ _MARGIN = 1e-3  # keeps starting values away from 0 and 1, whose logits are infi
 class TunedSettings:
     """Tunes gamma, lambda, `vf_coef` and `ent_coef`, each as the sigmoid of a meta-parameter.
 
-    The two coefficients can range from 0 to twice their starting values.
+    `vf_coef` and `ent_coef` can range from 0 to twice their starting values.
     """
 
     def __init__(self, config: AdvantageSettings) -> None:

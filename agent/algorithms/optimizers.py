@@ -30,7 +30,7 @@ def optimizer_setting(*choices: str) -> Any:
 
 
 class OptimizerSettings(Config):
-    """For a learner that leaves the choice to `--optimizer`, through `build_optimizer`."""
+    """Settings for a learner whose optimiser is chosen by `--optimizer`; see `build_optimizer`."""
 
     # fmt: off
     optimizer: str = optimizer_setting("rmsprop", "adam", "kfac")
@@ -59,7 +59,7 @@ class OptimizerSettings(Config):
         return False
 
     def for_fine_tuning(self, annealed: bool) -> dict[str, Any]:
-        """K-FAC's step grows with the square root of `kfac_clip`, so that must shrink too."""
+        """Shrink the steps for fine-tuning. K-FAC's steps scale with the root of `kfac_clip`."""
         clip = {"kfac_clip": float(f"{self.kfac_clip * FINE_TUNING**2:.3g}")}
         return super().for_fine_tuning(annealed) | (clip if annealed else {})
 
@@ -67,7 +67,7 @@ class OptimizerSettings(Config):
 def build_optimizer(
     config: OptimizerSettings, network: Network, modules: Sequence[str] = ()
 ) -> Optimizer:
-    """RMSProp and Adam clip the gradient of each of `modules` apart from the rest."""
+    """Build the chosen optimiser. RMSProp and Adam clip each of `modules`' gradients separately."""
     if config.optimizer != "kfac":
         return FirstOrder(network.weights, build_rule(config), config.max_grad_norm, modules)
     settings = KFACSettings(
@@ -119,7 +119,7 @@ def check_optimizer(config: Config, graph: Graph) -> None:
 
 
 def optimizer_memory(config: Config, graph: Graph) -> dict[str, int]:
-    """Only K-FAC needs much: its factors, their eigenvectors, and working copies for each thread."""
+    """The bytes for K-FAC's factors, eigenvectors and working copies; {} for other optimisers."""
     if not isinstance(config, OptimizerSettings) or config.optimizer != "kfac":
         return {}
     return {"K-FAC": 8 * (2 + config.group_count) * sum(n**2 for n in _factor_widths(graph))}

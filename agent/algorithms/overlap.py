@@ -11,7 +11,7 @@ from agent.networks.policy import NetworkPolicy
 
 
 class Overlap:
-    """The rollout is played on a copy of the weights from before the updates.
+    """Plays a rollout during the updates, on a copy of the weights from before those updates.
 
     Playing and learning then share nothing that changes, so the result does not depend on which
     is faster. Both finish within the iteration, so a checkpoint has nothing more to save.
@@ -30,7 +30,7 @@ class Overlap:
     def play(self, sampler: Sampler, plan: Plan, update: Callable[[], Metrics]) -> Rollout | None:
         assign(self._player.network.weights, self._network.weights)
         jobs: list[Callable[[], Any]] = [update, lambda: sampler.collect(self._player, plan)]
-        # The first job runs on the main thread. With a live window, that job must be playing.
+        # The first job runs on the main thread. An open window needs that thread, so play first.
         order = -1 if self._has_window else 1
         self.metrics, played = self._pair.map(lambda job: job(), jobs[::order])[::order]
         return played

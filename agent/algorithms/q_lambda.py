@@ -29,7 +29,7 @@ from agent.ops.losses import pick
 from agent.ops.returns import lambda_returns
 from envs.protocol import Spaces
 
-_FRAMES_AT_ONCE = 144  # sequences go through the network in pieces, which the threads share
+_FRAMES_AT_ONCE = 144  # the most frames that one thread passes through the network in one call
 
 
 class QLambdaSettings(ReplaySettings):
@@ -79,7 +79,7 @@ class QLambda(ReplayLearner):
         return {name: statistics.fmean(each[name] for each in history) for name in history[0]}
 
     def _draw_sequences(self) -> Rollout:
-        """The newest sequence of every environment, and then the sampled ones."""
+        """The sequences to learn from: each environment's newest, then random ones from replay."""
         count = self.config.num_env
         rows, envs = self.sample(self.config.replay_ratio * count, self.random)
         newest = np.full(count, self.replay.usable_rows[-1])

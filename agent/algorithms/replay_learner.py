@@ -1,7 +1,7 @@
 """What the value learners, DQN and Q(lambda), share: replay, and epsilon-greedy exploration.
 
-A value learner has four steps, and a subclass can replace any of them: `exploration`, `sample`,
-`compute_returns` and `loss`. docs/extending.md has an example of each.
+A subclass can replace any of four methods: `exploration`, `sample`, `compute_returns` and `loss`.
+docs/extending.md has an example of each.
 """
 # ruff: noqa: E501
 
@@ -30,7 +30,7 @@ _STEPS_TO_REFILL = 10_000
 
 
 class ReplaySettings(OptimizerSettings):
-    """The settings of baselines' deepq on Atari, except that its network and replay differ."""
+    """The defaults of baselines' deepq on Atari, but with the network `cnn` and uniform replay."""
 
     model, recurrent = "q_network", False
 
@@ -75,7 +75,7 @@ class ReplaySettings(OptimizerSettings):
         return InverseLinearTimeDecay(1.0, fraction)(progress) if fraction else 0.0
 
     def for_fine_tuning(self, annealed: bool) -> dict[str, Any]:
-        """Refill replay first. Learning from episodes' first seconds alone would erase the rest."""
+        """Refill replay before updating, or the agent would forget all but episodes' openings."""
         starts = max(self.learning_starts, min(_STEPS_TO_REFILL, self.num_timesteps // 10))
         own = {"exploration_fraction": 0.0, "learning_starts": starts}
         return super().for_fine_tuning(annealed) | own
@@ -122,7 +122,7 @@ class ReplayLearner(RolloutLearner):
         return Exploration(self.config.extra_epsilon(progress))
 
     def sample(self, count: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Where in replay to learn from: `count` rows, and an environment for each."""
+        """Choose `count` samples from replay: the row (time step) and the environment of each."""
         usable = self.replay.usable_rows
         rows = random.integers(usable.start, usable.stop, count)
         return rows, random.integers(self.config.num_env, size=count)
@@ -149,11 +149,11 @@ class ReplayLearner(RolloutLearner):
         raise NotImplementedError
 
     def learn_from_replay(self, new_steps: int, progress: float) -> Metrics:
-        """Returns no metrics if no update was due."""
+        """Do the updates that `new_steps` more steps call for. Returns {} if none was due."""
         raise NotImplementedError
 
     def _scaled(self, played: Rollout) -> Rollout:
-        """Replay stores raw rewards and scales them when drawn, since the scale keeps changing."""
+        """Leave the rewards raw. Their scale keeps changing, so replay scales them when drawn."""
         return played
 
     def play(self, sampler: Sampler, plan: Plan, progress: float) -> Rollout | None:
@@ -183,7 +183,7 @@ class ReplayLearner(RolloutLearner):
     def get_state(self) -> State:
         state = super().get_state()
         del state["_no_metrics"]
-        return state | state.pop("replay")  # the format keeps replay's keys at the top level
+        return state | state.pop("replay")  # checkpoints keep replay's keys at the top level
 
     def set_state(self, state: State) -> None:
         replay = {part: state[part] for part in Replay.PARTS}

@@ -25,7 +25,7 @@ SamplerMaker = Callable[[Policy, ThreadPool, Spectator], Sampler]
 
 
 class Runtime:
-    """TensorFlow, and environments that step together to make rollouts. ARS has a subclass."""
+    """Starts TensorFlow, and environments that step together. Random search (ARS) overrides it."""
 
     def start_device(self, config: Config, resources: contextlib.ExitStack) -> str:
         """Prepare for training. Returns the device that is used, "cpu" or "gpu"."""
@@ -38,20 +38,21 @@ class Runtime:
         start_tensorflow("cpu", threads=1, groups=1)
 
     def on_the_cpu(self) -> contextlib.AbstractContextManager[object]:
-        """A context for acting inside a user's program, which changes no global setting."""
+        """A context in which the policy acts on the CPU, without changing any global setting."""
         import_tensorflow()
         return tf.device("/CPU:0")
 
     def shows_its_envs(self, config: Config) -> bool:
-        """Whether the sampler passes the frames of a training environment to its spectator."""
+        """Whether a training environment's frames are available for the live window and videos."""
         return not config.ray_address
 
     def start_envs(
         self, config: Config, spaces: Spaces, resources: contextlib.ExitStack, actors: int | None
     ) -> SamplerMaker:
-        """Start the processes, and return a function that makes the sampler once there is a policy.
+        """Start the environments' processes. Returns a function that later makes their sampler.
 
-        The workers can then load while TensorFlow does. On Ray, `actors` defaults to one per CPU.
+        The sampler needs a policy, and so TensorFlow, which can then load while the processes
+        start. On Ray, `actors` defaults to one per CPU.
         """
         if not config.ray_address:
             return self.start_local_envs(config, spaces, resources)
@@ -96,7 +97,7 @@ class Runtime:
 
 
 def _policy_in_actor(config: Config, spaces: Spaces) -> TrainedPolicy:
-    """Build the policy in a Ray actor, with the threads of training so that it rounds the same."""
+    """Build the policy in a Ray actor, with the run's thread counts so that rounding matches."""
     start_tensorflow("cpu", config.threads or 1, config.busy_threads)
     load_plugins({"alg": config.alg, "network": config.network})
     policy: TrainedPolicy = learner_of(config).build_policy(config, spaces)

@@ -45,7 +45,7 @@ def suitable_network(network: str, spaces: Spaces) -> str:
 
 
 def torso_keywords(config: Config, typed: Collection[str]) -> dict[str, Any]:
-    """`num_layers` and its like, with None for each that equals the torso's own default.
+    """The values of `num_layers`, `num_hidden` and `nlstm`; None where the torso's default holds.
 
     Typing a default then gives the same saved settings, and so the same run, as leaving it out.
     """
@@ -60,7 +60,7 @@ def torso_keywords(config: Config, typed: Collection[str]) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def explaining_mistakes(config: Config, spaces: Spaces) -> Iterator[None]:
-    """Turn an error from building the network into advice, or into a plug-in's own traceback."""
+    """Turn an error in building the network into advice, or a traceback of the user's own code."""
     try:
         with plugins.blaming_if_plugin(config.network):
             yield

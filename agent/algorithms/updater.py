@@ -22,11 +22,11 @@ Terms = dict[str, Tensor]
 
 class Optimizer(Stateful, Protocol):
     def step(self, gradients: list[Weights], learning_rate: float, batch: Tensor) -> Metrics:
-        """The gradient is the sum of `gradients`, and came from `batch`."""
+        """Update the weights by the sum of `gradients`, which were computed on `batch`."""
 
 
 class Updater:
-    """Minimises the term "loss" among the named tensors of `loss(output, batch, **scalars)`.
+    """Takes gradient steps on `loss(output, batch, **scalars)["loss"]`. Other terms are logged.
 
     The batch is split into shards, one for each thread, and the loss sees one shard at a time. So
     each term must be a mean over the steps, or else have a value for each step, [T, B]. Terms of
@@ -46,7 +46,7 @@ class Updater:
         minibatch: np.ndarray | None = None,
         **scalars: Tensor,
     ) -> Metrics:
-        """Learn from `batch`, or only from the sequences in `minibatch`. Returns the terms."""
+        """Take one step on `batch`, or on its sequences in `minibatch`. Returns metrics to log."""
         network = self._network
         arrays: Any = map_batch(batch, np.asarray)
         shards: Sequence[slice | np.ndarray]
@@ -70,7 +70,7 @@ class Updater:
         shards: Sequence[slice | np.ndarray],
         scalars: Mapping[str, float],
     ) -> tuple[list[Weights], Metrics]:
-        """The shards' gradients, which add up to that of the mean loss, and each term's mean."""
+        """The gradient of each slice of the batch, weighted by its size; and each term's mean."""
         sizes = [len(np.arange(batch.observations.shape[1])[shard]) for shard in shards]
         numbers = {name: np.float32(value) for name, value in scalars.items()}
         function = self._function(batch, numbers)

@@ -8,7 +8,7 @@ from agent.backend.lazy import tf
 
 @contextlib.contextmanager
 def repeatable_arithmetic(device: str) -> Iterator[None]:
-    """The libraries' earlier settings are restored when the block ends."""
+    """Make BLAS and the GPU deterministic inside the block, and restore their settings after it."""
     import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be limited)
     from tensorflow.python.framework import config
     from threadpoolctl import threadpool_limits
@@ -20,7 +20,7 @@ def repeatable_arithmetic(device: str) -> Iterator[None]:
             if not config.is_op_determinism_enabled():
                 config.enable_op_determinism()
                 undo.callback(config.disable_op_determinism)
-            # TF32 keeps 10 bits of a product, too few for K-FAC's small eigenvalues.
+            # The GPU's TF32 format keeps 10 bits of precision: too few for K-FAC's eigenvalues.
             allow_tf32 = config.enable_tensor_float_32_execution
             undo.callback(allow_tf32, config.tensor_float_32_execution_enabled())
             allow_tf32(False)

@@ -1,4 +1,4 @@
-"""Compiling a function once, for every batch size."""
+"""Compiling a Python function into a TensorFlow graph that works for every batch size."""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,8 +13,8 @@ _LOOPS = ("While", "StatelessWhile")
 def compiled(function: Callable[..., Any], *signature: Any, fuse: bool = False) -> Any:
     """Turn `function` into a graph now, for inputs of this signature. The result is thread-safe.
 
-    `fuse` asks for XLA, which compiles anew for each batch size. On a CPU it speeds up small and
-    element-wise work, but slows large matrix products down.
+    `fuse` turns on TensorFlow's XLA compiler, which compiles again for each batch size. On a CPU it
+    speeds up small and element-wise work, but slows large matrix products down.
     """
     # On a CPU each call uses a single thread, because our own threads keep the other cores busy.
     executor = _USUAL_EXECUTOR if tf.config.get_visible_devices("GPU") else _ONE_THREAD
@@ -45,7 +45,7 @@ def _needs_another_thread(graph: Any) -> bool:
 
 
 class Call:
-    """Hands a graph straight to TensorFlow's runtime: the only place that calls its private API.
+    """Calls a compiled graph through TensorFlow's private API, for speed.
 
     The public way to call spends longer in Python than a small network does in arithmetic, and
     holds up the other threads meanwhile. No gradient tape sees these calls.
@@ -56,7 +56,7 @@ class Call:
         from tensorflow.python.framework.constant_op import convert_to_eager_tensor
 
         self._convert, self._execute = convert_to_eager_tensor, execute.quick_execute
-        self._graph = graph  # the runtime forgets a graph that nothing holds
+        self._graph = graph  # without this reference, TensorFlow would delete the graph
         self._name, self._captures = graph.name.decode(), list(graph.captured_inputs)
         self._dtypes = [spec and spec.dtype for spec in specs]
         self.layout, self._output_count = graph.structured_outputs, len(graph.outputs)
@@ -80,7 +80,7 @@ class Call:
 
 
 def scan(step: Callable[[Any, Any], Any], inputs: Any, initial: Any) -> Any:
-    """`tf.scan`, without the cost of a loop where the last of `inputs` is known to be one step."""
+    """`tf.scan`, but with no loop if the last tensor of `inputs` is known to have one time step."""
     if tf.nest.flatten(inputs)[-1].shape[0] != 1:
         return tf.scan(step, inputs, initial)
     result = step(initial, tf.nest.map_structure(lambda each: each[0], inputs))
@@ -88,7 +88,7 @@ def scan(step: Callable[[Any, Any], Any], inputs: Any, initial: Any) -> Any:
 
 
 def update_if(condition: Tensor, update: Callable[[Any], Any], values: Any) -> Any:
-    """Like `tf.cond`, but as a loop that runs once or never: see `_needs_another_thread`."""
+    """`update(values)` if `condition`, else `values`. It is a loop, because `tf.cond` can hang."""
     loop = tf.while_loop(
         lambda due, _: due, lambda _, old: (False, update(old)), (condition, values)
     )
@@ -96,7 +96,7 @@ def update_if(condition: Tensor, update: Callable[[Any], Any], values: Any) -> A
 
 
 def like(tensors: Any) -> Any:
-    """The signature of a nest of tensors or variables."""
+    """The shapes and types of these tensors or variables, as a signature for `compiled`."""
     return tf.nest.map_structure(lambda tensor: tf.TensorSpec(tensor.shape, tensor.dtype), tensors)
 
 

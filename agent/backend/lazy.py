@@ -26,7 +26,7 @@ def tensorflow_defaults() -> contextlib.AbstractContextManager[None]:
 
 
 def import_tensorflow() -> None:
-    """Import it without Keras, which nearly halves the time. `tf.keras` loads on first use."""
+    """Import TensorFlow without Keras, in about half the time. `tf.keras` loads on first use."""
     if "tensorflow" in sys.modules:
         return
     sys.modules[_KERAS] = None  # type: ignore[assignment]  # TensorFlow skips a failed import
@@ -48,7 +48,7 @@ def start_tensorflow(device: str, threads: int, groups: int) -> str:
     with hold_back_standard_error():  # its C++ code logs before any setting can silence it
         import_tensorflow()
         with contextlib.suppress(RuntimeError):
-            # Small batches gain more from a thread each than from sharing threads in an operation.
+            # If each thread already has its own batch, do not split single operations as well.
             tf.config.threading.set_intra_op_parallelism_threads(threads if threads > groups else 1)
             if device == "cpu":
                 tf.config.set_visible_devices([], "GPU")

@@ -1,6 +1,6 @@
 """Where the main thread's time goes, for `--profile`.
 
-The main thread does its share and then waits for the others, so its phases add up to the wall time.
+The main thread waits whenever the others are still working, so its phases add up to the wall time.
 """
 
 import contextlib
@@ -27,7 +27,7 @@ class Phase(enum.Enum):
 
 
 class Stopwatch:
-    """A phase's seconds leave out those of the phases inside it."""
+    """Adds up the seconds spent in each phase. Time in a nested phase counts only for that one."""
 
     def __init__(self, clock: Callable[[], float] = time.perf_counter) -> None:
         self.seconds: dict[Phase, float] = defaultdict(float)
@@ -50,7 +50,7 @@ class Stopwatch:
             self._open.pop()
 
     def count_iteration(self, steps: int) -> None:
-        """The first iteration also compiles, so it is left out of the figures."""
+        """Count an iteration's steps. The first one's steps and time are dropped: it compiles."""
         if self._warm:
             self.steps += steps
         else:
@@ -64,4 +64,4 @@ class Stopwatch:
             self.seconds[self._open[-1]] += self._last - previous
 
 
-timed = Stopwatch()  # one for the process, like a logger: no result depends on it
+timed = Stopwatch()  # global, like a logger, which is safe because no result depends on it

@@ -11,14 +11,14 @@ Result = TypeVar("Result")
 
 
 class ThreadPool:
-    """The number of threads changes when jobs run, never what they compute."""
+    """Runs jobs on `count` threads. That number affects only the speed, never the results."""
 
     def __init__(self, count: int = 1) -> None:
         self.count = count
         self._pool = ThreadPoolExecutor(max(1, count - 1), thread_name_prefix="pool")
 
     def map(self, function: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
-        """Results in the order of `jobs`. The caller's thread does the first of them."""
+        """Call `function` on each job, and return the results in order. The caller runs job 0."""
 
         def run(thread: int) -> list[Result]:
             return [function(job) for job in jobs[thread :: self.count]]

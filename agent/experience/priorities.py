@@ -21,7 +21,7 @@ class Priorities:
         self._covered, self._highest = range(0), 1.0
 
     def cover(self, rows: range) -> None:
-        """Replay now holds `rows`. New rows get the highest priority so far, and dropped ones 0."""
+        """Track the `rows` in replay: new ones get the highest priority so far, dropped ones 0."""
         before, self._covered = self._covered, rows
         gone = range(before.start, min(before.stop, rows.start))
         new = range(max(before.stop, rows.start), rows.stop)
@@ -35,7 +35,7 @@ class Priorities:
         self._write(self._slots(rows, envs), priorities)
 
     def sample(self, count: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """The rows and the environments of `count` steps."""
+        """Draw `count` steps by priority. Returns the replay row and the environment of each."""
         # Draw one step from each of `count` equal parts of the total, so that batches vary less.
         targets = (np.arange(count) + random.random(count)) * (self._sums[1] / count)
         nodes = np.ones(count, int)
@@ -48,7 +48,7 @@ class Priorities:
         return rows, envs
 
     def importance(self, rows: np.ndarray, envs: np.ndarray) -> np.ndarray:
-        """The lowest priority divided by each step's own, which undoes the bias of the draws."""
+        """Importance weights that undo the sampling bias: lowest priority / the step's priority."""
         return self._minima[1] / self._sums[self._first_leaf + self._slots(rows, envs)]
 
     def _slots(self, rows: np.ndarray, envs: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The uniformly random policy: the floor of every score."""
+"""The policy that picks actions uniformly at random, as a baseline for scores."""
 
 import numpy as np
 

@@ -15,14 +15,14 @@ _LEAST_SEGMENTS = 16
 
 
 class Transitions(NamedTuple):
-    """A batch of single steps. The target of Q is reward + discount V(next observation)."""
+    """A batch of single steps. The target for Q(s, a) is reward + discount x V(next state)."""
 
     observations: Tensor  # [1, B, ...]
     actions: Tensor  # [1, B]
     rewards: Tensor  # discounted and summed over up to n steps
     discounts: Tensor  # 0 where the episode terminated
     next_observations: Tensor
-    weights: Tensor  # of each step in the loss; 0 for a truncated step
+    weights: Tensor  # each step's weight in the loss; 0 for a truncated step
 
 
 class Replay:
@@ -52,7 +52,7 @@ class Replay:
         self._capacity, self._added = capacity // envs, 0
         row_bytes = envs * math.prod(spaces.stored_shape) * spaces.observation_dtype.itemsize
         self._segment = max(1, min(_SEGMENT_BYTES // row_bytes, self._capacity // _LEAST_SEGMENTS))
-        # One spare segment keeps the oldest segment intact until all of its rows have expired.
+        # Checkpoints save whole segments. A spare one keeps the oldest intact while it is in use.
         self._size = (math.ceil(self._capacity / self._segment) + 1) * self._segment
         columns = {
             "actions": "i4",
@@ -101,7 +101,7 @@ class Replay:
             first=self._ring["first"][rows % self._size, envs],
             rewards=self._rewards((rows[:-1] % self._size, envs)),
             memory=np.zeros((len(envs), 0), np.float32),
-            values=None,  # those from the time of playing are out of date
+            values=None,  # the values and probabilities at the time of playing are out of date
             log_policy=None,
             final_values=None,
             **columns,
@@ -112,11 +112,11 @@ class Replay:
         return self._transitions(*self._checked(rows, envs))
 
     def example_transition(self) -> Transitions:
-        """A batch of the right shapes, which can be had before replay holds anything."""
+        """A dummy batch with the right shapes, available even while replay is empty."""
         return self._transitions(np.zeros(1, int), np.zeros(1, int))
 
     def _checked(self, rows: np.ndarray, envs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A row outside `usable_rows` would silently give the frames of another time."""
+        """Refuse rows outside `usable_rows`, which would silently give frames of another time."""
         rows, envs, usable = np.asarray(rows), np.asarray(envs), self.usable_rows
         if rows.dtype.kind not in "iu" or rows.min() < usable.start or rows.max() >= usable.stop:
             raise ValueError(f"sample must give whole numbers in replay.usable_rows, {usable}")
@@ -165,7 +165,7 @@ class Replay:
         return {name: column[start : start + count] for name, column in self._ring.items()}
 
     def get_state(self) -> State:
-        """The arrays are views, which the next `add` may change. Full segments are read later."""
+        """The state, uncopied: save it before the next `add`. Full segments are read on demand."""
         whole, rest = divmod(self._added, self._segment)
         numbers = range(self._oldest // self._segment, whole)
         return {

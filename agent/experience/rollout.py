@@ -21,7 +21,7 @@ class Estimator(NamedTuple):
     """How a batch got its returns, so that they can be worked out again if its rewards change."""
 
     function: Callable[["Rollout"], np.ndarray]  # gives the returns, or the advantages
-    values: np.ndarray  # [T+1, B], with the last row, which the batch itself has dropped
+    values: np.ndarray  # the values [T+1, B], including the final row that the batch has dropped
 
     def __call__(self, batch: "Rollout") -> np.ndarray:
         return np.asarray(self.function(batch._with(values=self.values)), np.float32)
@@ -47,10 +47,10 @@ class _Fields(NamedTuple):
 
 
 class Rollout(_Fields):
-    """B sequences of T steps.
+    """Experience from B environments over T steps. A is the number of actions.
 
-    Some fields have one more row, for the observation that the returns bootstrap from. That row is
-    dropped once the returns have been computed.
+    Fields of length T+1 also cover the observation after the last step, which the returns bootstrap
+    from. That extra row is dropped once the returns have been computed.
     """
 
     __slots__ = ()
@@ -66,7 +66,7 @@ class Rollout(_Fields):
         return arrays.with_advantages(estimator(arrays))._with(estimator=estimator)
 
     def with_returns(self, compute_returns: Callable[["Rollout"], np.ndarray]) -> "Rollout":
-        """A batch with the returns that this function gives for the rollout."""
+        """A copy that is ready for the loss, with `compute_returns(self)` as its returns."""
         estimator = Estimator(compute_returns, self.values)
         returns = estimator(self)
         if returns.shape != self.rewards.shape:
@@ -113,7 +113,7 @@ class Rollout(_Fields):
             memory=np.zeros((single.actions.size, 0), np.float32), edited=self.edited
         )
 
-    # In a loss, these names tell the values at the time of playing from the network's new ones.
+    # Aliases that make clear, in a loss, that these are from the time of playing.
     old_values = property(lambda self: self.values)
     old_log_policy = property(lambda self: self.log_policy)
 
@@ -129,7 +129,7 @@ class Rollout(_Fields):
         return changed._with(edited=frozenset(edited | (self.edited or set())))
 
     def _estimated_again(self, before: "Rollout") -> "Rollout":
-        """Add the change in the estimate, so that any earlier edit of the advantages survives."""
+        """Shift returns and advantages by the effect of the new rewards, keeping earlier edits."""
         if not self.estimator:
             warnings.warn(
                 "changing the rewards here does not change the returns: change them in batch_of.",
@@ -140,14 +140,14 @@ class Rollout(_Fields):
         return self._with(returns=self.returns + gain, advantages=self.advantages + gain)
 
     def _with(self, **fields: Tensor) -> "Rollout":
-        """A plain copy, with these fields replaced."""
+        """A copy with these fields replaced. Unlike `_replace`, it never recomputes the returns."""
         return super()._replace(**fields)
 
     def _outcomes(self) -> list[Tensor]:
         return [self.rewards, self.values, self.final_values, self.terminated, self.truncated]
 
 
-Batch = Rollout  # its name in a loss
+Batch = Rollout  # the name for a rollout once it has returns and is given to a loss
 _OUTCOMES = {"rewards", "terminated", "truncated", "final_values"}
 _ESTIMATES = {"returns", "advantages"}
 _NOT_ARRAYS = ("estimator", "edited")
@@ -187,8 +187,8 @@ def shuffled_steps(
 ) -> list[np.ndarray]:
     """Up to `count` random minibatches of the steps [T, B], numbered as in `as_single_steps`.
 
-    `by_sequence` sorts each minibatch by sequence and time, since the kernels are faster when
-    similar frames follow each other.
+    `by_sequence` sorts each minibatch by sequence and time, because the convolutions of
+    agent/kernels are faster when similar frames follow each other.
     """
     steps, sequences = shape
     parts = np.array_split(random.permutation(steps * sequences), min(count, steps * sequences))
@@ -200,7 +200,7 @@ def select(batch: AnyBatch, sequences: slice | np.ndarray) -> AnyBatch:
 
 
 def signature_of(batch: AnyBatch) -> AnyBatch:
-    """For compiling a function of batches like this one, of any length and width."""
+    """The signature with which `compiled` accepts batches like this one, for any T and B."""
 
     def spec(array: np.ndarray, free: int) -> Tensor:
         dtype = np.float32 if array.dtype.kind == "f" else array.dtype

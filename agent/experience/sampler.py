@@ -65,7 +65,7 @@ class StepCounter(Sampler):
         return finished
 
     def info_means(self) -> Metrics:
-        """Each key's mean over the steps that had it, since `clear_info`; NaN if none did."""
+        """The mean of each logged `info` key since `clear_info`; NaN if no step had that key."""
         return {
             f"info_{key}": total / count if count else math.nan
             for key, (total, count) in self._info.items()
@@ -92,7 +92,7 @@ class StepCounter(Sampler):
 
 
 class RolloutSampler(StepCounter, abc.ABC):
-    """Draws the random numbers, and gathers the groups' results. A subclass does the playing."""
+    """Collects rollouts from groups of environments. A subclass plays them, locally or on Ray."""
 
     def __init__(
         self, spaces: Spaces, groups: Sequence[slice], seed: int, initial_memory: np.ndarray

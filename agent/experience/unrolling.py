@@ -23,13 +23,13 @@ EpisodeEnd = tuple[int, int, FinishedEpisode]  # the step, the environment, and 
 
 
 class RandomDraws(NamedTuple):
-    """A rollout's random numbers. They are drawn first, so any worker would get the same ones."""
+    """A rollout's random numbers, drawn in advance so that they do not depend on who plays it."""
 
     uniform: np.ndarray  # [T, N], for choosing actions
     exploration: Exploration
 
     def of(self, envs: slice) -> "RandomDraws":
-        """The part for some of the environments."""
+        """The random numbers and exploration settings of the environments `envs` alone."""
         epsilon, noise, probabilities = self.exploration
         if np.ndim(epsilon):
             if np.shape(epsilon) != self.uniform.shape[1:]:
@@ -41,7 +41,7 @@ class RandomDraws(NamedTuple):
 
 
 class GroupResult(NamedTuple):
-    """What playing gives besides the rollout's arrays."""
+    """What a group of n environments returns, besides the steps that it writes into the rollout."""
 
     memory: np.ndarray  # [n, M], the recurrent state afterwards
     episode_ends: list[EpisodeEnd]
@@ -129,7 +129,7 @@ def _explore(decision: Decision, exploration: Exploration, draws: np.ndarray) ->
 def show_step(
     spectator: Spectator | None, group: EnvGroup, memory: np.ndarray, decision: Decision
 ) -> int | None:
-    """Show the first environment and its chosen action. Returns a person's action, if any."""
+    """Show environment 0 to the window or video. Returns a person's action, if one is playing."""
     if not spectator or not spectator.wants_frame():
         return None
     now = group.buffers

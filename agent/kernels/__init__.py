@@ -1,4 +1,4 @@
-"""A network's leading convolutions and pools in Numba, skipping what Atari does not change.
+"""Fast CPU code (Numba) for a network's first convolutions and pools. It skips unchanged pixels.
 
 Start reading at passes.py. Nothing here knows of TensorFlow.
 """

@@ -27,7 +27,7 @@ def find_changes(
     """
     floats = 0
     for n in order:
-        afresh = games[n] != game_before  # each game is standardised in its own way
+        afresh = games[n] != game_before  # a new game has new scaling: flag every pixel
         _compare(layers[0], frames[n], before, afresh, changes[n], bits[0])
         before, game_before = frames[n], games[n]
         for number in range(1, len(layers)):
@@ -56,11 +56,11 @@ def _compare(
 
 @kernel
 def _spread(layers: Array, number: int, flags: Array, bits: Array) -> int:
-    """Flag each pixel of a layer whose window holds a flag. Returns how many there are."""
+    """Flag each pixel of layer `number` that reads a flagged pixel. Returns how many there are."""
     layer, source, count = layers[number], layers[layers[number].source], 0
     unit = source.channels if source.kind == Kind.FRAME else 1
     for y in range(layer.rows):
-        band, own = bits[-1, 0], bits[number, y]  # `band` is the OR of the window's rows
+        band, own = bits[-1, 0], bits[number, y]  # `band`: the OR of the input rows' flags
         top, bottom = window(layer, y, layer.top, source.rows)
         for word in range(len(band)):
             band[word] = own[word] = 0
@@ -89,12 +89,12 @@ def _any_bit(words: Array, start: int, stop: int) -> int:
 
 @kernel
 def list_changes(layer: Row, source: Row, flags: Array, places: Array) -> int:
-    """Fill a row of `places` for each flagged pixel. Returns their number."""
+    """List the positions of the layer's flagged pixels in `places`. Returns how many there are."""
     count, columns, depth, step = 0, layer.columns, layer.depth, layer.stride * source.depth
     for y in range(layer.rows):
         own = flags[layer.changes + y * columns :]
         first_pixel, first_corner = pixel(layer, y, 0), corner(layer, source, y, 0)
-        for x in range(columns):  # without a branch, which would often be mispredicted
+        for x in range(columns):  # write every pixel, keep the flagged: an `if` would be slower
             place = places[unsigned(count)]
             place.y, place.x = y, x
             place.pixel, place.corner = first_pixel + x * depth, first_corner + x * step

@@ -1,4 +1,4 @@
-"""How a kernel is compiled: once for each version of this package and each kind of processor."""
+"""Compiling kernels (our Numba functions), once per version of this package and kind of CPU."""
 
 import contextlib
 import functools

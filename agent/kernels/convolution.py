@@ -22,7 +22,7 @@ from agent.kernels.vectors import (
     where_less,
 )
 
-_PLACES_AT_ONCE = 6  # their sums take 12 of the 16 registers that AVX has
+_PLACES_AT_ONCE = 6  # output pixels computed together; their sums fill 12 of AVX's 16 registers
 
 
 @kernel
@@ -43,9 +43,9 @@ def _convolve_filters(
     first_filter: int,
     width: tuple[int, ...],
 ) -> None:
-    """Compute as many filters as fit in one or two registers. Each loaded weight serves six places.
+    """Compute one or two registers' worth of filters at the output pixels `places`, six at a time.
 
-    A sum is always added up in the same order, so its bits do not depend on the other places.
+    Each sum is added up in a fixed order, so its rounding does not depend on the other five pixels.
     """
     kernel_start, depth, last = layer.weights + first_filter, layer.depth, len(places) - 1
     patch = offsets[layer.offsets : layer.offsets + layer.patch]
@@ -91,10 +91,10 @@ def convolve_back(
     turned_gradient: Array,
     offsets: Array,
 ) -> None:
-    """From the gradient at `places`, add to those of the weights and of the source.
+    """Backpropagate from the output pixels `places`, adding to the weights' and input's gradients.
 
-    Most filters have a gradient of 0 at a place, because a max-pool chose another place or a ReLU's
-    input was negative. Only the other filters are visited.
+    At any one pixel most filters have a gradient of 0, because a max-pool chose another pixel or a
+    ReLU's input was negative. Those filters are skipped.
     """
     channels, passes_on = layer.channels, source.kind != Kind.FRAME
     bias = layer.turned + layer.chunks * channels * CHUNK

@@ -1,4 +1,4 @@
-"""Where the kernels find everything: a table with a row for each layer, and flat arrays.
+"""The memory layout of the Numba kernels: a table with a row for each layer, and flat arrays.
 
 One array, `values`, holds the output of every layer for one frame. A layer's part consists of rows
 of pixels, inside a margin of zeros that pads the convolutions. A pixel takes `depth` floats: its
@@ -17,20 +17,20 @@ import numpy as np
 
 from agent.kernels.vectors import FOUR, LANES, WORD
 
-CHUNK = len(FOUR) * LANES  # the floats of a patch that the backward pass holds in registers
+CHUNK = len(FOUR) * LANES  # how many of a filter's inputs the backward pass handles at once
 
 
 class Kind(enum.IntEnum):
     FRAME = enum.auto()  # layer 0: the standardised observation
     CONVOLUTION = enum.auto()
-    MAX_POOL = enum.auto()  # of size 1, it copies its source
+    MAX_POOL = enum.auto()  # with size 1 it only copies, which is how a lone ReLU is run
     MEAN_POOL = enum.auto()
     SUM = enum.auto()  # of `source` and `other`
-    COORDINATES = enum.auto()  # a copy of its source, with two more channels
+    COORDINATES = enum.auto()  # a copy of its source, plus channels for the row and the column
 
 
 class Layer(NamedTuple):
-    """Each pixel is computed from a window of `size` by `size` pixels of the layer `source`."""
+    """A layer whose pixels each read a `size` x `size` window of the layer numbered `source`."""
 
     kind: Kind
     rows: int
@@ -49,11 +49,11 @@ class Layer(NamedTuple):
 _PLACES = (
     "depth",
     "pitch",  # the floats from one row to the next
-    "origin",  # where its first pixel lies in `values`
-    "changes",  # where its flags begin, in a frame's row of changes
-    "column",  # where it begins in a frame's row of outputs
-    "patch",  # the inputs of one filter
-    "offsets",  # where its part of `offsets` begins: one for each input of a patch, then each piece
+    "origin",  # where the layer's first pixel lies in `values`
+    "changes",  # where the layer's changed-pixel flags begin, among those of one frame
+    "column",  # where the layer begins among one frame's outputs
+    "patch",  # how many inputs one filter reads
+    "offsets",  # where its part of `offsets` begins: each filter input's, then each vector load's
     "chunks",  # how many times CHUNK floats it takes to cover a patch
     "weights",  # where its kernel [patch, depth] begins in `weights`; its bias follows
     "turned",  # where its kernel [chunks, channels, CHUNK] begins in `turned`; its bias follows
@@ -79,7 +79,7 @@ class Layout:
             self._place_values(row, margin=max(padded, default=0))
             if row["kind"] == Kind.CONVOLUTION:
                 self._place_weights(row, self.table[row["source"]])
-        # For `find_changes`, which uses one more layer's room to work in.
+        # The shape of `find_changes`'s bit flags: a plane for each layer, and one as scratch space.
         words = math.ceil(layers[0].columns * layers[0].channels / WORD)
         self.bits_shape = len(layers) + 1, layers[0].rows, words
         convolutions = self.table[self.table["kind"] == Kind.CONVOLUTION]
@@ -90,7 +90,7 @@ class Layout:
         row["depth"] = depth = channels if row["kind"] == Kind.FRAME else _whole(channels, LANES)
         row["pitch"] = pitch = (columns + 2 * margin) * depth
         row["origin"] = self.value_count + margin * (pitch + depth)
-        # The last chunk of a patch may reach past the end.
+        # Leave CHUNK spare floats, since the backward pass may read that far past the layer's end.
         self.value_count += _whole((rows + 2 * margin) * pitch + CHUNK, LANES)
         row["changes"], row["column"] = self.change_count, self.output_count
         self.change_count += rows if row["kind"] == Kind.FRAME else rows * columns
@@ -99,13 +99,13 @@ class Layout:
     def _place_weights(self, row: np.void, source: np.void) -> None:
         y, x, channel = np.indices((row["size"], row["size"], source["channels"])).reshape(3, -1)
         offsets = y * source["pitch"] + x * source["depth"] + channel
-        pieces, lanes = [0], []  # the register loads that cover a patch, and each input's lane
+        pieces, lanes = [0], []  # where each vector load starts; each input's slot in the loads
         for offset in offsets.tolist():
             if offset >= pieces[-1] + LANES:
                 pieces.append(offset)
             lanes.append((len(pieces) - 1) * LANES + offset - pieces[-1])
         row["chunks"] = chunks = math.ceil(len(pieces) / len(FOUR))
-        while len(pieces) % len(FOUR):  # these have weights of 0, and only fill the last chunk
+        while len(pieces) % len(FOUR):  # pad to a whole chunk, with loads whose weights are 0
             pieces.append(pieces[-1] + LANES)
         row["patch"], row["offsets"] = len(offsets), len(self.offsets)
         self.offsets = np.concatenate([self.offsets, offsets, pieces])

@@ -37,7 +37,7 @@ def forward(
     places: Array,
     outputs: Array,
 ) -> None:
-    """Take the frames in this `order`. Fill their `outputs`, and the `log` unless it is empty."""
+    """Run the frames in `order`, filling `outputs`. A non-empty `log` saves overwritten values."""
     logged = 0
     for n in order:
         _standardize(layers[0], frames[n], means[games[n]], scales[games[n]], changes[n], values)
@@ -75,7 +75,7 @@ def backward(
     gradients: Array,
     turned_gradient: Array,
 ) -> None:
-    """From the outputs' gradient, `upstream`, add to that of the weights.
+    """Backpropagate the outputs' gradient `upstream`, adding the weights' to `turned_gradient`.
 
     `values` and `log` are as the forward pass left them.
     """
@@ -113,7 +113,7 @@ def backward(
 def _standardize(
     layer: Row, frame: Array, mean: Array, scale: Array, flags: Array, values: Array
 ) -> None:
-    """Standardise the frame's flagged rows, and write them into `values`."""
+    """Standardise the frame's rows that `flags` marks as changed, and write them to `values`."""
     width, limit = layer.columns * layer.channels, np.float32(STANDARD_CLIP)
     for y in range(layer.rows):
         start = pixel(layer, y, 0)

@@ -6,7 +6,7 @@ import numpy as np
 
 from agent.kernels.compiling import inlined
 
-Row = Any  # of the table of layers
+Row = Any  # one layer's row of `Layout.table`
 Array = np.ndarray
 
 
@@ -17,7 +17,7 @@ def pixel(layer: Row, y: int, x: int) -> int:
 
 @inlined
 def corner(layer: Row, source: Row, y: int, x: int) -> int:
-    """Where the window of a pixel begins. That may be in the source's margin."""
+    """The index at which the input window of output pixel (y, x) begins, perhaps in the padding."""
     return pixel(source, y * layer.stride - layer.top, x * layer.stride - layer.left)
 
 
@@ -30,5 +30,5 @@ def window(layer: Row, position: int, padding: int, length: int) -> tuple[int, i
 
 @inlined
 def unsigned(index: int) -> Any:
-    """Numba tests a signed index for being negative, which keeps a loop from being vectorised."""
+    """Cast an index to unsigned, since Numba's test for a negative index prevents vectorising."""
     return np.uintp(index)

@@ -1,4 +1,4 @@
-"""The layers without weights, and their gradients, at a list of places."""
+"""The layers without weights (pools, sums, coordinates) and their gradients, at listed pixels."""
 
 import numpy as np
 
@@ -10,7 +10,11 @@ from agent.kernels.vectors import LANES, ONE, add, full, load, multiply_add, sto
 
 @kernel
 def pool(layer: Row, source: Row, other: Row, places: Array, values: Array) -> None:
-    """This also runs sums and coordinates: both first copy their source, as a pool of size 1."""
+    """Compute a max-pool, mean-pool, sum or coordinates layer at the output pixels `places`.
+
+    The last two copy their input, as a 1x1 pool does. A sum then adds the layer `other`, and a
+    coordinates layer appends two channels that hold the pixel's row and column.
+    """
     floor = full(0.0 if layer.relu else -np.inf, ONE)
     for n in range(len(places)):
         y, x = places[n].y, places[n].x
@@ -38,7 +42,7 @@ def pool(layer: Row, source: Row, other: Row, places: Array, values: Array) -> N
 def pool_back(
     layer: Row, source: Row, other: Row, places: Array, values: Array, gradients: Array
 ) -> None:
-    """From the gradient at `places`, add to that of the source."""
+    """Backpropagate through `pool`: add the gradient at the pixels `places` to its inputs'."""
     zero = full(0.0, ONE)
     for n in range(len(places)):
         y, x = places[n].y, places[n].x

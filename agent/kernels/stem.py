@@ -1,4 +1,4 @@
-"""The kernels as Python calls them: on ordinary arrays, whose shapes are checked here."""
+"""Python's way into the Numba kernels. It checks array shapes, which the kernels do not."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -47,7 +47,7 @@ class Stem:
         self._places = np.empty(layout.change_count + 1, PLACE)
 
     def forward(self, frames: np.ndarray, games: np.ndarray, keep: bool) -> tuple[np.ndarray, Tape]:
-        """Returns the outputs [T x B, floats], and a tape. `keep` makes it fit for `backward`."""
+        """Returns the outputs [T x B, floats] and a `Tape`. To call `backward`, set `keep`."""
         layout, batch = self._layout, self._batch(frames, games)
         changes = np.empty((games.size, layout.change_count), np.uint8)
         last = self._last_frame, _NO_GAME if keep else self._last_game
@@ -65,7 +65,7 @@ class Stem:
     def backward(
         self, frames: np.ndarray, games: np.ndarray, tape: Tape, upstream: np.ndarray
     ) -> list[np.ndarray]:
-        """The gradient of each of the weights, from that of the outputs."""
+        """The gradient of each weight array, given `upstream`, the gradient of the outputs."""
         layout, batch = self._layout, self._batch(frames, games)
         if upstream.shape != (games.size, layout.output_count) or (
             games.size and not tape.log.size
@@ -75,7 +75,7 @@ class Stem:
         places_and_weights = list(zip(layout.turned_places, self._weights, strict=True))
         for places, weight in places_and_weights:
             turned[places] = weight.reshape(places.shape)
-        self._values[:], self._last_game = tape.values, _NO_GAME  # the pass overwrites these
+        self._values[:], self._last_game = tape.values, _NO_GAME  # backward changes the values
         arrays = *batch, *self._scaling, tape.changes, self._values, tape.log, turned, self._places
         gradients = upstream, _aligned(layout.value_count), gradient
         passes.backward(layout.table, layout.offsets, *arrays, *gradients)
@@ -88,7 +88,7 @@ class Stem:
             raise ValueError(f"expected uint8 frames of {shape}, not {frames.dtype} {frames.shape}")
         if not set(games.ravel().tolist()) <= set(range(count)):
             raise ValueError(f"a game's number must be from 0 to {count - 1}")
-        # Along a sequence, each frame is most like the one before it.
+        # Take one whole sequence after another, since consecutive frames differ in few pixels.
         order = np.arange(games.size).reshape(games.shape).T.ravel()
         # Numba would compile the kernels again for a read-only or non-contiguous array.
         frames = np.require(frames, requirements=["C", "W"]).reshape(-1, len(self._last_frame))

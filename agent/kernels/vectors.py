@@ -16,8 +16,8 @@ from numba.extending import intrinsic, models, register_model
 from agent.kernels.compiling import FEATURES
 
 LANES = 16 if "+avx512f" in FEATURES else 8 if "+avx" in FEATURES else 4
-ONE, TWO, FOUR = (tuple(range(0, count * LANES, LANES)) for count in (1, 2, 4))  # side by side
-WORD = 64  # the bits of an integer
+ONE, TWO, FOUR = (tuple(range(0, count * LANES, LANES)) for count in (1, 2, 4))  # piece offsets
+WORD = 64  # the number of bits in an int64
 
 _PIECE, _INT = ir.VectorType(ir.FloatType(), LANES), ir.IntType(32)
 
@@ -82,7 +82,7 @@ def store(_: Any, array: Any, start: Any, offsets: Any, vector: Any) -> Any:
 
 @intrinsic
 def full(_: Any, number: Any, offsets: Any) -> Any:
-    """`number` in every lane, of as many pieces as there are `offsets`."""
+    """A vector with `number` in every position, and one piece for each of `offsets`."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return _repeated(builder, values[0], len(offsets))
@@ -103,7 +103,7 @@ def broadcast(_: Any, array: Any, index: Any, offsets: Any) -> Any:
 
 @intrinsic
 def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
-    """a b + c."""
+    """a * b + c, element by element."""
 
     def operation(builder: Any, *pieces: Any) -> Any:
         kind, name = ir.FunctionType(_PIECE, [_PIECE] * 3), f"llvm.fmuladd.v{LANES}f32"
@@ -129,7 +129,7 @@ def where_less(_: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
 
 @intrinsic
 def nonzero_lanes(_: Any, piece: Any) -> Any:
-    """An integer with a bit set for each lane that is not 0, of a vector of one piece."""
+    """A bit mask of the nonzero floats in a one-piece vector: bit i is set if float i is not 0."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         flags = builder.fcmp_unordered("!=", builder.extract_value(values[0], 0), _PIECE(None))
@@ -140,7 +140,7 @@ def nonzero_lanes(_: Any, piece: Any) -> Any:
 
 @intrinsic
 def differing_bytes(_: Any, one: Any, other: Any, start: Any) -> Any:
-    """An integer with a bit set for each of the `WORD` bytes from `start` in which they differ."""
+    """Compare 64 bytes of two arrays from `start`. Bit i of the result is set if byte i differs."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         kind = ir.VectorType(ir.IntType(8), WORD).as_pointer()
@@ -153,7 +153,7 @@ def differing_bytes(_: Any, one: Any, other: Any, start: Any) -> Any:
 
 @intrinsic
 def lowest_bit(_: Any, bits: Any) -> Any:
-    """The number of the lowest bit that is set."""
+    """The position of the lowest set bit, counted from 0."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.cttz(values[0], cgutils.true_bit)

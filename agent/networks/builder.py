@@ -1,4 +1,4 @@
-"""`nn`, the object with which a torso function describes its layers."""
+"""`Builder`, the `nn` in a network function such as `cnn(nn, x)`. It records the layers."""
 
 import math
 import operator
@@ -30,7 +30,7 @@ class NeedsFrames(ValueError):
 
 
 class FramesTooSmall(ValueError):
-    """A window is larger than what it slides over."""
+    """A convolution's or a pool's window is larger than its input."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Builder:
         self.nodes = [Node("observation", (), observation_shape, "", {})]
         self.observation = Features(self, 0, observation_shape)
         self.num_actions = num_actions
-        self.heads: dict[str, int] = {}  # each head's place in `nodes`
+        self.heads: dict[str, int] = {}  # each named output's index in `nodes`
         self.value_gain, self.separate_value = 1.0, False
         self._weights: dict[str, WeightSpec] = {}
         self._recurrent_weights: dict[str, WeightSpec] = {}
@@ -131,7 +131,7 @@ class Builder:
         return self.node("multiply", [x, y], _common([x.shape, y.shape], "multiply"))
 
     def concat(self, *parts: Features) -> Features:
-        """Joined along the last axis."""
+        """Concatenate `parts` along the last axis."""
         leading = _common([part.shape[:-1] for part in parts], "join")
         return self.node("concat", parts, (*leading, sum(part.shape[-1] for part in parts)))
 
@@ -161,7 +161,7 @@ class Builder:
     def tensorflow(
         self, function: Callable[..., Tensor], *inputs: Features, shape: Sequence[int] = ()
     ) -> Features:
-        """`function` of tensors [batch, ...]. Give `shape` if it differs from the first input's."""
+        """Apply `function` to tensors [batch, ...]. Give `shape` if it is not the first input's."""
         return self.node("tensorflow", inputs, tuple(shape) or inputs[0].shape, function=function)
 
     def head(self, name: str, x: Features) -> None:
@@ -173,7 +173,7 @@ class Builder:
         self.heads[name] = x.place
 
     def start_at(self, weight: str, values: Iterable[float]) -> None:
-        """Give a weight that does not start orthogonal, such as a bias, other initial values."""
+        """Set the initial values of a weight, such as a bias, that is not drawn at random."""
         self._weights[weight] = self._weights[weight]._replace(scale=tuple(values))
 
     def value_head(self, gain: float = 1.0, separate: bool = False) -> None:
@@ -201,7 +201,7 @@ class Builder:
         return Features(self, places[x.place], x.shape)
 
     def check_all_used(self, features: Features | None, start: int = 1) -> None:
-        """A layer whose result is never used is a mistake, such as `nn.relu(x)` without `x =`."""
+        """Raise if a layer's result is never used, as after `nn.relu(x)` without `x =`."""
         used = self._sources([*self.heads.values(), features.place if features else 0])
         if unused := set(range(start, len(self.nodes))) - used:
             node = self.nodes[max(unused)]
@@ -215,7 +215,7 @@ class Builder:
         return Graph(self.nodes, self._weights | self._recurrent_weights, outputs)
 
     def _sources(self, places: Sequence[int]) -> set[int]:
-        """The nodes at `places`, and all the nodes that they are computed from."""
+        """The node indices `places`, plus those of all the nodes that they are computed from."""
         found = set(places)
         for place in range(max(found), 0, -1):
             found.update(self.nodes[place].inputs if place in found else ())

@@ -13,7 +13,7 @@ from agent.ops.critics import expected_value
 
 
 class Pass(NamedTuple):
-    outputs: dict[str, Tensor]  # [T B, ...] each
+    outputs: dict[str, Tensor]  # [T x B, ...] each
     memory: Tensor  # [B, M], after the last step
     traces: dict[str, LayerTrace]  # by layer, for K-FAC
 
@@ -26,9 +26,9 @@ def forward(
     first: Tensor = None,
     known: Mapping[int, Tensor] | None = None,
 ) -> Pass:
-    """`inputs` are [T B, ...]. Only an LSTM reads `memory` [B, M] and `first` [T, B].
+    """Run the graph on `inputs` [T x B, ...]. Only LSTMs read `memory` [B, M] and `first` [T, B].
 
-    `known` gives, by their places, the values of nodes that the kernels have already computed.
+    `known` maps node indices to values already computed by agent/kernels. Those nodes are skipped.
     """
     values, traces = [inputs], {}
     memories: list[Tensor] = []

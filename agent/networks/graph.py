@@ -15,12 +15,12 @@ class WeightSpec(NamedTuple):
 
     shape: Shape
     orthogonal: bool
-    scale: Any  # a number; to fill with, it may also be one number for each column
+    scale: Any  # a number; a weight that is not orthogonal may have one for each column
 
 
 class Node(NamedTuple):
     op: str
-    inputs: Sequence[int]  # the places of earlier nodes; node 0 is the observation
+    inputs: Sequence[int]  # indices of earlier nodes; node 0 is the observation
     shape: Shape  # of its output, for one observation
     name: str  # the prefix of its weights' names, if it has weights
     options: Mapping[str, Any]
@@ -29,7 +29,7 @@ class Node(NamedTuple):
 class Graph(NamedTuple):
     nodes: Sequence[Node]
     weights: dict[str, WeightSpec]  # in the order in which their random values are drawn
-    outputs: dict[str, int]  # the places of its heads, such as "logits", and of "features"
+    outputs: dict[str, int]  # the node index of each output, such as "logits" or "features"
 
     @classmethod
     def from_json(cls, parts: Sequence[Any]) -> "Graph":
@@ -80,7 +80,7 @@ def layer_of(weight: str) -> str:
 
 
 def stem_places(graph: Graph) -> list[int]:
-    """The leading nodes that the kernels can run. Only a convolution may read the observation."""
+    """The indices of the first nodes, which agent/kernels can run, starting from a convolution."""
     places: dict[int, None] = {}
     for place, node in enumerate(graph.nodes):
         known = [each in places or (each == 0 and node.op == "conv") for each in node.inputs]
@@ -122,6 +122,6 @@ def same_padding(side: int, size: int, stride: int) -> tuple[int, int]:
 
 
 def coordinate_grid(rows: int, columns: int) -> np.ndarray:
-    """[rows, columns, 2], from -1 to 1."""
+    """Each position's row and column, scaled to run from -1 to 1: [rows, columns, 2]."""
     axes = np.meshgrid(np.linspace(-1, 1, rows), np.linspace(-1, 1, columns), indexing="ij")
     return np.stack(axes, axis=-1).astype(np.float32)

@@ -1,4 +1,4 @@
-"""Whole networks: a torso, and the heads that each kind of learner puts on top of it."""
+"""Whole networks: a torso (the hidden layers), and the heads (output layers) of each learner."""
 
 from collections.abc import Callable, Sequence
 
@@ -37,7 +37,7 @@ def main_graph(
 
 
 def further_graph(function: Callable[..., Features | None], spaces: Spaces) -> Graph:
-    """A network beside the one that acts. A layer that `function` returns becomes "features"."""
+    """An extra network, which does not act. If `function` returns a layer, that is "features"."""
     nn = Builder(spaces.observation_shape, spaces.num_actions)
     features = function(nn, nn.observation)
     if not isinstance(features, Features) and (features is not None or not nn.heads):
@@ -56,7 +56,7 @@ def policy_only(nn: Builder, x: Features, for_value: Features) -> Features:
 def actor_critic(
     nn: Builder, x: Features, for_value: Features, bins: Sequence[float] = ()
 ) -> Features:
-    """With `bins`, the critic is a distribution over those values."""
+    """Add a policy head and a value head. With `bins`, the value is a distribution over them."""
     nn.head("logits", per_action(nn, x))
     if bins:
         add_categorical_critic(nn, nn.dense(for_value, len(bins), SMALL_GAIN, "value"), bins)

@@ -20,7 +20,7 @@ from agent.ops.critics import CategoricalCritic, Critic, ScalarCritic
 from agent.seeds import Stream, generator
 from envs.protocol import Spaces
 
-_BARRED = -1e4  # with several games, added to the logit of an action that this game lacks
+_BARRED = -1e4  # added to the logit of an action that the current game lacks, to rule it out
 
 
 class Output(NamedTuple):
@@ -32,7 +32,7 @@ class Output(NamedTuple):
 
     @property
     def logits(self) -> Tensor:
-        """[T, B, A]. For DQN these are the action values, and for Q(lambda) their slopes."""
+        """Policy logits [T, B, A]; or DQN's action values, or the slopes of tilted_head.py."""
         return self.heads["logits"]
 
     @property
@@ -48,7 +48,7 @@ class Output(NamedTuple):
 
     @property
     def values(self) -> Tensor:
-        """[T, B]; 0 without a critic."""
+        """The state values [T, B]. They are all 0 if the network has no value head."""
         if "value" not in self.heads:
             return 0 * self.logits[..., 0]
         return tf.squeeze(self.heads["value"], axis=-1)
@@ -61,7 +61,7 @@ class Output(NamedTuple):
 
 
 class Network:
-    noise_size = 0  # the width of the noise that it can be given to explore with
+    noise_size = 0  # the length of the exploration noise that `__call__` takes; 0 if it takes none
     # FeUdal's network can draw its goal as a grey frame, from an observation and the memory.
     draw_goal: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
 
@@ -74,7 +74,7 @@ class Network:
         keep_background: bool = False,
         kernels: bool = False,
     ) -> None:
-        """With `kernels`, and without a GPU, agent/kernels runs the leading convolutions."""
+        """With `kernels`, on a CPU, our Numba code (agent/kernels) runs the first convolutions."""
         self._kernels = kernels and spaces.pixels and not tf.config.get_visible_devices("GPU")
         self.spaces, self._seed = spaces, seed
         self.standardizer = Standardizer(spaces, keep_background) if standardize else None
@@ -134,7 +134,7 @@ class Network:
         """Run on observations [T, B, ...], with the network's own weights or the given ones.
 
         With `traces`, TensorFlow runs every layer and records its input and output, for K-FAC.
-        `stem_outputs` are the results of the leading layers, if the kernels have already run them.
+        `stem_outputs` are the results of the first layers, if agent/kernels has already run them.
         """
         if tuple(observations.shape[2:]) != (shape := self.spaces.observation_shape):
             raise ValueError(
@@ -180,7 +180,7 @@ class Network:
 
     @property
     def scaling(self) -> tuple[Tensor, Tensor]:
-        """The mean and the scale of frames, for each game if there are several."""
+        """The (mean, scale) for computing (frame - mean) * scale. Each game has its own."""
         if self.standardizer:
             return self.standardizer.mean, self.standardizer.scale
         return self._plain_scaling

@@ -30,7 +30,7 @@ class NetworkPolicy:
         reward_scale: RewardScale | None = None,
     ) -> None:
         """`usual_sizes` are the batch sizes for which acting is worth compiling with XLA."""
-        self.reward_scale = reward_scale  # saved with the weights, whose values depend on it
+        self.reward_scale = reward_scale  # saved too, as the critic predicts scaled rewards
         self.network, self._greedy_epsilon, self.shows_heads = network, greedy_epsilon, False
         # Every argument makes a call slower, so we pass only those that this network reads.
         self._signature = [network.observation_spec(None)]
@@ -43,9 +43,9 @@ class NetworkPolicy:
         if network.stem:
             self._signature.append(floats(None, network.stem.width))
         self._doubles = network.convolves_in_tensorflow
-        # XLA merges the small layers after the kernels into one call, but compiles for each size.
+        # XLA runs the layers that agent/kernels leaves in one call, but compiles per batch size.
         self._fused_sizes = {1, *usual_sizes} if network.stem and not self._doubles else set()
-        self._stem: Stem | None = None  # only a snapshot has one
+        self._stem: Stem | None = None  # the Numba layers with fixed weights; set by `snapshot`
         self._action_values = False
         self._compiled: dict[tuple[bool, ...], Callable[[list[np.ndarray]], list[Tensor]]] = {}
         self._compiling, self._head_names = threading.Lock(), list[str]()

@@ -13,7 +13,7 @@ from agent.networks.layers import layer_norm
 def lstm(
     inputs: Tensor, memory: Tensor, first: Tensor, weights: Weights, name: str = "lstm"
 ) -> tuple[Tensor, Tensor]:
-    """`memory` is [B, 2 units]: the cell, then the output."""
+    """Run an LSTM. `memory` is [B, 2 x units]: the cell state, then the last output."""
 
     def step(memory: Tensor, now: tuple[Tensor, Tensor]) -> Tensor:
         drive, keep = now
@@ -26,9 +26,9 @@ def lstm(
 def dilated_lstm(
     inputs: Tensor, memory: Tensor, first: Tensor, weights: Weights, name: str
 ) -> tuple[Tensor, Tensor]:
-    """`memory` is a queue [B, r, 2 units] of LSTM states, and each step updates only the oldest.
+    """Run a dilated LSTM. `memory` is a queue of r states [B, r, 2 x units].
 
-    The output is the mean of the outputs of all r states.
+    Each step updates only the oldest state, and outputs the mean of all r states' outputs.
     """
 
     def step(queue: Tensor, now: tuple[Tensor, Tensor]) -> Tensor:

@@ -9,7 +9,7 @@ from envs.protocol import Spaces
 
 
 class Standardizer:
-    """(x - mean) / sqrt(variance + floor²), clipped. A stack's frames share the statistics."""
+    """Maps x to (x - mean) / sqrt(variance + floor²), clipped. Stacked frames share statistics."""
 
     def __init__(self, spaces: Spaces, keep_background: bool = False) -> None:
         self._spaces, self._keep_background = spaces, keep_background
@@ -29,7 +29,7 @@ class Standardizer:
         return frame / self.scale[..., newest, None] + self.mean[..., newest, None]
 
     def measure(self, observations: np.ndarray) -> Moments:
-        """The mean and variance of observations [T, N, ...]. Several games alternate along N."""
+        """The mean and variance of observations [T, N, ...], measured separately for each game."""
         newest = self._spaces.newest_frames(observations)
         return Moments.of(newest.reshape(-1, *self.moments.mean.shape))
 

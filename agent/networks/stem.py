@@ -1,4 +1,4 @@
-"""Running a graph's leading layers, its *stem*, in our kernels in place of TensorFlow."""
+"""Running a network's first convolutions and pools, its *stem*, in agent/kernels (Numba)."""
 
 import functools
 import math
@@ -16,7 +16,7 @@ from agent.networks.graph import Graph, Node, same_padding, stem_places
 
 
 def stem_layers(graph: Graph) -> tuple[list[Layer], dict[int, int]]:
-    """Translate the stem into the kernels' layers.
+    """Translate the graph's first convolutions and pools into the `Layer`s of agent/kernels.
 
     Also returns, for each node that the rest of the graph reads, the number of its layer.
     """
@@ -57,7 +57,7 @@ def _layer(node: Node, before: Layer, source: int, other: int) -> Layer:
 
 
 class KernelStem:
-    """The stem of a graph. Its output [T x B, floats] holds all that the later layers read."""
+    """Runs a graph's first layers in Numba. All that later layers read is in one flat output."""
 
     def __init__(self, graph: Graph) -> None:
         layers, outputs = stem_layers(graph)
@@ -68,7 +68,7 @@ class KernelStem:
         self._names = [f"{name}/{part}" for name in layer_names for part in ("kernel", "bias")]
 
     def by_node(self, outputs: Tensor) -> dict[int, Tensor]:
-        """Split the output by node. A node that no later layer reads gets None."""
+        """Split the flat output into a tensor for each node; None if no later layer reads it."""
         shapes = {place: self._graph.nodes[place].shape for place in self._graph.outputs.values()}
         sizes = [math.prod(shape) for shape in shapes.values()]
         parts = tf.split(tf.reshape(outputs, [-1, self.width]), sizes, axis=1)
@@ -78,7 +78,7 @@ class KernelStem:
         }
 
     def snapshot(self, scaling: Sequence[Tensor], weights: Weights) -> Stem:
-        """A stem that runs outside TensorFlow, on a copy of the current weights."""
+        """These layers as a `Stem`, which runs outside TensorFlow on a copy of the weights."""
         return self._stem([e.numpy() for e in (*scaling, *(weights[n] for n in self._names))])
 
     def _stem(self, arrays: Sequence[np.ndarray]) -> Stem:
@@ -99,8 +99,8 @@ class KernelStem:
         them, which only a second derivative needs.
         """
         inputs = [frames, games, *map(tf.convert_to_tensor, scaling)]
-        # Only a gradient needs the forward pass to keep a tape. TensorFlow traces the whole graph
-        # before it runs any of it, so `backward_pass` sets this flag in time.
+        # The forward pass keeps a `Tape` only if a gradient is needed. TensorFlow traces the whole
+        # graph before it runs any of it, so `backward_pass` sets this flag in time.
         differentiated = tf.executing_eagerly()
 
         def run_forward(

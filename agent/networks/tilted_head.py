@@ -18,7 +18,7 @@ from agent.networks.builder import Builder, Features
 from agent.networks.heads import SMALL_GAIN, add_categorical_critic, per_action
 from agent.ops.critics import CategoricalCritic, expected_value
 
-_SLOPE_UNIT = 0.1  # without it, one optimiser step moves Q by more than the gaps between actions
+_SLOPE_UNIT = 0.1  # shrinks the slopes, or one update would move Q more than actions differ
 
 
 def tilted_head(nn: Builder, x: Features, for_value: Features, bins: Sequence[float]) -> Features:
@@ -37,13 +37,13 @@ def bin_offsets(count: int) -> np.ndarray:
 
 
 def best_action_logits(untilted: Tensor, slopes: Tensor) -> Tensor:
-    """The graph's operation "tilt": from z [N, bins] and u [N, actions], to [N, bins]."""
+    """The best action's logits [N, bins], from `untilted` [N, bins] and `slopes` [N, actions]."""
     steepest = tf.reduce_max(slopes, axis=-1) - tf.reduce_mean(slopes, axis=-1)
     return untilted + steepest[:, None] * bin_offsets(untilted.shape[-1])
 
 
 def distribution_at(slope: Tensor, slopes: Tensor, best: CategoricalCritic) -> CategoricalCritic:
-    """The distribution of the action that has this `slope`, from that of the best action."""
+    """The return distribution of the action with this `slope`, derived from the best action's."""
     below_best = slope - tf.reduce_max(slopes, axis=-1)
     logits = best.logits + below_best[..., None] * bin_offsets(len(best.bins))
     return CategoricalCritic(expected_value(logits, best.bins), logits, best.bins)

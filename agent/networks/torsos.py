@@ -1,7 +1,7 @@
 """The built-in networks, from the observation to the features that the heads read.
 
-`NETWORKS` in config/settings.py lists those that `--network` accepts.
-A keyword named like a network setting (`num_layers`, `num_hidden`, `nlstm`) takes that flag.
+`NETWORKS` in config/settings.py lists those that `--network` accepts. A parameter named
+`num_layers`, `num_hidden` or `nlstm` is set by the flag of that name.
 """
 
 from collections.abc import Callable
@@ -12,7 +12,7 @@ Torso = Callable[[Builder, Features], Features]
 
 
 def cnn(nn: Builder, x: Features) -> Features:
-    """Mnih et al. 2015."""
+    """The DQN network of Mnih et al. 2015, often called the Nature CNN."""
     x = nn.relu(nn.conv(x, 32, 8, stride=4))
     x = nn.relu(nn.conv(x, 64, 4, stride=2))
     x = nn.relu(nn.conv(x, 64, 3))
@@ -27,7 +27,7 @@ def conv_only(nn: Builder, x: Features) -> Features:
 
 
 def cnn_acktr(nn: Builder, x: Features) -> Features:
-    """Wu et al. 2017: half the filters in the last convolution, for smaller Kronecker factors."""
+    """`cnn` with half the filters in its last convolution, for a cheaper K-FAC (Wu et al. 2017)."""
     x = nn.relu(nn.conv(x, 32, 8, stride=4))
     x = nn.relu(nn.conv(x, 64, 4, stride=2))
     x = nn.relu(nn.conv(x, 32, 3))
@@ -35,14 +35,14 @@ def cnn_acktr(nn: Builder, x: Features) -> Features:
 
 
 def cnn_small(nn: Builder, x: Features) -> Features:
-    """Mnih et al. 2013."""
+    """The smaller, first DQN network, of Mnih et al. 2013."""
     x = nn.relu(nn.conv(x, 16, 8, stride=4))
     x = nn.relu(nn.conv(x, 32, 4, stride=2))
     return nn.relu(nn.dense(x, 256))
 
 
 def cnn_compact(nn: Builder, x: Features) -> Features:
-    """For frames of 42x42."""
+    """Like `cnn`, but with smaller and fewer filters, for frames of 42x42."""
     x = nn.relu(nn.conv(x, 16, 4, stride=2))
     x = nn.relu(nn.conv(x, 32, 4, stride=2))
     x = nn.relu(nn.conv(x, 32, 3))
@@ -64,7 +64,7 @@ def cnn_global(nn: Builder, x: Features) -> Features:
     is the product of two dense layers, as in Hadamax (Kooi et al. 2025).
     """
     nn.value_head(gain=0.01)
-    x = nn.relu(nn.pool(nn.conv(x, 22, 4, stride=2), 2))  # 24 channels with the coordinates
+    x = nn.relu(nn.pool(nn.conv(x, 22, 4, stride=2), 2))  # 22 + 2 coordinates = 24 channels
     x = nn.relu(nn.pool(nn.conv(nn.coordinates(x), 32, 3, padding="same"), 2))
     x = nn.relu(nn.pool(nn.conv(x, 64, 3, padding="same"), min(3, *x.shape[:2]), stride=1))
     x = nn.relu(nn.norm(nn.dense(x, 128), learned=False))
@@ -73,7 +73,7 @@ def cnn_global(nn: Builder, x: Features) -> Features:
 
 
 def impala_cnn(nn: Builder, x: Features) -> Features:
-    """Espeholt et al. 2018, figure 3, right. A gain of 1 keeps the residual sums small."""
+    """IMPALA's ResNet (Espeholt et al. 2018, figure 3). `gain=1` keeps the residual sums small."""
     for filters in (16, 32, 32):
         x = nn.pool(nn.conv(x, filters, 3, padding="same", gain=1), 3, stride=2, padding="same")
         for _ in range(2):

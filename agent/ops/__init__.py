@@ -1,1 +1,1 @@
-"""The mathematics, as pure functions."""
+"""The mathematics that the learners share: losses, returns, sampling and statistics."""

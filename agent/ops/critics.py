@@ -9,8 +9,8 @@ import numpy as np
 from agent.backend.lazy import tf
 from agent.interfaces import Tensor
 
-# The share that a bin passes to its neighbours. Applied twice, it makes a target about as wide as
-# the Gaussian of Farebrother et al. 2024, whose standard deviation is 0.75 bins.
+# The share of its probability that a bin passes to its neighbours. Applied twice, it makes a target
+# about as wide as the Gaussian of Farebrother et al. 2024 (standard deviation 0.75 bins).
 _SPREAD = 0.25
 
 
@@ -50,7 +50,7 @@ def expected_value(logits: Tensor, bins: Sequence[float]) -> Tensor:
 
 
 def value_bins(count: int, limit: float) -> Sequence[float]:
-    """From -limit to limit, evenly spaced in sign(x) (sqrt(|x| + 1) - 1)."""
+    """`count` bin values x from -limit to limit, evenly spaced in sign(x) (sqrt(|x| + 1) - 1)."""
     squashed = np.linspace(-1, 1, count) * (math.sqrt(limit + 1) - 1)
     return (np.sign(squashed) * ((np.abs(squashed) + 1) ** 2 - 1)).tolist()
 
@@ -71,7 +71,7 @@ def smoothed_two_hot(returns: Tensor, bins: np.ndarray) -> Tensor:
     around = spread @ spread  # row i is the target of the return bins[i]
     crossed = tf.clip_by_value(
         (returns[..., None] - bins[:-1]) / gaps, 0, 1
-    )  # the share of each gap below
+    )  # for each gap between two bins, the share of it that lies below the return
     return around[0] + tf.tensordot(crossed, tf.cast(np.diff(around, axis=0), crossed.dtype), 1)
 
 

@@ -5,7 +5,7 @@ from agent.interfaces import Tensor
 
 
 def pick(by_action: Tensor, actions: Tensor) -> Tensor:
-    """From a value for every action [..., A], that of the action taken."""
+    """Select the entry of the action taken from `by_action` [..., A], which has one per action."""
     chosen = tf.one_hot(actions, by_action.shape[-1], dtype=by_action.dtype)
     return tf.reduce_sum(chosen * by_action, axis=-1)
 
@@ -20,7 +20,7 @@ def kl_divergence(log_p: Tensor, log_q: Tensor) -> Tensor:
 
 
 def huber_loss(errors: Tensor, delta: float = 1.0) -> Tensor:
-    """Half the square up to `delta`, and linear beyond."""
+    """The Huber loss: half the squared error up to an error of `delta`, and linear beyond."""
     size = tf.abs(errors)
     quadratic = tf.minimum(size, delta)
     return 0.5 * tf.square(quadratic) + delta * (size - quadratic)

@@ -21,7 +21,7 @@ class RewardScale:
         self._peak = np.zeros(games)  # the largest discounted sum so far, before dividing
 
     def __call__(self, rewards: np.ndarray) -> np.ndarray:
-        """`rewards` are [..., N]. Several games alternate along N."""
+        """Scale `rewards` [..., N]. With G games, environment n plays game n % G."""
         divisors = np.resize(self.divisors, rewards.shape[-1])
         return (self._compressed(rewards) / divisors).astype(np.float32)
 
@@ -35,7 +35,7 @@ class RewardScale:
     def absorb(
         self, rewards: np.ndarray, first: np.ndarray, gamma: float, sums: np.ndarray | float
     ) -> np.ndarray:
-        """Measure fresh rewards [T, N]. Returns the discounted `sums`, for the next call."""
+        """Update the scale from rewards [T, N]. Pass the result back as `sums` in the next call."""
         games, history = len(self._peak), []
         for reward, starts_episode in zip(self._compressed(rewards), first, strict=False):
             sums = np.where(starts_episode, 0.0, gamma * sums) + reward

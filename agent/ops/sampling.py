@@ -8,7 +8,7 @@ _NEVER = 1e-30  # stands for a probability of 0, whose logarithm would be infini
 
 
 def log_policy_of(logits: np.ndarray, greedy_epsilon: float | None) -> np.ndarray:
-    """Log-probabilities: of a softmax policy, or given an epsilon, of an epsilon-greedy one."""
+    """The actions' log-probabilities: softmax if `greedy_epsilon` is None, else epsilon-greedy."""
     log_policy = log_softmax(logits)
     if greedy_epsilon is None:
         return log_policy

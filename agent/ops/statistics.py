@@ -8,7 +8,7 @@ import numpy as np
 from envs.protocol import Spaces
 
 STANDARD_CLIP = 10.0
-_DEVIATION_FLOOR = 0.02  # as a share of the pixel range; avoids dividing by 0 where nothing moves
+_DEVIATION_FLOOR = 0.02  # least standard deviation (x 255 for pixels), to avoid dividing by 0
 _CHROMA_RANGE = 0.5  # the colour channels vary about half as much as the grey one
 _BACKGROUND = 0.7  # the standard deviation that the static background is scaled to
 
@@ -26,7 +26,7 @@ def error_scale(errors: np.ndarray) -> float:
 
 
 def explained_variance(predictions: np.ndarray, targets: np.ndarray) -> float:
-    """1 is perfect and 0 no better than a constant; NaN if the targets are constant."""
+    """The predictions' fit: 1 is perfect, 0 no better than a constant; NaN if no targets differ."""
     variance = np.var(targets, dtype=np.float64)
     if variance == 0:
         return math.nan
@@ -47,7 +47,7 @@ class Moments:
 
     @classmethod
     def of(cls, samples: np.ndarray) -> "Moments":
-        """Over the first axis."""
+        """The count, mean and variance of `samples`, taken over their first axis."""
         if len(samples) == 0:
             return cls.empty(samples.shape[1:])
         deviations = samples.astype(np.float64)

@@ -1,4 +1,4 @@
-"""The eigendecomposition of a K-FAC or SOAP factor. It retries on failure, and never raises."""
+"""Eigendecomposing the matrices of K-FAC and SOAP. It retries on failure, and never raises."""
 
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ class Eigen(NamedTuple):
 
 
 def refresh_due(updates: int, interval: int) -> bool:
-    """Every `interval` updates, and also after 1, 2, 4, 8, ..., while factors change quickly."""
+    """Whether to recompute now: every `interval` updates, and early on after 1, 2, 4, 8, ..."""
     return updates % interval == 0 or (updates < interval and updates.bit_count() == 1)
 
 

@@ -1,4 +1,4 @@
-"""An update rule, compiled and applied to variables."""
+"""Applying a first-order update rule, such as Adam or RMSProp, to a network's variables."""
 
 import functools
 import math
@@ -26,7 +26,7 @@ class Rule(Protocol):
 
 
 class FirstOrder:
-    """Clips a gradient and takes a step. Each of `modules` is clipped apart from the rest."""
+    """Clips the gradient's norm, separately for each of `modules`, and takes a step by `rule`."""
 
     def __init__(
         self, weights: Weights, rule: Rule, max_grad_norm: float, modules: Sequence[str] = ()
@@ -49,7 +49,7 @@ class FirstOrder:
 
     @timed(Phase.OPTIMIZER)
     def step(self, gradients: list[Weights], learning_rate: float, batch: object = None) -> Metrics:
-        """The gradient is the sum of `gradients`. Only K-FAC has a use for `batch`."""
+        """Take a step along the sum of `gradients`. `batch` is ignored; only K-FAC needs it."""
         norm = float(self._step_for(len(gradients))(gradients, np.float32(learning_rate)))
         if not math.isfinite(norm):
             raise NotFinite("the gradient is not finite")
@@ -57,14 +57,14 @@ class FirstOrder:
         return {"grad_norm": norm}
 
     def reset(self, names: Collection[str]) -> None:
-        """Put the slots of these weights, such as Adam's averages, back to how they started."""
+        """Reset the optimiser's state, such as Adam's averages, for the weights in `names`."""
         initial = self._rule.initial_slots(self._weights)
         own = {name: slot for name, slot in self._slots.items() if name.partition("/")[2] in names}
         assign(own, initial)
 
     @property
     def averaged_weights(self) -> Weights:
-        """The variables of an `Average` link, to run the network on."""
+        """The moving average of the weights, if the rule includes `Average`; otherwise empty."""
         slots = {name.partition("/"): slot for name, slot in self._slots.items()}
         return {name: slot for (kind, _, name), slot in slots.items() if kind == "average"}
 

@@ -1,4 +1,4 @@
-"""First-order optimisers as pure links that chain, after optax (DeepMind 2020).
+"""First-order optimisers, built by chaining stages called links, as in optax (DeepMind 2020).
 
 Each link changes the direction that the one before it gave, starting from the gradient. The weights
 then move against the last direction, times the learning rate.
@@ -13,13 +13,13 @@ import numpy as np
 from agent.backend.lazy import tf
 from agent.interfaces import Tensor, Weights
 
-Change = tuple[Weights, Weights]  # a direction, or the weights; and the slots that changed
+Change = tuple[Weights, Weights]  # (the new direction or weights, the changed optimiser state)
 
 
 class Link:
     """One stage of an optimiser. Its *slots* hold its state, such as running averages."""
 
-    elementwise: ClassVar[bool] = True  # XLA speeds up a link without large matrix products
+    elementwise: ClassVar[bool] = True  # no large matrix products, so XLA makes it faster
 
     def initial_slots(self, weights: Weights) -> Weights:
         return {}
@@ -30,7 +30,7 @@ class Link:
         raise NotImplementedError
 
     def refresh(self, slots: Weights) -> None:
-        """Called after each step, for any work on the slots that TensorFlow cannot compile."""
+        """Called after each step, to update the link's state in ways TensorFlow cannot compile."""
 
     def step(
         self, weights: Weights, gradients: Weights, slots: Weights, learning_rate: Tensor
@@ -72,7 +72,7 @@ class Chain(Link):
 
 @dataclass(frozen=True)
 class Clip(Link):
-    """Limits the gradient's norm. Weights named MODULE/... are clipped apart, for each module."""
+    """Limits the gradient's norm. Weights named MODULE/... are clipped as a group of their own."""
 
     limit: float
     modules: Sequence[str] = ()
@@ -128,7 +128,7 @@ class Adam(Link):
             for moment in ("mean", "square")
             for name, weight in weights.items()
         }
-        return moments | {"count": arrays.zeros((), arrays.float64)}  # float32 stops at 2^24
+        return moments | {"count": arrays.zeros((), arrays.float64)}  # float32 stalls at 2^24
 
     def transform(
         self, direction: Weights, weights: Weights, slots: Weights, learning_rate: Tensor
@@ -183,7 +183,7 @@ class Average(Link):
     def transform(
         self, direction: Weights, weights: Weights, slots: Weights, learning_rate: Tensor
     ) -> Change:
-        # Start as a plain mean of the steps so far. That drops the slot's initial value, which
+        # Use a plain mean for the first steps. That discards the average's initial value, which
         # would be wrong if `--load_path` has replaced the weights since.
         count = slots["averaged_steps"] + 1
         share, new_slots = tf.maximum(1 - self.decay, 1 / count), {"averaged_steps": count}
@@ -198,7 +198,7 @@ def global_norm(parts: Weights) -> Tensor:
 
 
 def add_up(shards: Sequence[Weights]) -> Weights:
-    """Add the shards in a fixed order, so that rounding repeats. `tf.add_n` promises no order."""
+    """Sum the threads' results in a fixed order, unlike `tf.add_n`, so rounding is repeatable."""
     return {name: sum((shard[name] for shard in shards[1:]), shards[0][name]) for name in shards[0]}
 
 

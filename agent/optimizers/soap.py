@@ -1,8 +1,8 @@
 """SOAP (Vyas et al. 2024, arXiv:2409.11321) in its one-sided form: Adam, on decorrelated inputs.
 
 A layer's weights are a matrix [inputs, outputs], and so is their gradient G. We rotate G into the
-eigenbasis of a moving average of G G', run Adam there, and rotate the result back. Plain Adam can
-only give each weight its own step size. This way a rare or faint pattern of inputs gets its own.
+eigenbasis of a moving average of G G', run Adam there, and rotate the result back. Plain Adam
+adapts a step size for each weight; SOAP does so for each pattern of inputs, however rare or faint.
 """
 
 import math
@@ -16,13 +16,13 @@ from agent.interfaces import Tensor, Weights
 from agent.optimizers.decomposition import decompose, refresh_due
 from agent.optimizers.links import Adam, Change, Link
 
-MAX_INPUTS = 2048  # a wider kernel would take seconds to decompose, so it gets plain Adam
+MAX_INPUTS = 2048  # a layer with more inputs would take seconds to decompose, so gets plain Adam
 _DECAY = 0.99  # per step, for the moving averages of G G' and of Adam's squared gradient
 _STEPS_A_MEASUREMENT = 4  # G G' is costly, so it is not measured at every step
 
 
 class Soap(Link):
-    """Adam's averages are kept in the eigenbases, which are renewed every `interval` steps."""
+    """Adam in the eigenbasis of each layer's gradients, recomputed every `interval` steps."""
 
     elementwise = False
 

@@ -1,1 +1,1 @@
-"""Augmented random search, which needs no TensorFlow."""
+"""Augmented random search (ARS): learning by trying random changes to the weights, in NumPy."""

@@ -1,10 +1,10 @@
-"""Diversity via Determinants (Parker-Holder et al. 2020)."""
+"""Measuring how differently a population's policies behave (DvD; Parker-Holder et al. 2020)."""
 
 import numpy as np
 
 from agent.interfaces import State
 
-_RIDGE = 1e-9  # keeps the log-determinant finite when two members behave the same
+_RIDGE = 1e-9  # keeps the log-determinant finite when two policies behave the same
 
 
 def rbf_kernel(points: np.ndarray, sigma: float = 1.0) -> np.ndarray:
@@ -14,10 +14,10 @@ def rbf_kernel(points: np.ndarray, sigma: float = 1.0) -> np.ndarray:
 
 
 def log_diversity(behaviours: np.ndarray) -> float:
-    """How different the members' action probabilities [members, states, actions] are.
+    """The diversity of a population, from its action probabilities [policies, states, actions].
 
-    Diversity is the determinant of their similarities. It is returned as a logarithm, because
-    for a large population the determinant is too small for a float.
+    Diversity is the determinant of the matrix of similarities between the policies. It is returned
+    as a logarithm, because for a large population the determinant is too small for a float.
     """
     members, states, _ = behaviours.shape
     kernel = rbf_kernel(behaviours.reshape(members, -1), states**0.5)
@@ -25,7 +25,7 @@ def log_diversity(behaviours: np.ndarray) -> float:
 
 
 class Bandit:
-    """Thompson sampling between two arms, each of which succeeds or fails."""
+    """A two-armed bandit (Thompson sampling). ARS uses it to turn the diversity bonus on or off."""
 
     def __init__(self) -> None:
         self._counts = np.ones((2, 2))  # [arm, successes or failures]; 1 is a uniform prior

@@ -1,4 +1,4 @@
-"""Augmented random search (Mania et al. 2018), with Diversity via Determinants for populations."""
+"""Augmented random search (ARS; Mania et al. 2018), for one policy or a diverse population."""
 # ruff: noqa: E501
 
 import contextlib
@@ -35,7 +35,7 @@ _SIGNS = (1, -1)
 
 
 class ARSSettings(Config):
-    """The paper's variant V2-t. The paper does not train on Atari, so the defaults are ours."""
+    """ARS V2-t: it standardises observations, and can keep only top directions. Our defaults."""
 
     model, max_weights = "perceptron", 1 << 20
     recurrent = False
@@ -94,7 +94,7 @@ class ARSSettings(Config):
 def ascent(
     returns: np.ndarray, offsets: np.ndarray, table: NoiseTable, size: int, top: int
 ) -> np.ndarray:
-    """The update direction, from `returns` [directions, 2] with each direction added and subtracted.
+    """ARS's update, from `returns` [directions, 2]: r+ with a direction added, r- subtracted.
 
     It is the mean of (r+ - r-) * direction over the `top` best directions, divided by the
     standard deviation of their returns.
@@ -111,7 +111,7 @@ def z_scores(values: np.ndarray) -> np.ndarray:
 
 
 class SearchRuntime(Runtime):
-    """NumPy on the CPU, with no TensorFlow. Each worker plays whole episodes on its own."""
+    """Runs ARS in NumPy on the CPU, without TensorFlow. Each worker plays whole episodes."""
 
     def start_device(self, config: Config, resources: contextlib.ExitStack) -> str:
         return "cpu"
@@ -157,7 +157,7 @@ class ARS(Learner):
         cls, config: Any, spaces: Spaces, pool: ThreadPool | None = None, to_load: bool = False
     ) -> Population:
         graph, random = cls.build_graph(config, spaces), generator(config.seed, Stream.WEIGHTS)
-        # A single policy starts with a head of zeros. The members of a population must start out
+        # A single policy's output layer starts at zero. The policies of a population must start out
         # different, because diversity has no gradient where they are equal.
         spread = config.noise_std if config.population > 1 else 0.0
         return Population(graph, config.population, spread, config.standardize_observations, random)
@@ -180,7 +180,7 @@ class ARS(Learner):
         self._table = NoiseTable(make_noise(self.config.seed))
         self._adam, self.bandit = Adam(), Bandit()
         self.optimizer = self._adam.initial_slots({"members": self.policy.members})
-        self.last_return = "-inf"  # the leader's; it is text because JSON has no infinity
+        self.last_return = "-inf"  # the best member's mean return; text, as JSON has no infinity
         self.arm = 0  # the bandit's last choice: 1 turns diversity on
 
     def plan_iteration(self, steps: int, progress: float) -> list[Trial]:
@@ -188,9 +188,9 @@ class ARS(Learner):
         self.random = generator(config.seed, Stream.DIRECTIONS, steps)
         offsets = self._table.draw_offsets(pairs, self.policy.members.shape[1], self.random)
         seeds = self.random.integers(2**31, size=pairs)
-        return [  # the two trials of a direction share their environment's seed
+        return [  # each direction is tried twice, added and subtracted, on the same seed
             Trial(pair[0], int(offsets[pair]), sign * config.noise_std, int(seeds[pair]))
-            # Members take turns, so that the most recent episodes in the log cover them all.
+            # Interleave the population's members, so that the log's latest episodes cover them all.
             for pair in sorted(np.ndindex(pairs), key=lambda pair: pair[1])
             for sign in _SIGNS
         ]
@@ -217,7 +217,7 @@ class ARS(Learner):
             varied = by_member(varied)
             varied = np.exp(
                 varied - varied.max(axis=(1, 2), keepdims=True)
-            )  # z_scores undoes the scale
+            )  # subtracting the maximum keeps exp in range, and does not change the z-scores
             both = zip(returns, varied, strict=True)
             scores = np.stack([(1 - weight) * z_scores(r) + weight * z_scores(d) for r, d in both])
             metrics |= {
@@ -230,13 +230,13 @@ class ARS(Learner):
         each = zip(scores, by_member([trial.offset for trial in plan])[..., 0], strict=True)
         ascents = np.stack([ascent(*own, self._table, size, top) for own in each])
         self._step(ascents, config.learning_rate(progress))
-        if policy.moments:  # updated only now, so that all trials used the same statistics
+        if policy.moments:  # the observation statistics, which must not change between trials
             seen = (result.moments for result in played)
             policy.moments = functools.reduce(Moments.merge, seen, policy.moments)
         return metrics | config.schedules(progress)
 
     def _diversities(self, states: np.ndarray, trials: list[Trial]) -> tuple[float, np.ndarray]:
-        """The log diversity now, and with each trial's perturbed policy in its member's place."""
+        """The population's log diversity, and what each trial's perturbation would make it."""
         members, graph, whitening = self.policy.members, self.policy.graph, self.policy.whitening
 
         def behaviour(vector: np.ndarray) -> np.ndarray:
@@ -250,7 +250,7 @@ class ARS(Learner):
         return log_diversity(current), np.array(varied)
 
     def _choose_arm(self, returns: np.ndarray, random: np.random.Generator) -> int:
-        """The bandit's last choice counts as a success if the best member's return has risen."""
+        """Returns 1 to reward diversity, else 0. A choice succeeds if the best return rises."""
         if math.isfinite(before := float(self.last_return)):
             self.bandit.record(self.arm, returns.max() > before)
         self.policy.leader, self.last_return = int(returns.argmax()), str(float(returns.max()))

@@ -43,7 +43,7 @@ NUMPY_OPS = frozenset({"observation", "dense", "norm", "scale", *_ELEMENTWISE})
 
 
 class Perceptron:
-    """Runs a graph of `NUMPY_OPS`, on one observation or a batch."""
+    """Runs a network in NumPy, on one observation or a batch. It may use only `NUMPY_OPS`."""
 
     def __init__(self, vector: np.ndarray, graph: Graph, whitening: Whitening | None) -> None:
         weights = unflatten(vector, graph.shapes)
@@ -86,7 +86,7 @@ def _layer_norm(x: np.ndarray) -> np.ndarray:
 
 
 class Population:
-    """One or more policies. The leader, the member with the best returns, is the one that acts."""
+    """One or more policies, called members. Only the leader, which has the best returns, acts."""
 
     shows_heads = True
 
@@ -134,7 +134,7 @@ class Population:
         noise: np.ndarray | None = None,
         game_ids: np.ndarray | None = None,
     ) -> Decision:
-        """The leader's greedy action. There is no critic, so the values are 0."""
+        """The best member's greedy actions. ARS has no critic, so the values are 0."""
         leader = Perceptron(self.members[self.leader], self.graph, self.whitening)
         heads = leader.heads(observations)
         logits, values = heads["logits"], np.zeros(len(observations), np.float32)
@@ -149,7 +149,7 @@ class Population:
         return state | ({"statistics": dict(vars(self.moments))} if self.moments else {})
 
     def set_state(self, state: State) -> None:
-        """If the saved population has another size, every member starts as its leader."""
+        """Load the members. If their number has changed, all start as the best saved member."""
         saved, count = state.get("members", {}), len(self.members)
         each = [saved[str(n)] if len(saved) == count else state["weights"] for n in range(count)]
         self.members = np.stack(

@@ -25,7 +25,7 @@ from envs.protocol import GameSpec
 from envs.wrapper_state import states_as_array, states_from_array
 
 TABLE_SIZE = 1 << 22
-_CHUNK = 1024  # observations that are held before their statistics are computed
+_CHUNK = 1024  # observations are added to the running statistics this many at a time
 
 
 @functools.lru_cache(1)  # so that the learner and its sampler share one table
@@ -59,7 +59,7 @@ class NoiseTable:
 
 
 class Candidates(NamedTuple):
-    """What all the trials of an iteration share."""
+    """The unperturbed policies and input scaling, which all the trials of an iteration share."""
 
     members: np.ndarray  # [members, weights]
     whitening: Whitening | None
@@ -75,12 +75,12 @@ class Trial(NamedTuple):
 
 
 class TrialResult(NamedTuple):
-    fitness: float  # the sum of the rewards, clipped and shaped as the run says
+    fitness: float  # the sum of the rewards, after any clipping or shaping
     episode: FinishedEpisode
     moments: Moments  # the mean and variance of the episode's observations
-    sample_observation: np.ndarray  # one of those observations, chosen at random
+    sample_observation: np.ndarray  # a random observation of the episode, for measuring diversity
     info: InfoTotals
-    wrapper_state: str  # at the end of the episode
+    wrapper_state: str  # what the environment's wrappers had stored when the episode ended
 
 
 class TrialPlayer:
@@ -109,7 +109,7 @@ class TrialPlayer:
                 if over := ended or capped or moments.count + count == trial.most_steps:
                     break
             moments = moments.merge(Moments.of(self._seen[:count]))
-            if (chosen := random.integers(moments.count)) < count:  # reservoir sampling
+            if (chosen := random.integers(moments.count)) < count:  # keeps a random observation
                 sample = self._seen[chosen].copy()
         totals = info_totals(np.reshape(info, (moments.count, -1)), self._info_keys) if info else {}
         finished = FinishedEpisode(env.score, int(moments.count), capped)
@@ -124,8 +124,9 @@ class TrialPlayer:
 class TrialSampler(StepCounter, abc.ABC):
     """Counts the steps and episodes of the trials. A subclass says where they are played.
 
-    Every trial of an iteration starts from the wrapper state that the previous iteration's first
-    trial ended with, so that no result depends on which worker plays which trial.
+    Some environment wrappers keep state between episodes, such as running statistics. All trials of
+    an iteration start from the same such state, so that no result depends on which worker plays
+    which trial. The state that the first trial ends with is passed on to the next iteration.
     """
 
     def __init__(self) -> None:
@@ -139,7 +140,7 @@ class TrialSampler(StepCounter, abc.ABC):
         results = self._play(candidates, [trial._replace(most_steps=most_steps) for trial in plan])
         check_rewards([result.fitness for result in results])
         self._wrapper_state = results[0].wrapper_state
-        # An episode that the step limit cut short still ranks its policy, but is not logged.
+        # If `step_limit` cut an episode short, ARS still learns from it, but does not log it.
         self._finished += [each.episode for each in results if each.episode.length < most_steps]
         for result in results:
             self._count_info(result.info)

@@ -1,4 +1,4 @@
-"""Where trials are played: on Ray, or in local worker processes, each of which runs `serve`."""
+"""Playing ARS's trials (one episode each) on Ray, or in local processes that run `serve`."""
 
 import contextlib
 import dataclasses
@@ -47,7 +47,7 @@ class RemoteTrials(TrialSampler):
 
 
 class LocalTrials(TrialSampler):
-    """Each worker takes the next trial when it is free; results keep the trials' order.
+    """Plays trials in local processes. A free worker takes the next; results keep their order.
 
     An environment that a worker cannot import, such as a notebook's, is played in this process.
     """

@@ -70,7 +70,7 @@ def check_cluster(address: str) -> None:
 
 @functools.cache
 def installed_versions() -> dict[str, str]:
-    """A checksum of our code, and our libraries' versions. Equal results need equal versions."""
+    """A checksum of our code, and our libraries' versions. Every Ray node must have the same."""
     digest = hashlib.sha256()
     for path in sorted(
         path for package in ("agent", "envs") for path in (_ROOT / package).rglob("*.py")
@@ -98,7 +98,7 @@ def check_versions(theirs: dict[str, str], ours: dict[str, str]) -> None:
 
 @contextlib.contextmanager
 def connection(address: str, cpus: int) -> Iterator[Any]:
-    """Yields the module `ray`, connected. Our variables are set only while Ray starts."""
+    """Connect, and yield the module `ray`. Our environment variables apply only as it starts."""
     variables = private_cluster_variables() if address == LOCAL else {}
     # By default, Ray's C++ code prints every retry.
     variables["RAY_BACKEND_LOG_LEVEL"] = os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal")

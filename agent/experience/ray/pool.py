@@ -51,7 +51,7 @@ class PlayerActor:
 
 @contextlib.contextmanager
 def _reporting_errors() -> Iterator[None]:
-    """Send an error as text: only the actor can pick the user's own lines out of a traceback."""
+    """Re-raise an error as text, here in the actor, where the user's traceback lines are known."""
     try:
         yield
     except NotFinite:
@@ -72,7 +72,7 @@ class _Actor:
 
 
 class RayPool:
-    """Each actor holds one `make_player(*arguments, on_step)`, and runs one job at a time."""
+    """Ray actors that each build a `make_player(*arguments, on_step)` and run one job at a time."""
 
     def __init__(self, address: str, local_cpus: int, timeout: float) -> None:
         self._resources, self._timeout = contextlib.ExitStack(), timeout
@@ -159,12 +159,12 @@ class RayPool:
         return [results[job] for job in range(jobs)]
 
     def steps_played(self) -> int:
-        """The total steps of the actors that answer promptly."""
+        """The environment steps played so far, summed over the actors that answer within 0.25 s."""
         questions = [actor.handle.progress.remote() for actor in self._actors if actor.started]
         answers, _ = self._ray.wait(questions, num_returns=len(questions), timeout=_POLL_SECONDS)
         steps = 0
         for answer in answers:
-            with contextlib.suppress(self._ray.exceptions.RayError):  # `map` replaces a lost one
+            with contextlib.suppress(self._ray.exceptions.RayError):  # `map` replaces lost actors
                 steps += self._ray.get(answer)
         return steps
 
@@ -212,7 +212,7 @@ class RayPool:
         return actor.silent_seconds > self._timeout
 
     def _replace(self, actor: _Actor) -> None:
-        """The new actor joins when the cluster has room for it. No job waits for that."""
+        """Kill an actor and start another. Jobs go to the rest until the new one is ready."""
         self._ray.kill(actor.handle)
         self._actors.remove(actor)
         handle = self._new_handle()

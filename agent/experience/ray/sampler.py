@@ -30,12 +30,12 @@ _SENT = (
 
 
 class GroupReport(NamedTuple):
-    """One group's share of a rollout."""
+    """What an actor sends back after playing a rollout in one group of environments."""
 
     frames: np.ndarray  # [T, n, ...]; of a stack of frames, only the newest is sent
     columns: dict[str, np.ndarray]
     result: GroupResult
-    positions: list[tuple[int, Recording]]  # each recording's length, and all but its actions
+    positions: list[tuple[int, Recording]]  # each open episode's length, and its Recording, emptied
     not_restored: int  # episodes that had to restart when this actor took the group over
 
 
@@ -55,7 +55,7 @@ class GroupPlayer:
         self._groups: dict[range, VectorEnv] = {}
 
     def load(self, slots: range, state: State | None) -> tuple[State, int]:
-        """Start or restore a group. Returns its state, and how many episodes had to restart."""
+        """Start or restore the environments `slots`. Returns (their state, episodes restarted)."""
         envs = VectorEnv(
             self._spec,
             self._spaces,
@@ -93,7 +93,7 @@ class GroupPlayer:
 
 
 class RemoteSampler(RolloutSampler):
-    """Keeps a recording of each episode in progress, so that any actor can take a group over."""
+    """Plays on Ray. It records episodes' actions, so that it can restore them if an actor dies."""
 
     def __init__(
         self,

@@ -1,1 +1,1 @@
-"""K-FAC: measuring the Fisher matrix's factors, and natural-gradient steps by them."""
+"""K-FAC: natural-gradient steps, with each layer's Fisher matrix approximated by two factors."""

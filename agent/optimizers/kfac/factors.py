@@ -18,7 +18,7 @@ def measure_factors(
     patches: int | None,
     seed: Tensor,
 ) -> Weights:
-    """Returns A as "LAYER/inputs", G as "LAYER/outputs", and a diagonal under its weight's name.
+    """Returns factor A as "LAYER/inputs", G as "LAYER/outputs", and diagonals by weight name.
 
     `derivatives` are those of the sampled loss with respect to each layer's pre-activations.
     A convolution's A is costly, so it comes from `patches` random patches, or from all if None.
@@ -44,7 +44,7 @@ def measure_factors(
 
 
 def _diagonal(by_position: Tensor) -> Tensor:
-    """The mean square of each sample's gradient, which is the sum over its positions."""
+    """The Fisher matrix's diagonal: the mean square of each sample's gradient (over all pixels)."""
     gradients = tf.reduce_sum(by_position, axis=list(range(1, by_position.shape.rank - 1)))
     return tf.reduce_mean(tf.square(gradients), axis=0)
 
@@ -55,7 +55,7 @@ def _second_moment(rows: Tensor, scale: int) -> Tensor:
 
 
 def _patches(trace: LayerTrace, kernel_shape: Tensor, count: int | None, seed: Tensor) -> Tensor:
-    """[count, kernel height x width x channels], gathered without unfolding the whole input."""
+    """`count` random input windows of a convolution (all if None), each flattened into a row."""
     kernel_height, kernel_width, channels, _ = kernel_shape
     _, height, width, _ = trace.inputs.shape
     _, down, across, _ = trace.preactivations.shape

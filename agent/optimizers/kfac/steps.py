@@ -41,9 +41,9 @@ def precondition(
 ) -> tuple[Weights, Tensor]:
     """The natural gradient v = (A (x) G + damping I)^-1 g of each layer, and the sum of v'g.
 
-    In the eigenbases of the factors A and G the matrix is diagonal, so it is easy to invert.
-    Both results are sums over G's eigenvectors. A shard takes its share of those, so that threads
-    can split the work; the results of all shards add up to the whole.
+    A and G are the layer's Kronecker factors (see factors.py). In their eigenbases the matrix is
+    diagonal, so it is easy to invert. Both results are sums over G's eigenvectors. To let threads
+    split the work, a call sums only part `shard` of `shard_count`; the parts add up to the whole.
     """
     natural, curvature = {}, 0.0
     for layer in _layers(gradients):
@@ -68,7 +68,7 @@ def precondition(
 class KFAC:
     """In each update, call `absorb` with newly measured factors if `wants_factors`, then `step`.
 
-    Gradients and factors arrive in shards, which are combined in a fixed order.
+    Gradients and factors arrive in parts, one from each thread, and are added in a fixed order.
     """
 
     def __init__(
@@ -142,7 +142,7 @@ class KFAC:
     @timed(Phase.DECOMPOSITION)
     def _decompose(self) -> None:
         for name, factor in self._factors.items():
-            if name not in self._eigenvectors:  # a diagonal is its own decomposition
+            if name not in self._eigenvectors:  # a diagonal matrix: its entries are its eigenvalues
                 self._eigenvalues[name].assign(factor)
                 continue
             eigen, failures = decompose(factor.numpy())
@@ -152,7 +152,7 @@ class KFAC:
                 self._eigenvectors[name].assign(eigen.vectors)
 
     def _precondition(self, shards: list[Weights], shard: Tensor) -> tuple[Weights, Tensor, Tensor]:
-        """One shard's part of the natural gradient and of its curvature; the gradient's norm."""
+        """One thread's part of the natural gradient v and of v'g, and the gradient g's norm."""
         gradients, damping = add_up(shards), self._settings.damping
         natural, curvature = precondition(
             gradients, self._eigenvalues, self._eigenvectors, damping, shard, len(shards)
