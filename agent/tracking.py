@@ -26,15 +26,15 @@ from agent.storage.logs import EVALUATIONS, PROGRESS, STEP, read_rows
 
 FOLDER = "tracking"
 _PROJECT, _ID_TAG = "atari-agent", "atari_agent_id"
-# Each series has its own step column, so the tracker can tell how much of each series it has.
+# Progress rows, evaluations and videos each have a step column, which shows how many have arrived.
 _EVALUATION_STEP, _VIDEO_STEP = "eval_timesteps", "video_timesteps"
 _EVALUATION_COLUMNS = ("eval_mean", "eval_std", "eval_capped")
 _UPLOAD_SECONDS, _RETRY_SECONDS = 2.0, 30.0
 _ROWS_AT_ONCE = 200
-# The clients send nothing but the run, unless the user has set one of these variables otherwise.
+# Turn off the clients' telemetry and their uploads of code and machine details, unless already set.
 _DEFAULT_VARIABLES = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",  # `serve` retries
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",  # `serve` does the retrying
     "WANDB_ERROR_REPORTING": "false",
     "WANDB_DISABLE_GIT": "true",
     "WANDB_DISABLE_CODE": "true",
@@ -98,7 +98,7 @@ class MlflowTracker:
         self._client.log_batch(self._id, params=new, tags=changed)
 
     def log_rows(self, series: str, rows: Sequence[Metrics]) -> None:
-        """A row's step column is sent last, so a row that only partly arrives is sent again."""
+        """Log `rows`. Their step column `series` goes last, so a half-sent row is sent again."""
         from mlflow.entities import Metric
 
         metrics = []
@@ -119,7 +119,7 @@ class MlflowTracker:
 
 
 class WandbTracker:
-    """Has the same methods as `MlflowTracker`."""
+    """Uploads to Weights & Biases. It has the same methods as `MlflowTracker`."""
 
     def __init__(self) -> None:
         import wandb
@@ -134,14 +134,14 @@ class WandbTracker:
             name=os.environ.get("WANDB_NAME") or directory.name,
             project=os.environ.get("WANDB_PROJECT") or _PROJECT,
             dir=os.environ.get("WANDB_DIR") or directory / FOLDER,
-            # These would record the uploading process, not the training process.
+            # Console output, code and system statistics would be this process's, not the trainer's.
             settings=self._wandb.Settings(console="off", save_code=False, x_disable_stats=True),
         )
         run.config.update(settings, allow_val_change=True)
         run.define_metric("*", step_metric=STEP, step_sync=False)
         for name in _EVALUATION_COLUMNS:
             run.define_metric(name, step_metric=_EVALUATION_STEP, step_sync=False)
-        # Offline there is no server to ask, so this file records the last step of each series.
+        # Offline there is no server to ask, so this file records the last step that was logged.
         self._file = directory / FOLDER / "wandb.json"
         self._logged = json.loads(self._file.read_text()) if self._file.exists() else {}
         return self._logged if run.offline else run.summary
@@ -179,7 +179,7 @@ def run_id(directory: Path, tracker: str) -> str:
 
 
 def rows_after(path: Path, step: float) -> list[Metrics]:
-    """One row for each later step in a log, without the cells that are empty, NaN or infinite."""
+    """A log's rows after `step`, one per step, without cells that are empty, NaN or infinite."""
     rows = read_rows(path, tail_bytes=1 << 14)
     if not rows or rows[0][STEP] > step:
         has_rows = path.exists() and path.read_bytes().count(b"\n") > 1
@@ -190,7 +190,7 @@ def rows_after(path: Path, step: float) -> list[Metrics]:
 
 
 def _upload(tracker: MlflowTracker | WandbTracker, directory: Path, sent: Metrics) -> None:
-    """Send whatever comes after `sent`, the last step of each series, and update `sent`."""
+    """Upload new progress rows, evaluations and videos. `sent` tracks the last step of each."""
     progress = rows_after(directory / PROGRESS, sent[STEP])
     evaluations = [
         {name: row[name] for name in _EVALUATION_COLUMNS if name in row}

@@ -31,7 +31,7 @@ def listed(parts: object) -> list[object]:
 
 
 def part_names(wrappers: object = (), **parts: object) -> dict[str, str]:
-    """Turn the caller's functions and classes into settings, which hold module:name strings."""
+    """Turn the caller's functions and classes into settings such as {"network": "module:name"}."""
     given = {setting: part for setting, part in parts.items() if part is not None}
     names = plugins.names_of([*given.values(), *listed(wrappers or ())])
     settings = dict(zip(given, names, strict=False))
@@ -39,14 +39,14 @@ def part_names(wrappers: object = (), **parts: object) -> dict[str, str]:
 
 
 class AgentWithParts:
-    """A checkpoint, with the plug-ins that the user has given for it and therefore trusts."""
+    """A checkpoint, with the user's own network, learner or wrappers (its plug-ins, or parts)."""
 
     def __init__(self, checkpoint: Checkpoint, names: Mapping[str, str]) -> None:
         self._checkpoint, self._names = checkpoint, dict(names)
         self._objects = plugins.held(split_list(",".join(names.values())))
 
     def _trusted_parts(self) -> dict[str, str]:
-        """The plug-ins' names, by setting. Registers them again, as a notebook may reuse a name."""
+        """Each plug-in's name, by setting. Restores its object, in case a notebook redefined it."""
         plugins.register(self._objects)
         return dict(self._names)
 
@@ -59,10 +59,10 @@ class _Choice(NamedTuple):
 
 
 class Choice(_Choice):
-    """Unpacks as (actions, probabilities, values, memory), and has two further attributes."""
+    """What `Agent.act` returns. It unpacks as (actions, probabilities, values, memory)."""
 
-    heads: dict[str, np.ndarray]  # [N, ...] each: "logits", "value" and those made by `nn.head`
-    features: np.ndarray  # [N, F], the input of the policy's head
+    heads: dict[str, np.ndarray]  # the network's outputs: "logits", "value" and any `nn.head`
+    features: np.ndarray  # [N, F]: the hidden layer from which the policy is computed
 
 
 class Agent(AgentWithParts):
@@ -82,7 +82,7 @@ class Agent(AgentWithParts):
     def act(
         self, observations: np.ndarray, memory: np.ndarray | None = None, greedy: bool = False
     ) -> Choice:
-        """Act on a batch [N, *observation_shape]. Leave `memory` out at an episode's start."""
+        """Choose an action for each of N observations. Leave `memory` out as an episode starts."""
         batch = self._checked_observations(np.asarray(observations))
         memory, first = self._checked_memory(memory, len(batch)), np.zeros(len(batch), bool)
         draws = None if greedy else self._random.random(len(batch))
@@ -130,7 +130,7 @@ def load_policy(
     env: str | None = None,
     allow_code_change: bool = False,
 ) -> Agent:
-    """Load from a run directory, a file or "pretrained:GAME". `seed` seeds the sampled actions.
+    """Load an agent from a run directory, a file or "pretrained:GAME". `seed` seeds its actions.
 
     A checkpoint never imports code by itself, so pass your own `network` or `alg` again.
     If the agent plays several games, `env` chooses among them.
@@ -150,7 +150,7 @@ def make_env(
     allow_code_change: bool = False,
     **changes: Any,
 ) -> "gymnasium.Env[Any, Any]":
-    """The environment of an `Agent`, a `Result` or a path, with the observations of training.
+    """Make the environment of an `Agent`, a `Result` or a path, preprocessed as in training.
 
     A checkpoint never imports code by itself, so with a path pass your `env` and `wrappers` again.
     """
@@ -168,7 +168,7 @@ def make_env(
     given |= {name: str(value) for name, value in changes.items() if value is not None}
     settings = evaluation_settings(agent.config, parse_settings(given, "make_env()"), warn)
     check_one_game(settings)
-    # A Result and its policy hold the objects that were trained, so their code cannot differ.
+    # No code check is needed if `source` holds the very env and wrappers that it was trained with.
     if not (allow_code_change or needed <= trusted.keys()):
         agent.check_code(settings)
     wrapper_state = for_own_game(agent, settings.env).wrapper_state

@@ -48,7 +48,7 @@ def evaluate_here(options: Mapping[str, object]) -> dict[str, Any]:
 
 
 def _run(command: str, flags: Mapping[str, object]) -> dict[str, Any]:
-    """Print the command's output as it comes, and return its report, if it has one."""
+    """Run `command` in a child process, echoing its output. Returns `evaluate`'s result, or {}."""
     with (
         tempfile.NamedTemporaryFile("r", errors="replace") as output,
         contextlib.closing(CommandProcess(quick_exit=False)) as process,
@@ -66,7 +66,7 @@ def _run(command: str, flags: Mapping[str, object]) -> dict[str, Any]:
             result = wait_for_result()
         except KeyboardInterrupt:
             process.stop()
-            wait_for_result()  # the run saves first
+            wait_for_result()  # give the command time to save a checkpoint
             raise
     if result.status:
         failure = BadInput if result.status == 2 else RunFailure

@@ -34,7 +34,7 @@ class Result(AgentWithParts):
 
     def __init__(self, run: Run) -> None:
         self.directory, self.steps = run.directory.absolute(), run.steps
-        self.score = run.stats.score  # over the last 100 episodes
+        self.score = run.stats.score  # the mean score of the last 100 episodes
         # Read the files now, so that further training changes neither the history nor the policy.
         self.history = _read_history(self.directory / PROGRESS)
         agent = dataclasses.replace(find_checkpoint(self.directory, warn), training=None)
@@ -45,8 +45,8 @@ class Result(AgentWithParts):
         return Agent(of_one_game(self._checkpoint, None), seed=0, trusted=self._trusted_parts())
 
     def evaluate(self, **options: Any) -> dict[str, Any]:
-        """Like `api.evaluate`, but in this process and with the run's own parts."""
-        # The parts are the objects that were trained. A change in their state is no code change.
+        """Like `api.evaluate`, but in this process, reusing the objects that `learn` was given."""
+        # Skip the code check, which would take a change in those objects' attributes for an edit.
         own = self._trusted_parts() | {"allow_code_change": True}
         return evaluate_here(own | options | {"checkpoint": self.directory})
 

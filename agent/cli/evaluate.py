@@ -68,7 +68,7 @@ def read_options(arguments: Sequence[str]) -> EvaluateOptions:
 
 
 def run(arguments: Sequence[str], deliver: Callable[[Any], None] | None = None) -> int:
-    """With --json and a `deliver` function, the report is passed to it and is not printed."""
+    """Run the command. A `deliver` function gets the result in place of --json's printing."""
     options, signals = read_options(arguments), StopSignals()
     signals.install()
     reports: Report | list[Report] | None
@@ -86,7 +86,7 @@ def run(arguments: Sequence[str], deliver: Callable[[Any], None] | None = None) 
 
 
 def _evaluate_games(options: EvaluateOptions, signals: StopSignals) -> Report | list[Report] | None:
-    """Returns a list if the agent plays several games and --env does not choose among them."""
+    """Evaluate one agent. Returns a list if it plays several games and --env does not pick one."""
     games, reports = [options.env], []
     if options.checkpoint and not options.env and not options.video:
         load_plugins({"alg": options.alg, "network": options.network})
@@ -103,7 +103,7 @@ def _evaluate_games(options: EvaluateOptions, signals: StopSignals) -> Report | 
 
 
 def _evaluate_runs(options: EvaluateOptions, signals: StopSignals) -> list[Report] | None:
-    """For a folder of runs. Each run may use any of the plug-ins that the flags list."""
+    """Evaluate a folder of runs. Each run may import any module:name that the flags list."""
     listed = {flag: getattr(options, flag) or "" for flag in ("env", "wrapper", "network", "alg")}
     trusted = {flag: set(split_list(text)) for flag, text in listed.items() if is_plugin(text)}
 

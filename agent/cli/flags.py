@@ -146,7 +146,7 @@ def _separate(
 
 
 def _is_flag(word: str) -> bool:
-    """A negative number, such as -1e3, is a value."""
+    """Whether `word` is a flag. A negative number, such as -1e3, is a value instead."""
     return bool(re.match(r"-(?!\d|\.\d|inf|nan)[^\s=]+(=|$)", word))
 
 

@@ -101,7 +101,7 @@ def _dispatch(arguments: list[str]) -> int:
 
 
 def _fill_closed_descriptors() -> None:
-    """If stdout is closed, a log file would get its descriptor and receive whatever is printed."""
+    """Point closed standard streams at /dev/null, or a log file could become stdout by accident."""
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(descriptor, True)
     os.close(descriptor)

@@ -56,7 +56,7 @@ def prepare(folder: Path) -> StopSignals:
 def open_runner(
     jobs: Sequence[Job], options: Mapping[str, Any], runs_per_process: int = 1
 ) -> Runner:
-    """A runner with room for jobs such as `jobs`, on Ray or on this machine."""
+    """The queue that will train `jobs`: on Ray with --ray_address, or else on this machine."""
     if jobs and "ray_address" in options:
         from agent.study.ray_runner import RayRunner
 

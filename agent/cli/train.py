@@ -75,7 +75,7 @@ def run(arguments: Sequence[str]) -> int:
 
         return dry_run_of_train(flags | ({"config": file} if file else {}), request, signals)
     if typed.get("num_timesteps") == 0 and "load_path" in typed and typed.get("play"):
-        config = new_run(request).config  # this is how baselines watches a saved agent
+        config = new_run(request).config  # openai/baselines' way to watch an agent
         return evaluate.run([*_evaluation_flags(config, typed["load_path"]), "--view"])
 
     done = train(request, signals)

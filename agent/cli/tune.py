@@ -29,7 +29,7 @@ from agent.study.tuning_problem import Problem
 from agent.study.tuning_scores import check_gain
 
 _FLAGS = FLAGS | {name: OPTIONS[name] for name in ("trials", "fresh_seeds")}
-_RUNS_PER_PROCESS = 30  # a limit, because TensorFlow keeps some memory from each run
+_RUNS_PER_PROCESS = 30  # then the process is replaced, as TensorFlow leaks memory in each run
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -13,12 +13,12 @@ from envs.scores import without_human_score
 
 MAX_ROLLOUT_STEPS = 1 << 20
 MAX_KEPT = 10_000
-TRACKERS = ("mlflow", "wandb")  # each is also the name of its module and of its pip extra
+TRACKERS = ("mlflow", "wandb")  # each name is also that of a module and of a pip extra
 _SIZES = ("buffer_size", "batch_size", "num_env", "nsteps", "frame_size", "directions")
 
 
 def memory_bytes(config: Config, spaces: Spaces) -> int:
-    """The total of the learner's own estimate. It leaves out Python and TensorFlow themselves."""
+    """The learner's estimate of the memory that it needs, without Python and TensorFlow."""
     return sum(learner_of(config).memory_needs(config, spaces).values())
 
 
@@ -74,6 +74,6 @@ def tracker_names(track: str | None) -> list[str]:
                 f"{suggestion(name, TRACKERS)} TensorBoard's events are always written."
             )
         spec = importlib.util.find_spec(name)
-        if not spec or not spec.origin:  # a folder of logs named wandb has a spec, but no origin
+        if not spec or not spec.origin:  # a mere folder named wandb has a spec but no origin
             raise BadInput(f'--track {name} needs the extra `{name}`: pip install ".[{name}]"')
     return names

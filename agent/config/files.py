@@ -24,7 +24,7 @@ _STRING_OR_COMMENT = r""""(?:\\.|[^"\\\n])*"|'[^'\n]*'|#.*"""
 def parse_settings(
     values: Mapping[str, object], source: str, settings: Mapping[str, Setting] | None = None
 ) -> dict[str, Any]:
-    """Check names and values. A name may be in any letter case, with hyphens or underscores.
+    """Check each setting's name and convert its value. Names may have any case, and hyphens.
 
     Leave `settings` out only for values that the user passed directly: a plug-in that their `alg`
     names is then imported, to learn its settings.
@@ -46,7 +46,7 @@ def parse_settings(
 
 
 def read_settings(path: Path, alg: str = "") -> dict[str, Any]:
-    """`alg` is the value of --alg. If that is a plug-in, the file may hold its settings too."""
+    """Read a TOML file of settings. It may also hold those of `alg`, a user's own learner."""
     values, declared = read_toml(path), settings_for()
     texts = {keyword(key): value for key, value in values.items() if isinstance(value, str)}
     parts = {key: text for key, text in texts.items() if key in declared and declared[key].plugins}
@@ -72,7 +72,7 @@ def read_toml(path: Path) -> dict[str, Any]:
     text = re.sub(r"^```\w*[ \t]*$", "", text, flags=re.MULTILINE)
     text = re.sub(rf"({_STRING_OR_COMMENT})|.", lambda m: m[1] or m[0].translate(_TYPOGRAPHY), text)
     try:
-        return tomllib.loads(text, parse_float=Decimal)  # so that 100.000 can be told from 100
+        return tomllib.loads(text, parse_float=Decimal)  # keeps the zeros of an ambiguous 100.000
     except (ValueError, ArithmeticError, RecursionError) as error:
         place = re.search(r"at line (\d+)", str(error))
         line = text.split("\n")[int(place[1]) - 1 if place else -1].strip()[:80]
@@ -87,7 +87,7 @@ def preset_names() -> list[str]:
 
 
 def read_preset(name: str) -> dict[str, Any]:
-    """A file of agent/presets, or, if `name` is a learner, that learner's published settings."""
+    """The settings in agent/presets/NAME.toml, or else the defaults of the learner `name`."""
     names = preset_names()
     if name not in names:
         raise BadInput(

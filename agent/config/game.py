@@ -47,7 +47,7 @@ PROTOCOLS: dict[str, dict[str, Any]] = {
 
 @dataclass(frozen=True)
 class GameSettings:
-    # How a Gymnasium observation is read unless the user chooses. None decides by its shape.
+    # The default for `observation_layout`, such as "vector". With None, the array's shape decides.
     default_layout: ClassVar[str | None] = None
 
     # fmt: off
@@ -138,7 +138,7 @@ def spelled_out(settings: Mapping[str, Any], atari: bool, transform: str) -> dic
 
 
 def _transform_meant(settings: Mapping[str, Any], before: str) -> str:
-    """A true shorthand chooses its transform. A false shorthand turns only its own transform off."""
+    """The `reward_transform` that `clip_rewards` or `root_rewards` selects, or switches off."""
     turned = {kind: settings[name] for name, kind in REWARD_SHORTHANDS.items() if name in settings}
     chosen = {kind for kind, on in turned.items() if on}
     chosen |= {settings["reward_transform"]} if "reward_transform" in settings else set()
@@ -176,9 +176,9 @@ def _tidy_list(key: str, text: str) -> str:
 
 
 def describe_game(settings: Settings, given: Collection[str] = ()) -> tuple[Settings, Spaces]:
-    """Load the environment, and fill in the layout, frame stack and colour of its observations.
+    """Load the environment, and set `observation_layout`, `frame_stack` and `color` to fit it.
 
-    `given` names the settings that the user gave. Those are refused rather than overridden.
+    `given` names the settings that the user gave. If one of those does not fit, it is an error.
     """
     spec = settings.game_spec()
     if spec.plain_atari and spec.observation_layout:
@@ -213,7 +213,7 @@ def evaluation_settings(
     if changes["env"] != saved.env:
         if not saved.atari or changes["env"] not in names.atari_games():
             raise BadInput(f"this agent plays {saved.game_title}, not {given['env']}.")
-        changes = {"mode": None, "difficulty": None} | changes  # they differ by game
+        changes = {"mode": None, "difficulty": None} | changes  # each game has its own
     if changes.get("ram", saved.ram) != saved.ram:
         raise BadInput(f"this agent plays {saved.game_title} from its screen, not from RAM.")
     if changes.pop("observation_layout", "auto") not in ("auto", saved.observation_layout):

@@ -35,7 +35,7 @@ def learner_name(settings: Mapping[str, Any]) -> str:
 
 
 def find_learner(alg: str) -> Any:
-    """The subclass of `Learner`. It is looked up by name, since algorithms/ imports config/."""
+    """The learner class that `alg` names. It is imported late, to avoid a circular import."""
     entry = LEARNERS.get(ALGORITHM_ALIASES.get(alg, alg), alg)
     found: Any = plugins.load(alg) if plugins.is_plugin(alg) else pkgutil.resolve_name(entry)
     if not hasattr(found, "plan_iteration") or not hasattr(found, "__mro__"):
@@ -46,14 +46,14 @@ def find_learner(alg: str) -> Any:
 
 
 def builds_on(alg: str, base: str) -> bool:
-    """Whether `alg` is `base`, or a user's subclass of it. This never imports a new `base`."""
+    """Whether `alg` is the learner `base`, or a user's subclass of it."""
     alg, base = (ALGORITHM_ALIASES.get(name, name) for name in (alg, base))
-    related = plugins.is_plugin(alg) and plugins.is_named(base)
+    related = plugins.is_plugin(alg) and plugins.is_named(base)  # import no untrusted code
     return alg == base or (related and issubclass(find_learner(alg), find_learner(base)))
 
 
 def learner_of(config: Config) -> Any:
-    """The learner's class. A plug-in is refused unless the user has named it in this process."""
+    """The learner's class. A user's own is refused if only a file named it: importing runs code."""
     plugins.require_named("this agent", alg=config.alg)
     return find_learner(config.alg)
 
@@ -65,13 +65,13 @@ def own_settings(alg: str) -> dict[str, Setting]:
 
 
 def published_settings(alg: str) -> dict[str, Any]:
-    """The inherited settings whose default this learner changes, with their new values."""
+    """The defaults that this learner's `Settings` overrides, such as PPO's learning rate."""
     fields = dataclasses.fields(find_learner(alg).Settings)
     return {"alg": alg} | {f.name: f.default for f in fields if f.compare and not f.metadata}
 
 
 def settings_for(algs: Iterable[str] = ()) -> dict[str, Setting]:
-    """Every built-in setting, and those of any plug-ins among these learners."""
+    """Every built-in setting, plus those declared by any user's own learner among `algs`."""
     settings = dict(_built_in_settings())
     for alg in filter(plugins.is_plugin, algs):
         _merge(settings, own_settings(alg.strip()))
@@ -104,7 +104,7 @@ def as_condition(name: str, values: Iterable[object]) -> str:
 
 
 def _merge(settings: dict[str, Setting], added: dict[str, Setting]) -> None:
-    """If two learners declare one name, accept the values of both. `resolve` narrows them later."""
+    """Add to `settings`. A shared name takes either learner's values until `resolve` checks it."""
     for name, declared in added.items():
         first = settings.setdefault(name, declared)
         if first.kind is not declared.kind:

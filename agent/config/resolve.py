@@ -31,11 +31,11 @@ from agent.errors import BadInput
 from envs import names
 from envs.protocol import Spaces
 
-# Every run's config.toml has these keys, and a file that a person wrote hardly ever has them all.
+# A file with all these keys is taken for a run's own config.toml: people rarely write them all.
 KEYS_OF_A_RUN = {"env", "alg", "seed", "network", "lr", "lrschedule", "save_seconds"}
 KEYS_OF_A_RUN |= {"eval_episodes", "max_frames", "standardize_observations"}
 _MAX_DEFAULT_THREADS = 8  # batches as small as ours gain nothing from more
-_MAX_DEFAULT_GROUPS = 4  # each group adds Python overhead, which threads cannot run in parallel
+_MAX_DEFAULT_GROUPS = 4  # each group of environments adds Python work that cannot be parallel
 _MIN_ENVS_PER_GROUP = 4
 
 
@@ -57,7 +57,7 @@ class Request:
 
     flags: Mapping[str, Any]
     file: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    cores: int | None = None  # of the machine that trains; None leaves threads and workers unset
+    cores: int | None = None  # the machine's CPU cores; None leaves threads and workers unset
 
     @property
     def typed(self) -> dict[str, Any]:
@@ -76,7 +76,7 @@ class Request:
         return Request(flags, file, self.cores)
 
     def resolve(self, saved: Saved = _NOTHING_SAVED) -> tuple[Config, Spaces]:
-        """Loads the environment, since some defaults depend on its observations."""
+        """The final settings. Loads the environment, whose observations decide some defaults."""
         config, spaces = describe_game(_merge(self, saved), self.typed)
         if saved.agent and set(config.games) <= set(saved.agent.games):
             gentle = config.for_fine_tuning(annealed=saved.agent.lrschedule != "constant")
@@ -87,7 +87,8 @@ class Request:
         if self.cores:
             config = dataclasses.replace(config, **machine_defaults(config, self.cores))
 
-        # If the flags apply a file to another learner or game, some of the file may not apply.
+        # A given setting that has no effect is an error. But if a flag overrides the file's
+        # learner, game, network or optimizer, the file's other settings may go unused.
         reused = self.flags.keys() & self.file.keys() & {"alg", "env", "network", "optimizer"}
         must_apply = config.given & (self.flags if reused else self.typed).keys()
         config = find_learner(config.alg).fit_network(config, spaces, must_apply)
@@ -105,7 +106,7 @@ def resolve(flags: Mapping[str, Any]) -> tuple[Config, Spaces]:
 
 
 def load_plugins(flags: Mapping[str, Any]) -> None:
-    """Import the plug-ins that these flags name. From then on, a file may name them too."""
+    """Import the user's code that these flags name as module:name. Files may then name it too."""
     for key, declared in settings_for().items():
         parts = (flags.get(key) or "").split(",") if declared.plugins else []
         for name in filter(plugins.is_plugin, parts):
@@ -136,7 +137,7 @@ def _merge(request: Request, saved: Saved) -> Config:
     values: dict[str, Any] = {"reward_transform": usual_transform(game)}
     sources: dict[str, Source] = {}
     for source, layer in layers:
-        if source is not saved.source:  # saved settings are spelled out already
+        if source is not saved.source:  # saved settings hold no shorthands to expand
             layer = spelled_out(layer, game.atari, values["reward_transform"])
         values |= layer
         sources |= dict.fromkeys(layer, source)
@@ -161,7 +162,7 @@ def _preset(request: Request, saved: Saved) -> dict[str, Any]:
 
 
 def _applicable_file(request: Request) -> dict[str, Any]:
-    """The file's settings, less those about its own environment if the flags choose another."""
+    """The --config file's settings, less any `env` or `observation_layout` that flags outdate."""
     file, flags = request.file, request.flags
     if "env" not in file:
         return dict(file)
@@ -178,8 +179,8 @@ def _dependent_defaults(config: Config, spaces: Spaces, typed: Collection[str]) 
     if (games := len(spaces.own_actions)) and config.has_default("num_env"):
         values["num_env"] = games * math.ceil(config.num_env / games)
     if config.preset and config.offers("value_head") and config.has_default("value_head"):
-        # A preset's categorical critic gives way to a scalar one if a flag needs that, or if
-        # raw rewards could exceed the range of its bins.
+        # A preset's categorical value head (a distribution over bins) is replaced by a scalar one
+        # if a given setting needs that, or if raw rewards could exceed the range of the bins.
         declared = config.declared()
         needed = {declared[name].when.get("value_head") for name in typed if name in declared}
         raw = config.reward_transform == "none"
@@ -189,12 +190,12 @@ def _dependent_defaults(config: Config, spaces: Spaces, typed: Collection[str]) 
 
 
 def machine_defaults(config: Config, cores: int) -> dict[str, Any]:
-    """Groups, threads and workers for so many cores. A resumed run keeps its groups and threads."""
+    """`num_groups`, `threads` and `workers` for `cores`. A resumed run keeps the first two."""
     groups = config.num_groups
     if not config.threads and "num_groups" not in config.given:
         possible = min(cores // 2, config.num_env // _MIN_ENVS_PER_GROUP, _MAX_DEFAULT_GROUPS)
         groups = max(groups, possible)
-    free_cores = max(1, cores - 1) if config.overlaps else cores  # the updates keep one core busy
+    free_cores = max(1, cores - 1) if config.overlaps else cores  # one core is for the updates
     return {
         "num_groups": groups,
         "threads": config.threads or min(cores, _MAX_DEFAULT_THREADS),

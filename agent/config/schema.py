@@ -20,7 +20,7 @@ _LONGEST_TEXT = 4096
 
 
 def keyword(text: str) -> str:
-    """Normalise a typed name: lower case, ASCII-width letters, and underscores for hyphens."""
+    """Normalise a typed name, so that "--Num-Env" (even in full-width letters) gives "num_env"."""
     return unicodedata.normalize("NFKC", text).strip().strip("-.").lower().replace("-", "_")
 
 
@@ -34,7 +34,7 @@ class Scope(enum.Enum):
 
     LEARNING = enum.auto()  # saved; it decides the result, so it cannot change on resume
     RUN = enum.auto()  # saved, but it may change on resume
-    INVOCATION = enum.auto()  # never saved
+    INVOCATION = enum.auto()  # it applies to one command only, and is never saved
 
 
 class Source(enum.Enum):
@@ -62,11 +62,11 @@ class Setting:
     scope: Scope = Scope.LEARNING
     path: bool = False  # it names a file, so a leading ~ is expanded
     shapes: bool = False  # it changes the network's weights, so --load_path needs the same value
-    of_agent: bool = False  # it changes how an agent acts or values, so --load_path inherits it
+    of_agent: bool = False  # it affects actions or value estimates, so --load_path inherits it
     shorthand: bool = False  # it is another way to give some other setting, and is not saved
     portable: bool = True  # a value from one learner's preset or file also suits another learner
-    plugins: bool = False  # it takes module:name too, and several with commas if it has no choices
-    heading: str = "settings"  # under which --help lists it
+    plugins: bool = False  # it takes module:name too; if it has no `choices`, a list of them
+    heading: str = "settings"  # the section of --help that lists it
     name: str = ""
     kind: type = str
     default: Any = None
@@ -149,7 +149,8 @@ def settings_of(config_class: type) -> dict[str, Setting]:
     hints, settings = typing.get_type_hints(config_class), {}
     for field in dataclasses.fields(config_class):
         if field.compare:  # a field with compare=False, such as `sources`, is not a setting
-            kind = next(iter(typing.get_args(hints[field.name])), hints[field.name])  # of X | None
+            # The type of a field that is declared as `int | None` is taken to be int.
+            kind = next(iter(typing.get_args(hints[field.name])), hints[field.name])
             if kind not in (bool, int, float, str):
                 raise TypeError(f"the setting {field.name} must be a bool, int, float or str")
             declared = declarations.get(field.name, Setting(""))

@@ -55,12 +55,12 @@ class Config(GameSettings, _SubclassesAreDataclasses):
     # Facts about the learner, which its `Settings` may override.
     recurrent: ClassVar[bool] = True  # it can train a recurrent network
     several_games: ClassVar[bool] = False  # it can train one network on several games
-    model: ClassVar[str] = "actor_critic"  # learners of one model can load each other's agents
+    model: ClassVar[str] = "actor_critic"  # learners with the same value can share saved agents
     max_weights: ClassVar[int] = 100_000_000
-    unused_settings: ClassVar[Collection[str]] = ()  # inherited, but refused and never saved
-    # Maps a setting that names an output file to the key of the learner's state to write there.
+    unused_settings: ClassVar[Collection[str]] = ()  # settings of Config that this learner refuses
+    # Maps a setting such as `save_objective` to the entry of the learner's state that it saves.
     saved_parts: ClassVar[dict[str, str]] = {}
-    # Maps a flag of baselines that this learner ignores to the reason why.
+    # Maps each flag of OpenAI's baselines that this learner ignores to the reason why.
     ignored_flags: ClassVar[dict[str, str]] = {}
 
     # fmt: off
@@ -122,13 +122,13 @@ class Config(GameSettings, _SubclassesAreDataclasses):
     # Where each value came from. A setting that is missing here has its default.
     sources: Mapping[str, Source] = dataclasses.field(default_factory=dict, compare=False)
 
-    # A learner's `Settings` may override these.
+    # A learner's `Settings` may override the methods and properties in this section.
 
     def check(self, spaces: Spaces) -> None:
         """Raise `BadInput` for values that are each in range, but impossible together."""
 
     def schedules(self, progress: float) -> Metrics:
-        """Every scheduled value, by name, once the fraction `progress` of the budget is spent."""
+        """Each value that follows a schedule, once the fraction `progress` of the steps is done."""
         return {"learning_rate": self.learning_rate(progress)}
 
     def for_fine_tuning(self, annealed: bool) -> dict[str, Any]:
@@ -154,14 +154,14 @@ class Config(GameSettings, _SubclassesAreDataclasses):
 
     @property
     def parallel_jobs(self) -> int:
-        """How many Ray actors an iteration can keep busy."""
+        """How many Ray worker processes can usefully collect experience at the same time."""
         return self.group_count
 
     @property
     def iteration_summary(self) -> str:
         return f"{self.num_env} environments x {self.nsteps} steps"
 
-    # These follow from the settings.
+    # Values that are computed from the settings.
 
     @property
     def given(self) -> frozenset[str]:
@@ -176,7 +176,7 @@ class Config(GameSettings, _SubclassesAreDataclasses):
     def learning_rate(self, progress: float) -> float:
         return schedule(self.lrschedule, self.lr)(progress)
 
-    # The budget.
+    # The budget: `num_timesteps`, the number of agent steps to train for.
 
     def progress(self, steps: int) -> float:
         """The fraction of the budget that is spent after `steps`. Schedules follow this."""
@@ -184,17 +184,17 @@ class Config(GameSettings, _SubclassesAreDataclasses):
 
     @property
     def budget_end(self) -> int:
-        """The step that ends the run. `step_limit` ends it when too few steps remain for a batch."""
+        """The step count that ends the run: under `step_limit`, up to one batch of steps early."""
         return self.num_timesteps - (self.envs_at_once - 1 if self.step_limit else 0)
 
     @property
     def step_limit(self) -> int | None:
-        """Atari 100k forbids any step past the budget. Other runs finish their last update."""
+        """The step count not to exceed under Atari 100k. Other runs finish their last update."""
         return self.num_timesteps if self.protocol == "atari100k" else None
 
     @property
     def last_step(self) -> int:
-        """Where this invocation stops, unless it reaches `stop_score` first."""
+        """The step count at which this command stops, unless `stop_score` is reached first."""
         return min(self.num_timesteps, self.stop_after or self.num_timesteps)
 
     # How the work is divided.

@@ -35,10 +35,10 @@ def play_episodes(
     interrupted: Callable[[], object] = lambda: False,
     wrapper_state: str = "",
 ) -> list[FinishedEpisode]:
-    """Returns the episodes in order. There are fewer if `interrupted`, or if the spectator quits.
+    """Play `episodes` episodes and return them in order; fewer if the user interrupts or quits.
 
-    Each group of `envs` must hold one environment. Rounding depends on the batch, so every
-    observation goes through the network alone. Then the number of environments changes no score.
+    Each group of `envs` must hold one environment. Floating-point rounding depends on the batch, so
+    acting on one observation at a time keeps the scores the same for any number of environments.
     """
     results: dict[int, FinishedEpisode] = {}
     total_score, waiting = 0.0, iter(range(episodes))
@@ -78,7 +78,7 @@ def play_episodes(
 
 
 def distinct_episodes(spec: GameSpec, greedy: bool, episodes: int) -> int:
-    """Without sticky actions, a greedy policy's episode depends only on the no-ops at its start."""
+    """How many episodes can differ. Greedy play without sticky actions varies only by no-ops."""
     repeats = greedy and spec.atari and spec.sticky in (0, 1) and not spec.wrappers
     return min(episodes, max(spec.noop_max, 1)) if repeats else episodes
 
@@ -99,7 +99,7 @@ def summarize(episodes: Sequence[FinishedEpisode], spec: GameSpec, greedy: bool)
 
             half_width = float(stdtrit(count - 1, 0.975)) * deviation / math.sqrt(count)
             interval = [mean - half_width, mean + half_width]
-    # Reference scores are for complete episodes. In Skiing, a truncated episode scores far more.
+    # A truncated episode is not comparable with the human score: in Skiing it scores far more.
     capped = sum(episode.capped for episode in episodes)
     reference = None if capped else reference_for(spec)
     return {

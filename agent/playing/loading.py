@@ -68,7 +68,7 @@ class AgentOptions(GameOptions, CheckpointOptions):
 
 
 class Player(NamedTuple):
-    """The settings of one game, and the agent that plays it. Random play and people have no agent."""
+    """The settings of one game, and the agent that plays it: None for random or human play."""
 
     config: Config
     spaces: Spaces

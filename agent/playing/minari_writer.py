@@ -30,7 +30,7 @@ from agent.storage.atomic import check_output, write_atomically
 from envs.dataset_env import DatasetEnv
 
 _FRAMES_AT_ONCE = 32
-# Each store rewrites the links to all episodes, so we wait until this share of them is new.
+# Saving rewrites the links to all episodes, so it waits until this share of them is unsaved.
 _UNSTORED_SHARE = 0.01
 
 
@@ -51,7 +51,7 @@ def check_new(name: str) -> None:
 
 
 class DatasetWriter:
-    """The data set's folder appears only when its first episode is stored."""
+    """Collects episodes into a data set, whose folder appears when the first one is stored."""
 
     def __init__(self, name: str, env: DatasetEnv, metadata: Mapping[str, Any]) -> None:
         assert env.spec
@@ -70,7 +70,7 @@ class DatasetWriter:
         self._links, self._unstored = io.BytesIO(), io.BytesIO()
 
     def add_episode(self, moments: Iterator[Moment], seed: int) -> bool:
-        """Returns whether the episode was played to its end. If not, it is stored as truncated."""
+        """Add an episode, and return whether it had ended. If not, it is stored as truncated."""
         history: list[tuple[Any, ...]] = []
 
         def frames() -> Iterator[np.ndarray]:
@@ -114,7 +114,7 @@ class DatasetWriter:
         self.stored_episodes, self._unstored = len(self.scores), io.BytesIO()
 
     def _write_files(self, folder: Path) -> None:
-        """Each file refers only to files written before it, so a crash breaks no link."""
+        """Write the new episodes, then the links to them, so that a crash leaves no dead link."""
         episodes = folder / f"episodes_from_{self.stored_episodes}.hdf5"
         write_atomically(episodes, self._unstored.getbuffer())
         with h5py.File(self._links, "a", track_order=True) as file:

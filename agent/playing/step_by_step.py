@@ -28,7 +28,7 @@ class Moment(NamedTuple):
 
 
 def with_noop_action(person: Player) -> Player:
-    """A person can let go of the joystick, but some games have NOOP only among all 18 actions."""
+    """Give `person` all 18 actions if the game's own lack NOOP, which a released joystick needs."""
     if "NOOP" in person.spaces.action_names or "FIRE" not in person.spaces.action_names:
         return person
     config = replace(person.config, full_action_space=True)
@@ -44,7 +44,7 @@ def play_step_by_step(
     random_share: float = 0.0,
     person: Spectator | None = None,
 ) -> Iterator[Moment]:
-    """Play the same episode as `evaluate`. A `person` chooses the actions, and may quit early."""
+    """Yield each step of `evaluate`'s episode `episode`. A `person` plays it instead, or quits."""
     observation, info = env.reset(seed=episode_seed(seed, episode))
     random = generator(seed, Stream.EVALUATION_ACTIONS, episode)
     memory, act = policy.initial_memory(1), policy.snapshot().act

@@ -19,11 +19,11 @@ from envs.protocol import Spaces
 def transfer(
     donor: Checkpoint, config: Config, spaces: Spaces, fresh: State, note: Callable[[str], None]
 ) -> State:
-    """The `fresh` state of a new policy, with each part replaced by the donor's if that fits."""
+    """A new policy's `fresh` state, with whatever fits copied in from the saved agent `donor`."""
     weights = _fitting_weights(donor, config, spaces, fresh["weights"])
     state = fresh | donor.policy | {"weights": fresh["weights"] | weights}
     if spaces.action_names != donor.spaces.action_names:
-        state.pop("members", None)  # every member of the population then starts as the leader
+        state.pop("members", None)  # ARS: its whole population restarts from the main weights
     networks = donor.policy.get("networks", {})
     state["networks"] = {
         name: own | _same_shapes(networks.get(name, {}), own)
@@ -58,7 +58,7 @@ def transfer(
 
 
 def wrapper_states_for(games: list[str], agent: Checkpoint) -> tuple[str, ...]:
-    """The state of each game's wrappers. It is empty for a game that the agent does not know."""
+    """The agent's saved Gymnasium wrapper state for each of `games`; "" for a game new to it."""
     known = dict(zip(agent.config.games, agent.wrapper_states, strict=False))
     return tuple(known.get(game, "") for game in games)
 
@@ -96,11 +96,11 @@ def _lacking(what: str, games: list[str], known: State) -> list[str]:
 
 
 def _fitting_weights(donor: Checkpoint, config: Config, spaces: Spaces, fresh: State) -> State:
-    """The donor's weights that fit `spaces`. A new action keeps its weights from `fresh`."""
+    """The weights of the saved agent `donor` that fit `spaces`. New actions get `fresh` ones."""
     theirs, names = donor.policy["weights"], donor.spaces.action_names
     if spaces.action_names == names:
         return _same_shapes(theirs, fresh)
-    # A weight belongs to the actions if its shape changes when an action is added.
+    # Find the weights that have a column per action: their shape changes if an action is added.
     with_one_more = dataclasses.replace(spaces, action_names=(*spaces.action_names, ""))
     wider = learner_of(config).build_graph(config, with_one_more).shapes
     by_action = [name for name in fresh if wider[name] != fresh[name].shape]

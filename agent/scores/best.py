@@ -21,7 +21,7 @@ class Score(NamedTuple):
 
 @dataclass
 class Stretch:
-    steps: int = 0  # the step count at the start of the stretch
+    steps: int = 0  # the run's step count when this stretch of training began
     agent: State | None = None  # the agent at that step; None for the untrained agent
     games: int = 0  # the number of episodes that have ended in the stretch
     total: float = 0.0  # the sum of their scores
@@ -31,7 +31,8 @@ class Stretch:
         self.total += sum(episode.score for episode in episodes)
 
     def score(self, steps: int, envs_at_once: int) -> Score | None:
-        """None until the stretch is long enough that half of its episodes also began in it."""
+        """The mean score; None until 1,000 steps, 20 episodes and two for each environment."""
+        # With two episodes per environment, at least half of them also began in this stretch.
         enough_episodes = self.games >= max(_MIN_EPISODES, 2 * envs_at_once)
         enough_steps = steps >= self.steps + _MIN_STEPS
         return Score(self.total / self.games) if enough_episodes and enough_steps else None

@@ -10,7 +10,7 @@ import numpy as np
 
 
 def opening_games(at_once: int, window: int) -> int:
-    """The number of episodes in the opening, for `at_once` environments and a mean of `window`."""
+    """For how many episodes a mean over `window` of them needs correcting, with `at_once` envs."""
     return window + 2 * at_once if at_once > 1 and window > 1 else 0
 
 

@@ -29,7 +29,7 @@ def joint_score(roms: Sequence[str], scores: Sequence[float]) -> float:
 
 class RunStats:
     def __init__(self, envs_at_once: int = 1, several: Sequence[str] = ()) -> None:
-        """If `several` names the games of a run on several, its scores are joint scores."""
+        """`several` lists the games of a multi-game run, which is then scored by `joint_score`."""
         self.envs_at_once, self._roms = 1 if several else envs_at_once, several
         self.steps = self.updates = self.games = 0  # `games` counts finished episodes
         self.seconds = 0.0
@@ -37,14 +37,14 @@ class RunStats:
         self.recent: deque[FinishedEpisode] = deque(maxlen=RECENT_EPISODES)
         self.evaluated_steps = 0  # the step count at the latest evaluation
         self._raw_scores = [deque[float](maxlen=RECENT_EPISODES) for _ in several]
-        # The score, length and last step of each episode, for running_score.py.
+        # The score, length and final step count of each early episode, for `opening_score`.
         self._opening: list[list[float]] = []
         self._corrected_score: float | None = None
 
     def count_update(
         self, steps: int, seconds: float, episodes: list[FinishedEpisode], metrics: Metrics
     ) -> list[FinishedEpisode]:
-        """Returns `episodes`, with joint scores in place of raw ones if there are several games."""
+        """Count one update. Returns `episodes`, rescored by `joint_score` in a multi-game run."""
         episodes = [*map(self._with_joint_score, episodes)] if self._roms else episodes
         self.steps, self.metrics = steps, metrics
         self.updates += 1
@@ -53,7 +53,7 @@ class RunStats:
         self.recent.extend(episodes)
         self._opening += [[episode.score, episode.length, steps] for episode in episodes]
         opening_over = self.games > opening_games(self.envs_at_once, RECENT_EPISODES)
-        if opening_over or len(self._opening) != self.games:  # old checkpoints lack the episodes
+        if opening_over or len(self._opening) != self.games:  # or an old run did not save them
             self._opening, self._corrected_score = [], None
         elif episodes:
             scores, lengths, ends = np.array(self._opening).T
@@ -62,7 +62,7 @@ class RunStats:
         return episodes
 
     def _with_joint_score(self, episode: FinishedEpisode) -> FinishedEpisode:
-        """Uses each game's latest episode, so a game with short episodes gets no extra weight."""
+        """`episode`, with its score replaced by the `joint_score` of each game's last episode."""
         self._raw_scores[episode.game_id].append(episode.score)
         latest = [scores[-1] if scores else math.nan for scores in self._raw_scores]
         return episode._replace(score=joint_score(self._roms, latest))

@@ -10,7 +10,8 @@ import numpy as np
 from envs.protocol import GameSpec
 
 CURVES = Path(__file__).parent.parent / "pretrained" / "curves.csv"
-# A run that changes one of these is not compared. Sticky actions and no-ops matter too little.
+# A run that changes one of these settings gets no expected score. Sticky actions and no-op starts
+# are not listed, because they change the score too little.
 _RULES = ("mode", "difficulty", "flicker", "frame_skip", "max_frames", "wrapper")
 
 
@@ -24,7 +25,7 @@ def yardstick_curves() -> dict[str, np.ndarray]:
 
 
 def expected_score(spec: GameSpec, steps: int) -> float | None:
-    """The yardstick's score at `steps`. None if no curve has this game, its rules and that step."""
+    """The score that --preset best had at `steps`. None if no stored curve fits `spec` there."""
     curve = yardstick_curves().get(spec.game)
     if curve is None or any(getattr(spec, rule) != getattr(GameSpec, rule) for rule in _RULES):
         return None

@@ -47,8 +47,8 @@ class Checkpoint:
     policy: State
     training: State | None = None  # everything else that resuming needs
     format_version: int = FORMAT_VERSION
-    wrapper_states: tuple[str, ...] = ()  # one for each game
-    code: Mapping[str, str] = dataclasses.field(default_factory=dict)  # plug-ins' fingerprints
+    wrapper_states: tuple[str, ...] = ()  # the Gymnasium wrappers' saved state, for each game
+    code: Mapping[str, str] = dataclasses.field(default_factory=dict)  # plug-ins' code hashes
     score: Score | None = None  # only in a run's best agent
 
     def write(self) -> None:
@@ -87,7 +87,7 @@ class Checkpoint:
 
     @property
     def wrapper_state(self) -> str:
-        """The wrappers' state, for an agent that plays a single game."""
+        """The saved state of the Gymnasium wrappers, for an agent that plays a single game."""
         return next(iter(self.wrapper_states), "")
 
     def edited_parts(self, config: Config) -> list[str]:
@@ -104,7 +104,7 @@ class Checkpoint:
 
     @property
     def segments(self) -> range:
-        """The numbers of the replay segments that are needed to resume from this checkpoint."""
+        """The numbers of the replay files (see segments.py) that resuming from here needs."""
         with expecting_valid(self.path):
             return segments_needed(self.training)
 
@@ -128,7 +128,7 @@ class Checkpoint:
 
 
 def read_header(path: Path) -> State:
-    """A checkpoint's tree (docs/formats.md) without its arrays: quick, but not verified."""
+    """A checkpoint's contents (docs/formats.md) without its arrays. The checksum is not checked."""
     with expecting_valid(path):
         return migrate_checkpoint(read_values(path))
 
@@ -147,7 +147,7 @@ def _check_agent(config: Config, spaces: Spaces, policy: State) -> None:
     members = [policy["members"][str(number)] for number in range(len(policy.get("members", ())))]
     if members and not 0 <= policy["leader"] < len(members):
         raise ValueError("its leader is not one of its members")
-    # A plug-in is imported only if the user names it. Until then its shapes cannot be checked.
+    # A user's own learner or network is imported only if a flag names it; else skip its shapes.
     known = plugins.is_named(config.alg) and plugins.is_named(config.network)
     expected = learner_of(config).build_graph(config, spaces).shapes if known else {}
     own = [name for name in (config.network, config.alg) if plugins.is_plugin(name)]
@@ -180,7 +180,7 @@ def _check_array(name: str, array: np.ndarray, shape: tuple[int, ...] | None, dt
 
 
 def _widened(weight: np.ndarray) -> np.ndarray:
-    """The pretrained agents are stored in half precision."""
+    """Convert float16, in which the pretrained agents are stored, to float32."""
     return weight.astype(np.float32) if weight.dtype == np.float16 else weight
 
 

@@ -56,7 +56,7 @@ def _settings_in(path: Path, pixels: bool) -> dict[str, Any] | None:
 
 
 def _has_our_formatting(path: Path) -> bool:
-    """False if someone has added a comment or changed the layout."""
+    """Whether the file is formatted as `write_config` writes it, with no comments added."""
     lines = path.read_bytes().decode(errors="replace").splitlines(keepends=True)
     body = "".join(line for line in lines if not line.startswith((_REPEAT, _VERSION, _ORIGIN)))
     try:
@@ -66,7 +66,7 @@ def _has_our_formatting(path: Path) -> bool:
 
 
 class _UnloadedSettings(Config):
-    """The settings of a plug-in learner that is not imported. They can be shown, but not run."""
+    """The settings of a user's own learner whose code is not imported: to show, but not to run."""
 
     saved: Mapping[str, object] = dataclasses.field(default_factory=dict, compare=False)
 

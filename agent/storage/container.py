@@ -55,7 +55,7 @@ def check_storable(tree: State) -> None:
 
 
 def read_tree(path: Path) -> tuple[State, int]:
-    """The tree and its format version. The checksum is verified before the arrays are loaded."""
+    """The file's nested dictionaries and its format version, once its checksum is verified."""
     with _reading(path) as file:
         metadata = _read_metadata(file, path)
         _verify(file, path, str(metadata["sha256"]))
@@ -71,7 +71,7 @@ def read_tree(path: Path) -> tuple[State, int]:
 
 
 def read_values(path: Path) -> State:
-    """The tree without its arrays. This reads only the header, and does not verify the checksum."""
+    """The file's nested dictionaries without their arrays. The checksum is not verified."""
     with _reading(path) as file:
         return json.loads(_read_metadata(file, path)["values"])
 
@@ -120,7 +120,7 @@ def _read_metadata(file: IO[bytes], path: Path) -> dict[str, Any]:
 
 
 def _verify(file: IO[bytes], path: Path, checksum: str) -> None:
-    """The file's position must be at the end of the header."""
+    """Raise an error unless the file matches `checksum`. It must be at the end of its header."""
     header_size = file.tell()
     file.seek(0)
     header = file.read(header_size)

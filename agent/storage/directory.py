@@ -95,7 +95,7 @@ class RunDirectory:
         return self._checkpoints / checkpoint_name(agent_steps)
 
     def continue_from(self, checkpoint: Checkpoint) -> None:
-        """Remove the partial files, checkpoints, agents and segments from after `checkpoint`."""
+        """Roll the directory back to `checkpoint`: remove half-written files and later saves."""
         for folder in (self.path, self._checkpoints, self.path / KEPT):
             for partial in folder.glob(f".*{PARTIAL_SUFFIX}"):
                 partial.unlink()
@@ -111,13 +111,13 @@ class RunDirectory:
         self.set_best_aside(checkpoint)
 
     def set_best_aside(self, latest: Checkpoint) -> None:
-        """Copy an earlier release's best checkpoint to `best_path`, before `prune` deletes it."""
+        """In a run of release 0.3 or older, copy the best checkpoint before `prune` deletes it."""
         with contextlib.suppress(UnreadableCheckpoint):
             if not self.best_path.exists() and (best := saved_best(latest)):
                 dataclasses.replace(best, path=self.best_path, training=None).write()
 
     def best_score(self) -> Score | None:
-        """The best agent's score. That agent is kept even if it is newer than the checkpoint."""
+        """The score of the saved best agent, which may be newer than the resumed checkpoint."""
         try:
             return Checkpoint.read(self.best_path).score if self.best_path.exists() else None
         except UnreadableCheckpoint as error:
@@ -125,7 +125,7 @@ class RunDirectory:
             return None
 
     def prune(self, keep: int = KEPT_CHECKPOINTS) -> None:
-        """Delete all checkpoints but the newest `keep`, and the segments that those do not need."""
+        """Delete all but the newest `keep` checkpoints, and the replay files that none needs."""
         for path in list_checkpoints(self._checkpoints)[keep:]:
             path.unlink(missing_ok=True)
         unneeded = stored_segments(self._checkpoints)

@@ -43,7 +43,7 @@ def newest_checkpoint(
 ) -> Checkpoint | None:
     """The newest undamaged checkpoint. None if there are none, and an error if all are damaged."""
     problems: list[str] = []
-    without_segments = 0  # undamaged checkpoints that need a damaged segment
+    without_segments = 0  # intact checkpoints that need a damaged replay file (segment)
     for path in list_checkpoints(folder):
         checkpoint = None
         try:
@@ -68,7 +68,7 @@ def newest_checkpoint(
 
 
 def find_checkpoint(path: Path, warn: Callable[[str], None]) -> Checkpoint:
-    """`path` is a file, a run directory, its folder of checkpoints, or pretrained:GAME."""
+    """Read the latest checkpoint at `path`: a file, a run, its checkpoints/, or pretrained:GAME."""
     if str(path).startswith(_PRETRAINED_PREFIX):
         path = _pretrained(str(path).removeprefix(_PRETRAINED_PREFIX))
     try:
@@ -85,7 +85,7 @@ def find_checkpoint(path: Path, warn: Callable[[str], None]) -> Checkpoint:
 
 
 def saved_best(latest: Checkpoint) -> Checkpoint | None:
-    """The best agent that was saved by the run of `latest`, with its `score`."""
+    """The best agent, with its `score`, of the run whose newest checkpoint is `latest`."""
     if (path := latest.path.with_name(BEST)).exists():
         return Checkpoint.read(path)
     with expecting_valid(latest.path):
@@ -96,7 +96,7 @@ def saved_best(latest: Checkpoint) -> Checkpoint | None:
 
 
 def _find_best(latest: Checkpoint) -> tuple[Checkpoint, Score]:
-    """The saved best agent, or the latest agent if the run's last episodes scored as well."""
+    """The saved best agent, or the latest if the run's last 20 episodes scored at least as high."""
     agents = [(best, best.score)] if (best := saved_best(latest)) and best.score else []
     with expecting_valid(latest.path):
         tally = latest.training and latest.training["tally"]

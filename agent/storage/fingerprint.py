@@ -1,7 +1,7 @@
-"""A hash of each plug-in's code, to detect that the code has changed since training.
+"""A hash of each plug-in (a user's own code, named as module:name), to detect edits after training.
 
 The hash covers the syntax trees of the plug-in's module and of the user's modules that it imports,
-so comments, docstrings and layout do not count. A plug-in from a notebook or the running script has
+so comments, docstrings and spacing are ignored. A plug-in from a notebook or the running script has
 no module to read, so its hash covers its bytecode and the values that the bytecode refers to.
 """
 
@@ -28,11 +28,11 @@ _LIBRARIES = {"agent", "envs", "gymnasium", *sys.stdlib_module_names}
 # The attributes in which a partial, a method, a decorator or a property keeps its function.
 _HELD_CODE = ("func", "args", "keywords", "__func__", "__self__", "__wrapped__", "fget", "fset")
 _DOCUMENTED = (ast.Module, ast.ClassDef, ast.FunctionDef)
-_imported: dict[str, tuple[ModuleSpec, str]] = {}  # each module's tree when it was imported
+_imported: dict[str, tuple[ModuleSpec, str]] = {}  # each module's code when it was first seen
 
 
 def fingerprints(config: Config) -> dict[str, str]:
-    """A hash for each plug-in that affects learning and can be found. None of them is imported."""
+    """Hash the code of each findable plug-in that affects learning, without importing any."""
     declared = config.declared().values()
     settings = [each.name for each in declared if each.plugins and each.scope is Scope.LEARNING]
     names = [
@@ -45,7 +45,10 @@ def fingerprints(config: Config) -> dict[str, str]:
 
 
 def _trees(module: str, also_installed: bool = False) -> list[str]:
-    """The module and all that it imports. `also_installed` includes its own installed package."""
+    """The code of `module` and of each module that it imports, except for installed libraries.
+
+    With `also_installed`, the package of `module` counts even if it is installed.
+    """
     trees, waiting = {}, [module]
     own_package = module.partition(".")[0] if also_installed else None
     while waiting:

@@ -28,21 +28,21 @@ from agent.storage.migrations import (
 from envs.protocol import Spaces
 
 IDENTITY = "identity.json"
-CODE = "code({})"  # the name of the trait for a plug-in's code
-MACHINE = ("device", "threads", "num_groups", "kernels")  # these change only the rounding
-# Not compared: shorthands for other settings, and settings that do not affect learning.
+CODE = "code({})"  # the key in `Identity.traits` for the hash of a plug-in's code
+MACHINE = ("device", "threads", "num_groups", "kernels")  # affect only floating-point rounding
+# Ignored when runs are compared: shorthands, and settings that do not affect learning.
 _INCIDENTAL = (*MACHINE, "protocol", "log_info", *REWARD_SHORTHANDS)
 
 
 @dataclass(frozen=True)
 class Identity:
     settings: Mapping[str, Any]  # as saved with the run
-    code: Mapping[str, str] = field(default_factory=dict)  # each plug-in's fingerprint
+    code: Mapping[str, str] = field(default_factory=dict)  # a hash of each plug-in's code
     load_path: str | None = None
     origin: str | None = None  # a hash of the weights that were loaded from `load_path`
-    # For each time that the budget grew: the step, the old budget, and whether a schedule changed.
+    # Each time `num_timesteps` was raised: the step, its old value, and whether a schedule changed.
     extensions: tuple[tuple[int, int, bool], ...] = ()
-    # For each time that a plug-in was edited: the step, its name, and its old fingerprint.
+    # Each time a plug-in's code was edited: the step, the plug-in's name, and the old code's hash.
     edits: tuple[tuple[int, str, str], ...] = ()
 
     @classmethod
@@ -59,7 +59,7 @@ class Identity:
 
     @classmethod
     def of_directory(cls, directory: Path, settings: Mapping[str, Any]) -> Self:
-        """`settings` come from the run's config.toml. No checkpoint or plug-in is loaded."""
+        """Read a run's identity.json. `settings` come from its config.toml; no code is imported."""
         path, settings = directory / IDENTITY, migrate_saved(settings)
         if not path.exists():
             return cls.from_state(settings, identity_in_config_file(directory))
@@ -86,14 +86,14 @@ class Identity:
         )
 
     def get_state(self) -> State:
-        """Leaves out the settings, which checkpoints and run directories hold already."""
+        """The fields to save: all but the settings, which are saved elsewhere already."""
         return {key: value for key, value in dataclasses.asdict(self).items() if key != "settings"}
 
     def write(self, directory: Path) -> None:
         write_atomically(directory / IDENTITY, f"{json.dumps(self.get_state())}\n".encode())
 
     def extended(self, old: Config, new: Config, steps: int) -> Self:
-        """Record that the budget grew at `steps`, and whether that changed any schedule."""
+        """Record that `num_timesteps` was raised at `steps`, and whether a schedule changed."""
         with plugins.blaming_if_plugin(new.alg):
             moved = any(
                 old.schedules(min(step / old.num_timesteps, 1))
@@ -105,7 +105,7 @@ class Identity:
 
     @functools.cached_property
     def traits(self) -> dict[str, Any]:
-        """The named values that runs are compared by. Any that an old run lacks are left out."""
+        """What runs are compared by: settings, starting weights and code, as far as recorded."""
         alg, general = self.settings.get("alg"), settings_for()
         declared = own_settings(alg) if alg in ALGORITHMS else Config.declared()
         # A run from before a setting existed has that setting's default.
@@ -126,11 +126,11 @@ class Identity:
         return traits
 
     def differences(self, other: "Identity") -> dict[str, tuple[Any, Any]]:
-        """For each trait that differs: this run's value, and the other run's."""
+        """For each entry of `traits` that differs: this run's value, and the other run's."""
         return {name: (self.traits[name], other.traits[name]) for name in differing([self, other])}
 
     def words(self, names: Iterable[str]) -> list[str]:
-        """The named traits as words for a label, such as lr=0.1."""
+        """These entries of `traits` as words for a label, such as lr=0.1."""
         words = []
         for name in names:
             value = self.traits.get(name)
@@ -142,7 +142,7 @@ class Identity:
 
 
 def differing(identities: Iterable[Identity]) -> list[str]:
-    """The names of the traits that do not have the same value in all of these runs."""
+    """The keys of `Identity.traits` whose value is not the same in all of these runs."""
     values = defaultdict(set)
     for identity in identities:
         for name, value in identity.traits.items():
@@ -155,6 +155,6 @@ def weights_at(path: str) -> str:
 
 
 def _budget(step: int, budget: int) -> str:
-    """The share is rounded, because seeds that were paused together stop at different steps."""
+    """An old budget as text: 1000@50% if raised halfway. Rounding lets a study's seeds match."""
     share = round(step / budget, 1)
     return str(budget) if share >= 1 else f"{budget}@{share:.0%}"

@@ -52,7 +52,7 @@ def saved_marks(training: State) -> Marks:
 
 
 def _lines_after(data: bytes, mark: Mark, headings: Sequence[str]) -> list[bytes]:
-    """Raises `ValueError` unless the lines start with `headings` and then hold only numbers."""
+    """The complete lines after `mark`. Any that is not a heading or numbers is a `ValueError`."""
     lines = io.BytesIO(data.rstrip(b"\0")).readlines()  # a power loss can leave zeros at the end
     for index, line in enumerate(lines[mark.records :], mark.records):
         if index < len(headings):
@@ -78,7 +78,7 @@ def _is_row(line: bytes, header: bytes) -> bool:
 
 
 def _events_after(data: bytes, mark: Mark) -> list[bytes]:
-    """An event is stored as its length (8 bytes) and its data, each with a checksum (4 bytes)."""
+    """The TensorBoard events after `mark`. Each is: length (8 bytes), CRC (4), data, CRC (4)."""
     from tensorboard.summary.writer.record_writer import masked_crc32c
 
     events, file = [], io.BytesIO(data[mark.size :])
@@ -101,7 +101,7 @@ _LOGS: dict[str, tuple[str, Callable[[bytes, Mark], list[bytes]]]] = {
 
 
 def verify_logs(directory: Path, marks: Marks) -> Marks:
-    """Refuse a log that someone has edited. Returns the mark from which each log continues."""
+    """Refuse a log that someone has edited. Returns the position from which each log continues."""
     return {
         kind: _verify(directory / name, records_after, marks.get(kind, Mark()))
         for kind, (name, records_after) in _LOGS.items()
@@ -122,7 +122,7 @@ def _verify(path: Path, records_after: Callable[[bytes, Mark], list[bytes]], mar
             raise ValueError("it is shorter than at the checkpoint")
         if zlib.crc32(data[: mark.size]) != mark.crc32:
             raise ValueError("its checksum differs")
-        records_after(data, mark)  # these will be cut off, so none of them may be a user's note
+        records_after(data, mark)  # resuming deletes the later rows, so check for a user's notes
         return mark
     except OSError as error:
         raise BadInput(f"cannot read {path}: {error.strerror}.") from None
@@ -165,7 +165,7 @@ class RunLogs:
         marks: Marks,
         warn: Callable[[str], None],
     ) -> None:
-        """`marks` come from the checkpoint that the run resumes from. A new run has none."""
+        """Open the logs, cut back to their lengths at the checkpoint (`marks`; none if new)."""
         found, self._warn = verify_logs(directory, marks), warn
         self._logs = {kind: _LogFile(directory / _LOGS[kind][0], found[kind]) for kind in _LOGS}
         self.restarted = [kind for kind in marks if found[kind].records < marks[kind].records]
@@ -199,7 +199,7 @@ class RunLogs:
             self._logs["monitor"].write_row(score, length, f"{seconds:.3f}", steps, capped, *game)
 
     def write_progress(self, row: Mapping[str, float]) -> None:
-        """The first row fixes the columns. A name that first appears later goes to TensorBoard."""
+        """Append a row to progress.csv. Names that its first row lacked go only to TensorBoard."""
         log = self._logs["progress"]
         row = {re.sub(r"[^\w./]", "_", name): value for name, value in row.items()}
         if not self._columns:

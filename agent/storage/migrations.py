@@ -11,7 +11,7 @@ from agent.interfaces import State
 from agent.scores.best import Score
 from envs.wrapper_state import states_from_array
 
-# Checkpoints of 0.1 do not record which settings the user gave, so these count as given.
+# Checkpoints of release 0.1 do not record which settings the user gave. Assume that it was these.
 _GIVEN_IN_FIRST_RELEASE = (
     *("env", "alg", "seed", "preset", "stop_score"),
     *("save_interval", "save_seconds", "eval_interval", "eval_episodes"),
@@ -22,10 +22,10 @@ _OLD_FINGERPRINT_LENGTH = 8
 
 def migrate_saved(saved: Mapping[str, Any]) -> dict[str, Any]:
     """Rename and convert the settings that an earlier release saved with a run."""
-    if saved.get("alg") == "dqn" and saved.get("q_lambda") is True:  # before 0.3, a flag of DQN
+    if saved.get("alg") == "dqn" and saved.get("q_lambda") is True:  # a DQN flag before v0.3
         saved = {**saved, "alg": "q_lambda"}
     saved = {name: value for name, value in saved.items() if name != "q_lambda"}
-    if "clip_rewards" in saved and "reward_transform" not in saved:  # two switches until 0.3
+    if "clip_rewards" in saved and "reward_transform" not in saved:  # two flags until v0.3
         transform = "root" if saved.get("root_rewards") else "none"
         saved = {name: saved[name] for name in saved if name not in _REWARD_SWITCHES} | {
             "reward_transform": "sign" if saved["clip_rewards"] else transform
@@ -61,7 +61,7 @@ def migrate_checkpoint(tree: State) -> State:
 
 
 def best_among_checkpoints(training: State) -> tuple[int, Score] | None:
-    """Up to 0.3, the best agent was an ordinary checkpoint. Returns its step count and score."""
+    """The best agent's step count and score. Up to release 0.3 it was an ordinary checkpoint."""
     if not (noted := training.get("tally", {}).get("best")):
         return None
     evaluated, mean, steps, *_ = noted
@@ -69,7 +69,7 @@ def best_among_checkpoints(training: State) -> tuple[int, Score] | None:
 
 
 def _move_reward_scale(settings: Mapping[str, Any], policy: State, learner: State) -> None:
-    """Up to 0.3, Q(lambda) kept the reward scale in its training state, not in its policy."""
+    """Move Q(lambda)'s reward scale from `learner`, its place up to release 0.3, into `policy`."""
     if settings.get("q_lambda") and "reward_sum" in learner and "reward_scale" not in policy:
         total, count = learner.pop("reward_sum"), learner.pop("reward_count")
         scale = {"total": total, "count": count, "peak": 0}
@@ -79,7 +79,7 @@ def _move_reward_scale(settings: Mapping[str, Any], policy: State, learner: Stat
 def wrapper_states_by_game(
     saved: tuple[str, ...], games: int, training: State | None
 ) -> tuple[str, ...]:
-    """Up to 0.3, an agent saved only its first game's wrapper state. The sampler saved them all."""
+    """One wrapper state per game. Up to release 0.3, only `training` held all but the first."""
     if len(saved) != 1 or games == 1:
         return saved
     if training:
@@ -88,13 +88,13 @@ def wrapper_states_by_game(
 
 
 def fingerprinted_part(part: str, digest: str) -> str:
-    """0.3 computed fingerprints differently. Renaming them keeps them apart from current ones."""
+    """Add " in 0.3" to a plug-in's name if release 0.3 hashed it, as such hashes do not compare."""
     old = len(digest) == _OLD_FINGERPRINT_LENGTH and not part.endswith(" in 0.3")
     return f"{part} in 0.3" if old else part
 
 
 def identity_in_config_file(directory: Path) -> State:
-    """Before 0.3 there was no identity.json, and a comment in config.toml gave the --load_path."""
+    """Read --load_path from its comment in config.toml, for a run from before identity.json."""
     path = directory / "config.toml"
     text = path.read_text(errors="replace") if path.is_file() else ""
     comment = re.search(

@@ -28,7 +28,7 @@ def segments_needed(training: State | None) -> range:
 
 
 def store_segments(folder: Path, algorithm: State) -> State:
-    """Write the new segments. Returns the learner's state with their numbers in their place."""
+    """Write each new segment to its own file. Returns `algorithm` with only their numbers left."""
     if _KEY not in algorithm:
         return algorithm
     numbers, read = algorithm[_KEY]

@@ -30,19 +30,19 @@ from agent.study.saved import read_saved
 from agent.study.status import duration, finishing_time
 from agent.training.starting import new_run, run_path
 
-# A run's first updates are not typical, so a sample makes this many, within these limits of time.
+# A run's first updates are not typical, so a timed sample lasts 40 updates, but 3 to 12 seconds.
 _UPDATES, _LEAST_SECONDS, _MOST_SECONDS = 40, 3.0, 12.0
 _SAMPLE_FLAGS = {"log_interval": 1, "eval_interval": 0, "keep_every": 0, "learning_starts": 0}
 _NOT_IN_SAMPLES = ("track", "callback", "stop_after", "stop_score", "save_video_interval")
 _WORKER_BYTES = 100_000_000
-_LAYOUT = {"num_groups", "threads", "workers"}  # how a run is spread over the cores
-_ALTERNATIVES = 3  # other layouts to time
-_WORTH_TIMING = 120  # seconds; a shorter run would be over before other layouts were timed
-_CLEAR_GAIN = 0.1  # a smaller gain is within the noise of so short a sample
+_LAYOUT = {"num_groups", "threads", "workers"}  # a "layout": how a run is spread over the cores
+_ALTERNATIVES = 3  # how many other choices of the `_LAYOUT` settings to time
+_WORTH_TIMING = 120  # seconds; a shorter run is not worth timing with other `_LAYOUT` settings
+_CLEAR_GAIN = 0.1  # a speed-up below 10% is within the noise of so short a sample
 
 
 class Measurement(NamedTuple):
-    """What a sample cost. Sizes are in bytes."""
+    """What a short sample of training cost. Sizes are in bytes."""
 
     start_up: float  # seconds of loading, compiling and saving
     rate: float  # steps per second
@@ -54,16 +54,16 @@ class Measurement(NamedTuple):
         return self.start_up + _steps_left(job) / self.rate
 
     def memory(self, job: Job) -> int:
-        """A sample's replay buffer is nearly empty, so the job's own estimate counts too."""
+        """The measured peak, or the job's estimate if larger: a sample hardly fills its replay."""
         return max(self.peak_memory, job.memory - PROCESS_BYTES)
 
     def disk(self, job: Job, checkpoints: int = KEPT_CHECKPOINTS + 1) -> float:
-        """A run writes its new checkpoint before it deletes the oldest, hence the extra one."""
+        """The job's peak disk use. A run saves before it deletes a checkpoint, hence the + 1."""
         config, steps, learner = job.config, job.config.last_step, learner_of(job.config)
-        agents = 1 + (steps // config.keep_every if config.keep_every else 0)  # the best is one
+        agents = 1 + (steps // config.keep_every if config.keep_every else 0)  # 1: the best agent
         size = agents * 4 * learner.build_graph(config, job.spaces).weight_count
         size += checkpoints * self.checkpoint_size + int(steps * self.log_size_per_step)
-        if capacity := getattr(config, "buffer_size", 0):  # each checkpoint needs its own replay
+        if capacity := getattr(config, "buffer_size", 0):  # older checkpoints need older replay
             replay = learner.memory_needs(config, job.spaces).get("replay", 0)
             between = min(self.rate * config.save_seconds, capacity)
             return size + replay / capacity * min(steps, capacity + (checkpoints - 1) * between)
@@ -71,7 +71,7 @@ class Measurement(NamedTuple):
 
 
 def dry_run_of_train(flags: Mapping[str, Any], request: Request, signals: StopSignals) -> int:
-    """`flags` are those of `request`, with `config` for its file. Returns the exit status."""
+    """Run `train --dry_run`; return its exit status. `flags` are `request`'s, plus --config."""
     directory = run_path(request)
     saved = read_saved(directory)
     config, spaces, *_ = continue_saved(request, saved) if saved else new_run(request)
@@ -90,7 +90,7 @@ def dry_run_of_train(flags: Mapping[str, Any], request: Request, signals: StopSi
 
 
 def layouts_to_try(config: Config, cores: int) -> list[dict[str, int]]:
-    """The default layout first, and then a few similar layouts with a thread for each group."""
+    """Choices of `num_groups`, `threads` and `workers` to time: the default, then up to 3 more."""
     default = machine_defaults(config, cores)
     groups = default["num_groups"]
     nearest = [
@@ -102,7 +102,7 @@ def layouts_to_try(config: Config, cores: int) -> list[dict[str, int]]:
 
 
 def layout_advice(layouts: Sequence[Mapping[str, int]], rates: Sequence[float]) -> str:
-    """The first of `layouts` is the default."""
+    """A table of each choice of flags with its speed, and a verdict. The first is the default."""
     flags = [" ".join(f"--{name} {value}" for name, value in each.items()) for each in layouts]
     rows = [("layout", "steps/s"), *zip(flags, (f"{rate:,.0f}" for rate in rates), strict=True)]
     gain = max(rates) / rates[0] - 1
@@ -145,17 +145,17 @@ def _row(job: Job, cost: Measurement | None) -> tuple[str, ...]:
 
 
 def peak_disk(jobs: Sequence[Job], measured: Mapping[Job, Measurement], at_once: int) -> float:
-    """A finished run keeps one checkpoint, but the `at_once` runs in training have several."""
+    """The most disk that the jobs need: one checkpoint if finished, several while in training."""
     sizes = [(measured[job].disk(job, checkpoints=1), measured[job].disk(job)) for job in jobs]
     extra = sorted(training - finished for finished, training in sizes)
     return sum(finished for finished, _ in sizes) + sum(extra[-at_once:])
 
 
 def measure(jobs: Sequence[Job], at_once: int, signals: StopSignals) -> dict[Job, Measurement]:
-    """One job of each kind is measured, and stands for all the jobs of that kind."""
+    """Estimate each job's cost, by training one sample for each set of like jobs (see `_kind`)."""
     samples = {_kind(job): job for job in jobs}
     say(f"The settings are in order. Measuring {count(len(samples), 'kind')} of run.")
-    # The last group is filled up with repeats, so that the machine is as busy as in the study.
+    # Samples run `at_once` at a time, repeated if too few, to load the machine as the study will.
     kinds, measured = itertools.cycle(samples), dict[Hashable, Measurement]()
     for _ in range(math.ceil(len(samples) / at_once)):
         group = list(itertools.islice(kinds, at_once))
@@ -166,7 +166,7 @@ def measure(jobs: Sequence[Job], at_once: int, signals: StopSignals) -> dict[Job
 
 
 def _kind(job: Job) -> Hashable:
-    """Jobs are of one kind if only their Atari game, seed, budget or real numbers differ."""
+    """A key shared by jobs that differ only in Atari game, seed, budget or float settings."""
     ignored = ("env", "seed", "num_timesteps")
     flags = (each for each in _sample_flags(job).items() if not isinstance(each[1], float))
     return job.config.atari or job.config.env, frozenset(f for f in flags if f[0] not in ignored)
@@ -207,7 +207,7 @@ def _long_enough(sample: Job) -> bool:
 
 
 def _read_sample(sample: Job, wall_seconds: float, memory: int) -> Measurement:
-    """The rate is that of the second half of the updates. All other time counts as start-up."""
+    """A sample's cost. Speed is taken from its second half; any extra time counts as start-up."""
     run = sample.directory
     rows = [(0, 0.0), *((row.steps, row.seconds) for row in read_progress(run, 1 << 30))]
     (middle_steps, middle_seconds), (steps, seconds) = rows[(len(rows) - 1) // 2], rows[-1]

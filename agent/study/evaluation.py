@@ -75,7 +75,7 @@ def evaluate_folder(
 
 
 def keep_with_run(options: Mapping[str, Any], report: Report) -> None:
-    """Save `report` in the run directory, if `options` name a single run."""
+    """Save the evaluation `report` in the run directory, if --checkpoint names a single run."""
     run = Path(options["checkpoint"] or "")
     if any(map(options.get, _FOR_ONE_AGENT)) or not (run / FOLDER).is_dir():
         return
@@ -86,7 +86,7 @@ def keep_with_run(options: Mapping[str, Any], report: Report) -> None:
 
 
 def _request(run: Path, options: Mapping[str, Any]) -> dict[str, Any]:
-    """All that decides an evaluation's result, apart from the run itself."""
+    """The options and step count that decide a run's evaluation. If they match, it is reused."""
     saved = read_saved(run)
     request = {key: value for key, value in options.items() if key not in _NO_EFFECT}
     return request | {"run_steps": saved.steps if saved else None}
@@ -104,7 +104,7 @@ def _several_games(run: Path) -> list[str]:
 
 
 def _keep(run: Path, report: Report) -> None:
-    """Write `report` to the evaluation file for its game, unless that holds a fuller result."""
+    """Save `report` in the run directory, unless a saved result ranks higher by `fullness`."""
     if report["edited_parts"]:
         note(f"the result is not kept in {printable(str(run))}, which was trained with other code.")
         return

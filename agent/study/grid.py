@@ -15,17 +15,17 @@ from envs.protocol import Spaces
 
 MAX_RUNS = 10_000
 TOO_MANY_RUNS = f"a sweep is limited to {MAX_RUNS:,} runs: shorten its lists, or split it."
-LEARNER_KEYS = ("alg", "preset")  # a method has one of the two, or both
+LEARNER_KEYS = ("alg", "preset")  # each method that a study compares sets one or both
 SINGLE_RUN_ONLY = ("view", "play", "save_path", "save_objective")
-# These settings apply to every run, and decide which of the other settings apply.
+# Resolved first, because they decide which of a run's other settings have any effect.
 _DECIDING = ("env", *LEARNER_KEYS, "wrapper", "load_path")
 
-Grid = dict[str, list[Any]]  # the values of each setting; the runs are their product
+Grid = dict[str, list[Any]]  # each setting's values; every combination of them is trained
 _Resolver = Callable[..., tuple[Config, Spaces]]  # takes settings as keywords
 
 
 class Method(NamedTuple):
-    name: str | None  # None if it goes by the name of its preset or algorithm
+    name: str | None  # as in [methods.NAME]; None to use the name of its preset or algorithm
     grid: Grid
 
 
@@ -36,12 +36,12 @@ class Study:
     config_file: Path | None = None  # a file of `train`'s settings, which the grids override
 
     def methods(self) -> list[Method]:
-        """If the study names no methods, each listed algorithm and each preset is a method."""
+        """The methods to compare: the file's [methods.NAME], or else each algorithm and preset."""
         listed = [{key: [value]} for key in LEARNER_KEYS for value in self.shared.get(key, ())]
         return list(self.named) or [Method(None, grid) for grid in listed or [{}]]
 
     def overridden(self, flags: Grid, config_file: Path | None) -> "Study":
-        """A flag replaces its setting both in the shared grid and in every method."""
+        """This study with `flags` replacing their settings, at the top level and in each method."""
         if self.named and (keys := [key for key in LEARNER_KEYS if key in flags]):
             raise BadInput(f"the study file says what its methods are: leave --{keys[0]} out.")
         replaced = [*flags, *LEARNER_KEYS] if flags.keys() & LEARNER_KEYS else [*flags]
@@ -61,7 +61,7 @@ class Cell(NamedTuple):
     method: Method
     method_name: str
     flags: dict[str, Any]
-    varying: list[str]  # the flags, other than env, of which the method lists several values
+    varying: list[str]  # the settings, other than env, for which its method lists several values
     seeds: list[int]
 
 
@@ -74,7 +74,7 @@ def resolve_run(file: Path | None, /, **flags: Any) -> tuple[Config, Spaces]:
 
 
 def expand(study: Study) -> list[Cell]:
-    """Every cell, ordered by game. A cell gets only the settings that its run would use."""
+    """Every combination of settings, ordered by game, each without the settings it would ignore."""
     resolve = functools.cache(functools.partial(resolve_run, study.config_file))
     grids = [(method, study.whole_grid(method)) for method in study.methods()]
     if sum(math.prod(map(len, _without(grid, ["seed"]).values())) for _, grid in grids) > MAX_RUNS:
@@ -104,7 +104,7 @@ def _cells(method: Method, grid: Grid, resolve: _Resolver) -> Iterator[Cell]:
 
 
 def _used_settings(settings: dict[str, Any], resolve: _Resolver) -> tuple[dict[str, Any], Config]:
-    """One setting can switch others on, as --optimizer kfac does, so such switches go in first."""
+    """The `settings` that affect a run. Those that enable others, like `optimizer`, go in first."""
     chosen = {name: settings[name] for name in _DECIDING if name in settings}
     while True:
         config, spaces = resolve(**chosen)
@@ -119,7 +119,7 @@ def _used_settings(settings: dict[str, Any], resolve: _Resolver) -> tuple[dict[s
 
 def _refuse_unused(name: str, method: Method, grid: Grid, resolve: _Resolver) -> None:
     place = f"[methods.{method.name}]: " if method.name and name in method.grid else ""
-    try:  # resolving a run with this setting gives the best explanation
+    try:  # `resolve` should refuse the unused setting, with a more exact message
         resolve(**{key: grid[key][0] for key in (*_DECIDING, name) if key in grid})
     except BadInput as error:
         raise BadInput(f"{place}{error}") from None

@@ -27,7 +27,7 @@ class Job:
     flags: Mapping[str, Any]  # for `train`
     config: Config
     spaces: Spaces
-    label: str  # the method and the settings that vary in it, as in "acktr lr=0.1"
+    label: str  # the run's name in reports, such as "acktr lr=0.1"
 
     @property
     def name(self) -> str:
@@ -48,7 +48,7 @@ class Job:
         return run is not None and run.has_reached(self.config.last_step, self.config.stop_score)
 
     def flags_for(self, cores: int, alone: bool = False) -> dict[str, Any]:
-        """`flags`, fitted to `cores`. Only a job that trains `alone` may take a GPU unasked."""
+        """`train`'s flags for `cores` cores. Device "auto" becomes "cpu" unless it runs `alone`."""
         flags = {"workers": self.config.workers or cores, **self.flags}
         if self.config.offers("device") and not (alone or self.needs_gpu):
             flags["device"] = "cpu"

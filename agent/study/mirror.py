@@ -19,13 +19,13 @@ class Change(NamedTuple):
 
 
 class _Sent(NamedTuple):
-    stamp: tuple[int, int]  # the size and the time of the last change
+    stamp: tuple[int, int]  # the file's size and modification time
     size: int
     checksum: int
 
 
 class Mirror:
-    """The sending side. It remembers what it has sent, and sends only what has changed since."""
+    """Reads a run directory for `apply_changes` to copy. It sends only what has changed."""
 
     def __init__(self, directory: Path) -> None:
         self._directory = directory
@@ -49,8 +49,8 @@ class Mirror:
             pass
 
     def _changes(self) -> Iterator[Change]:
-        """A checkpoint is sent after the logs and the replay that it needs. Removals come last."""
-        # Listing the checkpoints first ensures that every file they need is in the second list.
+        """Yield changes: logs and replay, then the checkpoints that need them, then removals."""
+        # Listing the checkpoints first ensures that every file that they need is in `others`.
         checkpoints = list_checkpoints(self._directory / FOLDER)[::-1]
         if not checkpoints:
             return  # `train` would refuse a directory with logs but no checkpoint
@@ -66,7 +66,7 @@ class Mirror:
         for name, path in paths.items():
             try:
                 yield from self._change(name, path)
-            except FileNotFoundError:  # deleted meanwhile; the next pass sends its successor
+            except FileNotFoundError:  # the run deleted it; the next pass sends the newer file
                 complete = False
         for name in sorted(self._sent.keys() - paths.keys(), reverse=True) if complete else ():
             del self._sent[name]

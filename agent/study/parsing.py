@@ -14,7 +14,7 @@ from agent.messages import note
 from agent.study.grid import LEARNER_KEYS, MAX_RUNS, TOO_MANY_RUNS, Grid, Method, Study
 from envs.scores import game_sets
 
-# Settings of the command rather than of a run. Each is a flag, or stands at the top of the file.
+# Options of `sweep` and `tune` themselves. Each is a flag, or a top-level key of the study file.
 OPTIONS = {
     "log_path": Setting("the folder of the run directories", name="log_path", path=True),
     "jobs": Setting("runs at a time; default one per core", 1, 1024, name="jobs", kind=int),
@@ -40,7 +40,7 @@ class StudyFile(NamedTuple):
 
 
 def read_study(path: Path, algs: Collection[str] = ()) -> StudyFile:
-    """`algs` are the learners named by --alg, whose own settings the file may also hold."""
+    """Read a --study file. It may also hold the settings of `algs`, the learners of --alg."""
     document = read_toml(path)
     with located(str(path)):
         top = _by_keyword(document)
@@ -61,7 +61,7 @@ def read_study(path: Path, algs: Collection[str] = ()) -> StudyFile:
         with located("[ranges]"):
             _check_names(ranges, settings)
     if not methods and all(len(shared.get(key, ())) == 1 for key in LEARNER_KEYS):
-        # As in `train`, a single alg and a single preset together describe one method.
+        # One alg with one preset means that preset run with that alg, not two things to compare.
         methods = [Method(None, {key: shared[key] for key in LEARNER_KEYS})]
     return StudyFile(Study(shared, tuple(methods)), options, ranges)
 
@@ -135,7 +135,7 @@ def located(place: str) -> Iterator[None]:
 
 
 def parse_values(declared: Setting, given: object) -> list[Any]:
-    """Check one value, an array of values, or a text such as 1e-4,7e-4 or 0-4."""
+    """Parse one value, an array, or a text such as 1e-4,7e-4 or 0-4, into a list of values."""
     own_commas = declared.path or declared.name in _WITH_OWN_COMMAS
     may_vary = declared.scope is not Scope.INVOCATION  # only saved settings can tell runs apart
     items: list[object] = []
@@ -154,7 +154,7 @@ def parse_values(declared: Setting, given: object) -> list[Any]:
 
 
 def _split(declared: Setting, text: str) -> Iterator[object]:
-    # Whoever writes 0,25 or 10,000 means one number, which would be read as a list of two.
+    # Refuse 0,25 and 10,000: the user means one number, but each would be read as a list of two.
     decimal = declared.kind is float and re.fullmatch(r"0,\d{2,}|\d,\d+[eE]-\d+", text.strip())
     numeric = declared.kind in (int, float) and declared.name != "seed"
     if decimal or (numeric and re.search(r"\d,0\d", text)):

@@ -36,13 +36,13 @@ _ADVICE = "To compare the values, list both; or give another --log_path."
 
 
 class StudyPlan(NamedTuple):
-    jobs: list[Job]  # every cell's first seed comes first, so a partial study can be compared
-    labels: dict[Path, str]  # the method.txt of each run that needs one, earlier runs included
+    jobs: list[Job]  # all first seeds come first, so that a half-done study allows comparison
+    labels: dict[Path, str]  # by run directory, old or new: its name in reports (method.txt)
     notes: list[str]
 
 
 def plan_study(study: Study, folder: Path, index: int | None = None) -> StudyPlan:
-    """With `index`, only that job is planned, which is much quicker for a large study."""
+    """List a study's jobs. With `index`, only that one, which is much quicker in a large study."""
     cells, plan = expand(study), StudyPlan([], {}, [])
     saved_runs = list(filter(None, map(read_saved, sorted(folder.glob("*/")))))
     by_method = defaultdict(list)
@@ -69,12 +69,12 @@ def plan_study(study: Study, folder: Path, index: int | None = None) -> StudyPla
 
 
 class _MethodPlanner:
-    """Names a method's runs by every setting that varies now, or varied in an earlier sweep."""
+    """Plans the runs of one method, naming them by the settings that vary now or varied before."""
 
     def __init__(self, cells: list[Cell], saved_runs: list[SavedRun], plan: StudyPlan) -> None:
         self._name, self._plan = cells[0].method_name, plan
         self._varying = {name for cell in cells for name in cell.varying}
-        self._earlier: dict[SavedRun, int] = {}  # the method's runs in the folder, and their seeds
+        self._earlier: dict[SavedRun, int] = {}  # this method's existing runs, and their seeds
         for run in saved_runs:
             start = re.escape(f"{safe_name(run.game)}-{safe_name(self._name)}")
             if match := re.fullmatch(rf"{start}(-\w+=.*)?-(\d+)", run.directory.name):
@@ -98,7 +98,7 @@ class _MethodPlanner:
         return " ".join([self._name, *(f"{name}={value}" for name, value in values.items())])
 
     def jobs(self, cell: Cell, file: Path | None, folder: Path) -> list[Job]:
-        """One job for each of the cell's seeds."""
+        """One job for each seed of `cell`, which is one combination of settings."""
         flags = cell.flags
         config, spaces = resolve_run(file, **flags)
         game, settings = config.game_title, flags | config.saved_settings(spaces.pixels)
@@ -133,11 +133,11 @@ class _MethodPlanner:
     def _kept_settings(
         self, request: Request, config: Config, spaces: Spaces, existing: Collection[SavedRun]
     ) -> dict[str, Any]:
-        """If a preset or a default has changed, the old values that a cell's runs are to keep."""
+        """The values of since-changed defaults and presets that the method's earlier runs used."""
         for run in existing:
             try:
                 resumed, *_ = _continue_with_own_seed(request, run)
-            except BadInput:  # this run set the old values explicitly, so try the next
+            except BadInput:  # this run's old values were given explicitly, so try the next run
                 continue
             return {
                 name: value
@@ -148,7 +148,7 @@ class _MethodPlanner:
 
 
 def earlier_defaults(config: Config, spaces: Spaces, earlier: Iterable[SavedRun]) -> dict[str, Any]:
-    """The old value of each default or preset value of `config` that has changed since `earlier`.
+    """Each default or preset value that has changed since the `earlier` runs, with its old value.
 
     Defaults depend on the game, so each earlier run is compared with a new run on its own game.
     """
@@ -160,7 +160,7 @@ def earlier_defaults(config: Config, spaces: Spaces, earlier: Iterable[SavedRun]
             continue
         values = migrate_saved(run.settings)
         chosen = values.keys() & {"env", "alg", "preset", *run.training["given"]}
-        with contextlib.suppress(BadInput):  # such as for a plug-in that this study does not name
+        with contextlib.suppress(BadInput):  # skip a run whose plug-in is not named now, say
             saved = Saved(Source.RUN, "", {name: values[name] for name in chosen})
             new, _ = Request({}).resolve(saved)
             for name, old in saved_config(values, "").saved_settings(run.spaces.pixels).items():
@@ -202,5 +202,5 @@ def continue_saved(request: Request, run: SavedRun) -> Continuation:
 def _continue_with_own_seed(request: Request, run: SavedRun) -> Continuation:
     try:
         return continue_saved(request.with_flags(seed=run.settings.get("seed", 0)), run)
-    except BadInput as error:  # its second line is advice for `train`, not for a study
+    except BadInput as error:  # replace the message's second line, which is advice for `train`
         raise BadInput(f"{str(error).splitlines()[0]}\n{_ADVICE}") from None

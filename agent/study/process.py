@@ -21,7 +21,7 @@ class CommandProcess:
     """Runs one command after another, so that TensorFlow is loaded only once."""
 
     def __init__(self, gpu: str | None = None, quick_exit: bool = True) -> None:
-        """The child sees only `gpu`, if given. A `quick_exit` skips Python's slow clean-up."""
+        """Start the child, on `gpu` if given. `quick_exit` skips Python's slow clean-up at exit."""
         self.gpu, self.commands_run = gpu, 0
         self.channel, theirs = Pipe()
         with theirs:
@@ -36,7 +36,7 @@ class CommandProcess:
             send(self.channel, [command, as_arguments(flags), str(output)])
 
     def result(self, wait_seconds: float = 0.0) -> CommandResult | None:
-        """None while the command is still running."""
+        """The command's result, or None if it is still running after `wait_seconds`."""
         if not self.channel.poll(wait_seconds):
             return None
         try:

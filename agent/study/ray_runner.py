@@ -30,16 +30,16 @@ from agent.study.mirror import Change, Mirror, apply_changes
 from agent.study.process import CommandProcess, CommandResult
 from agent.study.saved import output_path
 
-MAX_LOSSES = 5  # of one run, with no new checkpoint between them
-_MOST_UNPLACED = 32  # actors that wait for a node; they tell an autoscaler that more are needed
+MAX_LOSSES = 5  # a run fails if it loses its node this often without a new checkpoint
+_MOST_UNPLACED = 32  # the most actors left waiting for a node, which prompts an autoscaler
 _POLL_SECONDS, _REPORT_SECONDS = 1.0, 2.0
 
-# Yields each call to a job's actor, and is sent the call's result. So one thread serves all jobs.
+# A generator that yields a job's remote calls and is sent their results. One thread runs them all.
 Conversation = Generator[Any, Any, CommandResult]
 
 
 class TrainerActor:
-    """Trains runs in a temporary folder of its node. `RayRunner._converse` gives the order."""
+    """A Ray actor that trains runs in a temporary folder. `RayRunner._converse` calls it."""
 
     def __init__(self) -> None:
         restore_proxies()
@@ -66,7 +66,7 @@ class TrainerActor:
         self._process.start("train", flags | {"log_path": self._directory}, output)
 
     def report(self, stop: bool) -> tuple[list[Change], bytes, CommandResult | None]:
-        """The changed files and the new output. The result comes with the last of the files."""
+        """The changed files, the newly printed text and, once all files are sent, the result."""
         if self._result is None and self._mirror.caught_up:
             if stop:
                 self._process.stop()
@@ -90,7 +90,7 @@ class RayRunner(Runner):
     def __init__(
         self, address: str, jobs: Sequence[Job], limit: int | None, runs_per_process: int = 1
     ) -> None:
-        """`jobs` show what resources will be needed. At most `limit` jobs train at a time."""
+        """Connect to Ray, and size the queue for `jobs`. At most `limit` train at a time."""
         check_cluster(address)
         with contextlib.ExitStack() as resources:
             self._ray = resources.enter_context(connection(address, usable_cores()))
@@ -99,7 +99,7 @@ class RayRunner(Runner):
         super().__init__(min(room, limit or room), runs_per_process)
         self._limit = limit or math.inf  # not `capacity`, since the cluster may grow
         self._actor_class = self._ray.remote(enable_task_events=False)(TrainerActor)
-        self._calls: dict[Any, tuple[Job, _RunHost, Conversation]] = {}  # awaiting their results
+        self._calls: dict[Any, tuple[Job, _RunHost, Conversation]] = {}  # unanswered remote calls
         self._losses: Counter[tuple[Path, ...]] = Counter()
         self._last_answer = time.monotonic()
 

@@ -26,9 +26,9 @@ class SavedRun:
     budget: int
     last_step: int  # where the run ends; under atari100k that can be just short of the budget
     scores: list[float]  # of the last 100 episodes
-    opening_score: float | None  # replaces their mean early in a run, when short episodes dominate
+    opening_score: float | None  # early in a run, the mean score corrected for short episodes
     evaluated_steps: int
-    training: dict[str, Any]  # only the entries that decide whether the run may resume
+    training: dict[str, Any]  # the checkpoint's "given" and "identity", to check a resume
 
     @property
     def directory(self) -> Path:

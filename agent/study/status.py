@@ -32,7 +32,7 @@ class RunStatus(NamedTuple):
     state: str
     steps: int
     total_steps: int
-    label: str = ""  # of its method
+    label: str = ""  # the name of the run's method, such as "acktr lr=0.1"
     score: float | None = None  # the mean of the last 100 episodes
     rate: float | None = None  # recent steps per second
     error: str | None = None
@@ -51,13 +51,13 @@ class RunStatus(NamedTuple):
 def run_status(
     directory: Path, planned_steps: int = 0, label: str = "", running: bool | None = None
 ) -> RunStatus:
-    """By default, a run counts as `running` if a process holds the lock of its directory."""
+    """Read a run's progress. Unless `running` is given, a locked directory means it is running."""
     saved, rows = read_saved(directory), read_progress(directory)
     steps, score = (saved.steps, saved.score) if saved else (0, None)
     total, error = max(planned_steps, saved.budget if saved else 0), None
     if is_claimed(directory) if running is None else running:
         state = "running"
-        if rows and rows[-1].steps > steps:  # a stopped run would repeat these unsaved steps
+        if rows and rows[-1].steps > steps:  # unsaved steps count only while it is running
             steps, score = rows[-1].steps, None if math.isnan(rows[-1].score) else rows[-1].score
     elif saved and saved.has_reached(total, saved.settings.get("stop_score")):
         state = "done"
@@ -94,7 +94,7 @@ def write_plan(folder: Path, jobs: Sequence[Job]) -> None:
 
 
 def read_plan(folder: Path) -> dict[Path, tuple[int, str]]:
-    """The budget and the label of each planned run."""
+    """The step budget and the method's name of each run that `write_plan` listed in `folder`."""
     try:
         runs = json.loads((folder / PLAN).read_bytes())["runs"]
         return {folder / run["name"]: (int(run["steps"]), str(run["method"])) for run in runs}
@@ -120,7 +120,7 @@ def _recorded_failure(directory: Path) -> str | None:
 
 
 def seconds_left(runs: Sequence[RunStatus], at_once: int) -> float | None:
-    """Until all the runs end. A run with no rate yet takes its method's, or else the others'."""
+    """The time until all runs end. A run of unknown speed is assumed to be like its method's."""
     rates = defaultdict(list)
     for run in runs:
         if run.rate:
@@ -161,7 +161,7 @@ def status_table(runs: Mapping[str, RunStatus]) -> list[str]:
 
 
 def totals(runs: Sequence[RunStatus], at_once: int) -> str:
-    """The line under the table. It gives the time left only if `at_once` is above 0."""
+    """Count the runs in each state, in one line. Adds the time left if `at_once` is above 0."""
     states = Counter(run.state for run in runs)
     parts = ", ".join(f"{states[state]:,} {state}" for state in STATES if states[state])
     seconds = at_once and seconds_left(runs, at_once)

@@ -81,7 +81,7 @@ def run_queue(
 
 
 def _status(job: Job, state: str) -> RunStatus:
-    """The steps are counted towards --stop_after, if that comes before the budget."""
+    """The job's status, with --stop_after as its total steps if that is below `num_timesteps`."""
     status = run_status(job.directory, label=job.label, running=state == "running")
     return status._replace(state=state, total_steps=job.config.last_step)
 

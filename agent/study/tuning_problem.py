@@ -80,7 +80,7 @@ class Problem:
         for name, values in self._grid.items():
             if len(values) > 1 and name not in ("env", "seed"):
                 raise BadInput(f"{name} is a list: give it one value, and its choices in [ranges].")
-        self._kept: dict[str, Any] = {}  # the first trial's values of defaults that have changed
+        self._kept: dict[str, Any] = {}  # since-changed defaults, as the first trial had them
         self.starting_jobs = plan_study(self._with(method.name, {}), folder / "trials").jobs
         self.config, spaces = self.starting_jobs[0].config, self.starting_jobs[0].spaces
         for name in ("stop_after", "stop_score"):
@@ -111,7 +111,7 @@ class Problem:
         }
 
     def trial_jobs(self, number: int, settings: Mapping[str, Any], stage: int) -> list[Job]:
-        """A trial's runs, each of which pauses at the end of `stage`."""
+        """The runs of trial `number`, which pause after the share `STAGES[stage]` of the steps."""
         steps = max(1, round(STAGES[stage] * self.config.num_timesteps))
         study = self._with(f"trial {number}", {**settings, "stop_after": steps})
         return plan_study(study, self.folder / "trials" / str(number)).jobs

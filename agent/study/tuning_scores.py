@@ -1,4 +1,4 @@
-"""The score of a trial, and the check of the best settings on fresh seeds."""
+"""How `tune` scores a trial, and how it checks the best settings on seeds that no trial used."""
 
 import json
 import math
@@ -35,13 +35,13 @@ def scale_for(games: Sequence[str]) -> ScoreScale:
 
 
 def mean_score(jobs: Sequence[Job], scale: ScoreScale) -> float | None:
-    """The mean over runs of their last 100 episodes. None if a run has finished no episode."""
+    """A trial's score: the mean over its runs of their last 100 episodes. None if one has none."""
     scores = []
     for job in jobs:
         saved = read_saved(job.directory)
         if saved is None or (score := saved.score) is None:
             return None
-        if _can_stall(job):  # then score it as `report` does
+        if _can_stall(job):  # as in `report`, capped episodes score no better than random play
             run, *other_games = load_runs([str(job.directory)], None, lambda _: None)
             score = run.ranked_score if run.stalled and not other_games else score
         scores.append(scale.normalize(job.config.env, score))
@@ -49,18 +49,19 @@ def mean_score(jobs: Sequence[Job], scale: ScoreScale) -> float | None:
 
 
 def _can_stall(job: Job) -> bool:
-    """A stall is an Atari episode that hits the usual frame cap. A lower cap is meant to be hit."""
+    """Whether an episode that hits the frame cap has stalled: yes on Atari, with the full cap."""
     return job.config.atari and job.config.max_frames >= GameSpec.max_frames
 
 
 def final_score(job: Job) -> float:
-    """The run's last evaluation. A training score would include exploration and earlier agents."""
+    """The run's last evaluation score. A training score includes exploration and older agents."""
     if not (rows := read_rows(job.directory / EVALUATIONS, "eval_mean", "eval_capped")):
         raise RunFailure(f"{job.directory} has no evaluation, so there is no comparison.")
     mean, capped = rows[-1]["eval_mean"], rows[-1]["eval_capped"]
     if not _can_stall(job):
         return mean
-    # The file lacks each episode's score, so the stalled share of the mean counts as random play.
+    # Episodes that hit the frame cap should score no better than random play. The file has only
+    # their count, so that share of the mean is lowered to the random score.
     reference = reference_scores().get(job.config.env)
     stalled_share = capped / (job.config.eval_episodes * len(job.config.games))
     return mean - stalled_share * max(mean - (reference.random if reference else 0), 0)

@@ -27,8 +27,8 @@ from agent.study.tuning_problem import STAGES, Problem, Range
 from agent.study.tuning_scores import mean_score
 
 TRIALS = "trials.json"
-_RANDOM_TRIALS = 5  # before the sampler starts to learn from the results
-_UNPRUNED_TRIALS = 3  # must be complete before any trial is pruned
+_RANDOM_TRIALS = 5  # trials with random settings, before Optuna uses the results so far
+_UNPRUNED_TRIALS = 3  # no trial is stopped early until this many have completed
 _STATES = {
     "running": TrialState.RUNNING,
     "complete": TrialState.COMPLETE,
@@ -42,7 +42,7 @@ class SearchTrial:
     number: int
     settings: dict[str, Any]
     state: str = "running"  # then "complete", "pruned" or "failed"
-    scores: list[float | None] = dataclasses.field(default_factory=list)  # after each stage
+    scores: list[float | None] = dataclasses.field(default_factory=list)  # at each of `STAGES`
     error: str | None = None
 
 
@@ -54,7 +54,7 @@ class Search:
     """
 
     def __init__(self, folder: Path, ranges: Mapping[str, Range], fixed: Mapping[str, Any]) -> None:
-        """`fixed` holds the other settings that decide a score. Resuming needs the same again."""
+        """`fixed` holds the settings that are not tuned. A saved search must have the same ones."""
         self._path = folder / TRIALS
         self._definition = json.loads(json.dumps({**fixed, "ranges": ranges}))
         self._distributions = {name: _distribution(each) for name, each in ranges.items()}
@@ -81,7 +81,7 @@ class Search:
         return study
 
     def propose(self) -> SearchTrial:
-        """Add a trial with settings that have not been tried. Some must be left."""
+        """Add a trial with settings that have not been tried. If none are left, this never ends."""
         study, number = self._as_study(), len(self.trials)
         with warnings.catch_warnings(action="ignore"):  # some releases call options experimental
             study.sampler = optuna.samplers.TPESampler(
@@ -96,7 +96,7 @@ class Search:
         return self.trials[-1]
 
     def _draw(self, study: optuna.Study) -> dict[str, Any]:
-        """Real numbers are rounded to four digits, unless that leaves the range or repeats one."""
+        """Ask Optuna for settings. Floats get four digits, if still in range and not yet tried."""
         settings = study.ask(self._distributions).params
         for name, limits in self._distributions.items():
             if isinstance(limits, FloatDistribution):
@@ -107,7 +107,7 @@ class Search:
         return settings
 
     def score(self, trial: SearchTrial, score: float | None, last: bool) -> None:
-        """Record the score of a trial's next stage, which may complete or prune the trial."""
+        """Record a trial's score at its next stage. It may then complete, or be stopped as poor."""
         trial.scores.append(score)
         if last and score is None:
             self.fail(trial, "one of its runs finished no episode; raise num_timesteps.")
@@ -154,7 +154,7 @@ def _distribution(limits: Range) -> BaseDistribution:
 
 
 class TrialLoop:
-    """Trains `total` trials stage by stage, with as many in progress as the runner has room for."""
+    """Trains `total` trials, as many at once as fit, pausing each at `STAGES` to be scored."""
 
     def __init__(
         self, problem: Problem, search: Search, runner: Runner, total: int, signals: StopSignals

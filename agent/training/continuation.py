@@ -25,7 +25,7 @@ class Continuation(NamedTuple):
     config: Config
     spaces: Spaces
     identity: Identity
-    given: frozenset[str]  # the settings that the run's next checkpoint is to record as given
+    given: frozenset[str]  # the names of the settings that the user chose, now or earlier
     warnings: list[str]
 
 
@@ -63,13 +63,13 @@ def continue_run(request: Request, checkpoint: Checkpoint) -> Continuation:
         for name in MACHINE
         if name in changed
     ]
-    # Record a setting such as --stop_score as given, so that leaving it out later resets it.
+    # Remember that the user gave a setting such as --stop_score, so omitting it later resets it.
     added = {name for name in changed if config.declared()[name].scope is Scope.RUN}
     return Continuation(config, spaces, identity, given | added, warnings)
 
 
 def _kept_settings(request: Request, checkpoint: Checkpoint, given: Set[str]) -> dict[str, Any]:
-    """The saved values that the user did not give. If the preset differs, only `MACHINE` ones."""
+    """The saved values of settings the user never gave. Under a new preset, only `MACHINE`'s."""
     saved = checkpoint.config
     values = saved.saved_settings(checkpoint.spaces.pixels, with_unset=True)
     machine = {name: values[name] for name in MACHINE if name in values}
@@ -154,6 +154,6 @@ def _refuse(differences: Mapping[str, tuple[object, object]], checkpoint: Checkp
 
 
 def named_plugins(config: Config) -> dict[str, str]:
-    """The settings that import a user's code, which a checkpoint alone may not ask for."""
+    """The settings whose value is a user's module:name. Loading the agent needs them as flags."""
     parts = {name: getattr(config, name) for name in ("network", "alg")}
     return config.game_plugins() | {name: part for name, part in parts.items() if is_plugin(part)}

@@ -1,4 +1,4 @@
-"""The one training loop. It never asks which learner it is running."""
+"""The training loop, which is the same for every learner."""
 
 import math
 import time
@@ -56,7 +56,7 @@ class TrainingLoop:
             self._records.check_learner()
         timed.count_iteration(played := sampler.steps - run.steps)
         episodes, previous, self._clock = sampler.take_finished(), self._clock, time.monotonic()
-        # If the step limit cut the rollout short, nothing was learned: keep the last metrics.
+        # If Atari 100k's step limit cut the rollout short, there are no new metrics: keep the old.
         metrics = self._info() | metrics if metrics else run.stats.metrics | self._info()
         counted = run.stats.count_update(sampler.steps, self._clock - previous, episodes, metrics)
         logs.write_episodes(episodes, run.steps, run.seconds)
@@ -73,7 +73,7 @@ class TrainingLoop:
             sampler.clear_info()
 
     def _info(self) -> Metrics:
-        """The means of `--log_info`. A key that no step has reported keeps its previous value."""
+        """The mean of each `info` key in --log_info. A key with no new values keeps its mean."""
         earlier = self._run.stats.metrics
         return {
             name: earlier.get(name, value) if math.isnan(value) else value

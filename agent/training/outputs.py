@@ -41,7 +41,7 @@ def save_outputs(config: Config, run: Path) -> None:
 
 
 def _parts_to_save(config: Config) -> dict[str, tuple[str, str]]:
-    """For each flag that was given: its file, and the key of the learner's state to write there."""
+    """For each flag such as --save_objective: its file, and the learner's entry to write there."""
     paths = {flag: getattr(config, flag) for flag in config.saved_parts}
     return {flag: (path, config.saved_parts[flag]) for flag, path in paths.items() if path}
 

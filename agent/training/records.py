@@ -20,7 +20,7 @@ from envs.wrapper_state import states_as_array, states_from_array
 
 
 class Records:
-    """Call `begin` or `resume` first, and `close` at the end."""
+    """Writes a run's checkpoints, logs and best agent. Call `begin` or `resume`, later `close`."""
 
     logs: RunLogs
 
@@ -32,7 +32,7 @@ class Records:
         sampler: Sampler,
         parts: Mapping[str, Stateful],
     ) -> None:
-        """`parts` holds the other objects that have state, each under its key in the checkpoint."""
+        """`parts` are further objects to save, such as callbacks, by their key in a checkpoint."""
         self._run, self._directory, self._learner = run, directory, learner
         self._sampler, self._parts = sampler, {"tally": run.stats, "sampler": sampler, **parts}
         self._stretch = Stretch()
@@ -60,7 +60,7 @@ class Records:
         self._open_files(marks, checkpoint.config)
         self._directory.continue_from(checkpoint)
         self._best = self._directory.best_score()
-        if self.logs.restarted:  # the old checkpoint's checksum does not match a new log
+        if self.logs.restarted:  # a log was begun anew, so save a checkpoint with its checksum
             self.save()
 
     def _open_files(self, marks: Marks, earlier: Config) -> None:
@@ -72,7 +72,7 @@ class Records:
         self._run.identity.write(path)
 
     def save(self, closing_row: Metrics | None = None) -> Path:
-        """`closing_row` is a last row for progress.csv. A resumed run removes that row again."""
+        """Save a checkpoint. `closing_row` is a last row of progress.csv; resuming removes it."""
         self._directory.check_claim()
         marks = self.logs.mark()
         if closing_row:

@@ -22,19 +22,19 @@ class StopReason(enum.Enum):
 
 
 class Run:
-    """A callback may read the properties, and call `log` and `stop`. The loop uses the rest."""
+    """A run's progress. A callback may read the properties, and call `log` and `stop`."""
 
     def __init__(
         self, config: Config, spaces: Spaces, directory: Path, identity: Identity | None = None
     ) -> None:
         self.config, self.spaces, self.directory = config, spaces, directory
         self.identity = identity or Identity.of_new_run(config, spaces)
-        self.given = config.given  # the settings that its checkpoints record as given
+        self.given = config.given  # the names of the settings that the user chose
         self.stats = RunStats(config.num_env, config.games if spaces.own_actions else ())
         self.stop_reason: StopReason | None = None  # None while it trains, and if it fails
-        self.trained = False  # stays False if the run had already ended
+        self.trained = False  # whether this command trained; False if the run had already ended
         self.logged: Metrics = {}
-        self.new_evaluation: dict[str, Any] | None = None  # until the loop has recorded it
+        self.new_evaluation: dict[str, Any] | None = None  # a result that the loop has yet to log
         self.stop_requested = False
 
     @property
@@ -58,7 +58,7 @@ class Run:
 
     @property
     def scores(self) -> tuple[float, ...]:
-        """The raw scores of the last 100 episodes, oldest first."""
+        """The last 100 episodes' raw scores, oldest first (on several games, `joint_score`s)."""
         return tuple(episode.score for episode in self.stats.recent)
 
     @property
@@ -112,7 +112,7 @@ class Run:
         return interval > 0 and stats.steps // interval > stats.evaluated_steps // interval
 
     def reason_to_stop(self) -> StopReason | None:
-        """Why the run should stop now, apart from signals. It waits for a due evaluation."""
+        """Why the run should stop now, apart from signals. None while an evaluation is due."""
         config = self.config
         if self.evaluation_due:
             return None

@@ -21,7 +21,7 @@ from envs import names
 from envs.protocol import Spaces
 
 _LEARNER = ("alg", "preset")
-# An agent passes on the settings that its protocol stood for, but not the protocol's name.
+# The game settings that --load_path inherits. Values set by a protocol are; its name is not.
 _GAME = settings_of(GameSettings).keys() - {"protocol", "log_info"}
 _OF_ONE_GAME = ("mode", "difficulty", "observation_layout")
 
@@ -70,7 +70,7 @@ def _load(request: Request) -> Checkpoint:
 
 
 def _agents_settings(request: Request, agent: Checkpoint) -> dict[str, Any]:
-    """The settings to inherit: the environment's, the network's, and by default the learner.
+    """What a run inherits from --load_path: environment, network and, unless given, the learner.
 
     Settings that only say how the agent was trained, such as the batch size, are not inherited.
     """

@@ -72,7 +72,7 @@ def train(request: Request, signals: StopSignals, callbacks: Iterable[object] = 
         trackers = Trackers(run.config.track)
         _check(run)
         user_callbacks = UserCallbacks([*split_list(run.config.callback), *callbacks])
-        ends.callback(trackers.on_end, run)  # last, so that no output waits for an upload
+        ends.callback(trackers.on_end, run)  # runs last, so no output waits for an upload
         run.stop_reason = run.reason_to_stop()
         if run.stop_reason is None:
             if checkpoint:
@@ -106,7 +106,7 @@ def _resumed_run(request: Request, checkpoint: Checkpoint, directory: Path) -> R
 def _check(run: Run) -> None:
     config = run.config
     check_training(config, run.spaces)
-    shipped = config.preset and config.preset in preset_names()  # an old run's may be gone
+    shipped = config.preset and config.preset in preset_names()  # it may have been removed
     tuned_for = learner_name(read_preset(str(config.preset))) if shipped else config.alg
     if not builds_on(config.alg, tuned_for):
         warn(f"preset {config.preset} is tuned for {tuned_for}; check its --lr for {config.alg}.")
@@ -124,7 +124,7 @@ def _check(run: Run) -> None:
 
 
 class _Trainer:
-    """Builds the parts around the loop, and builds them again after a worker has failed."""
+    """Builds the learner, environments and callbacks, trains, and recovers if a worker fails."""
 
     def __init__(
         self,

@@ -30,7 +30,7 @@ class Alarms(Callback):
         self._last_exploring = 0  # the last step at which the entropy was above the floor
         self._first: float | None = None  # the mean score of the first episodes
         self._peak: float | None = None  # the highest mean score so far
-        self._episodes = 0  # how many had ended at the previous check
+        self._episodes = 0  # how many episodes had ended at the previous check
 
     def on_update(self, run: Run) -> None:
         for message in self.check(run.stats):
@@ -42,7 +42,7 @@ class Alarms(Callback):
         if stats.games != self._episodes:
             self._episodes = stats.games
             found["cap"] = self._frame_cap(stats)
-            # Earlier scores are too few, or come only from the short episodes.
+            # Judge scores only after 10 episodes and 1.5 per environment: short episodes end first.
             if stats.games >= max(_FEW_EPISODES, 1.5 * stats.envs_at_once):
                 scores = np.array([episode.score for episode in stats.recent])
                 found["lost"] = self._lost_ground(stats, scores)
@@ -79,7 +79,7 @@ class Alarms(Callback):
         found, budget, score = {}, self._config.num_timesteps, stats.score
         # The gain over random play, plus two standard errors so that bad luck gives no warning.
         gain = score - reference.random + 2 * scores.std(ddof=1) / math.sqrt(len(scores))
-        # Smaller gains mean nothing, because the published random scores used another protocol.
+        # A gain below `margin` means nothing: the published random scores used other game rules.
         margin = min(0.02 * (reference.human - reference.random), abs(reference.random) / 2)
         if budget >= _LONG_RUN_STEPS and stats.steps >= budget / 3 and gain <= margin:
             found["random"] = (

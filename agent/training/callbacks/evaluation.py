@@ -22,7 +22,7 @@ from envs.vector import VectorEnv
 
 
 class PeriodicEvaluation(Callback):
-    """If a signal interrupts an evaluation, the run repeats that evaluation when it resumes."""
+    """Evaluates every `eval_interval` steps. An interrupted evaluation is redone on resuming."""
 
     def __init__(self, policy: Policy, sampler: Sampler, signals: StopSignals) -> None:
         self._policy, self._sampler, self._signals = policy, sampler, signals

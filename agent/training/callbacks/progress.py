@@ -55,7 +55,7 @@ class ProgressDisplay(Callback):
         self._open.close()
 
     def _extend_trend(self, score: float) -> None:
-        """When the trend is full, every other point is dropped, so it still spans all updates."""
+        """Add `score` to the trend's small chart. Past 12 points, every other one is dropped."""
         if self._updates % self._stride == 0:
             self._trend.append(score)
         self._updates += 1
@@ -84,7 +84,7 @@ def sparkline(values: Sequence[float]) -> str:
 
 @contextlib.contextmanager
 def restore_progress() -> Iterator[Callable[[int, int], None]]:
-    """Yields a sampler's `on_restore` function, which shows a progress bar from its first call."""
+    """Yields a callback that shows a progress bar while a resumed run restores its environments."""
     bar: ProgressBar | None = None
 
     def show(done: int, total: int) -> None:

@@ -14,7 +14,7 @@ from agent.training.run import Run, StopReason
 
 LAST_ROWS_SECONDS = 10.0  # how long the end of a run waits for the last upload
 _AFTER_SIGNAL_SECONDS = 3.0
-_LOADING_SECONDS = 60.0  # a very short run ends before the tracker's client has been imported
+_LOADING_SECONDS = 60.0  # how long a very short run waits for the tracker's client to be imported
 _STATUSES = {None: "FAILED", StopReason.PAUSED: "KILLED", StopReason.SIGNALLED: "KILLED"}
 
 

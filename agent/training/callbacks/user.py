@@ -42,9 +42,9 @@ class UserCallbacks(Callback):
             twins = sum(type(other).__name__ == name for other in self._callbacks.values())
             self._callbacks[f"{name} {twins + 1}" if twins else name] = callback
         self._started: list[str] = []
-        self._exit_failure: RunFailure | None = None  # raised once the run is saved
-        self._loaded: State = {}  # keeps the state of callbacks that were left out on resuming
-        # The first checkpoint is saved before `on_start`, so a recovery from it needs these copies.
+        self._exit_failure: RunFailure | None = None  # a callback's sys.exit, raised after saving
+        self._loaded: State = {}  # saved states, even of callbacks that this command leaves out
+        # State saved after `on_start`, to recover from the step-0 checkpoint, which lacks them.
         self._first_state: State = {}
         self._first_logged: Metrics = {}
 
@@ -70,7 +70,7 @@ class UserCallbacks(Callback):
         self._call_all("on_checkpoint", run, path)
 
     def on_end(self, run: Run) -> None:
-        """Ends every callback that was started. Their errors do not hide the run's own failure."""
+        """Call `on_end` of each started callback. If the run failed, their errors only warn."""
         with contextlib.ExitStack() as calls:
             for name in reversed(self._started):
                 calls.callback(self._end, name, run)

@@ -14,7 +14,7 @@ from agent.training.run import Run
 
 
 class Videos(Callback):
-    """Also a `Spectator`. The sampler calls `wants_frame` once a step, which counts the steps."""
+    """Records the videos. The sampler calls `wants_frame` at each step, then `show` if true."""
 
     def __init__(self, scenes: SceneMaker) -> None:
         self._scenes = scenes
