@@ -1,8 +1,11 @@
 """The base classes of all learners: ours, and a user's own."""
 
 import dataclasses
+import difflib
 import functools
+import inspect
 import math
+import warnings
 from collections.abc import Callable, Collection
 from typing import Any, ClassVar
 
@@ -47,6 +50,7 @@ from envs.vector import split_evenly
 
 # `get_state` skips these attributes: they are made again on resuming, or are saved separately.
 _NOT_STATE = ("config", "spaces", "policy", "steps", "random")
+_MISSPELT = 0.87  # how alike two names must be, from 0 to 1, to suspect a typing mistake
 _BYTES_AN_EMULATOR = 3_000_000
 
 
@@ -142,6 +146,7 @@ class Learner:
     def check_settings(cls, config: Any, spaces: Spaces) -> None:
         """Raise `BadInput` if the learner cannot train this network with these settings."""
         config.check(spaces)
+        _warn_of_misspelt_methods(cls)
         graph, frozen = cls.build_graph(config, spaces), set(split_list(config.freeze))
         if graph.memory_sizes and not config.recurrent:
             able = " or ".join(alg for alg in ALGORITHMS if find_learner(alg).Settings.recurrent)
@@ -203,6 +208,18 @@ class Learner:
 
     def _own_attributes(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name not in _NOT_STATE}
+
+
+def _warn_of_misspelt_methods(learner: type) -> None:
+    """A method whose name is nearly that of an inherited one would silently never be called."""
+    own = {name for name, value in vars(learner).items() if inspect.isroutine(value)}
+    inherited = {name for base in learner.__bases__ for name in dir(base)}
+    for name in sorted(own - inherited):
+        if near := difflib.get_close_matches(name, inherited - own, n=1, cutoff=_MISSPELT):
+            warnings.warn(
+                f"{learner.__name__}.{name} replaces no method. Did you mean {near[0]}?",
+                stacklevel=1,
+            )
 
 
 def iterate(learner: Learner, sampler: Sampler, progress: float) -> Metrics:

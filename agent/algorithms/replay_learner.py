@@ -62,6 +62,10 @@ class ReplaySettings(OptimizerSettings):
         return self.play_while_learning
 
     @property
+    def iteration_summary(self) -> str:
+        return super().iteration_summary + (", played while it learns" if self.overlaps else "")
+
+    @property
     def greedy_epsilon(self) -> float:
         return self.exploration_final_eps
 
@@ -136,8 +140,10 @@ class ReplayLearner(RolloutLearner):
         With `keep`, that share of the old weights stays ("shrink and perturb"; Ash and Adams 2020).
         """
         network, optimizer = self.network, self.updater.optimizer
-        if not layers or not set(layers) <= set(network.layers):
-            raise ValueError(f"expected some of {', '.join(network.layers)}, not {layers}")
+        if not layers or any(each not in network.layers for each in layers):
+            raise ValueError(
+                f"expected one argument for each layer to reset, out of {', '.join(network.layers)}; not {layers}"
+            )
         specs = {name: s for name, s in network.graph.weights.items() if layer_of(name) in layers}
         for name, fresh in initial_weights(specs, self.random).items():
             network.weights[name].assign(keep * network.weights[name] + (1 - keep) * fresh)

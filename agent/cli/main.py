@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Sequence
 
 from agent import __version__
-from agent.cli.flags import COMMON_HELP, apply_common_flags
+from agent.cli.common_flags import COMMON_HELP, apply_common_flags
 from agent.errors import DISK_FULL, BadInput, RunFailure, suggestion
 
 COMMANDS = {

@@ -119,7 +119,10 @@ class Replay:
         """Refuse rows outside `usable_rows`, which would silently give frames of another time."""
         rows, envs, usable = np.asarray(rows), np.asarray(envs), self.usable_rows
         if rows.dtype.kind not in "iu" or rows.min() < usable.start or rows.max() >= usable.stop:
-            raise ValueError(f"sample must give whole numbers in replay.usable_rows, {usable}")
+            raise ValueError(
+                f"sample must give whole numbers in replay.usable_rows, {usable}, "
+                f"and gave rows from {rows.min()} to {rows.max()}"
+            )
         return rows, envs
 
     def _transitions(self, rows: np.ndarray, envs: np.ndarray) -> Transitions:

@@ -117,10 +117,13 @@ def _explore(decision: Decision, exploration: Exploration, draws: np.ndarray) ->
     probabilities = np.exp(decision.log_policy)
     if exploration.probabilities:
         probabilities = np.asarray(exploration.probabilities(decision.logits))
-        if probabilities.shape != decision.logits.shape or not is_distribution(probabilities):
+        if probabilities.shape != (shape := decision.logits.shape):
             raise ValueError(
-                f"exploration must give probabilities of the shape {decision.logits.shape}, "
-                "each row of which adds up to 1"
+                f"exploration must give probabilities of shape {shape}, not {probabilities.shape}"
+            )
+        if not is_distribution(probabilities):
+            raise ValueError(
+                "exploration's probabilities must be 0 or more, and add up to 1 in each row"
             )
     log_policy = log_mixture(probabilities, exploration.epsilon)
     return decision._replace(log_policy=log_policy, actions=choose_actions(log_policy, draws))

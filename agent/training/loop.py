@@ -50,7 +50,7 @@ class TrainingLoop:
 
     def _update(self) -> None:
         run, sampler, logs = self._run, self._sampler, self._records.logs
-        with timed(Phase.LEARNER), blaming_if_plugin(run.config.alg, "learn"):
+        with timed(Phase.LEARNER), blaming_if_plugin(run.config.alg, "training"):
             metrics = iterate(self._learner, sampler, run.config.progress(sampler.steps))
         if run.updates == self._first_update:
             self._records.check_learner()

@@ -5,13 +5,14 @@ import re
 import numpy as np
 import pytest
 
+from agent.algorithms.q_lambda import QLambda
 from agent.backend.threads import ThreadPool
 from agent.experience.rollout import Rollout
 from agent.experience.sampler import LocalSampler
 from agent.interfaces import Exploration, Plan
 from envs.protocol import GameSpec
 from tests.envs.test_vector import vector
-from tests.helpers import ONE_THREAD, ROOT, learner_for, outcome, rows, train_here
+from tests.helpers import ONE_THREAD, ROOT, configure, learner_for, outcome, rows, train_here
 
 SMALL = {"env": "CartPole-v1", "num_env": 4, "nsteps": 4, "learning_starts": 0}
 
@@ -114,7 +115,7 @@ def test_a_reset_renews_those_layers_and_their_optimiser_state_alone(alg):
         assert np.array_equal(learner.target["value/kernel"], weights["value/kernel"])
     learner.reset_layers("policy", keep=0.25)
     assert weights["policy/bias"].numpy() == pytest.approx(learned["policy/bias"] / 4)
-    with pytest.raises(ValueError, match=r"fc1, .*policy, value, not \('last',\)"):
+    with pytest.raises(ValueError, match=r"fc1, .*policy, value; not \('last',\)"):
         learner.reset_layers("last")
 
 
@@ -148,5 +149,19 @@ def test_a_rule_of_ones_own_gets_the_action_values_and_is_played(play):
     action_values = network(rollout.observations[:-1]).action_values.numpy()
     assert seen[0] == pytest.approx(action_values[0, :2], abs=1e-5)
     assert np.array_equal(rollout.actions, action_values.argmin(axis=-1))
-    with pytest.raises(ValueError, match="adds up to 1"):
+    with pytest.raises(ValueError, match="add up to 1 in each row"):
         play(probabilities=np.exp)
+    with pytest.raises(ValueError, match=r"shape \(2, 2\), not \(2,\)"):
+        play(probabilities=lambda action_values: action_values.argmax(axis=1))
+
+
+def test_a_misspelt_step_gets_a_warning():
+    class Mine(QLambda):
+        def compute_return(self, rollout): ...
+        def my_helper(self): ...
+        def samples(self): ...  # near to `sample`, which it also defines
+        def sample(self, count, random): ...
+
+    with pytest.warns(UserWarning, match="compute_return.*Did you mean compute_returns") as given:
+        Mine.check_settings(*configure(alg="q_lambda", **SMALL))
+    assert len(given) == 1

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from agent.cli.flags import Parser, apply_common_flags, parse_flags
+from agent.cli.common_flags import apply_common_flags
+from agent.cli.flags import Parser, parse_flags
 from agent.cli.train import training_settings
 from agent.errors import BadInput
 from tests.helpers import command_here, latest

@@ -182,6 +182,8 @@ def test_a_learners_mistake_is_named_and_costs_no_checkpoint(tmp_path, monkeypat
             return {"progress": 1 / (progress - 0.2)}
 
     monkeypatch.setattr("agent.training.loop.blaming_if_plugin", plugins.blaming)
-    with pytest.raises(RunFailure, match=r"(?s)a2c failed in learn.*test_loop.*ZeroDivisionError"):
+    with pytest.raises(
+        RunFailure, match=r"(?s)a2c failed in training.*test_loop.*ZeroDivisionError"
+    ):
         train(tmp_path, learner=Mine(), save_interval=1)
     assert saved_steps(tmp_path) == [10, 0]
