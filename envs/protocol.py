@@ -111,7 +111,7 @@ class Spaces:
         action_names: tuple[str, ...],
         layout: str | None = None,
     ) -> "Spaces":
-        """The spaces of an `Environment` whose frames have `frame_shape` before preprocessing."""
+        """The actions, and the observations after preprocessing, for raw frames of this shape."""
         depth = frame_shape[0] if layout in STACK_LAYOUTS else spec.frame_stack
         color = spec.color and len(frame_shape) == 3 and layout not in STACK_LAYOUTS
         frames = (spec.frame_size, spec.frame_size, depth + 2 * color)

@@ -155,7 +155,7 @@ class Builder:
         return self.node("weight", [], shape, name)
 
     def add_weights(self, specs: dict[str, WeightSpec]) -> None:
-        """Declare weights that a subclass of `Network` uses outside the graph, as FeUdal does."""
+        """Add trainable weights that belong to no layer, for a subclass of `Network` to use."""
         self._weights |= specs
 
     def tensorflow(

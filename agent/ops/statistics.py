@@ -26,7 +26,7 @@ def error_scale(errors: np.ndarray) -> float:
 
 
 def explained_variance(predictions: np.ndarray, targets: np.ndarray) -> float:
-    """The predictions' fit: 1 is perfect, 0 no better than a constant; NaN if no targets differ."""
+    """1 for perfect predictions, 0 for a constant guess, and NaN if all targets are equal."""
     variance = np.var(targets, dtype=np.float64)
     if variance == 0:
         return math.nan

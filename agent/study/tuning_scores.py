@@ -89,7 +89,7 @@ def _by_seed(jobs: Sequence[Job], scale: ScoreScale) -> dict[int, float]:
 
 
 def compare(start: Sequence[float], tuned: Sequence[float]) -> tuple[float, float, str]:
-    """Student's 95% interval for the mean gain over pairs of scores, and its meaning in words."""
+    """The paired t-test's 95% interval for the mean gain in score, and its meaning in words."""
     from scipy.special import stdtrit
 
     gains = [after - before for before, after in zip(start, tuned, strict=True)]
