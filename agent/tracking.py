@@ -26,12 +26,14 @@ from agent.storage.logs import EVALUATIONS, PROGRESS, STEP, read_rows
 
 FOLDER = "tracking"
 _PROJECT, _ID_TAG = "atari-agent", "atari_agent_id"
-# Progress rows, evaluations and videos each have a step column, which shows how many have arrived.
+# Progress rows, evaluations and videos each have their own step column in the tracker. Its latest
+# value tells a restarted upload where to continue.
 _EVALUATION_STEP, _VIDEO_STEP = "eval_timesteps", "video_timesteps"
 _EVALUATION_COLUMNS = ("eval_mean", "eval_std", "eval_capped")
 _UPLOAD_SECONDS, _RETRY_SECONDS = 2.0, 30.0
 _ROWS_AT_ONCE = 200
-# Turn off the clients' telemetry and their uploads of code and machine details, unless already set.
+# Turn off the clients' telemetry and their uploads of code and machine details. A variable that the
+# user has set keeps its value.
 _DEFAULT_VARIABLES = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",  # `serve` does the retrying
@@ -52,11 +54,13 @@ class MlflowTracker:
         self._address = os.environ.get("MLFLOW_TRACKING_URI") or "sqlite:///mlflow.db"
         if not self._address.startswith("sqlite:///"):
             return
-        import mlflow.store.tracking.sqlalchemy_store  # slow, so load it before the run ends
+        # A slow import. Done here, it does not use up the few seconds allowed for the last upload.
+        import mlflow.store.tracking.sqlalchemy_store
 
         path = Path(self._address.removeprefix("sqlite:///").partition("?")[0])
         if not path.exists():
-            # MLflow corrupts a new database if it is killed, or if two runs create it at once.
+            # Build the database in a temporary folder. Built in place, it would be corrupted if
+            # this process were killed, or if two runs created it at once.
             path.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(prefix=".mlflow-", dir=path.parent) as folder:
                 draft = Path(folder, path.name).absolute()
@@ -98,7 +102,10 @@ class MlflowTracker:
         self._client.log_batch(self._id, params=new, tags=changed)
 
     def log_rows(self, series: str, rows: Sequence[Metrics]) -> None:
-        """Log `rows`. Their step column `series` goes last, so a half-sent row is sent again."""
+        """Log `rows`. `series` names their step column.
+
+        A row's step is sent last, so that a half-sent row counts as missing and is sent again.
+        """
         from mlflow.entities import Metric
 
         metrics = []
@@ -165,11 +172,12 @@ class WandbTracker:
 def run_id(directory: Path, tracker: str) -> str:
     """The run's id in a tracker. It is saved before it is used, so a crash cannot lose it.
 
-    A second file records where the id was last used. If the id is still there, this directory is a
-    copy of that run, and gets a new id.
+    A second file records the id file's path. If that path leads to another existing file, this run
+    directory is a copy, and gets a new id so that the two runs stay separate in the tracker.
     """
     path = directory / FOLDER / f"{tracker}.id"
-    owner = path.with_name(f".{tracker}.owner")  # Ray does not copy hidden files between machines
+    # Hidden, so that Ray does not copy it: the path in it is valid only on this machine.
+    owner = path.with_name(f".{tracker}.owner")
     original = Path(os.fsdecode(owner.read_bytes())) if owner.exists() else path
     if not path.exists() or (original.exists() and not original.samefile(path)):
         path.with_suffix(".json").unlink(missing_ok=True)
@@ -190,7 +198,7 @@ def rows_after(path: Path, step: float) -> list[Metrics]:
 
 
 def _upload(tracker: MlflowTracker | WandbTracker, directory: Path, sent: Metrics) -> None:
-    """Upload new progress rows, evaluations and videos. `sent` tracks the last step of each."""
+    """Upload new progress rows, evaluations and videos. `sent` holds each kind's last sent step."""
     progress = rows_after(directory / PROGRESS, sent[STEP])
     evaluations = [
         {name: row[name] for name in _EVALUATION_COLUMNS if name in row}
@@ -210,7 +218,8 @@ def _upload(tracker: MlflowTracker | WandbTracker, directory: Path, sent: Metric
 def serve(channel: Connection, name: str, directory: Path, settings: dict[str, Any]) -> int:
     """Upload every few seconds, until `channel` gives the run's final status.
 
-    Sends None through `channel` when the client has loaded, and the text of the first failure.
+    Sends the trainer two kinds of message through `channel`: None once the tracker's client library
+    has loaded, and an error text the first time that anything fails.
     """
     os.environ |= _DEFAULT_VARIABLES | dict(os.environ)
     tracker, sent, status, warned = None, None, None, False
@@ -232,7 +241,7 @@ def serve(channel: Connection, name: str, directory: Path, settings: dict[str, A
                 send(channel, f"{type(error).__name__}: {error}".splitlines()[0][:300])
             if status:
                 return 1
-            sent, warned = None, True  # the next attempt asks the tracker what has arrived
+            sent, warned = None, True  # with `sent` None, the retry asks the tracker what it has
         if channel.poll(_UPLOAD_SECONDS if sent else _RETRY_SECONDS):
             status = receive(channel)[0]
 

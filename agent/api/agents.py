@@ -46,23 +46,23 @@ class AgentWithParts:
         self._objects = plugins.held(split_list(",".join(names.values())))
 
     def _trusted_parts(self) -> dict[str, str]:
-        """Each plug-in's name, by setting. Restores its object, in case a notebook redefined it."""
+        """The plug-ins' names by setting. Undoes any redefinition of those names in a notebook."""
         plugins.register(self._objects)
         return dict(self._names)
 
 
 class _Choice(NamedTuple):
-    actions: np.ndarray  # [N], numbered as the environment numbers them
-    probabilities: np.ndarray  # [N, actions]
-    values: np.ndarray  # [N]
+    actions: np.ndarray  # one for each of the N observations, in the environment's numbering
+    probabilities: np.ndarray  # [N observations, number of actions]
+    values: np.ndarray  # the value estimate of each of the N observations
     memory: np.ndarray  # to pass to the next `act`; matters only to a recurrent network
 
 
 class Choice(_Choice):
     """What `Agent.act` returns. It unpacks as (actions, probabilities, values, memory)."""
 
-    heads: dict[str, np.ndarray]  # the network's outputs: "logits", "value" and any `nn.head`
-    features: np.ndarray  # [N, F]: the hidden layer from which the policy is computed
+    heads: dict[str, np.ndarray]  # the network's outputs: "logits", "value" and any extra heads
+    features: np.ndarray  # [N observations, units]: the hidden layer that feeds the policy
 
 
 class Agent(AgentWithParts):
@@ -82,7 +82,7 @@ class Agent(AgentWithParts):
     def act(
         self, observations: np.ndarray, memory: np.ndarray | None = None, greedy: bool = False
     ) -> Choice:
-        """Choose an action for each of N observations. Leave `memory` out as an episode starts."""
+        """Choose an action for each of N observations. Omit `memory` on an episode's first step."""
         batch = self._checked_observations(np.asarray(observations))
         memory, first = self._checked_memory(memory, len(batch)), np.zeros(len(batch), bool)
         draws = None if greedy else self._random.random(len(batch))
@@ -132,8 +132,8 @@ def load_policy(
 ) -> Agent:
     """Load an agent from a run directory, a file or "pretrained:GAME". `seed` seeds its actions.
 
-    A checkpoint never imports code by itself, so pass your own `network` or `alg` again.
-    If the agent plays several games, `env` chooses among them.
+    If it was trained with your own `network` or `alg`, pass that here: for safety, code that only a
+    checkpoint names is never imported. If the agent plays several games, `env` chooses one.
     """
     trusted, path = part_names(network=network, alg=alg), os.path.expanduser(checkpoint)
     agent, _ = loading.CheckpointOptions(
@@ -152,7 +152,8 @@ def make_env(
 ) -> "gymnasium.Env[Any, Any]":
     """Make the environment of an `Agent`, a `Result` or a path, preprocessed as in training.
 
-    A checkpoint never imports code by itself, so with a path pass your `env` and `wrappers` again.
+    With a path, also pass any `env` and `wrappers` of your own that the agent was trained with: for
+    safety, code that only a checkpoint names is never imported.
     """
     from envs.view import AgentView
 
@@ -168,7 +169,8 @@ def make_env(
     given |= {name: str(value) for name, value in changes.items() if value is not None}
     settings = evaluation_settings(agent.config, parse_settings(given, "make_env()"), warn)
     check_one_game(settings)
-    # No code check is needed if `source` holds the very env and wrappers that it was trained with.
+    # Refuse an env or wrapper whose code has changed since training. That check is not needed if
+    # `source` still holds the objects that were used in training.
     if not (allow_code_change or needed <= trusted.keys()):
         agent.check_code(settings)
     wrapper_state = for_own_game(agent, settings.env).wrapper_state

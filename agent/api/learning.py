@@ -46,7 +46,8 @@ class Result(AgentWithParts):
 
     def evaluate(self, **options: Any) -> dict[str, Any]:
         """Like `api.evaluate`, but in this process, reusing the objects that `learn` was given."""
-        # Skip the code check, which would take a change in those objects' attributes for an edit.
+        # Skip the check for edited code: it would mistake an object's changed attribute for an
+        # edit.
         own = self._trusted_parts() | {"allow_code_change": True}
         return evaluate_here(own | options | {"checkpoint": self.directory})
 
@@ -69,9 +70,10 @@ def learn(
     config: str | os.PathLike[str] | None = None,
     **settings: Any,
 ) -> Result:
-    """Train, or resume, with a TOML file and any of `train`'s flags. Ctrl-C saves first.
+    """Train, or resume, with a TOML file and any of `train`'s flags.
 
-    `env`, `network`, `alg` and each wrapper may be a name, or the function or class itself.
+    `env`, `network`, `alg` and each wrapper can be a name, or the function or class itself. Ctrl-C
+    saves the run and then raises `KeyboardInterrupt`.
     """
     started = time.perf_counter()
     settings = part_names(env=env, network=network, alg=alg, wrappers=wrappers) | settings

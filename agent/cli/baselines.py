@@ -12,7 +12,7 @@ from agent.messages import note
 _ANY = None
 _NETWORK = "choose a --network, or write your own (docs/extending.md)"
 
-# For each flag: the values that we accept, since we behave that way anyway; and advice to print.
+# Each flag's accepted values (those that match what this project does anyway), and advice to print.
 _FLAGS: dict[str, tuple[tuple[str, ...] | None, str]] = {
     "env_type": (_ANY, "the kind of environment follows from --env"),
     "nprocs": (_ANY, "--workers and --threads set the parallelism"),
@@ -44,7 +44,7 @@ FLAGS = {
 
 
 def absorb(flags: Mapping[str, Any]) -> dict[str, Any]:
-    """Remove the flags of openai/baselines. A harmless one gets a note; any other is an error."""
+    """Remove openai/baselines' flags, with a note. Refuse a value that `_FLAGS` does not accept."""
     ignored = find_learner(flags.get("alg", Config.alg)).Settings.ignored_flags
     known = _FLAGS | {name: (_ANY, reason) for name, reason in ignored.items()}
     for name, (harmless, advice) in known.items():

@@ -68,7 +68,7 @@ def read_options(arguments: Sequence[str]) -> EvaluateOptions:
 
 
 def run(arguments: Sequence[str], deliver: Callable[[Any], None] | None = None) -> int:
-    """Run the command. A `deliver` function gets the result in place of --json's printing."""
+    """Run the command. If `deliver` is given, the result is passed to it, not printed as JSON."""
     options, signals = read_options(arguments), StopSignals()
     signals.install()
     reports: Report | list[Report] | None
@@ -86,7 +86,7 @@ def run(arguments: Sequence[str], deliver: Callable[[Any], None] | None = None) 
 
 
 def _evaluate_games(options: EvaluateOptions, signals: StopSignals) -> Report | list[Report] | None:
-    """Evaluate one agent. Returns a list if it plays several games and --env does not pick one."""
+    """Evaluate one agent. A multi-game agent gets a report per game, unless --env picks one."""
     games, reports = [options.env], []
     if options.checkpoint and not options.env and not options.video:
         load_plugins({"alg": options.alg, "network": options.network})
@@ -103,7 +103,7 @@ def _evaluate_games(options: EvaluateOptions, signals: StopSignals) -> Report | 
 
 
 def _evaluate_runs(options: EvaluateOptions, signals: StopSignals) -> list[Report] | None:
-    """Evaluate a folder of runs. Each run may import any module:name that the flags list."""
+    """Evaluate a folder of runs. A run's plug-ins (module:name) load only if a flag lists them."""
     listed = {flag: getattr(options, flag) or "" for flag in ("env", "wrapper", "network", "alg")}
     trusted = {flag: set(split_list(text)) for flag, text in listed.items() if is_plugin(text)}
 
@@ -200,7 +200,7 @@ def _score(
 def _play(
     options: EvaluateOptions, player: Player, envs: VectorEnv, policy: Policy, signals: StopSignals
 ) -> tuple[list[FinishedEpisode], int]:
-    """Play with any window or video. Also returns the number of steps that a person played."""
+    """Play, with --view and --video if given. Returns the episodes and a person's step count."""
     title, spaces, seconds = player.config.game_title, player.spaces, player.config.step_seconds
     scenes = functools.partial(SceneMaker, title, spaces.action_names, policy, spaces.color)
     viewer = recorder = None

@@ -55,7 +55,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _check_plugins_are_named(agent: Checkpoint, options: ExportOptions) -> None:
-    """Reading observation statistics runs the user's env and wrappers, so flags must name them."""
+    """Refuse to run a user's env or wrapper (to read its statistics) unless a flag names it."""
     for flag, names in agent.config.game_plugins().items():
         trusted = getattr(options, flag) or set(split_list(names)) <= _TRUSTED_WRAPPERS
         if preprocessing.has_normalizer(agent) and not trusted:

@@ -77,7 +77,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _open_env(options: RecordOptions, player: Player) -> DatasetEnv:
-    """Minari's `recover_environment` makes this environment again from its `spec`."""
+    """Make the environment to record, with a `spec` from which Minari can rebuild it later."""
     game, agent = player.config.game_spec(), player.agent
     arguments: dict[str, Any] = {
         "game": dataclasses.asdict(game),
@@ -129,7 +129,7 @@ def _record(
 def _metadata(options: RecordOptions, player: Player) -> dict[str, object]:
     config, agent, spaces = player.config, player.agent, player.spaces
     protocol = config.protocol_settings(spaces.pixels)
-    # On Atari these settings describe the agent's frames, which differ from the stored frames.
+    # Leave these out on Atari: they describe what the agent sees, not the frames that are stored.
     agent_only = {"frame_size", "frame_stack", "color", "ram"} if config.atari else set()
     reference = reference_for(config.game_spec())
     return {

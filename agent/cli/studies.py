@@ -26,7 +26,7 @@ FLAGS = {
 def parse_study(
     command: str, description: str | None, own: Mapping[str, Setting], arguments: Sequence[str]
 ) -> StudyFile:
-    """Read the study file, and override it with the flags. `own` are the command's own flags."""
+    """Read the study file, and override it with the flags. `own` are sweep's or tune's flags."""
     if {"-h", "--help"} & {*arguments}:  # leave out train's flags, which fill ten screens
         parse_flags(Parser(command, description), own, ["--help"])
     algs = _algorithms(arguments)

@@ -75,7 +75,8 @@ def run(arguments: Sequence[str]) -> int:
 
         return dry_run_of_train(flags | ({"config": file} if file else {}), request, signals)
     if typed.get("num_timesteps") == 0 and "load_path" in typed and typed.get("play"):
-        config = new_run(request).config  # openai/baselines' way to watch an agent
+        # `--num_timesteps 0 --load_path X --play` is how openai/baselines shows a saved agent.
+        config = new_run(request).config
         return evaluate.run([*_evaluation_flags(config, typed["load_path"]), "--view"])
 
     done = train(request, signals)
@@ -97,7 +98,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def training_settings(arguments: Sequence[str]) -> dict[str, Setting]:
-    """The built-in settings, and those of a plug-in that `--alg` names, which is imported."""
+    """All settings of `train`. If --alg names a user's learner, imports it to add its settings."""
     words = [part for word in arguments for part in word.split("=", 1)]
     algs = [value for flag, value in itertools.pairwise(words) if flag == "--alg"]
     load_plugins({"alg": ",".join(algs)})

@@ -13,12 +13,12 @@ from envs.scores import without_human_score
 
 MAX_ROLLOUT_STEPS = 1 << 20
 MAX_KEPT = 10_000
-TRACKERS = ("mlflow", "wandb")  # each name is also that of a module and of a pip extra
+TRACKERS = ("mlflow", "wandb")  # each is also the name of a Python module and of a pip extra
 _SIZES = ("buffer_size", "batch_size", "num_env", "nsteps", "frame_size", "directions")
 
 
 def memory_bytes(config: Config, spaces: Spaces) -> int:
-    """The learner's estimate of the memory that it needs, without Python and TensorFlow."""
+    """The learner's estimate of its memory use, not counting Python and TensorFlow themselves."""
     return sum(learner_of(config).memory_needs(config, spaces).values())
 
 

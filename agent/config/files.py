@@ -24,10 +24,10 @@ _STRING_OR_COMMENT = r""""(?:\\.|[^"\\\n])*"|'[^'\n]*'|#.*"""
 def parse_settings(
     values: Mapping[str, object], source: str, settings: Mapping[str, Setting] | None = None
 ) -> dict[str, Any]:
-    """Check each setting's name and convert its value. Names may have any case, and hyphens.
+    """Check each setting's name and convert its value. Names can have any case, and hyphens.
 
-    Leave `settings` out only for values that the user passed directly: a plug-in that their `alg`
-    names is then imported, to learn its settings.
+    Without `settings`, a user's learner that `values["alg"]` names is imported to find its
+    settings. Importing runs code, so always pass `settings` if the values come from a file.
     """
     settings, parsed = settings or settings_for([str(values.get("alg", ""))]), {}
     for key, value in values.items():
@@ -46,7 +46,7 @@ def parse_settings(
 
 
 def read_settings(path: Path, alg: str = "") -> dict[str, Any]:
-    """Read a TOML file of settings. It may also hold those of `alg`, a user's own learner."""
+    """Read a TOML file of settings. If `alg` is a user's learner, its settings are accepted too."""
     values, declared = read_toml(path), settings_for()
     texts = {keyword(key): value for key, value in values.items() if isinstance(value, str)}
     parts = {key: text for key, text in texts.items() if key in declared and declared[key].plugins}
@@ -72,7 +72,8 @@ def read_toml(path: Path) -> dict[str, Any]:
     text = re.sub(r"^```\w*[ \t]*$", "", text, flags=re.MULTILINE)
     text = re.sub(rf"({_STRING_OR_COMMENT})|.", lambda m: m[1] or m[0].translate(_TYPOGRAPHY), text)
     try:
-        return tomllib.loads(text, parse_float=Decimal)  # keeps the zeros of an ambiguous 100.000
+        # Decimal keeps the zeros of 100.000, so that an integer setting can refuse it as ambiguous.
+        return tomllib.loads(text, parse_float=Decimal)
     except (ValueError, ArithmeticError, RecursionError) as error:
         place = re.search(r"at line (\d+)", str(error))
         line = text.split("\n")[int(place[1]) - 1 if place else -1].strip()[:80]

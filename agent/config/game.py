@@ -39,7 +39,7 @@ PROTOCOLS: dict[str, dict[str, Any]] = {
     "baselines": _BASELINES,
     # Machado et al., "Revisiting the Arcade Learning Environment" (2018).
     "machado": _DOPAMINE | {"full_action_space": True, "frame_skip": 5, "max_frames": 18_000},
-    # google/dopamine: its dqn.gin, and for Atari 100k its labs/atari_100k.
+    # From github.com/google/dopamine: "dopamine" follows dqn.gin, and "atari100k" labs/atari_100k.
     "dopamine": _DOPAMINE,
     "atari100k": _BASELINES | {"fire_reset": False, "num_timesteps": 100_000},
 }
@@ -116,10 +116,10 @@ Settings = TypeVar("Settings", bound=GameSettings)
 
 
 def spelled_out(settings: Mapping[str, Any], atari: bool, transform: str) -> dict[str, Any]:
-    """Add the settings that an id such as Pong-v0, a protocol or `clip_rewards` implies.
+    """Add the settings that an id such as Pong-v0, `protocol` or `clip_rewards` implies.
 
-    A protocol overrides the id, and an explicit setting overrides both. `transform` is the
-    `reward_transform` that was in force before these settings.
+    A protocol (a named set of rules in `PROTOCOLS`) overrides the id, and an explicit setting
+    overrides both. `transform` is the `reward_transform` that was in force before these settings.
     """
     implied: dict[str, Any] = {}
     own = dict(settings)
@@ -138,7 +138,10 @@ def spelled_out(settings: Mapping[str, Any], atari: bool, transform: str) -> dic
 
 
 def _transform_meant(settings: Mapping[str, Any], before: str) -> str:
-    """The `reward_transform` that `clip_rewards` or `root_rewards` selects, or switches off."""
+    """The `reward_transform` that results from applying `clip_rewards` and `root_rewards`.
+
+    `before` is the transform so far. Switching it off, as in clip_rewards=false, gives "none".
+    """
     turned = {kind: settings[name] for name, kind in REWARD_SHORTHANDS.items() if name in settings}
     chosen = {kind for kind, on in turned.items() if on}
     chosen |= {settings["reward_transform"]} if "reward_transform" in settings else set()
@@ -178,7 +181,8 @@ def _tidy_list(key: str, text: str) -> str:
 def describe_game(settings: Settings, given: Collection[str] = ()) -> tuple[Settings, Spaces]:
     """Load the environment, and set `observation_layout`, `frame_stack` and `color` to fit it.
 
-    `given` names the settings that the user gave. If one of those does not fit, it is an error.
+    `given` names the settings that the user chose. If one of their values conflicts
+    with the environment, `BadInput` is raised.
     """
     spec = settings.game_spec()
     if spec.plain_atari and spec.observation_layout:
@@ -213,7 +217,7 @@ def evaluation_settings(
     if changes["env"] != saved.env:
         if not saved.atari or changes["env"] not in names.atari_games():
             raise BadInput(f"this agent plays {saved.game_title}, not {given['env']}.")
-        changes = {"mode": None, "difficulty": None} | changes  # each game has its own
+        changes = {"mode": None, "difficulty": None} | changes  # they differ from game to game
     if changes.get("ram", saved.ram) != saved.ram:
         raise BadInput(f"this agent plays {saved.game_title} from its screen, not from RAM.")
     if changes.pop("observation_layout", "auto") not in ("auto", saved.observation_layout):

@@ -35,7 +35,7 @@ def learner_name(settings: Mapping[str, Any]) -> str:
 
 
 def find_learner(alg: str) -> Any:
-    """The learner class that `alg` names. It is imported late, to avoid a circular import."""
+    """The learner class that `alg` names. Importing it only now avoids a circular import."""
     entry = LEARNERS.get(ALGORITHM_ALIASES.get(alg, alg), alg)
     found: Any = plugins.load(alg) if plugins.is_plugin(alg) else pkgutil.resolve_name(entry)
     if not hasattr(found, "plan_iteration") or not hasattr(found, "__mro__"):
@@ -48,12 +48,13 @@ def find_learner(alg: str) -> Any:
 def builds_on(alg: str, base: str) -> bool:
     """Whether `alg` is the learner `base`, or a user's subclass of it."""
     alg, base = (ALGORITHM_ALIASES.get(name, name) for name in (alg, base))
-    related = plugins.is_plugin(alg) and plugins.is_named(base)  # import no untrusted code
+    # Do not import `base` if only a file named it, since importing runs its code.
+    related = plugins.is_plugin(alg) and plugins.is_named(base)
     return alg == base or (related and issubclass(find_learner(alg), find_learner(base)))
 
 
 def learner_of(config: Config) -> Any:
-    """The learner's class. A user's own is refused if only a file named it: importing runs code."""
+    """The learner's class. For safety, a user's learner is imported only if the user named it."""
     plugins.require_named("this agent", alg=config.alg)
     return find_learner(config.alg)
 
@@ -65,13 +66,13 @@ def own_settings(alg: str) -> dict[str, Setting]:
 
 
 def published_settings(alg: str) -> dict[str, Any]:
-    """The defaults that this learner's `Settings` overrides, such as PPO's learning rate."""
+    """The settings whose default this learner changes from `Config`'s, such as PPO's `lr`."""
     fields = dataclasses.fields(find_learner(alg).Settings)
     return {"alg": alg} | {f.name: f.default for f in fields if f.compare and not f.metadata}
 
 
 def settings_for(algs: Iterable[str] = ()) -> dict[str, Setting]:
-    """Every built-in setting, plus those declared by any user's own learner among `algs`."""
+    """Every built-in setting, plus the settings of each user-written learner in `algs`."""
     settings = dict(_built_in_settings())
     for alg in filter(plugins.is_plugin, algs):
         _merge(settings, own_settings(alg.strip()))
@@ -90,7 +91,7 @@ def _built_in_settings() -> dict[str, Setting]:
 
 
 def _heading(declared: Setting) -> str:
-    """The heading in --help, which says when a built-in setting applies."""
+    """The --help heading to list a setting under, such as "for Atari games"."""
     if declared.when:
         return f"with {as_condition(*next(iter(declared.when.items())))}"
     users = learners_using(declared.name)
@@ -104,7 +105,10 @@ def as_condition(name: str, values: Iterable[object]) -> str:
 
 
 def _merge(settings: dict[str, Setting], added: dict[str, Setting]) -> None:
-    """Add to `settings`. A shared name takes either learner's values until `resolve` checks it."""
+    """Add one learner's settings. If two learners declare the same name, allow the values of both.
+
+    `resolve` later checks the value against the limits of the learner that the run uses.
+    """
     for name, declared in added.items():
         first = settings.setdefault(name, declared)
         if first.kind is not declared.kind:

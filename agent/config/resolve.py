@@ -87,8 +87,8 @@ class Request:
         if self.cores:
             config = dataclasses.replace(config, **machine_defaults(config, self.cores))
 
-        # A given setting that has no effect is an error. But if a flag overrides the file's
-        # learner, game, network or optimizer, the file's other settings may go unused.
+        # It is an error for the user to give a setting that has no effect. The --config file's
+        # settings are exempt if a flag overrides its learner, game, network or optimizer.
         reused = self.flags.keys() & self.file.keys() & {"alg", "env", "network", "optimizer"}
         must_apply = config.given & (self.flags if reused else self.typed).keys()
         config = find_learner(config.alg).fit_network(config, spaces, must_apply)
@@ -106,7 +106,10 @@ def resolve(flags: Mapping[str, Any]) -> tuple[Config, Spaces]:
 
 
 def load_plugins(flags: Mapping[str, Any]) -> None:
-    """Import the user's code that these flags name as module:name. Files may then name it too."""
+    """Import the user's code that the flags name as module:name, and so mark that code as trusted.
+
+    A checkpoint or a --config file is refused if it names code that has not been marked.
+    """
     for key, declared in settings_for().items():
         parts = (flags.get(key) or "").split(",") if declared.plugins else []
         for name in filter(plugins.is_plugin, parts):
@@ -137,7 +140,8 @@ def _merge(request: Request, saved: Saved) -> Config:
     values: dict[str, Any] = {"reward_transform": usual_transform(game)}
     sources: dict[str, Source] = {}
     for source, layer in layers:
-        if source is not saved.source:  # saved settings hold no shorthands to expand
+        # Expand ids, protocols and `clip_rewards`. Saved settings were expanded before saving.
+        if source is not saved.source:
             layer = spelled_out(layer, game.atari, values["reward_transform"])
         values |= layer
         sources |= dict.fromkeys(layer, source)
@@ -153,16 +157,19 @@ def _merge(request: Request, saved: Saved) -> Config:
 
 def _preset(request: Request, saved: Saved) -> dict[str, Any]:
     name, file = request.typed.get("preset"), request.file
-    if name is None:  # a saved agent or run may name a preset that no longer exists
+    if name is None:  # use the saved agent's or run's preset, if that preset still exists
         name = saved.values.get("preset")
         return read_preset(name) if name and name in preset_names() else {}
-    # A run's config.toml is complete, so a preset that has changed since must add nothing to it.
+    # A run's config.toml lists every setting, so ignore its preset, which could have changed since.
     complete = file.keys() >= KEYS_OF_A_RUN and file.get("preset") == name
     return {} if complete else read_preset(name)
 
 
 def _applicable_file(request: Request) -> dict[str, Any]:
-    """The --config file's settings, less any `env` or `observation_layout` that flags outdate."""
+    """The --config file's settings, without those that the flags have made invalid.
+
+    That is `env` under --env, and `observation_layout` if a flag changes the observations.
+    """
     file, flags = request.file, request.flags
     if "env" not in file:
         return dict(file)
@@ -174,13 +181,13 @@ def _applicable_file(request: Request) -> dict[str, Any]:
 
 
 def _dependent_defaults(config: Config, spaces: Spaces, typed: Collection[str]) -> dict[str, Any]:
-    """New values for the defaults and preset values that do not suit the other settings."""
+    """Corrections to a default or preset `num_env` and `value_head`, to suit the other settings."""
     values: dict[str, Any] = {}
     if (games := len(spaces.own_actions)) and config.has_default("num_env"):
         values["num_env"] = games * math.ceil(config.num_env / games)
     if config.preset and config.offers("value_head") and config.has_default("value_head"):
-        # A preset's categorical value head (a distribution over bins) is replaced by a scalar one
-        # if a given setting needs that, or if raw rewards could exceed the range of the bins.
+        # Replace a preset's categorical value head (a distribution over bins) by a scalar head if
+        # the user gave a setting for scalar heads, or if raw rewards could exceed the bins' range.
         declared = config.declared()
         needed = {declared[name].when.get("value_head") for name in typed if name in declared}
         raw = config.reward_transform == "none"
@@ -190,7 +197,10 @@ def _dependent_defaults(config: Config, spaces: Spaces, typed: Collection[str]) 
 
 
 def machine_defaults(config: Config, cores: int) -> dict[str, Any]:
-    """`num_groups`, `threads` and `workers` for `cores`. A resumed run keeps the first two."""
+    """Choose `num_groups`, `threads` and `workers` for a machine with `cores` CPU cores.
+
+    A resumed run keeps its saved `num_groups` and `threads`, because they affect rounding.
+    """
     groups = config.num_groups
     if not config.threads and "num_groups" not in config.given:
         possible = min(cores // 2, config.num_env // _MIN_ENVS_PER_GROUP, _MAX_DEFAULT_GROUPS)

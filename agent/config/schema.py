@@ -33,7 +33,7 @@ class Scope(enum.Enum):
     """Whether a setting is saved with a run, and whether it may change on resume."""
 
     LEARNING = enum.auto()  # saved; it decides the result, so it cannot change on resume
-    RUN = enum.auto()  # saved, but it may change on resume
+    RUN = enum.auto()  # saved, but the user is allowed to change it on resume
     INVOCATION = enum.auto()  # it applies to one command only, and is never saved
 
 
@@ -56,24 +56,25 @@ class Setting:
     low: float = -math.inf
     high: float = math.inf
     choices: Collection[str] = ()
-    only: Collection[str] = ()  # the kind of environment that it needs: "atari" or "pixels"
+    only: Collection[str] = ()  # the setting applies only to such games: "atari" or "pixels"
     # It applies only while each of these other settings has one of the listed values.
     when: Mapping[str, Collection[object]] = dataclasses.field(default_factory=dict)
     scope: Scope = Scope.LEARNING
     path: bool = False  # it names a file, so a leading ~ is expanded
-    shapes: bool = False  # it changes the network's weights, so --load_path needs the same value
-    of_agent: bool = False  # it affects actions or value estimates, so --load_path inherits it
+    shapes: bool = False  # the setting shapes the network, so --load_path cannot change it
+    of_agent: bool = False  # the setting affects actions or values, so --load_path inherits it
     shorthand: bool = False  # it is another way to give some other setting, and is not saved
-    portable: bool = True  # a value from one learner's preset or file also suits another learner
-    plugins: bool = False  # it takes module:name too; if it has no `choices`, a list of them
-    heading: str = "settings"  # the section of --help that lists it
+    portable: bool = True  # whether one learner's value for this setting also suits other learners
+    # Whether the value can be a user's module:name, or without `choices` a comma-separated list.
+    plugins: bool = False
+    heading: str = "settings"  # the section of --help that lists the setting
     name: str = ""
     kind: type = str
     default: Any = None
 
     def parse(self, value: object) -> Any:
         """Check a flag's text or a file's value, and convert it to this setting's type."""
-        if isinstance(value, int) and value.bit_length() > 1000:  # too long for str(value)
+        if isinstance(value, int) and value.bit_length() > 1000:  # str() fails on a huge int
             raise BadInput(f"{self.name} is far out of range.")
         if isinstance(value, list):
             raise BadInput(
@@ -139,7 +140,7 @@ def setting(default: Any, help: str, *limits: float, **details: Any) -> Any:
 
 
 def settings_of(config_class: type) -> dict[str, Setting]:
-    """The class's settings by name. Redefining a field without `setting` changes its default."""
+    """The class's settings by name. A subclass's plain `lr = 0.1` changes only the default."""
     declarations = {
         name: field.metadata[Setting]
         for base in reversed(config_class.__mro__)

@@ -57,7 +57,7 @@ class Config(GameSettings, _SubclassesAreDataclasses):
     several_games: ClassVar[bool] = False  # it can train one network on several games
     model: ClassVar[str] = "actor_critic"  # learners with the same value can share saved agents
     max_weights: ClassVar[int] = 100_000_000
-    unused_settings: ClassVar[Collection[str]] = ()  # settings of Config that this learner refuses
+    unused_settings: ClassVar[Collection[str]] = ()  # inherited settings that this learner refuses
     # Maps a setting such as `save_objective` to the entry of the learner's state that it saves.
     saved_parts: ClassVar[dict[str, str]] = {}
     # Maps each flag of OpenAI's baselines that this learner ignores to the reason why.
@@ -132,7 +132,7 @@ class Config(GameSettings, _SubclassesAreDataclasses):
         return {"learning_rate": self.learning_rate(progress)}
 
     def for_fine_tuning(self, annealed: bool) -> dict[str, Any]:
-        """Gentler defaults for training a loaded agent further on the game that it knows.
+        """Gentler defaults for training a loaded agent further on a game that it was trained on.
 
         `annealed` says whether the agent's learning rate fell to 0 when it was first trained.
         """
@@ -184,12 +184,15 @@ class Config(GameSettings, _SubclassesAreDataclasses):
 
     @property
     def budget_end(self) -> int:
-        """The step count that ends the run: under `step_limit`, up to one batch of steps early."""
+        """The step count at which the run is finished: normally `num_timesteps`.
+
+        With a `step_limit`, the run ends once stepping all environments again would exceed it.
+        """
         return self.num_timesteps - (self.envs_at_once - 1 if self.step_limit else 0)
 
     @property
     def step_limit(self) -> int | None:
-        """The step count not to exceed under Atari 100k. Other runs finish their last update."""
+        """The Atari 100k benchmark's hard limit on steps. Other runs finish their last rollout."""
         return self.num_timesteps if self.protocol == "atari100k" else None
 
     @property

@@ -37,8 +37,8 @@ def play_episodes(
 ) -> list[FinishedEpisode]:
     """Play `episodes` episodes and return them in order; fewer if the user interrupts or quits.
 
-    Each group of `envs` must hold one environment. Floating-point rounding depends on the batch, so
-    acting on one observation at a time keeps the scores the same for any number of environments.
+    `envs` must be split into groups of one environment, so that the policy acts on one observation
+    at a time. With larger batches, rounding would make scores depend on the number of environments.
     """
     results: dict[int, FinishedEpisode] = {}
     total_score, waiting = 0.0, iter(range(episodes))
@@ -78,7 +78,10 @@ def play_episodes(
 
 
 def distinct_episodes(spec: GameSpec, greedy: bool, episodes: int) -> int:
-    """How many episodes can differ. Greedy play without sticky actions varies only by no-ops."""
+    """How many of the episodes can differ from each other.
+
+    Greedy Atari play without sticky actions varies only in the number of no-op steps at the start.
+    """
     repeats = greedy and spec.atari and spec.sticky in (0, 1) and not spec.wrappers
     return min(episodes, max(spec.noop_max, 1)) if repeats else episodes
 
@@ -99,7 +102,8 @@ def summarize(episodes: Sequence[FinishedEpisode], spec: GameSpec, greedy: bool)
 
             half_width = float(stdtrit(count - 1, 0.975)) * deviation / math.sqrt(count)
             interval = [mean - half_width, mean + half_width]
-    # A truncated episode is not comparable with the human score: in Skiing it scores far more.
+    # Give no human-normalised score if the frame cap cut an episode short. Such a score misleads:
+    # in Skiing, where every second costs points, a truncated episode scores far more.
     capped = sum(episode.capped for episode in episodes)
     reference = None if capped else reference_for(spec)
     return {

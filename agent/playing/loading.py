@@ -68,7 +68,7 @@ class AgentOptions(GameOptions, CheckpointOptions):
 
 
 class Player(NamedTuple):
-    """The settings of one game, and the agent that plays it: None for random or human play."""
+    """One game's settings, and who plays it. `agent` is None for random or human play."""
 
     config: Config
     spaces: Spaces

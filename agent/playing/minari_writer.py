@@ -30,7 +30,7 @@ from agent.storage.atomic import check_output, write_atomically
 from envs.dataset_env import DatasetEnv
 
 _FRAMES_AT_ONCE = 32
-# Saving rewrites the links to all episodes, so it waits until this share of them is unsaved.
+# Each save rewrites the index of all episodes, so wait until this share of the episodes is unsaved.
 _UNSTORED_SHARE = 0.01
 
 
@@ -70,7 +70,7 @@ class DatasetWriter:
         self._links, self._unstored = io.BytesIO(), io.BytesIO()
 
     def add_episode(self, moments: Iterator[Moment], seed: int) -> bool:
-        """Add an episode, and return whether it had ended. If not, it is stored as truncated."""
+        """Add an episode. If play stopped midway, store it as truncated and return False."""
         history: list[tuple[Any, ...]] = []
 
         def frames() -> Iterator[np.ndarray]:
@@ -109,12 +109,12 @@ class DatasetWriter:
                 (draft := Path(hidden, "draft/data")).mkdir(parents=True)
                 self._write_files(draft)
                 self._declare_namespaces()
-                check_new(self._name)  # another recording may have taken the id meanwhile
+                check_new(self._name)  # another process could have used this name meanwhile
                 draft.parent.rename(self.path)
         self.stored_episodes, self._unstored = len(self.scores), io.BytesIO()
 
     def _write_files(self, folder: Path) -> None:
-        """Write the new episodes, then the links to them, so that a crash leaves no dead link."""
+        """Write the new episodes first, so that main_data.hdf5 never links to a missing file."""
         episodes = folder / f"episodes_from_{self.stored_episodes}.hdf5"
         write_atomically(episodes, self._unstored.getbuffer())
         with h5py.File(self._links, "a", track_order=True) as file:

@@ -28,7 +28,7 @@ class Moment(NamedTuple):
 
 
 def with_noop_action(person: Player) -> Player:
-    """Give `person` all 18 actions if the game's own lack NOOP, which a released joystick needs."""
+    """Use the full action set if the game lacks NOOP (do nothing), needed when no key is held."""
     if "NOOP" in person.spaces.action_names or "FIRE" not in person.spaces.action_names:
         return person
     config = replace(person.config, full_action_space=True)
@@ -44,7 +44,10 @@ def play_step_by_step(
     random_share: float = 0.0,
     person: Spectator | None = None,
 ) -> Iterator[Moment]:
-    """Yield each step of `evaluate`'s episode `episode`. A `person` plays it instead, or quits."""
+    """Play one episode, seeded as `evaluate` seeds episode number `episode`, and yield each step.
+
+    With `person`, a human chooses the actions, and can quit before the episode ends.
+    """
     observation, info = env.reset(seed=episode_seed(seed, episode))
     random = generator(seed, Stream.EVALUATION_ACTIONS, episode)
     memory, act = policy.initial_memory(1), policy.snapshot().act

@@ -23,7 +23,8 @@ def transfer(
     weights = _fitting_weights(donor, config, spaces, fresh["weights"])
     state = fresh | donor.policy | {"weights": fresh["weights"] | weights}
     if spaces.action_names != donor.spaces.action_names:
-        state.pop("members", None)  # ARS: its whole population restarts from the main weights
+        # Drop the population of an ARS (random search) agent: it restarts from the main weights.
+        state.pop("members", None)
     networks = donor.policy.get("networks", {})
     state["networks"] = {
         name: own | _same_shapes(networks.get(name, {}), own)
@@ -96,7 +97,10 @@ def _lacking(what: str, games: list[str], known: State) -> list[str]:
 
 
 def _fitting_weights(donor: Checkpoint, config: Config, spaces: Spaces, fresh: State) -> State:
-    """The weights of the saved agent `donor` that fit `spaces`. New actions get `fresh` ones."""
+    """The weights of the saved agent `donor` that fit `spaces`.
+
+    The columns for actions that `donor` lacks come from `fresh`, the new network's weights.
+    """
     theirs, names = donor.policy["weights"], donor.spaces.action_names
     if spaces.action_names == names:
         return _same_shapes(theirs, fresh)
@@ -116,7 +120,7 @@ def _fitting_weights(donor: Checkpoint, config: Config, spaces: Spaces, fresh: S
 
 
 def on_another_game(agent: Checkpoint, config: Config, spaces: Spaces) -> Checkpoint:
-    """Adapt an agent, without training, to play a game whose actions it already has."""
+    """Adapt an agent to another game, without training. The agent must have all of its actions."""
     if lacking := [name for name in spaces.action_names if name not in agent.spaces.action_names]:
         raise BadInput(
             f"this agent plays {agent.config.game_title}, and lacks {config.game_title}'s "

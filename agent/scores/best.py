@@ -1,7 +1,8 @@
 """How a run finds its best agent: each agent is scored by the episodes that come after it.
 
 A run is cut into stretches of steps. The agent at the start of a stretch gets the mean score of the
-episodes that end in that stretch. Earlier episodes would reward an agent that has just collapsed.
+episodes that end in that stretch. If it were scored by the episodes before it, an agent that has
+just collapsed would get the credit for its predecessors' good play.
 """
 
 from collections.abc import Sequence
@@ -31,8 +32,8 @@ class Stretch:
         self.total += sum(episode.score for episode in episodes)
 
     def score(self, steps: int, envs_at_once: int) -> Score | None:
-        """The mean score; None until 1,000 steps, 20 episodes and two for each environment."""
-        # With two episodes per environment, at least half of them also began in this stretch.
+        """The stretch's mean score, or None while it has too few steps or episodes to judge by."""
+        # Two episodes per environment ensure that at least half were played wholly in this stretch.
         enough_episodes = self.games >= max(_MIN_EPISODES, 2 * envs_at_once)
         enough_steps = steps >= self.steps + _MIN_STEPS
         return Score(self.total / self.games) if enough_episodes and enough_steps else None

@@ -10,7 +10,10 @@ import numpy as np
 
 
 def opening_games(at_once: int, window: int) -> int:
-    """For how many episodes a mean over `window` of them needs correcting, with `at_once` envs."""
+    """The number of episodes after which a plain mean of the last `window` scores is unbiased.
+
+    `at_once` is the number of environments that play at the same time.
+    """
     return window + 2 * at_once if at_once > 1 and window > 1 else 0
 
 

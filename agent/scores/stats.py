@@ -53,7 +53,8 @@ class RunStats:
         self.recent.extend(episodes)
         self._opening += [[episode.score, episode.length, steps] for episode in episodes]
         opening_over = self.games > opening_games(self.envs_at_once, RECENT_EPISODES)
-        if opening_over or len(self._opening) != self.games:  # or an old run did not save them
+        # `_opening` is incomplete if the run resumed from an old checkpoint that did not store it.
+        if opening_over or len(self._opening) != self.games:
             self._opening, self._corrected_score = [], None
         elif episodes:
             scores, lengths, ends = np.array(self._opening).T

@@ -25,7 +25,7 @@ def yardstick_curves() -> dict[str, np.ndarray]:
 
 
 def expected_score(spec: GameSpec, steps: int) -> float | None:
-    """The score that --preset best had at `steps`. None if no stored curve fits `spec` there."""
+    """The score of --preset best at `steps`. None if no curve covers this game, rules and step."""
     curve = yardstick_curves().get(spec.game)
     if curve is None or any(getattr(spec, rule) != getattr(GameSpec, rule) for rule in _RULES):
         return None

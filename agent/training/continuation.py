@@ -44,7 +44,8 @@ def continue_run(request: Request, checkpoint: Checkpoint) -> Continuation:
     if "alg" in request.typed:
         _refuse({"alg": (saved.alg, learner_name(request.typed))}, checkpoint)
     if "sticky" not in given and not re.search(r"-v\d+\s*$", asked.get("env", ""), re.IGNORECASE):
-        # An id without a version, such as ALE/Pong, may imply another `sticky` than it once did.
+        # Keep the saved sticky-action probability. For an id without a version, such as ALE/Pong,
+        # the implied probability can differ from what it was when the run began.
         request = request.respelled("env", saved.env)
     if asked.get("device") in (saved.device, "auto"):
         request = request.respelled("device", None)
@@ -63,18 +64,22 @@ def continue_run(request: Request, checkpoint: Checkpoint) -> Continuation:
         for name in MACHINE
         if name in changed
     ]
-    # Remember that the user gave a setting such as --stop_score, so omitting it later resets it.
+    # Count a changed setting such as --stop_score as given by the user. If a later command omits
+    # the flag, the setting then returns to its default.
     added = {name for name in changed if config.declared()[name].scope is Scope.RUN}
     return Continuation(config, spaces, identity, given | added, warnings)
 
 
 def _kept_settings(request: Request, checkpoint: Checkpoint, given: Set[str]) -> dict[str, Any]:
-    """The saved values of settings the user never gave. Under a new preset, only `MACHINE`'s."""
+    """The saved values that a resumed run keeps: those of the settings that the user never gave.
+
+    If the preset has changed, it keeps only the hardware settings in `MACHINE`, such as `threads`.
+    """
     saved = checkpoint.config
     values = saved.saved_settings(checkpoint.spaces.pixels, with_unset=True)
     machine = {name: values[name] for name in MACHINE if name in values}
     if saved.device == "gpu":
-        machine["device"] = "auto"  # a GPU if there still is one
+        machine["device"] = "auto"  # use a GPU if this machine has one, or else the CPU
     kept = {name: values[name] for name in values.keys() - given}
     same_preset = (kept | request.typed).get("preset") == saved.preset
     return (kept if same_preset else {}) | machine
@@ -83,7 +88,7 @@ def _kept_settings(request: Request, checkpoint: Checkpoint, given: Set[str]) ->
 def outlived_defaults(request: Request, run: Continuation) -> list[str]:
     """Describe each saved setting that differs from what a new run would get from this command."""
     config = run.config
-    if run.identity.load_path:  # most differences would only be what the loaded agent brought
+    if run.identity.load_path:  # most differences would just be settings inherited from that agent
         return []
     chosen = {name: getattr(config, name) for name in ("env", "alg", "preset")}
     try:
@@ -123,7 +128,7 @@ def _continue_identity(config: Config, checkpoint: Checkpoint) -> Identity:
 
 
 def _is_origin(load_path: str, identity: Identity, directory: Path) -> bool:
-    """Whether `load_path` is the path or the weights that the run began from, or the run itself."""
+    """Whether `load_path` is inside this run, or has the path or weights of its starting agent."""
     return (
         load_path == identity.load_path
         or Path(load_path).resolve().is_relative_to(directory.resolve())
@@ -154,6 +159,6 @@ def _refuse(differences: Mapping[str, tuple[object, object]], checkpoint: Checkp
 
 
 def named_plugins(config: Config) -> dict[str, str]:
-    """The settings whose value is a user's module:name. Loading the agent needs them as flags."""
+    """The settings that name a user's code. Loading the agent requires repeating them as flags."""
     parts = {name: getattr(config, name) for name in ("network", "alg")}
     return config.game_plugins() | {name: part for name, part in parts.items() if is_plugin(part)}

@@ -34,10 +34,11 @@ class TrainingLoop:
         self._sampler.step_limit = run.config.step_limit
         for callback in self._callbacks:
             callback.on_start(run)
-        run.logged |= saved_logged  # restore saved values that `on_start` has reset
+        run.logged |= saved_logged  # on resume, the checkpoint's values override `on_start`'s
         self._clock = self._saved_at = time.monotonic()
         self._first_update = run.updates
-        save_due = self._record_evaluation()  # `on_start` redoes an interrupted evaluation
+        # If an evaluation was interrupted, a callback's `on_start` has just redone it.
+        save_due = self._record_evaluation()
         while not (reason := self._reason_to_stop()):
             if save_due:
                 self._save()
@@ -56,7 +57,7 @@ class TrainingLoop:
             self._records.check_learner()
         timed.count_iteration(played := sampler.steps - run.steps)
         episodes, previous, self._clock = sampler.take_finished(), self._clock, time.monotonic()
-        # If Atari 100k's step limit cut the rollout short, there are no new metrics: keep the old.
+        # If `step_limit` cut the rollout short, there are no new metrics, so keep the last ones.
         metrics = self._info() | metrics if metrics else run.stats.metrics | self._info()
         counted = run.stats.count_update(sampler.steps, self._clock - previous, episodes, metrics)
         logs.write_episodes(episodes, run.steps, run.seconds)
@@ -73,7 +74,10 @@ class TrainingLoop:
             sampler.clear_info()
 
     def _info(self) -> Metrics:
-        """The mean of each `info` key in --log_info. A key with no new values keeps its mean."""
+        """The mean of each key of the environments' `info` dictionaries that --log_info lists.
+
+        A key with no new values keeps its previous mean.
+        """
         earlier = self._run.stats.metrics
         return {
             name: earlier.get(name, value) if math.isnan(value) else value

@@ -41,7 +41,7 @@ def save_outputs(config: Config, run: Path) -> None:
 
 
 def _parts_to_save(config: Config) -> dict[str, tuple[str, str]]:
-    """For each flag such as --save_objective: its file, and the learner's entry to write there."""
+    """Maps each given flag such as --save_objective to (path, key in the learner's state)."""
     paths = {flag: getattr(config, flag) for flag in config.saved_parts}
     return {flag: (path, config.saved_parts[flag]) for flag, path in paths.items() if path}
 
@@ -59,7 +59,7 @@ def _make_room(name: str) -> Path:
 def _check_place(
     flag: str, path: Path, run: Path, kind: str, read: Callable[[Path], object]
 ) -> None:
-    """Refuse a path that a run directory needs, or an existing file that `read` does not accept."""
+    """Refuse an output path that would overwrite a run's files, or a file that `read` rejects."""
     check_output(path)
     real, run = path.resolve(), run.resolve()
     other_runs = [folder for folder in real.parents if (folder / IDENTITY).is_file()]

@@ -60,7 +60,8 @@ class Records:
         self._open_files(marks, checkpoint.config)
         self._directory.continue_from(checkpoint)
         self._best = self._directory.best_score()
-        if self.logs.restarted:  # a log was begun anew, so save a checkpoint with its checksum
+        # A missing or empty log has been started again, so save a checkpoint that matches it.
+        if self.logs.restarted:
             self.save()
 
     def _open_files(self, marks: Marks, earlier: Config) -> None:
@@ -72,7 +73,7 @@ class Records:
         self._run.identity.write(path)
 
     def save(self, closing_row: Metrics | None = None) -> Path:
-        """Save a checkpoint. `closing_row` is a last row of progress.csv; resuming removes it."""
+        """Save a checkpoint. `closing_row` is added to progress.csv, and removed on resume."""
         self._directory.check_claim()
         marks = self.logs.mark()
         if closing_row:

@@ -22,7 +22,7 @@ class StopReason(enum.Enum):
 
 
 class Run:
-    """A run's progress. A callback may read the properties, and call `log` and `stop`."""
+    """A run's progress, as passed to callbacks. They can read it, and call `log` and `stop`."""
 
     def __init__(
         self, config: Config, spaces: Spaces, directory: Path, identity: Identity | None = None
@@ -58,7 +58,10 @@ class Run:
 
     @property
     def scores(self) -> tuple[float, ...]:
-        """The last 100 episodes' raw scores, oldest first (on several games, `joint_score`s)."""
+        """The last 100 episodes' raw scores, oldest first.
+
+        In a multi-game run, each entry is instead `joint_score`: a mean over all the games.
+        """
         return tuple(episode.score for episode in self.stats.recent)
 
     @property
@@ -112,7 +115,7 @@ class Run:
         return interval > 0 and stats.steps // interval > stats.evaluated_steps // interval
 
     def reason_to_stop(self) -> StopReason | None:
-        """Why the run should stop now, apart from signals. None while an evaluation is due."""
+        """Why the run should stop now, apart from signals. A due evaluation postpones the stop."""
         config = self.config
         if self.evaluation_due:
             return None

@@ -21,7 +21,8 @@ from envs import names
 from envs.protocol import Spaces
 
 _LEARNER = ("alg", "preset")
-# The game settings that --load_path inherits. Values set by a protocol are; its name is not.
+# The game settings that --load_path inherits. They include the values that a protocol has set, but
+# not the protocol's name.
 _GAME = settings_of(GameSettings).keys() - {"protocol", "log_info"}
 _OF_ONE_GAME = ("mode", "difficulty", "observation_layout")
 
@@ -70,8 +71,9 @@ def _load(request: Request) -> Checkpoint:
 
 
 def _agents_settings(request: Request, agent: Checkpoint) -> dict[str, Any]:
-    """What a run inherits from --load_path: environment, network and, unless given, the learner.
+    """The settings that a run inherits from the agent of --load_path.
 
+    These are the environment, the network and, unless the user gave --alg or --preset, the learner.
     Settings that only say how the agent was trained, such as the batch size, are not inherited.
     """
     theirs, built_in = agent.config, settings_for()
@@ -79,7 +81,7 @@ def _agents_settings(request: Request, agent: Checkpoint) -> dict[str, Any]:
     own = {
         name: value
         for name, value in values.items()
-        # Any setting of a user's own learner may shape the network.
+        # Inherit every setting that a user's learner declares, as any could affect the network.
         if name in _GAME or name not in built_in or built_in[name].shapes or built_in[name].of_agent
     }
     if not request.typed.keys() & _LEARNER:

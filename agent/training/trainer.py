@@ -54,7 +54,7 @@ MAX_RECOVERIES = 3
 
 
 def train(request: Request, signals: StopSignals, callbacks: Iterable[object] = ()) -> Run:
-    """Start the run, or resume it. `callbacks` are called after those of `--callback`."""
+    """Start the run, or resume it. `callbacks` run after the callbacks that --callback names."""
     request = dataclasses.replace(request, cores=usable_cores())
     with contextlib.ExitStack() as ends:
         directory = RunDirectory(
@@ -72,7 +72,7 @@ def train(request: Request, signals: StopSignals, callbacks: Iterable[object] = 
         trackers = Trackers(run.config.track)
         _check(run)
         user_callbacks = UserCallbacks([*split_list(run.config.callback), *callbacks])
-        ends.callback(trackers.on_end, run)  # runs last, so no output waits for an upload
+        ends.callback(trackers.on_end, run)  # waits for the uploads after the files are saved
         run.stop_reason = run.reason_to_stop()
         if run.stop_reason is None:
             if checkpoint:
@@ -84,7 +84,7 @@ def train(request: Request, signals: StopSignals, callbacks: Iterable[object] = 
                 trainer = _Trainer(run, directory, user_callbacks, trackers, signals, resources)
                 run.stop_reason = trainer.train(checkpoint, loaded)
         else:
-            trackers.on_start(run)  # the run is over, but its upload may be incomplete
+            trackers.on_start(run)  # the run is over, but --track can have rows left to upload
         if run.stop_reason is not StopReason.SIGNALLED:
             save_outputs(run.config, directory.path)
     return run
@@ -106,7 +106,8 @@ def _resumed_run(request: Request, checkpoint: Checkpoint, directory: Path) -> R
 def _check(run: Run) -> None:
     config = run.config
     check_training(config, run.spaces)
-    shipped = config.preset and config.preset in preset_names()  # it may have been removed
+    # A resumed run can name a preset that has since been removed from agent/presets.
+    shipped = config.preset and config.preset in preset_names()
     tuned_for = learner_name(read_preset(str(config.preset))) if shipped else config.alg
     if not builds_on(config.alg, tuned_for):
         warn(f"preset {config.preset} is tuned for {tuned_for}; check its --lr for {config.alg}.")
@@ -165,7 +166,7 @@ class _Trainer:
                     ) from None
                 warn(f"{failure}; recovering ({recoveries} of {MAX_RECOVERIES}).")
                 checkpoint, self._run.stop_requested = self._directory.newest(), False
-                # A Ray cluster may have lost a machine, so take as many actors as it has now.
+                # A Ray cluster can lose a machine, so count again how many workers will fit.
                 make_sampler = runtime.start_envs(config, spaces, self._envs, actors=None)
 
     def _choose_device(self, checkpoint: Checkpoint | None) -> None:

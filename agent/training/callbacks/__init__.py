@@ -15,7 +15,7 @@ class Callback:
         """When training starts or resumes. On resume, `set_state` is called first."""
 
     def on_game(self, run: Run, game: FinishedEpisode) -> None:
-        """For each episode that ended in an update. `game` has `score`, `length` and `capped`."""
+        """For each finished episode. `game` has `score`, `length` and `capped` (was truncated)."""
 
     def on_update(self, run: Run) -> None:
         """After each update and its `on_game` calls, before its row of progress.csv is written."""

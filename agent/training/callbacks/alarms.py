@@ -42,7 +42,7 @@ class Alarms(Callback):
         if stats.games != self._episodes:
             self._episodes = stats.games
             found["cap"] = self._frame_cap(stats)
-            # Judge scores only after 10 episodes and 1.5 per environment: short episodes end first.
+            # Short episodes end first and bias the mean, so wait until enough episodes have ended.
             if stats.games >= max(_FEW_EPISODES, 1.5 * stats.envs_at_once):
                 scores = np.array([episode.score for episode in stats.recent])
                 found["lost"] = self._lost_ground(stats, scores)
@@ -79,7 +79,7 @@ class Alarms(Callback):
         found, budget, score = {}, self._config.num_timesteps, stats.score
         # The gain over random play, plus two standard errors so that bad luck gives no warning.
         gain = score - reference.random + 2 * scores.std(ddof=1) / math.sqrt(len(scores))
-        # A gain below `margin` means nothing: the published random scores used other game rules.
+        # Count a gain below `margin` as none, since the published random score had other rules.
         margin = min(0.02 * (reference.human - reference.random), abs(reference.random) / 2)
         if budget >= _LONG_RUN_STEPS and stats.steps >= budget / 3 and gain <= margin:
             found["random"] = (

@@ -72,7 +72,8 @@ class PeriodicEvaluation(Callback):
                 policy,
                 environments,
                 config.eval_episodes,
-                # These episodes choose the best agent, so `evaluate` must test it on other seeds.
+                # These episodes select the best agent, so their seeds must differ from those of the
+                # `evaluate` command, or that agent's final score would be biased upwards.
                 derive_seed(config.seed, Stream.SELECTION),
                 interrupted=lambda: self._signals.received,
                 wrapper_state=self._sampler.get_wrapper_states()[game_id],

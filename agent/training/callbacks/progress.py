@@ -64,7 +64,7 @@ class ProgressDisplay(Callback):
 
 
 def standing(run: Run) -> str:
-    """The human-normalised score in words, beside that of --preset best at the same step."""
+    """Text such as "40% of human (preset best: 55%)". Both scores are at the run's current step."""
     spec = run.config.game_spec()
     if not run.games or not (reference := reference_for(spec)):
         return ""

@@ -65,7 +65,7 @@ class _Uploader:
     def report_failure(self) -> None:
         with contextlib.suppress(EOFError, OSError):
             while self.channel.poll():
-                self.loaded_by = 0.0  # any message means that the client has stopped loading
+                self.loaded_by = 0.0  # the client has loaded or failed, so stop waiting for it
                 if failure := receive(self.channel)[0]:
                     warn(f"tracking with {self._name} failed; training is not affected: {failure}")
 

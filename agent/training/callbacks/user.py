@@ -18,7 +18,7 @@ _HOOKS = [name for name in vars(Callback) if name.startswith("on_")]
 
 
 def make_callback(source: object) -> Callback:
-    """`source` is a `Callback`, a class or function that makes one, or a module:name for these."""
+    """Make a callback from a `Callback` object, a class, a factory function or a module:name."""
     name = source if isinstance(source, str) else getattr(source, "__name__", type(source).__name__)
     made = plugins.load(source) if isinstance(source, str) else source
     if callable(made) and not isinstance(made, Callback):
@@ -43,8 +43,9 @@ class UserCallbacks(Callback):
             self._callbacks[f"{name} {twins + 1}" if twins else name] = callback
         self._started: list[str] = []
         self._exit_failure: RunFailure | None = None  # a callback's sys.exit, raised after saving
-        self._loaded: State = {}  # saved states, even of callbacks that this command leaves out
-        # State saved after `on_start`, to recover from the step-0 checkpoint, which lacks them.
+        self._loaded: State = {}  # the checkpoint's callback states, even for callbacks not in use
+        # The callbacks' states and logged values just after `on_start`. The step-0 checkpoint lacks
+        # both, so they are kept here in case a worker fails before the next checkpoint.
         self._first_state: State = {}
         self._first_logged: Metrics = {}
 
@@ -70,7 +71,7 @@ class UserCallbacks(Callback):
         self._call_all("on_checkpoint", run, path)
 
     def on_end(self, run: Run) -> None:
-        """Call `on_end` of each started callback. If the run failed, their errors only warn."""
+        """Call each started callback's `on_end`. If the run failed, only warn of their errors."""
         with contextlib.ExitStack() as calls:
             for name in reversed(self._started):
                 calls.callback(self._end, name, run)

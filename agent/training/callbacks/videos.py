@@ -14,7 +14,7 @@ from agent.training.run import Run
 
 
 class Videos(Callback):
-    """Records the videos. The sampler calls `wants_frame` at each step, then `show` if true."""
+    """Records the videos. At each step the sampler calls `show` if `wants_frame` returns True."""
 
     def __init__(self, scenes: SceneMaker) -> None:
         self._scenes = scenes
@@ -55,7 +55,7 @@ class Videos(Callback):
         """A video that cannot be written gives a warning, and training continues."""
         try:
             with contextlib.ExitStack() as on_failure:
-                on_failure.push(self._open)  # passes the error on, which deletes the partial file
+                on_failure.push(self._open)  # on an error, `_open` deletes the partial video
                 yield
                 on_failure.pop_all()
         except (RunFailure, OSError) as error:
