@@ -50,7 +50,7 @@ class ACKTR(A2C):
         terms = super().loss(output, batch, **weights)
         if self.config.one_step:
             return terms
-        # Swap in PPO's policy loss. Until the first step, its gradient is the same as A2C's.
+        # Swap in PPO's policy loss. On a rollout's first update, its gradient equals A2C's.
         log_ratios = pick(tf.nn.log_softmax(output.logits) - batch.old_log_policy, batch.actions)
         clipped = clipped_surrogate_loss(tf.exp(log_ratios), batch.advantages, _RATIO_CLIP)
         policy_loss = tf.reduce_mean(clipped)

@@ -84,7 +84,7 @@ class ActorCritic(RolloutLearner):
         return Rollout.of(rollout, self.config.gamma, self.config.lam)
 
     def loss_coefficients(self, batch: Rollout, progress: float) -> dict[str, Tensor]:
-        """The weights of the loss's terms. `standardize_values` adapts `vf_coef` to reward size."""
+        """The loss's coefficients. `--standardize_values` divides `vf_coef` by mean(advantage²)."""
         config = self.config
         unit = error_scale(batch.advantages) if config.standard_value_errors else 1.0
         return {"vf_coef": config.vf_coef / unit**2, "ent_coef": config.entropy_weight(progress)}
@@ -103,7 +103,7 @@ class ActorCritic(RolloutLearner):
     def learn_in_passes(
         self, rollout: Rollout, progress: float, passes: int, minibatches: int
     ) -> Metrics:
-        """Take a gradient step on each shuffled minibatch of each pass. Returns mean metrics."""
+        """Train on `rollout` for `passes` epochs of shuffled minibatches. Returns mean metrics."""
         config, batch = self.config, self.batch_of(rollout)
         rate, coefficients = config.learning_rate(progress), self.loss_coefficients(batch, progress)
         (steps, sequences), history = batch.actions.shape, []

@@ -1,4 +1,4 @@
-"""Saving and restoring a learner's attributes, so that it needs no code of its own to resume."""
+"""Saving and restoring a learner's attributes, so that no learner needs its own code to resume."""
 
 import functools
 import inspect
@@ -19,13 +19,13 @@ _LIST, _TUPLE, _SET, _PAIRS = "[]", "()", "{,}", "{}"
 
 
 def save_attributes(attributes: Mapping[str, object]) -> State:
-    """Save numbers, arrays, variables, generators, collections and objects with `get_state`."""
+    """Save numbers, arrays, `tf.Variable`s, RNGs, collections, and objects with a `get_state`."""
     saved = {_KEYS.get(name, name): _save(value, name) for name, value in attributes.items()}
     return {name: value for name, value in saved.items() if value is not None}
 
 
 def restore_attributes(attributes: Mapping[str, object], state: State) -> dict[str, object]:
-    """Returns each attribute's new value. Variables and objects are also changed in place."""
+    """Each attribute's saved value. A `tf.Variable`, or an object with `set_state`, is reused."""
     names = {key: name for name, key in _KEYS.items() if name in attributes}
     missing = {_KEYS.get(n, n) for n, part in attributes.items() if hasattr(part, "set_state")}
     if missing := missing - state.keys():
@@ -69,7 +69,7 @@ def _save(value: Tensor, attribute: str) -> object:
 
 def _is_code(value: object) -> bool:
     """Whether `value` is a function or a class. Unlike other callables, those need no saving."""
-    value = getattr(value, "python_function", value)  # of a tf.function
+    value = getattr(value, "python_function", value)  # unwrap a tf.function
     return inspect.isroutine(value) or isinstance(value, type | functools.partial | np.ufunc | Call)
 
 
@@ -100,7 +100,8 @@ def _restore_collection(now: Tensor, saved: State) -> object:
         return {_restore(None, item) for item in _in_order(saved)}
     if _PAIRS in saved:
         saved = {_restore(None, key): item for key, item in map(_in_order, _in_order(saved))}
-    restored = {} if now is None else now  # refill it, so that a Counter keeps its type
+    # Refill the existing dictionary, so that a subclass such as Counter keeps its type.
+    restored = {} if now is None else now
     values = {key: _restore(restored.get(key), item) for key, item in saved.items()}
     restored.clear()
     for key, value in values.items():

@@ -14,7 +14,8 @@ _STEPS_A_SAMPLE = 20  # measuring on 1 step in 20 takes at most a fortieth of an
 def sampled_envs(groups: Sequence[slice], steps: int) -> list[slice]:
     """The environments on which the KL divergence is measured: the first few, as slices.
 
-    The slices follow the `groups` that acted together, whose batch sizes are already compiled.
+    `groups` are the batches in which the environments acted. The slices follow those batches,
+    because the policy is already compiled for their sizes.
     """
     count = max(2, groups[-1].stop * steps // _STEPS_A_SAMPLE)
     return [slice(each.start, min(each.stop, count)) for each in groups if each.start < count]

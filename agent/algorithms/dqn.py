@@ -54,7 +54,7 @@ class DQNSettings(ReplaySettings):
 
     @property
     def shard_count(self) -> int:
-        """How many threads share a batch. Even one environment may get two, to use a spare core."""
+        """How many threads compute a batch's gradient: on Atari, two if a core would be idle."""
         spare_thread = self.atari and self.kernels and not self.ram and not self.overlaps
         return max(self.group_count, min(self.threads or 1, 2) if spare_thread else 1)
 

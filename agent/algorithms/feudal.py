@@ -42,7 +42,7 @@ class FeudalSettings(FeudalNetworkSettings, OptimizerSettings, AdvantageSettings
     nsteps: int = 40
     alpha: float = 0.9
     lam: float = 0.95
-    epsilon: float = 1e-10  # A2C's 1e-5 would swamp the decoder's tiny gradients in RMSProp
+    epsilon: float = 1e-10  # RMSProp's epsilon; A2C's 1e-5 would swamp the decoder's gradients
     log_interval: int = 10
 
     # fmt: off
@@ -67,7 +67,7 @@ def closeness(states: Tensor, goals: Tensor) -> Tensor:
 
 
 def reward_for_closeness(states: Tensor, goals: Tensor) -> Tensor:
-    """The closeness, plus a bonus of 1 when the goal is reached."""
+    """How close each state is to its goal, from 0 to 1, plus 1 if the goal counts as reached."""
     near = closeness(states, goals)
     return near + tf.cast(near >= ARRIVAL, near.dtype)
 
@@ -81,7 +81,7 @@ def same_episode(first: Tensor, span: int) -> Tensor:
 def intrinsic_rewards(
     config: FeudalSettings, states: Tensor, goals: Tensor, first: Tensor
 ) -> Tensor:
-    """The worker's reward [T, B] for moving as the goals of the current episode asked it to."""
+    """The worker's reward [T, B] for moving the latent state towards this episode's goals."""
     if config.absolute_goals:
         return same_episode(first, 1) * reward_for_closeness(states[1:], goals[:-1])
     total = count = 0.0
@@ -100,7 +100,8 @@ def worker_loss(config: FeudalSettings, output: Output, played: Rollout) -> Term
     rollout = played._replace(
         rewards=played.rewards + config.intrinsic_coef * tf.stop_gradient(intrinsic),
         values=values,
-        final_values=values[:-1],  # on truncation, bootstrap from the value before the last step
+        # A truncated episode's last observation has no worker value, so use the one before it.
+        final_values=values[:-1],
     )
     worker = Output({"logits": output.logits[:-1], "value": heads["worker_value"][:-1]})
     batch = rollout.with_advantages(rollout.estimate_advantages(config.worker_gamma, config.lam))
@@ -140,7 +141,7 @@ def decoder_terms(network: FeudalNetwork, output: Output, played: Rollout) -> Te
     decoded = network.decode(means + deviation * normal)
     errors = tf.square(decoded - frames)
     divergence = 0.5 * (tf.square(means) + tf.square(deviation) - 1) - log_deviation
-    # Model each pixel as a Gaussian whose standard deviation is a tenth of that of the frames.
+    # Model each pixel as a Gaussian, with a standard deviation of 0.1 x that of all the pixels.
     variance = 0.01 * tf.stop_gradient(tf.math.reduce_variance(frames)) + 1e-6
     bound = tf.reduce_sum(errors, [1, 2, 3]) / (2 * variance) + tf.reduce_sum(divergence, axis=1)
     pixel_error = tf.reduce_mean(tf.square(network.as_pixels(decoded) - pixels))
@@ -166,7 +167,8 @@ class Feudal(RolloutLearner):
     @classmethod
     def memory_needs(cls, config: Any, spaces: Spaces) -> dict[str, int]:
         needs = super().memory_needs(config, spaces)
-        needs["training"] += 36 * config.update_size * config.horizon * config.latent_size  # goals
+        # Every step of the batch holds a queue of `horizon` goals.
+        needs["training"] += 36 * config.update_size * config.horizon * config.latent_size
         return needs
 
     def setup(self) -> None:

@@ -19,7 +19,8 @@ from agent.networks.network import Network, Output
 from agent.networks.recurrent import dilated_lstm, lstm
 from agent.ops.geometry import length, unit
 
-_GOAL_REACH = 0.5  # a direction is turned into the point 0.5 |state| away from the state
+# Where a goal must be a point, not a direction, the point is state + 0.5 |state| x direction.
+_GOAL_REACH = 0.5
 _DECODER_CHANNELS, _DECODER_KERNEL = 16, 4
 
 
@@ -35,7 +36,7 @@ class FeudalMemory(NamedTuple):
 class FeudalNetworkSettings(Config):
     model = "feudal"
     unused_settings = ("value_network", "policy_lr_factor")
-    recurrent = False  # the torso may have no LSTM, since the manager and the worker have their own
+    recurrent = False  # refuse a `--network` with an LSTM: manager and worker have their own
 
     # fmt: off
     horizon: int = setting(10, "steps that a goal looks ahead; also the dilation of the manager's LSTM", 1, 100, shapes=True)
@@ -101,7 +102,7 @@ class FeudalNetwork(Network):
         noise: Tensor = None,
         **options: Any,
     ) -> Output:
-        """Run the network. Where `noise` [T, B, D] is nonzero, it replaces the manager's goal."""
+        """Run the network. At steps where `noise` is nonzero, it sets the goal, not the manager."""
         config, weights = self._config, self.weights
         torso = super().__call__(observations, **options)
         manager, past_goals, age, worker = tf.split(memory, list(self._parts), axis=1)
@@ -144,7 +145,7 @@ class FeudalNetwork(Network):
 
     def _latent_states(self, features: Tensor) -> Tensor:
         states = dense(features, self.weights, "manager/state")
-        # The decoder's prior pulls states towards zero, where a ReLU would stop their gradient.
+        # Training the decoder pulls states towards 0, where a ReLU would block their gradient.
         return states if self._config.decoder else tf.nn.relu(states)
 
     def _push_goal(
@@ -172,7 +173,7 @@ class FeudalNetwork(Network):
         return hidden[:, :rows, :columns]
 
     def newest_frames(self, observations: Tensor) -> tuple[Tensor, Tensor]:
-        """Each stack's newest frame [T x B, H, W, 1], twice: as the network sees it, and 0-255."""
+        """Each observation's newest frame [T x B, H, W, 1]: as network input, and as 0-255."""
         pixels = tf.reshape(observations, [-1, *self.spaces.observation_shape])
         newest = slice(self.spaces.depth - 1, self.spaces.depth)
         return self._scale(observations)[..., newest], tf.cast(pixels[..., newest], tf.float32)
@@ -182,7 +183,7 @@ class FeudalNetwork(Network):
         return self.standardizer.undo(frames) if self.standardizer else 255 * frames
 
     def _draw_goal(self, observation: Tensor, memory: Tensor) -> Tensor:
-        """Draw the goal as a grey frame. Inputs are doubled: oneDNN is slow on a batch of one."""
+        """Render the goal as a grey frame. Inputs are duplicated, as a batch of one is slow."""
         goal = tf.split(memory, list(self._parts))[1][-self._config.latent_size :][None]
         if not self._config.absolute_goals:
             features = super().__call__(tf.stack([observation] * 2)[None]).features

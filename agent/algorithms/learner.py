@@ -55,7 +55,7 @@ _BYTES_AN_EMULATOR = 3_000_000
 
 
 class Learner:
-    """A learner asks for experience, and learns from it. Checkpoints keep its attributes.
+    """A learner asks for experience and learns from it. Checkpoints save the learner's attributes.
 
     The class methods need only the settings, so they can run before TensorFlow is loaded.
     """
@@ -66,7 +66,8 @@ class Learner:
     def __init__(self, config: Any, spaces: Spaces, pool: ThreadPool | None = None) -> None:
         self.config, self.spaces = config, spaces
         self.steps = 0  # agent steps so far
-        self.random = generator(config.seed, Stream.OBJECTIVE)  # replaced in each iteration
+        # Each iteration seeds a new generator from the step count, so checkpoints need not save it.
+        self.random = generator(config.seed, Stream.OBJECTIVE)
         self.policy = self.build_policy(config, spaces, pool)
         self.setup()
 
@@ -86,16 +87,18 @@ class Learner:
                 cls.add_heads(nn, features, config)
 
         sharing = config.value_network if config.offers("value_network") else "shared"
-        separate_value = None if sharing is None else sharing == "copy"  # None: the network chooses
+        # With None, the network function decides whether the value gets hidden layers of its own.
+        separate_value = None if sharing is None else sharing == "copy"
         with explaining_mistakes(config, spaces):
             torso, heads = torso_of(config), cls.standard_heads(config)
             return main_graph(torso, heads, add_heads, spaces, separate_value)
 
     @classmethod
     def fit_network(cls, config: Any, spaces: Spaces, typed: Collection[str] = ()) -> Any:
-        """Return `config` with the default network replaced, if it cannot read the observations.
+        """Return `config`, with another network if the default one cannot read the observations.
 
-        Network settings that change nothing become None, so that equal runs have equal settings.
+        Network settings that have no effect become None, so that they do not make two otherwise
+        identical runs look different.
         """
         if config.has_default("network"):
             config = dataclasses.replace(config, network=suitable_network(config.network, spaces))
@@ -179,7 +182,7 @@ class Learner:
         return {"training": int(total)} | optimizer_memory(config, graph)
 
     def setup(self) -> None:
-        """Make the learner's parts. On resuming, their saved state is loaded after this."""
+        """Create attributes such as the optimiser. A resumed run then loads their saved state."""
 
     def begin(self) -> None:
         """Called once before a new run starts, after any `--load_path` has set the weights."""
@@ -250,7 +253,7 @@ class RolloutLearner(Learner):
         return self.network.add_to_family(name, further_graph(function, self.spaces))
 
     def exploration(self, progress: float) -> Exploration:
-        """Randomness to add to the policy's own in the next rollout."""
+        """Extra exploration for the next rollout, such as a chance of taking a random action."""
         return NO_EXPLORATION
 
     def learn(self, rollout: Rollout, progress: float) -> Metrics:
@@ -258,11 +261,11 @@ class RolloutLearner(Learner):
         raise NotImplementedError(f"{type(self).__name__} must define learn(rollout, progress)")
 
     def plan_warm_up(self) -> list[Plan]:
-        """Plan random play to measure the observations' mean and variance, if those are missing."""
+        """Plan rollouts to measure the observations' mean and variance, if a game lacks them."""
         config, standardizer = self.config, self.network.standardizer
         if not standardizer or np.all(standardizer.moments.count):
             return []
-        # If a loaded agent already knows some of the games, let it play in place of random actions.
+        # Act at random, unless the agent was loaded and has already trained on one of the games.
         exploration = NO_EXPLORATION if np.any(standardizer.moments.count) else Exploration(1.0)
         steps = math.ceil(min(config.observation_warmup, config.num_timesteps) / config.num_env)
         lengths = [min(config.nsteps, steps - start) for start in range(0, steps, config.nsteps)]
@@ -271,7 +274,8 @@ class RolloutLearner(Learner):
     @timed(Phase.STATISTICS)
     def absorb_observations(self, rollout: Rollout) -> None:
         if standardizer := self.network.standardizer:
-            size = len(self.spaces.own_actions) or 1  # each thread's part must hold every game
+            # The environments cycle through the games, and `measure` needs whole cycles.
+            size = len(self.spaces.own_actions) or 1
             cuts = split_evenly(self.config.num_env // size, self.network.shard_count)
             parts = [rollout.observations[:-1, size * c.start : size * c.stop] for c in cuts]
             moments = self.network.pool.map(standardizer.measure, parts)
@@ -292,7 +296,7 @@ class RolloutLearner(Learner):
             raise TypeError(f"learn must return a dictionary of numbers to log, not {metrics!r}")
         if self.config.greedy_epsilon is None and not np.any(plan.exploration.epsilon):
             metrics = {"kl": divergence(self.policy, played, self.config.groups)} | metrics
-        # Update the observation statistics last, so that learning scaled its inputs as acting did.
+        # Update the observation statistics last, so `learn` scales its inputs as acting did.
         self.absorb_observations(played)
         return dict(self.config.schedules(progress)) | metrics
 

@@ -47,12 +47,13 @@ _META_EPSILON = 1e-12  # Adam's usual epsilon would swamp the tiny meta-gradient
 
 
 class MetaSettings(OptimizerSettings, AdvantageSettings):
-    """A2C's settings, with longer rollouts so that the outer loss can look further ahead."""
+    """A2C's settings, with longer rollouts so that an update is judged on more future rewards."""
 
     recurrent = False
     saved_parts = {"save_objective": "objective"}  # noqa: RUF012
 
-    optimizer: str = optimizer_setting("rmsprop")  # Adam's square root has no derivative at 0
+    # No Adam: meta-gradients differentiate the update, and Adam's sqrt has no derivative at 0.
+    optimizer: str = optimizer_setting("rmsprop")
     alg: str = "meta"
     nsteps: int = 20
     lam: float = 0.95
@@ -105,7 +106,7 @@ class MetaSettings(OptimizerSettings, AdvantageSettings):
                 save_objective=None,
                 log_info=None,
                 observation_layout=None,
-                mode=None,  # modes and difficulties mean something else in each game
+                mode=None,  # `--mode` and `--difficulty` apply only to the game of `--env`
                 difficulty=None,
                 **settings_of_id(name),
             )
@@ -124,7 +125,7 @@ def inner_step(
     played: Rollout,
     learning_rate: Tensor,
 ) -> tuple[Weights, Weights, Terms]:
-    """Compute one update from `before`: the weights and the optimiser's state. Nothing is assigned.
+    """Compute one update from `before`, the (weights, optimiser state), and change no variable.
 
     Returns the new weights, the optimiser's new state, and the terms of the inner loss.
     """
@@ -139,7 +140,7 @@ def inner_step(
 
 
 def outer_loss(config: MetaSettings, network: Network, weights: Weights, batch: Rollout) -> Tensor:
-    """A2C's loss of `weights` under fixed settings, plus a KL penalty for changing the policy."""
+    """Judge the updated `weights`: A2C's loss, never tuned, plus a KL penalty on policy change."""
     after = network(batch.observations, weights=weights)
     moved = tf.reduce_mean(kl_divergence(tf.nn.log_softmax(after.logits), batch.old_log_policy))
     loss = a2c_loss(after, batch, config.vf_coef, config.ent_coef)["loss"]
@@ -147,7 +148,10 @@ def outer_loss(config: MetaSettings, network: Network, weights: Weights, batch: 
 
 
 class InnerAgent(RolloutLearner):
-    """Trains on the loss `objective`. Leaves the meta-parameters' gradient in `meta_gradients`."""
+    """An agent that trains on a tunable loss, `objective`, whose parameters are `meta`.
+
+    Each update also stores the outer loss's gradient with respect to `meta` in `meta_gradients`.
+    """
 
     config: MetaSettings
     objective: Objective
@@ -172,7 +176,7 @@ class InnerAgent(RolloutLearner):
         before = tf.nest.map_structure(tf.identity, (network.weights, self.slots))
         for_inner = for_outer = played
         # The outer loss uses other environments than the inner step. With the same data in both,
-        # a learned objective would be rewarded for fitting its noise.
+        # a learned objective would be rewarded for overfitting to that data.
         if isinstance(self.objective, LearnedAdvantages) and not config.objective:
             for_inner, for_outer = (select(played, slice(start, None, 2)) for start in (0, 1))
         advantages = for_outer.estimate_advantages(config.meta_gamma, config.meta_lam)
@@ -189,7 +193,7 @@ class InnerAgent(RolloutLearner):
 
 
 class Meta(InnerAgent):
-    """The agent for `--env`. It trains one more for each of `meta_tasks`; all share one loss."""
+    """The agent for `--env`. It trains another agent per `--meta_tasks` entry, on the same loss."""
 
     Settings = MetaSettings
 

@@ -1,6 +1,6 @@
-"""The losses that meta-gradients improve (see meta.py): A2C's settings, or its advantages.
+"""Two versions of A2C's loss for meta.py: with tunable settings, or with learned advantages.
 
-`initial` gives the meta-parameters, and `loss` can be differentiated with respect to them.
+In each, `initial` gives the meta-parameters, and `loss` is differentiable with respect to them.
 """
 
 import numpy as np

@@ -59,7 +59,7 @@ class OptimizerSettings(Config):
         return False
 
     def for_fine_tuning(self, annealed: bool) -> dict[str, Any]:
-        """Shrink the steps for fine-tuning. K-FAC's steps scale with the root of `kfac_clip`."""
+        """Shrink the updates for fine-tuning. K-FAC's step size goes with sqrt(`kfac_clip`)."""
         clip = {"kfac_clip": float(f"{self.kfac_clip * FINE_TUNING**2:.3g}")}
         return super().for_fine_tuning(annealed) | (clip if annealed else {})
 
@@ -67,7 +67,10 @@ class OptimizerSettings(Config):
 def build_optimizer(
     config: OptimizerSettings, network: Network, modules: Sequence[str] = ()
 ) -> Optimizer:
-    """Build the chosen optimiser. RMSProp and Adam clip each of `modules`' gradients separately."""
+    """Build the optimiser that `--optimizer` names.
+
+    `modules` are prefixes of weight names. RMSProp and Adam clip each one's gradient separately.
+    """
     if config.optimizer != "kfac":
         return FirstOrder(network.weights, build_rule(config), config.max_grad_norm, modules)
     settings = KFACSettings(

@@ -11,16 +11,16 @@ from agent.networks.policy import NetworkPolicy
 
 
 class Overlap:
-    """Plays a rollout during the updates, on a copy of the weights from before those updates.
+    """Plays a rollout while the learner does its gradient updates, on a copy of the old weights.
 
     Playing and learning then share nothing that changes, so the result does not depend on which
-    is faster. Both finish within the iteration, so a checkpoint has nothing more to save.
+    is faster. Both finish within the iteration, so a checkpoint never has to save work in progress.
     """
 
     def __init__(self, policy: NetworkPolicy, threads: int, has_window: bool) -> None:
         self._network, self._player = policy.network, policy.with_own_weights()
         self._has_window = has_window
-        # The sampler's threads are busy for a whole rollout, so the updates need their own.
+        # Playing occupies the sampler's threads throughout, so give the updates a separate pool.
         self._network.pool, self._pair = (
             ThreadPool(self._network.pool.count),
             ThreadPool(min(2, threads)),
@@ -30,7 +30,7 @@ class Overlap:
     def play(self, sampler: Sampler, plan: Plan, update: Callable[[], Metrics]) -> Rollout | None:
         assign(self._player.network.weights, self._network.weights)
         jobs: list[Callable[[], Any]] = [update, lambda: sampler.collect(self._player, plan)]
-        # The first job runs on the main thread. An open window needs that thread, so play first.
+        # The first job gets the main thread. If a window shows the game, playing needs that thread.
         order = -1 if self._has_window else 1
         self.metrics, played = self._pair.map(lambda job: job(), jobs[::order])[::order]
         return played

@@ -79,7 +79,7 @@ class QLambda(ReplayLearner):
         return {name: statistics.fmean(each[name] for each in history) for name in history[0]}
 
     def _draw_sequences(self) -> Rollout:
-        """The sequences to learn from: each environment's newest, then random ones from replay."""
+        """Draw from replay the newest sequence of each environment, then some random sequences."""
         count = self.config.num_env
         rows, envs = self.sample(self.config.replay_ratio * count, self.random)
         newest = np.full(count, self.replay.usable_rows[-1])

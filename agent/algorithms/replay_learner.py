@@ -74,12 +74,15 @@ class ReplaySettings(OptimizerSettings):
         return 2 * self.batch_size
 
     def extra_epsilon(self, progress: float) -> float:
-        """The chance of a random action, on top of the policy's own `exploration_final_eps`."""
+        """The chance of overriding the policy, itself epsilon-greedy, with a random action."""
         fraction = self.exploration_fraction
         return InverseLinearTimeDecay(1.0, fraction)(progress) if fraction else 0.0
 
     def for_fine_tuning(self, annealed: bool) -> dict[str, Any]:
-        """Refill replay before updating, or the agent would forget all but episodes' openings."""
+        """For fine-tuning, delay the first update until the replay buffer has partly refilled.
+
+        A new buffer holds only the starts of episodes, so the agent would forget how to play on.
+        """
         starts = max(self.learning_starts, min(_STEPS_TO_REFILL, self.num_timesteps // 10))
         own = {"exploration_fraction": 0.0, "learning_starts": starts}
         return super().for_fine_tuning(annealed) | own
@@ -159,7 +162,7 @@ class ReplayLearner(RolloutLearner):
         raise NotImplementedError
 
     def _scaled(self, played: Rollout) -> Rollout:
-        """Leave the rewards raw. Their scale keeps changing, so replay scales them when drawn."""
+        """Keep rewards unscaled: the scale keeps changing, so replay applies it when sampling."""
         return played
 
     def play(self, sampler: Sampler, plan: Plan, progress: float) -> Rollout | None:
@@ -180,7 +183,7 @@ class ReplayLearner(RolloutLearner):
             metrics = self._update_if_ready(rollout.actions.size, progress)
         if metrics:
             return metrics
-        # No update was due. Still name every metric, since the first row fixes the log's columns.
+        # No update was due. Report NaNs, because the log takes its columns from its first row.
         if not self._no_metrics:
             names = [*self.updater.term_names(self.example_batch(rollout)), "grad_norm"]
             self._no_metrics = dict.fromkeys(names, math.nan)

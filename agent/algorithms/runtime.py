@@ -25,7 +25,7 @@ SamplerMaker = Callable[[Policy, ThreadPool, Spectator], Sampler]
 
 
 class Runtime:
-    """Starts TensorFlow, and environments that step together. Random search (ARS) overrides it."""
+    """Starts TensorFlow, and environments that step together. ARS's subclass starts neither."""
 
     def start_device(self, config: Config, resources: contextlib.ExitStack) -> str:
         """Prepare for training. Returns the device that is used, "cpu" or "gpu"."""
@@ -43,7 +43,7 @@ class Runtime:
         return tf.device("/CPU:0")
 
     def shows_its_envs(self, config: Config) -> bool:
-        """Whether a training environment's frames are available for the live window and videos."""
+        """Whether training's frames can be shown in a window or recorded. On Ray they cannot."""
         return not config.ray_address
 
     def start_envs(
@@ -51,8 +51,8 @@ class Runtime:
     ) -> SamplerMaker:
         """Start the environments' processes. Returns a function that later makes their sampler.
 
-        The sampler needs a policy, and so TensorFlow, which can then load while the processes
-        start. On Ray, `actors` defaults to one per CPU.
+        Making the sampler needs TensorFlow, so putting it off lets TensorFlow load while the
+        processes start. On Ray, `actors` defaults to one per CPU.
         """
         if not config.ray_address:
             return self.start_local_envs(config, spaces, resources)
@@ -97,7 +97,7 @@ class Runtime:
 
 
 def _policy_in_actor(config: Config, spaces: Spaces) -> TrainedPolicy:
-    """Build the policy in a Ray actor, with the run's thread counts so that rounding matches."""
+    """Build the policy in a Ray worker, with the learner's thread counts so both round alike."""
     start_tensorflow("cpu", config.threads or 1, config.busy_threads)
     load_plugins({"alg": config.alg, "network": config.network})
     policy: TrainedPolicy = learner_of(config).build_policy(config, spaces)

@@ -13,7 +13,7 @@ from agent.networks import torsos
 from agent.networks.builder import Builder, FramesTooSmall, NeedsFrames
 from envs.protocol import Spaces
 
-# The settings that a torso may take as keywords, each with its default in baselines.
+# The flags that are passed on to a network function, with their defaults in OpenAI's baselines.
 _KEYWORDS = {"num_layers": 2, "num_hidden": 64, "nlstm": 128}
 _USUAL_FRAMES = (84, 84, 4)
 
@@ -47,7 +47,7 @@ def suitable_network(network: str, spaces: Spaces) -> str:
 def torso_keywords(config: Config, typed: Collection[str]) -> dict[str, Any]:
     """The values of `num_layers`, `num_hidden` and `nlstm`; None where the torso's default holds.
 
-    Typing a default then gives the same saved settings, and so the same run, as leaving it out.
+    A flag that is set to its default is thus saved just as if it had been left out.
     """
     parameters, values = inspect.signature(_function(config.network)).parameters, {}
     for name, in_baselines in _KEYWORDS.items():

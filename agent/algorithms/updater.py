@@ -46,7 +46,10 @@ class Updater:
         minibatch: np.ndarray | None = None,
         **scalars: Tensor,
     ) -> Metrics:
-        """Take one step on `batch`, or on its sequences in `minibatch`. Returns metrics to log."""
+        """Take a gradient step on `batch`, or on the sequences that `minibatch` indexes.
+
+        Returns metrics to log.
+        """
         network = self._network
         arrays: Any = map_batch(batch, np.asarray)
         shards: Sequence[slice | np.ndarray]
@@ -70,7 +73,7 @@ class Updater:
         shards: Sequence[slice | np.ndarray],
         scalars: Mapping[str, float],
     ) -> tuple[list[Weights], Metrics]:
-        """The gradient of each slice of the batch, weighted by its size; and each term's mean."""
+        """Each shard's gradient, weighted by its share of the batch, and each loss term's mean."""
         sizes = [len(np.arange(batch.observations.shape[1])[shard]) for shard in shards]
         numbers = {name: np.float32(value) for name, value in scalars.items()}
         function = self._function(batch, numbers)

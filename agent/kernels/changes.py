@@ -27,7 +27,8 @@ def find_changes(
     """
     floats = 0
     for n in order:
-        afresh = games[n] != game_before  # a new game has new scaling: flag every pixel
+        # Each game is standardised differently, so after a switch of game every pixel has changed.
+        afresh = games[n] != game_before
         _compare(layers[0], frames[n], before, afresh, changes[n], bits[0])
         before, game_before = frames[n], games[n]
         for number in range(1, len(layers)):
@@ -44,7 +45,8 @@ def _compare(
         found = 0
         for word in range((width + WORD - 1) // WORD):
             start, differing = y * width + word * WORD, 0
-            if start + WORD <= len(frame):  # bits beyond the row's end are never read
+            # The 64 bytes can run into the next row, but `_spread` ignores those extra bits.
+            if start + WORD <= len(frame):
                 differing = differing_bytes(frame, before, start)
             else:
                 for i in range(len(frame) - start):
@@ -56,11 +58,12 @@ def _compare(
 
 @kernel
 def _spread(layers: Array, number: int, flags: Array, bits: Array) -> int:
-    """Flag each pixel of layer `number` that reads a flagged pixel. Returns how many there are."""
+    """Flag the pixels of layer `number` that read a changed pixel. Returns their count."""
     layer, source, count = layers[number], layers[layers[number].source], 0
     unit = source.channels if source.kind == Kind.FRAME else 1
     for y in range(layer.rows):
-        band, own = bits[-1, 0], bits[number, y]  # `band`: the OR of the input rows' flags
+        # `band` marks the input columns that changed in any of the rows that output row y reads.
+        band, own = bits[-1, 0], bits[number, y]
         top, bottom = window(layer, y, layer.top, source.rows)
         for word in range(len(band)):
             band[word] = own[word] = 0
@@ -89,12 +92,13 @@ def _any_bit(words: Array, start: int, stop: int) -> int:
 
 @kernel
 def list_changes(layer: Row, source: Row, flags: Array, places: Array) -> int:
-    """List the positions of the layer's flagged pixels in `places`. Returns how many there are."""
+    """Fill `places` with the layer's pixels that must be computed again. Returns their count."""
     count, columns, depth, step = 0, layer.columns, layer.depth, layer.stride * source.depth
     for y in range(layer.rows):
         own = flags[layer.changes + y * columns :]
         first_pixel, first_corner = pixel(layer, y, 0), corner(layer, source, y, 0)
-        for x in range(columns):  # write every pixel, keep the flagged: an `if` would be slower
+        # Write every pixel, but advance `count` only past changed ones: an `if` would be slower.
+        for x in range(columns):
             place = places[unsigned(count)]
             place.y, place.x = y, x
             place.pixel, place.corner = first_pixel + x * depth, first_corner + x * step

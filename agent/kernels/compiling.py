@@ -30,7 +30,7 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 def inlined(function: Callable[..., Any]) -> Any:
-    """Compile a function into each of its callers, so that it can use their constants."""
+    """Compile a function into each of its callers, where constant arguments are optimised away."""
     return numba.njit(function, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
 
 
@@ -53,7 +53,8 @@ def entry_point(function: Callable[..., Any]) -> Any:
     """
     function.__qualname__ += f"_{_VERSION[:12]}"
     compiled = numba.njit(function, nogil=True, **_OPTIONS)
-    with contextlib.suppress(RuntimeError):  # no folder can be written, so each run compiles
+    # If Numba finds no writable folder for its cache, do without: every run then compiles.
+    with contextlib.suppress(RuntimeError):
         compiled._cache = _QuickCache(function)
     return compiled
 

@@ -100,7 +100,7 @@ def convolve_back(
     bias = layer.turned + layer.chunks * channels * CHUNK
     for first in range(0, channels, WORD):
         count = min(WORD, channels - first)
-        real = -1 if count == WORD else (1 << count) - 1  # the bits of filters that exist
+        real = -1 if count == WORD else (1 << count) - 1  # a mask of the lowest `count` bits
         for place in places:
             filters = 0
             for i in range(0, count, LANES):
@@ -109,7 +109,8 @@ def convolve_back(
                 filters |= nonzero_lanes(gradient) << i
             place.filters = filters & real
 
-        for chunk in range(layer.chunks):  # outermost, so that its weights stay in the fast cache
+        # Loop over chunks of the window first, so that a chunk's weights stay in the CPU's cache.
+        for chunk in range(layer.chunks):
             at = layer.offsets + layer.patch + len(FOUR) * chunk
             pieces = offsets[at], offsets[at + 1], offsets[at + 2], offsets[at + 3]
             kernel_start = layer.turned + (chunk * channels + first) * CHUNK

@@ -40,7 +40,7 @@ class Layer(NamedTuple):
     other: int = 0
     size: int = 1
     stride: int = 1
-    top: int = 0  # the padding above the source
+    top: int = 0  # the rows of padding above the layer's input
     left: int = 0
     relu: bool = False  # whether a ReLU follows
     output: bool = False  # whether the rest of the network reads it
@@ -48,19 +48,21 @@ class Layer(NamedTuple):
 
 _PLACES = (
     "depth",
-    "pitch",  # the floats from one row to the next
+    "pitch",  # the distance in `values` from one row of pixels to the next
     "origin",  # where the layer's first pixel lies in `values`
     "changes",  # where the layer's changed-pixel flags begin, among those of one frame
-    "column",  # where the layer begins among one frame's outputs
+    "column",  # where the layer's output begins in a frame's row of `outputs`
     "patch",  # how many inputs one filter reads
-    "offsets",  # where its part of `offsets` begins: each filter input's, then each vector load's
-    "chunks",  # how many times CHUNK floats it takes to cover a patch
-    "weights",  # where its kernel [patch, depth] begins in `weights`; its bias follows
-    "turned",  # where its kernel [chunks, channels, CHUNK] begins in `turned`; its bias follows
+    # Where the layer's entries begin in `Layout.offsets`. They are distances from a window's
+    # corner: first to each input of a filter, then to each register that the backward pass loads.
+    "offsets",
+    "chunks",  # how many groups of CHUNK floats the backward pass loads to cover one window
+    "weights",  # where the layer's kernel [patch, depth] and bias begin for the forward pass
+    "turned",  # where its kernel [chunks, channels, CHUNK] and bias begin for the backward pass
 )
 ROW = np.dtype([(name, np.int64) for name in (*Layer._fields, *_PLACES)])
-# A pixel to compute: its row and column, and where it and its window begin in `values`. The
-# backward pass sets a bit in `filters` for each filter that has a gradient at this pixel.
+# A pixel to compute: its row, its column, and the indices in `values` of the pixel and its window.
+# The backward pass sets a bit in `filters` for each filter that has a gradient at this pixel.
 PLACE = np.dtype([(name, np.int64) for name in ("y", "x", "pixel", "corner", "filters")])
 
 
@@ -71,7 +73,7 @@ class Layout:
         self.value_count = self.change_count = self.output_count = 0
         self.weight_count = self.turned_count = 0
         self.offsets = np.zeros(0, np.int64)
-        # For each kernel [patch, filters] and each bias, where its weights lie in `turned`.
+        # For each kernel and bias, each weight's index in `turned`, the backward pass's copy.
         self.turned_places: list[np.ndarray] = []
         for number, row in enumerate(self.table):
             readers = [e for e in layers if e.kind is Kind.CONVOLUTION and e.source == number]
@@ -79,7 +81,7 @@ class Layout:
             self._place_values(row, margin=max(padded, default=0))
             if row["kind"] == Kind.CONVOLUTION:
                 self._place_weights(row, self.table[row["source"]])
-        # The shape of `find_changes`'s bit flags: a plane for each layer, and one as scratch space.
+        # `find_changes` marks changed pixels in one bitmap per layer, and needs one spare bitmap.
         words = math.ceil(layers[0].columns * layers[0].channels / WORD)
         self.bits_shape = len(layers) + 1, layers[0].rows, words
         convolutions = self.table[self.table["kind"] == Kind.CONVOLUTION]
@@ -90,7 +92,7 @@ class Layout:
         row["depth"] = depth = channels if row["kind"] == Kind.FRAME else _whole(channels, LANES)
         row["pitch"] = pitch = (columns + 2 * margin) * depth
         row["origin"] = self.value_count + margin * (pitch + depth)
-        # Leave CHUNK spare floats, since the backward pass may read that far past the layer's end.
+        # Leave CHUNK spare floats: the backward pass's last load can run past the layer's end.
         self.value_count += _whole((rows + 2 * margin) * pitch + CHUNK, LANES)
         row["changes"], row["column"] = self.change_count, self.output_count
         self.change_count += rows if row["kind"] == Kind.FRAME else rows * columns
@@ -99,13 +101,16 @@ class Layout:
     def _place_weights(self, row: np.void, source: np.void) -> None:
         y, x, channel = np.indices((row["size"], row["size"], source["channels"])).reshape(3, -1)
         offsets = y * source["pitch"] + x * source["depth"] + channel
-        pieces, lanes = [0], []  # where each vector load starts; each input's slot in the loads
+        # The backward pass loads a window one register at a time. `pieces` holds where each load
+        # starts, and `lanes` holds each input's position among all the floats loaded.
+        pieces, lanes = [0], []
         for offset in offsets.tolist():
             if offset >= pieces[-1] + LANES:
                 pieces.append(offset)
             lanes.append((len(pieces) - 1) * LANES + offset - pieces[-1])
         row["chunks"] = chunks = math.ceil(len(pieces) / len(FOUR))
-        while len(pieces) % len(FOUR):  # pad to a whole chunk, with loads whose weights are 0
+        # Registers are loaded four at a time. The extra ones get weights of 0, so have no effect.
+        while len(pieces) % len(FOUR):
             pieces.append(pieces[-1] + LANES)
         row["patch"], row["offsets"] = len(offsets), len(self.offsets)
         self.offsets = np.concatenate([self.offsets, offsets, pieces])

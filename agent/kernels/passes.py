@@ -37,7 +37,10 @@ def forward(
     places: Array,
     outputs: Array,
 ) -> None:
-    """Run the frames in `order`, filling `outputs`. A non-empty `log` saves overwritten values."""
+    """Run the layers on each frame, in the order given by `order`, and fill `outputs`.
+
+    Unless `log` is empty, each overwritten value is copied to it, for the backward pass to restore.
+    """
     logged = 0
     for n in order:
         _standardize(layers[0], frames[n], means[games[n]], scales[games[n]], changes[n], values)
@@ -75,7 +78,7 @@ def backward(
     gradients: Array,
     turned_gradient: Array,
 ) -> None:
-    """Backpropagate the outputs' gradient `upstream`, adding the weights' to `turned_gradient`.
+    """Backpropagate `upstream`, the outputs' gradient. Weight gradients go to `turned_gradient`.
 
     `values` and `log` are as the forward pass left them.
     """

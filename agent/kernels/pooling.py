@@ -1,4 +1,4 @@
-"""The layers without weights (pools, sums, coordinates) and their gradients, at listed pixels."""
+"""The layers without weights (pools, sums, coordinates), forward and backward."""
 
 import numpy as np
 
@@ -42,7 +42,7 @@ def pool(layer: Row, source: Row, other: Row, places: Array, values: Array) -> N
 def pool_back(
     layer: Row, source: Row, other: Row, places: Array, values: Array, gradients: Array
 ) -> None:
-    """Backpropagate through `pool`: add the gradient at the pixels `places` to its inputs'."""
+    """Backpropagate through `pool`, from the output pixels `places` to its inputs' gradients."""
     zero = full(0.0, ONE)
     for n in range(len(places)):
         y, x = places[n].y, places[n].x

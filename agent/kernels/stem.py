@@ -1,4 +1,4 @@
-"""Python's way into the Numba kernels. It checks array shapes, which the kernels do not."""
+"""`Stem`, through which Python calls the Numba kernels. Only `Stem` checks array shapes."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -31,8 +31,9 @@ class Tape(NamedTuple):
 class Stem:
     """A network's leading layers, with fixed parameters, for one thread.
 
-    It remembers the last frame, so a later call also skips what has not changed. Frames are uint8
-    [T, B, rows, columns, channels]: T steps of B sequences. `games` [T, B] chooses their means.
+    It remembers its last frame between calls, and computes only the pixels that have changed.
+    Frames are uint8 [T, B, rows, columns, channels]: T steps of B sequences. `games` [T, B] holds
+    each frame's game number, which selects the mean and the scale that standardise the frame.
     """
 
     def __init__(self, layout: Layout, parameters: Parameters) -> None:
@@ -47,7 +48,7 @@ class Stem:
         self._places = np.empty(layout.change_count + 1, PLACE)
 
     def forward(self, frames: np.ndarray, games: np.ndarray, keep: bool) -> tuple[np.ndarray, Tape]:
-        """Returns the outputs [T x B, floats] and a `Tape`. To call `backward`, set `keep`."""
+        """Returns a row of outputs per frame, and a `Tape`. To call `backward`, set `keep`."""
         layout, batch = self._layout, self._batch(frames, games)
         changes = np.empty((games.size, layout.change_count), np.uint8)
         last = self._last_frame, _NO_GAME if keep else self._last_game
@@ -75,14 +76,15 @@ class Stem:
         places_and_weights = list(zip(layout.turned_places, self._weights, strict=True))
         for places, weight in places_and_weights:
             turned[places] = weight.reshape(places.shape)
-        self._values[:], self._last_game = tape.values, _NO_GAME  # backward changes the values
+        # The backward pass overwrites `_values`, so the next forward pass must compute every pixel.
+        self._values[:], self._last_game = tape.values, _NO_GAME
         arrays = *batch, *self._scaling, tape.changes, self._values, tape.log, turned, self._places
         gradients = upstream, _aligned(layout.value_count), gradient
         passes.backward(layout.table, layout.offsets, *arrays, *gradients)
         return [gradient.take(places).reshape(each.shape) for places, each in places_and_weights]
 
     def _batch(self, frames: np.ndarray, games: np.ndarray) -> tuple[np.ndarray, ...]:
-        """The frames and their games along one axis, and the order in which to take them."""
+        """Flatten [T, B] to one axis. Returns the frames, their game numbers, and a frame order."""
         shape, count = (*games.shape, *self._layout.frame_shape), len(self._scaling[0])
         if frames.shape != shape or frames.dtype != np.uint8 or games.ndim != 2:
             raise ValueError(f"expected uint8 frames of {shape}, not {frames.dtype} {frames.shape}")

@@ -16,7 +16,8 @@ from numba.extending import intrinsic, models, register_model
 from agent.kernels.compiling import FEATURES
 
 LANES = 16 if "+avx512f" in FEATURES else 8 if "+avx" in FEATURES else 4
-ONE, TWO, FOUR = (tuple(range(0, count * LANES, LANES)) for count in (1, 2, 4))  # piece offsets
+# The `offsets` for loading or storing 1, 2 or 4 adjacent registers of floats.
+ONE, TWO, FOUR = (tuple(range(0, count * LANES, LANES)) for count in (1, 2, 4))
 WORD = 64  # the number of bits in an int64
 
 _PIECE, _INT = ir.VectorType(ir.FloatType(), LANES), ir.IntType(32)
@@ -82,7 +83,7 @@ def store(_: Any, array: Any, start: Any, offsets: Any, vector: Any) -> Any:
 
 @intrinsic
 def full(_: Any, number: Any, offsets: Any) -> Any:
-    """A vector with `number` in every position, and one piece for each of `offsets`."""
+    """A vector of `len(offsets)` registers, with `number` in every position."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return _repeated(builder, values[0], len(offsets))
@@ -129,7 +130,7 @@ def where_less(_: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
 
 @intrinsic
 def nonzero_lanes(_: Any, piece: Any) -> Any:
-    """A bit mask of the nonzero floats in a one-piece vector: bit i is set if float i is not 0."""
+    """A bit mask for a vector of one register: bit i is set if float i is not 0."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         flags = builder.fcmp_unordered("!=", builder.extract_value(values[0], 0), _PIECE(None))

@@ -149,7 +149,7 @@ class Builder:
         return self.node("lstm", [x], (units,), name)
 
     def weight(self, shape: Sequence[int], value: float = 0.0) -> Features:
-        """A learned array that starts at `value`, to pass to `tensorflow`. It has no batch axis."""
+        """A learned input for `nn.tensorflow`. It starts at `value`, and has no batch axis."""
         name, shape = self._name("weight"), tuple(map(_count, shape))
         self._weights[name] = WeightSpec(shape, False, value)
         return self.node("weight", [], shape, name)
@@ -161,7 +161,10 @@ class Builder:
     def tensorflow(
         self, function: Callable[..., Tensor], *inputs: Features, shape: Sequence[int] = ()
     ) -> Features:
-        """Apply `function` to tensors [batch, ...]. Give `shape` if it is not the first input's."""
+        """Apply `function` to tensors [batch, ...].
+
+        Give the result's `shape` if it differs from the shape of the first input.
+        """
         return self.node("tensorflow", inputs, tuple(shape) or inputs[0].shape, function=function)
 
     def head(self, name: str, x: Features) -> None:

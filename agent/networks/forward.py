@@ -13,8 +13,8 @@ from agent.ops.critics import expected_value
 
 
 class Pass(NamedTuple):
-    outputs: dict[str, Tensor]  # [T x B, ...] each
-    memory: Tensor  # [B, M], after the last step
+    outputs: dict[str, Tensor]  # each is [steps x sequences, ...]
+    memory: Tensor  # [sequences, memory size]: the LSTMs' state after the last step
     traces: dict[str, LayerTrace]  # by layer, for K-FAC
 
 

@@ -15,7 +15,7 @@ class WeightSpec(NamedTuple):
 
     shape: Shape
     orthogonal: bool
-    scale: Any  # a number; a weight that is not orthogonal may have one for each column
+    scale: Any  # a number; or, if not `orthogonal`, optionally a number for each column
 
 
 class Node(NamedTuple):
@@ -80,7 +80,7 @@ def layer_of(weight: str) -> str:
 
 
 def stem_places(graph: Graph) -> list[int]:
-    """The indices of the first nodes, which agent/kernels can run, starting from a convolution."""
+    """The indices of the *stem*: the leading convolutions and pools that agent/kernels can run."""
     places: dict[int, None] = {}
     for place, node in enumerate(graph.nodes):
         known = [each in places or (each == 0 and node.op == "conv") for each in node.inputs]
@@ -116,7 +116,7 @@ def lstm_specs(name: str, inputs: int, units: int, norm: bool = False) -> dict[s
 
 
 def same_padding(side: int, size: int, stride: int) -> tuple[int, int]:
-    """How many zeros go before and after a side, for an output of ceil(side / stride)."""
+    """The padding before and after an axis of length `side`, for ceil(side / stride) outputs."""
     total = max((math.ceil(side / stride) - 1) * stride + size - side, 0)
     return total // 2, total - total // 2
 

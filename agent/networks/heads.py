@@ -37,7 +37,7 @@ def main_graph(
 
 
 def further_graph(function: Callable[..., Features | None], spaces: Spaces) -> Graph:
-    """An extra network, which does not act. If `function` returns a layer, that is "features"."""
+    """An extra network, which does not act. A layer that `function` returns is its `features`."""
     nn = Builder(spaces.observation_shape, spaces.num_actions)
     features = function(nn, nn.observation)
     if not isinstance(features, Features) and (features is not None or not nn.heads):

@@ -24,15 +24,15 @@ _BARRED = -1e4  # added to the logit of an action that the current game lacks, t
 
 
 class Output(NamedTuple):
-    heads: dict[str, Tensor]  # [T, B, ...] each
-    features: Tensor = None  # [T, B, F]: what the policy's head reads
-    memory: Tensor = None  # [B, M], after the last step
+    heads: dict[str, Tensor]  # each is [T, B, ...], for T steps of B sequences
+    features: Tensor = None  # [T, B, width]: the hidden layer that the policy's head reads
+    memory: Tensor = None  # [B, memory size]: the recurrent state after the last step
     traces: dict[str, LayerTrace] = {}  # noqa: RUF012
-    graph: Graph | None = None  # of the network, which says what kind of heads these are
+    graph: Graph | None = None  # the network's graph, from which to tell the kind of heads
 
     @property
     def logits(self) -> Tensor:
-        """Policy logits [T, B, A]; or DQN's action values, or the slopes of tilted_head.py."""
+        """[T, B, actions]: a policy's logits, DQN's Q-values, or Q(lambda)'s action rankings."""
         return self.heads["logits"]
 
     @property
@@ -79,7 +79,8 @@ class Network:
         self.spaces, self._seed = spaces, seed
         self.standardizer = Standardizer(spaces, keep_background) if standardize else None
         self.pool, self.shard_count = ThreadPool(), 1  # for splitting a batch among threads
-        self.family: dict[str, Network] = {}  # all of a learner's networks; "" is the one that acts
+        # All of a learner's networks, by name. The one that acts has the empty name.
+        self.family: dict[str, Network] = {}
         self._build("", graph, generator(seed, Stream.WEIGHTS))
 
     def _build(self, name: str, graph: Graph, random: np.random.Generator) -> None:

@@ -30,7 +30,8 @@ class NetworkPolicy:
         reward_scale: RewardScale | None = None,
     ) -> None:
         """`usual_sizes` are the batch sizes for which acting is worth compiling with XLA."""
-        self.reward_scale = reward_scale  # saved too, as the critic predicts scaled rewards
+        # Checkpoints save the reward scale with the weights, as the critic predicts scaled returns.
+        self.reward_scale = reward_scale
         self.network, self._greedy_epsilon, self.shows_heads = network, greedy_epsilon, False
         # Every argument makes a call slower, so we pass only those that this network reads.
         self._signature = [network.observation_spec(None)]
@@ -43,7 +44,7 @@ class NetworkPolicy:
         if network.stem:
             self._signature.append(floats(None, network.stem.width))
         self._doubles = network.convolves_in_tensorflow
-        # XLA runs the layers that agent/kernels leaves in one call, but compiles per batch size.
+        # XLA fuses the layers after the Numba ones into one call, but compiles anew per batch size.
         self._fused_sizes = {1, *usual_sizes} if network.stem and not self._doubles else set()
         self._stem: Stem | None = None  # the Numba layers with fixed weights; set by `snapshot`
         self._action_values = False
@@ -58,7 +59,7 @@ class NetworkPolicy:
         return snapshot
 
     def with_own_weights(self) -> "NetworkPolicy":
-        """A copy that can act while these weights change. It shares the observation statistics."""
+        """A copy with its own weights, to act during updates. Observation statistics are shared."""
         other = copy.copy(self)
         other.network, other._compiled = copy.copy(self.network), {}
         other.network.weights = variables_of(self.network.weights)

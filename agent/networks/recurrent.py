@@ -26,7 +26,7 @@ def lstm(
 def dilated_lstm(
     inputs: Tensor, memory: Tensor, first: Tensor, weights: Weights, name: str
 ) -> tuple[Tensor, Tensor]:
-    """Run a dilated LSTM. `memory` is a queue of r states [B, r, 2 x units].
+    """Run an LSTM with a dilation of r. `memory` is a queue of r states [B, r, 2 x units].
 
     Each step updates only the oldest state, and outputs the mean of all r states' outputs.
     """

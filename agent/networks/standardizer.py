@@ -9,7 +9,10 @@ from envs.protocol import Spaces
 
 
 class Standardizer:
-    """Maps x to (x - mean) / sqrt(variance + floor²), clipped. Stacked frames share statistics."""
+    """Maps x to (x - mean) / sqrt(variance + a small constant), clipped.
+
+    The frames of a stack share one mean and variance.
+    """
 
     def __init__(self, spaces: Spaces, keep_background: bool = False) -> None:
         self._spaces, self._keep_background = spaces, keep_background

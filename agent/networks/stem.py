@@ -57,7 +57,7 @@ def _layer(node: Node, before: Layer, source: int, other: int) -> Layer:
 
 
 class KernelStem:
-    """Runs a graph's first layers in Numba. All that later layers read is in one flat output."""
+    """Runs a graph's first layers in Numba, and joins their outputs in one flat tensor."""
 
     def __init__(self, graph: Graph) -> None:
         layers, outputs = stem_layers(graph)
@@ -68,7 +68,7 @@ class KernelStem:
         self._names = [f"{name}/{part}" for name in layer_names for part in ("kernel", "bias")]
 
     def by_node(self, outputs: Tensor) -> dict[int, Tensor]:
-        """Split the flat output into a tensor for each node; None if no later layer reads it."""
+        """Split the flat output into tensors by node index. Nodes that are not output get None."""
         shapes = {place: self._graph.nodes[place].shape for place in self._graph.outputs.values()}
         sizes = [math.prod(shape) for shape in shapes.values()]
         parts = tf.split(tf.reshape(outputs, [-1, self.width]), sizes, axis=1)
@@ -78,7 +78,7 @@ class KernelStem:
         }
 
     def snapshot(self, scaling: Sequence[Tensor], weights: Weights) -> Stem:
-        """These layers as a `Stem`, which runs outside TensorFlow on a copy of the weights."""
+        """A copy of these layers, with the given weights, that runs without TensorFlow."""
         return self._stem([e.numpy() for e in (*scaling, *(weights[n] for n in self._names))])
 
     def _stem(self, arrays: Sequence[np.ndarray]) -> Stem:
@@ -99,8 +99,8 @@ class KernelStem:
         them, which only a second derivative needs.
         """
         inputs = [frames, games, *map(tf.convert_to_tensor, scaling)]
-        # The forward pass keeps a `Tape` only if a gradient is needed. TensorFlow traces the whole
-        # graph before it runs any of it, so `backward_pass` sets this flag in time.
+        # Whether the forward pass must record what the backward pass needs. `backward_pass` sets it
+        # while TensorFlow traces the graph, which is before any forward pass runs.
         differentiated = tf.executing_eagerly()
 
         def run_forward(
@@ -142,7 +142,7 @@ class KernelStem:
     def _second_derivative(
         self, scaled: Tensor, upstream: Tensor, weights: Sequence[Tensor], *by_gradient: Tensor
     ) -> list[Tensor]:
-        """The kernels have no second derivative, so TensorFlow runs the same layers for it."""
+        """Compute second derivatives by rerunning the layers in TensorFlow: our kernels cannot."""
         others = dict.fromkeys(set(range(len(self._graph.nodes))) - set(self._places))
         with tf.GradientTape() as outer:
             outer.watch([upstream, *weights])

@@ -18,14 +18,15 @@ from agent.networks.builder import Builder, Features
 from agent.networks.heads import SMALL_GAIN, add_categorical_critic, per_action
 from agent.ops.critics import CategoricalCritic, expected_value
 
-_SLOPE_UNIT = 0.1  # shrinks the slopes, or one update would move Q more than actions differ
+# Shrinks the actions' slopes, or one update would move Q by more than the gaps between actions.
+_SLOPE_UNIT = 0.1
 
 
 def tilted_head(nn: Builder, x: Features, for_value: Features, bins: Sequence[float]) -> Features:
     slopes = _SLOPE_UNIT * per_action(nn, x)
     nn.head("logits", slopes)
     untilted = nn.dense(for_value, len(bins), SMALL_GAIN, "value")
-    # Start with a peak at a return of 0: a slight tilt would move a flat distribution's mean far.
+    # Start peaked at a return of 0: a flat distribution's mean is too sensitive to the slopes.
     nn.start_at("value/bias", -0.5 * np.abs(bin_offsets(len(bins))))
     add_categorical_critic(nn, nn.node("tilt", [untilted, slopes], untilted.shape), bins)
     return x
@@ -37,13 +38,13 @@ def bin_offsets(count: int) -> np.ndarray:
 
 
 def best_action_logits(untilted: Tensor, slopes: Tensor) -> Tensor:
-    """The best action's logits [N, bins], from `untilted` [N, bins] and `slopes` [N, actions]."""
+    """The logits [N, bins] of the best action's return: `untilted`, tilted by the largest slope."""
     steepest = tf.reduce_max(slopes, axis=-1) - tf.reduce_mean(slopes, axis=-1)
     return untilted + steepest[:, None] * bin_offsets(untilted.shape[-1])
 
 
 def distribution_at(slope: Tensor, slopes: Tensor, best: CategoricalCritic) -> CategoricalCritic:
-    """The return distribution of the action with this `slope`, derived from the best action's."""
+    """The return distribution of one action: `best`, tilted by that action's lower `slope`."""
     below_best = slope - tf.reduce_max(slopes, axis=-1)
     logits = best.logits + below_best[..., None] * bin_offsets(len(best.bins))
     return CategoricalCritic(expected_value(logits, best.bins), logits, best.bins)

@@ -58,7 +58,7 @@ def cnn_fast(nn: Builder, x: Features) -> Features:
 
 
 def cnn_global(nn: Builder, x: Features) -> Features:
-    """For frames of 42x42. Strong pooling makes it learn where objects are relative to each other.
+    """For frames of 42x42. Heavy pooling pushes the network to learn objects' relative positions.
 
     The ReLUs come after the max-pools, which gives the same result with less work. The last layer
     is the product of two dense layers, as in Hadamax (Kooi et al. 2025).
@@ -99,7 +99,7 @@ def impala_cnn_lstm(nn: Builder, x: Features, nlstm: int = 256) -> Features:
 
 
 def mlp(nn: Builder, x: Features, num_layers: int = 2, num_hidden: int = 64) -> Features:
-    # Unclipped rewards make large values, which would saturate a torso shared with the policy.
+    # Give the value its own layers: fitting large returns would saturate the policy's tanh units.
     nn.value_head(separate=True)
     for _ in range(num_layers):
         x = nn.tanh(nn.dense(x, num_hidden))

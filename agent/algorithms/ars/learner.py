@@ -35,7 +35,10 @@ _SIGNS = (1, -1)
 
 
 class ARSSettings(Config):
-    """ARS V2-t: it standardises observations, and can keep only top directions. Our defaults."""
+    """The settings of ARS, in the paper's version "V2-t". The default values are our own.
+
+    That version standardises observations, and can learn from only the best-scoring perturbations.
+    """
 
     model, max_weights = "perceptron", 1 << 20
     recurrent = False
@@ -94,10 +97,11 @@ class ARSSettings(Config):
 def ascent(
     returns: np.ndarray, offsets: np.ndarray, table: NoiseTable, size: int, top: int
 ) -> np.ndarray:
-    """ARS's update, from `returns` [directions, 2]: r+ with a direction added, r- subtracted.
+    """ARS's update. `returns` [directions, 2] holds r+ and r- for each random direction.
 
-    It is the mean of (r+ - r-) * direction over the `top` best directions, divided by the
-    standard deviation of their returns.
+    r+ is the return with the direction added to the weights, and r- with it subtracted. The update
+    is the mean of (r+ - r-) * direction over the `top` best directions, divided by the standard
+    deviation of their returns.
     """
     best = np.argsort(-returns.max(axis=1), kind="stable")[:top]
     kept = returns[best]
@@ -181,7 +185,7 @@ class ARS(Learner):
         self._adam, self.bandit = Adam(), Bandit()
         self.optimizer = self._adam.initial_slots({"members": self.policy.members})
         self.last_return = "-inf"  # the best member's mean return; text, as JSON has no infinity
-        self.arm = 0  # the bandit's last choice: 1 turns diversity on
+        self.arm = 0  # the last choice of `bandit`: 1 to reward diverse policies, 0 not to
 
     def plan_iteration(self, steps: int, progress: float) -> list[Trial]:
         config, pairs = self.config, (self.config.population, self.config.directions)
@@ -230,13 +234,14 @@ class ARS(Learner):
         each = zip(scores, by_member([trial.offset for trial in plan])[..., 0], strict=True)
         ascents = np.stack([ascent(*own, self._table, size, top) for own in each])
         self._step(ascents, config.learning_rate(progress))
-        if policy.moments:  # the observation statistics, which must not change between trials
+        # Update the observation statistics only now, so that all the trials used the same ones.
+        if policy.moments:
             seen = (result.moments for result in played)
             policy.moments = functools.reduce(Moments.merge, seen, policy.moments)
         return metrics | config.schedules(progress)
 
     def _diversities(self, states: np.ndarray, trials: list[Trial]) -> tuple[float, np.ndarray]:
-        """The population's log diversity, and what each trial's perturbation would make it."""
+        """The log of the population's diversity: as it is, and with each trial's perturbation."""
         members, graph, whitening = self.policy.members, self.policy.graph, self.policy.whitening
 
         def behaviour(vector: np.ndarray) -> np.ndarray:
@@ -250,7 +255,10 @@ class ARS(Learner):
         return log_diversity(current), np.array(varied)
 
     def _choose_arm(self, returns: np.ndarray, random: np.random.Generator) -> int:
-        """Returns 1 to reward diversity, else 0. A choice succeeds if the best return rises."""
+        """Let the bandit choose whether to reward diversity (1) or not (0).
+
+        Its previous choice counts as a success if the best member's return has risen since.
+        """
         if math.isfinite(before := float(self.last_return)):
             self.bandit.record(self.arm, returns.max() > before)
         self.policy.leader, self.last_return = int(returns.argmax()), str(float(returns.max()))

@@ -11,7 +11,7 @@ from agent.networks.graph import NORM_EPSILON, Graph, Node, WeightSpec
 from agent.ops.sampling import log_policy_of
 from agent.ops.statistics import STANDARD_CLIP, Moments, standard_scale
 
-Shapes = Mapping[str, Sequence[int]]  # the shape of each weight, in the vector's order
+Shapes = Mapping[str, Sequence[int]]  # each weight's shape, in the order that `flatten` joins them
 
 
 def flatten(weights: Mapping[str, np.ndarray], shapes: Shapes) -> np.ndarray:
@@ -43,7 +43,7 @@ NUMPY_OPS = frozenset({"observation", "dense", "norm", "scale", *_ELEMENTWISE})
 
 
 class Perceptron:
-    """Runs a network in NumPy, on one observation or a batch. It may use only `NUMPY_OPS`."""
+    """Runs a network in NumPy, on one observation or a batch. Its layers must be in `NUMPY_OPS`."""
 
     def __init__(self, vector: np.ndarray, graph: Graph, whitening: Whitening | None) -> None:
         weights = unflatten(vector, graph.shapes)
@@ -86,7 +86,7 @@ def _layer_norm(x: np.ndarray) -> np.ndarray:
 
 
 class Population:
-    """One or more policies, called members. Only the leader, which has the best returns, acts."""
+    """One or more policies, called members. `act` uses the leader: the member that scored best."""
 
     shows_heads = True
 

@@ -68,7 +68,7 @@ class Candidates(NamedTuple):
 
 class Trial(NamedTuple):
     member: int
-    offset: int  # into the noise table
+    offset: int  # where the perturbation starts in the shared table of Gaussian noise
     scale: float
     seed: int  # of the environment
     most_steps: int = sys.maxsize
@@ -109,7 +109,8 @@ class TrialPlayer:
                 if over := ended or capped or moments.count + count == trial.most_steps:
                     break
             moments = moments.merge(Moments.of(self._seen[:count]))
-            if (chosen := random.integers(moments.count)) < count:  # keeps a random observation
+            # Reservoir sampling: every observation so far is equally likely to be `sample`.
+            if (chosen := random.integers(moments.count)) < count:
                 sample = self._seen[chosen].copy()
         totals = info_totals(np.reshape(info, (moments.count, -1)), self._info_keys) if info else {}
         finished = FinishedEpisode(env.score, int(moments.count), capped)
@@ -140,7 +141,7 @@ class TrialSampler(StepCounter, abc.ABC):
         results = self._play(candidates, [trial._replace(most_steps=most_steps) for trial in plan])
         check_rewards([result.fitness for result in results])
         self._wrapper_state = results[0].wrapper_state
-        # If `step_limit` cut an episode short, ARS still learns from it, but does not log it.
+        # Do not log episodes that the run's step limit cut short. ARS still learns from them.
         self._finished += [each.episode for each in results if each.episode.length < most_steps]
         for result in results:
             self._count_info(result.info)

@@ -47,7 +47,7 @@ class RemoteTrials(TrialSampler):
 
 
 class LocalTrials(TrialSampler):
-    """Plays trials in local processes. A free worker takes the next; results keep their order.
+    """Plays trials (one episode each) in local processes, and returns the results in trial order.
 
     An environment that a worker cannot import, such as a notebook's, is played in this process.
     """
@@ -127,7 +127,8 @@ def serve(setup: dict[str, Any]) -> None:
         while True:
             match receive(channel):
                 case ["candidates", wrapper_state], [members, *whitening]:
-                    whitening = [array.copy() for array in whitening]  # aligned copies are faster
+                    # Copy the received arrays: misaligned memory would slow NumPy down.
+                    whitening = [array.copy() for array in whitening]
                     candidates = Candidates(
                         members, Whitening(*whitening) if whitening else None, wrapper_state
                     )
