@@ -25,8 +25,8 @@ class Stateful(Protocol):
 class Segments(NamedTuple):
     """Large state, such as replay, in numbered parts that never change once they are made.
 
-    Each part is written once, to a file beside the checkpoints. A learner's state may have one
-    `Segments`, under the key "segments".
+    Each part is written once, to a file beside the checkpoints. A learner's state can hold at
+    most one `Segments`, under the key "segments".
     """
 
     numbers: range
@@ -40,21 +40,22 @@ class Decision(NamedTuple):
     logits: np.ndarray  # [N, A], the network's raw outputs, before softmax or exploration
     log_policy: np.ndarray  # [N, A]
     values: np.ndarray  # [N]
-    memory: np.ndarray  # [N, M], the recurrent state afterwards
-    draw_goal: Callable[[], np.ndarray] | None = None  # draws FeUdal's goal in environment 0
+    memory: np.ndarray  # [N, memory size], the recurrent state after this step
+    # For FeUdal Networks: returns a picture of the goal that the manager has set in environment 0.
+    draw_goal: Callable[[], np.ndarray] | None = None
     heads: dict[str, np.ndarray] = {}  # noqa: RUF012  [N, ...] each, if `shows_heads` is set
 
 
 class Policy(Protocol):
     def snapshot(self, action_values: bool = False) -> "Policy":
-        """A copy that acts faster. Use it on one thread, and only until the weights change.
+        """A copy that caches weights to act faster. Use it on one thread, until the weights change.
 
         With `action_values`, the `logits` of its decisions are the action values.
         """
         return self
 
     def initial_memory(self, count: int) -> np.ndarray:
-        """The recurrent state of `count` environments, [count, M]. M is 0 without an LSTM."""
+        """The initial recurrent state, [count, memory size]. The size is 0 without an LSTM."""
 
     def act(
         self,
@@ -65,9 +66,9 @@ class Policy(Protocol):
         noise: np.ndarray | None = None,
         game_ids: np.ndarray | None = None,
     ) -> Decision:
-        """Sample actions using `draws` [N] in [0, 1), or act greedily if it is None. Thread-safe.
+        """Sample actions using `draws` [N] in [0, 1), or greedily without `draws`. Thread-safe.
 
-        `noise` [N, K] is for a network that adds noise to its layers. If the agent plays several
+        `noise` [N, noise_size] is for a network that explores by noise. If the agent plays several
         games, `game_ids` [N] says which game each observation is from.
         """
 
@@ -75,7 +76,7 @@ class Policy(Protocol):
 class TrainedPolicy(Policy, Stateful, Protocol):
     """A policy that can be saved. Its state holds "weights", and any observation statistics."""
 
-    shows_heads: bool  # set it before the first `act` to have `Decision.heads` filled in
+    shows_heads: bool  # if set before the first `act`, `Decision.heads` gets each head's output
 
 
 class FinishedEpisode(NamedTuple):
@@ -88,9 +89,9 @@ class FinishedEpisode(NamedTuple):
 class Exploration(NamedTuple):
     """How the actions of one rollout are to differ from those that the policy would choose."""
 
-    # The chance that a uniformly random action is taken instead: one for all environments, or [N].
+    # The chance of taking a uniformly random action instead: one number, or one per environment.
     epsilon: float | np.ndarray = 0.0
-    noise: np.ndarray | None = None  # [T+1, N, K], for a network that adds noise to its layers
+    noise: np.ndarray | None = None  # [T+1, N, noise_size], for a network that explores by noise
     # Replaces epsilon-greedy in DQN or Q(lambda): maps action values [n, A] to probabilities.
     probabilities: Callable[[np.ndarray], np.ndarray] | None = None
 
@@ -112,10 +113,11 @@ class Sampler(Stateful, Protocol):
     step_limit: int | None  # `collect` never takes `steps` past it
     envs_not_restored: int  # how many environments the last `set_state` had to start afresh
 
-    on_restore: Callable[[int, int], None]  # `set_state` calls it with (steps done, steps in all)
+    # `set_state` replays the actions of unfinished episodes, and calls this with (replayed, total).
+    on_restore: Callable[[int, int], None]
 
     def collect(self, policy: Any, plan: Any) -> Any:
-        """Play `plan`. Returns a rollout or, for random search, the results of whole episodes.
+        """Play `plan`. Returns a rollout or, for Augmented Random Search, whole episodes' results.
 
         Returns None if `step_limit` cut the rollout short, so a learner never gets a short one.
         """
@@ -128,7 +130,7 @@ class Sampler(Stateful, Protocol):
     def clear_info(self) -> None: ...
 
     def get_wrapper_states(self) -> tuple[str, ...]:
-        """What the wrappers of each game's first environment store, so evaluation can reuse it."""
+        """The wrappers' state, such as running means, in each game's first environment."""
 
     def set_wrapper_states(self, states: Sequence[str]) -> None:
         """Before the first step, load each game's saved state into its environments' wrappers."""
@@ -143,7 +145,7 @@ class LayerTrace(NamedTuple):
 
 
 class StepView(NamedTuple):
-    """What the window shows of one environment, just after the policy has chosen an action."""
+    """What a live window or a video shows of one environment, just after an action is chosen."""
 
     picture: np.ndarray | None  # RGB
     observation: np.ndarray
@@ -152,11 +154,11 @@ class StepView(NamedTuple):
     log_policy: np.ndarray
     value: float
     score: float
-    goal: np.ndarray | None = None  # a grey frame, if the policy can draw its goal
+    goal: np.ndarray | None = None  # a grey picture of the manager's goal, in FeUdal Networks
 
 
 class Spectator(Protocol):
     def wants_frame(self) -> bool: ...
 
     def show(self, view: StepView) -> int | None:
-        """Display one step. Returns the action of a person who is playing; training ignores it."""
+        """Display one step. Returns a human player's action, if any; training ignores that."""

@@ -43,7 +43,8 @@ def interquartile_mean(scores: Scores, trim: float | None = None) -> np.ndarray:
 def trimmed_share(*methods: Scores) -> float:
     """The share of runs to cut from each end for the interquartile mean: a quarter.
 
-    If all games have equally many runs, it is rounded down to whole runs, as rliable does.
+    If all games have equally many runs, the share is rounded down to a whole number of runs, to
+    match the rliable library.
     """
     runs, *others = {game.shape[-1] for scores in methods for game in scores}
     total = runs * len(methods[0])

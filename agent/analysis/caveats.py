@@ -1,4 +1,4 @@
-"""The notes below a report's tables: its warnings, then how its figures were made."""
+"""The notes below a report's tables: its warnings, then how its numbers were computed."""
 
 from collections import defaultdict
 from collections.abc import Iterator

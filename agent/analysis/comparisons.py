@@ -78,7 +78,7 @@ def draw_intervals(report: Figures, looks: Mapping[str, Look]) -> Figure:
 
 @drawing.style()
 def draw_profiles(ranking: Ranking, looks: Mapping[str, Look]) -> Figure:
-    """Plot the share of runs above each score. Lines hide each other, so only the best ten."""
+    """Plot the share of runs above each score, for the best ten methods (more would overlap)."""
     leading = {method: ranking.scores[method] for method in list(ranking.iqm)[:MOST_BANDS]}
     every = np.concatenate([game for scores in leading.values() for game in scores])
     margin = 0.03 * (np.ptp(every) or 1)

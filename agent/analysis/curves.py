@@ -62,8 +62,8 @@ def run_curve(run: LoggedRun, axes: Axes) -> Curve | None:
 def running_scores(run: LoggedRun, window: int) -> np.ndarray:
     """The mean of the last `window` scores after each episode, for a learning curve.
 
-    With parallel environments, short episodes end first and would bias the mean. So the curve
-    starts only once 1.25 episodes per environment have ended.
+    With N parallel environments, short episodes end first and would bias the mean. So the curve
+    starts only once 1.25 N episodes have ended, and its early points are reweighted.
     """
     means, at_once = trailing_mean(run.log.scores, window), run.envs_at_once
     if not (opening := min(opening_games(at_once, window), len(means))):

@@ -17,7 +17,7 @@ MOST_BANDS = 10  # more shaded bands than this in one panel would hide the lines
 # A $ in a name must not start a formula. PDFs get TrueType fonts, since publishers refuse Type 3.
 _SETTINGS: Any = {"text.parse_math": False, "text.usetex": False, "pdf.fonttype": 42}
 _COLORS: Any = matplotlib.color_sequences["tab10"]
-_DASHES = ("-", (0, (4, 1.5)), (0, (5, 1.2, 1, 1.2)))  # no dots: they mark published curves
+_DASHES = ("-", (0, (4, 1.5)), (0, (5, 1.2, 1, 1.2)))  # dotted is reserved for published curves
 _MARKERS = ("", *"s^DvPX*<>ph")
 
 
@@ -43,7 +43,7 @@ def render(figure: Figure, file_format: str, dpi: int = 150) -> bytes:
 
 
 def looks_of(methods: Sequence[str]) -> dict[str, Look]:
-    """A line style for each method: 10 colours, then again with new dashes and markers, to 120."""
+    """A line style for each method: 10 colours x 12 pairs of dashes and markers, 120 in all."""
     return {
         method: {
             "color": _COLORS[index % 10],

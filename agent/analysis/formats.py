@@ -69,7 +69,7 @@ def as_markdown(report: Figures) -> str:
         return html.escape(marked, quote=False).replace("|", "&#124;")
 
     parts = [f"## {escape(report['title'])}"] if report["title"] else []
-    # Without "Result:", a verdict on a method named "1." would render as a numbered list.
+    # "Result:" stops Markdown from making a list of a verdict that starts with a name like "1.".
     parts.append(f"Result: {escape(report['verdict'])}")
     for section in sections(report):
         header, *rows = (list(map(escape, row)) for row in (section.header, *section.rows))

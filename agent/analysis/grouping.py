@@ -54,7 +54,7 @@ def _numbers_in_order(name: str) -> tuple[list[str | float], str]:
 
 
 def differing_settings(runs: Sequence[LoggedRun]) -> set[str]:
-    """The names of the settings that differ between runs of the same game by the same program.
+    """The settings that differ between runs of one game. Ours and other trainers' are kept apart.
 
     The rules under which runs are scored, such as sticky actions, are left to `check_protocols`.
     """
@@ -100,7 +100,7 @@ def _marks(run: LoggedRun) -> list[str]:
 
 
 def _names(runs: Sequence[LoggedRun]) -> list[str]:
-    """Each run's method name: as given or logged, or else the shortest unique end of its path."""
+    """Each run's method name: its label or logged name, or else its path's shortest unique end."""
     stated = [run.label or run.name or run.config.method for run in runs]
     paths = [() if name else _plain_path(run) for run, name in zip(runs, stated, strict=True)]
     namesakes = defaultdict(set)

@@ -19,7 +19,7 @@ _ESCAPES = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "<": r"\textless{}",
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
-    "[": "{[}",  # after \\ or a rule, LaTeX would read [ and * as options
+    "[": "{[}",  # after \\ or \midrule, LaTeX would read [ and * as options
     "*": "{*}",
     "†": r"$^\dagger$",
     "°": r"$^\circ$",
@@ -38,7 +38,7 @@ _ACCENTS = dict(zip(_COMBINING_ACCENTS, "`'^~=u.\"rvc", strict=True))
 
 
 def as_latex(report: Figures, label: str, everything: bool) -> str:
-    """The scores table, or all with `everything`. The verdict and caveats become % comments."""
+    """The scores table, or every table if `everything`. Verdict and caveats become % comments."""
     remarks = [r"Needs \usepackage{booktabs}.", report["verdict"], *caveats(report)]
     lines = [f"% {line}" for remark in remarks for line in remark.splitlines()]
     bold = set(report["winners_by_game"].items())

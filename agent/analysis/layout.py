@@ -1,4 +1,4 @@
-"""Lays out a report's figures as titled tables of plain text, which every format then writes."""
+"""Lays out a report's numbers as titled tables of plain text, which every format then writes."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ from agent.analysis.words import MISSING, fixed
 from agent.display.summaries import count
 from envs.scores import LOWEST_FITTED_MEDIAN, SUBSETS
 
-_MOST_COLUMNS = 5  # a table is transposed if its methods outnumber both this and its rows
+_MOST_COLUMNS = 5  # methods go in rows if there are more than this, and more than table rows
 
 
 class Section(NamedTuple):

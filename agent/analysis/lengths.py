@@ -16,7 +16,7 @@ STEPS, AS_LOGGED = "steps", "steps or frames"
 
 
 def training_lengths(runs: Sequence[LoggedRun]) -> tuple[str, list[int]]:
-    """The unit, and how long each run trained: in steps, or else as summed episode lengths."""
+    """Returns (unit, each run's training length): steps if known, else summed episode lengths."""
     if all(run.scored_steps for run in runs):
         return STEPS, [run.budgeted_steps or 0 for run in runs]
     return AS_LOGGED, [int(run.log.lengths.sum()) for run in runs]
@@ -69,7 +69,7 @@ def _usual_length(lengths_by_method: Iterable[list[int]]) -> int:
 def _taken_at(run: LoggedRun, length: int, target: int, unit: str) -> LoggedRun | None:
     """The run cut to the training length `target`, or None if it has no score close to there."""
     if run.config.stops_at_score or abs(length - target) <= SLACK * target:
-        return run  # a run with --stop_score is complete whenever it stops
+        return run  # a run that stops on reaching a target score is complete at any length
     if length < target:
         return None
     earliest = (1 - SLACK) * target
@@ -81,7 +81,7 @@ def _taken_at(run: LoggedRun, length: int, target: int, unit: str) -> LoggedRun 
     if (ends := run.log.steps) is None:
         ends = run.log.lengths.cumsum() * length / run.log.lengths.sum()
     count = int((ends <= target).sum())
-    # A log of means must have one within 10% of `target`: an older mean would be out of date.
+    # If the log holds running means, the last one kept must be from within 10% of `target`.
     if not count or (run.log.kind != EPISODES and ends[count - 1] < earliest):
         return None
     return replace(run, log=run.log.take(slice(count)), cut_at=target if unit == STEPS else 0)

@@ -38,9 +38,9 @@ class LoggedRun:
     log: ScoreLog
     metrics: Metrics
     length_unit: str | None  # what the log's episode lengths count: "steps", "frames" or unknown
-    evaluation: Evaluation | None = None  # if present, it gives the run's score
+    evaluation: Evaluation | None = None  # if present, it replaces the training scores
     by_last_tenth: bool = False  # if set, score only episodes from the last tenth of training
-    cut_at: int | None = None  # the step that `log` was shortened to; 0 if unknown, None if whole
+    cut_at: int | None = None  # the step at which `log` was cut; 0 if cut at an unknown step
 
     @property
     def final_score(self) -> float:
@@ -50,7 +50,7 @@ class LoggedRun:
 
     @property
     def ranked_score(self) -> float:
-        """`final_score`, but an Atari episode that hit the frame cap scores at most as random."""
+        """`final_score`, but no Atari episode that hit the frame cap counts above random play."""
         if not self.stalled:
             return self.final_score
         random = reference.random if (reference := reference_scores().get(self.config.env)) else 0
@@ -84,7 +84,8 @@ class LoggedRun:
     def score_after(self, count: int, window: int) -> float:
         """The mean of the last `window` scores among the log's first `count`.
 
-        Early in a run the mean is weighted, because short episodes are the first to end.
+        Early in a run, parallel environments have finished mostly short episodes, so
+        `opening_score` reweights the scores to remove that bias.
         """
         log, envs = self.log.take(slice(count)), self.envs_at_once
         if count > opening_games(envs, window):
@@ -101,7 +102,7 @@ class LoggedRun:
 
     @property
     def stalled(self) -> bool:
-        """Whether a scored Atari episode hit the frame cap. Elsewhere, that is often the aim."""
+        """Whether a scored episode hit the frame cap. Atari only: other tasks reward survival."""
         return self.config.atari and bool(self.capped_share)
 
     @property
@@ -132,19 +133,19 @@ class LoggedRun:
 
     @property
     def scored_steps(self) -> int | None:
-        """The training steps behind `final_score`. For a best checkpoint, the whole run's."""
+        """How long the scored agent trained. A best checkpoint counts the whole run's steps."""
         if self.evaluation and not self.evaluation.of_best:
             return self.evaluation.agent_steps
         return self.logged_steps if self.cut_at is None else self.cut_at or None
 
     @property
     def budgeted_steps(self) -> int | None:
-        """`scored_steps`, less any steps by which the last rollout overshot num_timesteps."""
+        """How long the scored agent trained, ignoring any overshoot past `num_timesteps`."""
         steps, budget = self.scored_steps, self.config.stated("num_timesteps")
         return min(steps, budget) if steps and isinstance(budget, int) else steps
 
     def series(self, *names: str) -> Series | None:
-        """The first of `names` that is logged. A run on several games may log one for each."""
+        """The first of `names` that is logged. In a run on several games, NAME/GAME comes first."""
         if self.config.game_count > 1:
             names = (*(f"{name}/{self.config.game_title}" for name in names), *names)
         return self.metrics.series(*names)
@@ -171,7 +172,7 @@ def load_runs(
         except BadInput as error:
             if (folder.monitors or folder.ours) and not isinstance(error, ScoreNotFinite):
                 raise
-            problems.append(str(error))  # the folder may belong to an unrelated program
+            problems.append(str(error))  # only a warning: the folder might not be an RL run at all
     loaded = [_as_run(folder, env, length_unit, warn) for folder in join_nested(folders, warn)]
     loaded = [_scored_by(each, tag) if tag else each for run in loaded for each in _by_game(run)]
     if not (runs := [run for run in loaded if len(run.log.scores) or not need_scores]):
@@ -209,7 +210,8 @@ def _as_run(folder: LogFolder, env: str | None, unit: str | None, warn: Warn) ->
     log, method_file = folder.best_log(warn), folder.path / METHOD_FILE
     config = config_of(folder, log, env)
     name = read_text(method_file).strip().partition("\n")[0] if method_file.exists() else ""
-    # OpenAI baselines counts agent steps. Its monitor files begin "# {"; Stable-Baselines3's, "#{".
+    # OpenAI baselines logs episode lengths in agent steps. We recognise its monitor files by their
+    # opening "# {", where Stable-Baselines3 writes "#{".
     by_baselines = any(re.search(r'#\s\{"', heading) for heading in log.headings)
     if log.steps is not None or by_baselines or not config.atari:
         unit = "steps"

@@ -127,7 +127,7 @@ def _references(
 
 
 def _like_baselines(method: str, run: LoggedRun, algorithm: str) -> bool:
-    """Whether the run compares with OpenAI baselines: same algorithm, no sticky actions."""
+    """Whether the run is comparable to OpenAI baselines': same algorithm, no sticky actions."""
     same = run.config.traits["alg"] == algorithm if run.config.ours else algorithm in method.lower()
     return same and bool(run.config.reference) and not run.config.protocol["sticky"]
 
@@ -172,7 +172,7 @@ def _score_label(runs: Sequence[LoggedRun], window: int) -> str:
 
 
 def _draw_seeds(panel: Any, curves: Sequence[Curve], look: Look, banded: bool) -> None:
-    """Draws the seeds' mean up to where the shortest ends, then each longer seed as a thin line."""
+    """Draws the runs' mean until the shortest run ends, then each longer run as a thin line."""
     shared_end = -math.inf
     dot = {"marker": look["marker"] or "o", "markevery": None}
     if together := band(curves):

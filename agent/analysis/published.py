@@ -21,7 +21,7 @@ from agent.analysis.readers.configs import VARIANT
 from agent.config.game import PROTOCOLS
 
 DOPAMINE_AGENTS = ("DQN", "Rainbow", "IQN")
-# A run is compared with Dopamine only if it has these settings. Others, like no-ops, may differ.
+# The settings that a run must share with Dopamine's to be compared. No-op starts need not match.
 _SHARED_RULES = {"flicker": 0, **dict.fromkeys(VARIANT)} | {
     rule: PROTOCOLS["dopamine"][rule]
     for rule in ("sticky", "full_action_space", "frame_skip", "max_frames")
@@ -46,13 +46,16 @@ def dopamine_curves(game: str) -> dict[str, Curve]:
 
 
 def dopamine_curves_for(runs: Sequence[LoggedRun]) -> dict[str, Curve]:
-    """Dopamine's curves for the runs' game, or none unless every run has the `_SHARED_RULES`."""
+    """Dopamine's curves for the runs' game; none if a run's rules (`_SHARED_RULES`) differ."""
     comparable = all(_SHARED_RULES.items() <= run.scored_protocol.items() for run in runs)
     return dopamine_curves(runs[0].config.env) if comparable else {}
 
 
 def first_point_from(curve: Curve, steps: float) -> tuple[int, float]:
-    """The curve's first point at or after `steps` (earlier would flatter us), or else its last."""
+    """The curve's first point at or after `steps`, or else its last.
+
+    An earlier point would favour our run, by comparing it with an agent that had trained less.
+    """
     index = min(int(np.searchsorted(curve.x, steps)), len(curve.x) - 1)
     return int(curve.x[index]), float(curve.y[index])
 

@@ -17,9 +17,9 @@ from agent.analysis.words import fixed, listing
 from agent.display.summaries import count
 
 HUMAN, RAW, RANKED = "human-normalised score", "score", "score as a rank from 0 to 1"
-# With under 3 runs on a game or 5 in all, two equal methods' 95% intervals often do not overlap.
+# With under 3 runs on a game or 5 in all, 95% intervals often separate two equally good methods.
 FEWEST_ON_A_GAME, FEWEST_IN_ALL = 3, 5
-_LONGER = 1.25  # a winner may have trained at most this many times as long as a rival
+_LONGER = 1.25  # a method cannot win if it trained over this many times as long as a rival
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def human_normalized(runs: Sequence[LoggedRun]) -> np.ndarray | None:
 def rank(groups: Groups) -> Ranking:
     """Ranks the methods by interquartile mean, on the games that have a human score.
 
-    If no game has one, it ranks by raw scores on a single game, or by `_as_ranks` on several.
+    With no human scores, it uses raw scores for one game, or each run's rank per game for several.
     """
     normalized = {
         game: {m: each for m, runs in row.items() if (each := human_normalized(runs)) is not None}
@@ -72,8 +72,8 @@ def rank(groups: Groups) -> Ranking:
             g: {m: ranked_scores(runs) for m, runs in row.items()} for g, row in groups.items()
         }
         scale = RAW
-    # Only games that all ranked methods played count. So a method is left unranked if it played
-    # at most half as many games as the method that played most.
+    # The ranking uses only games that every ranked method played. To keep that set large, a method
+    # is left unranked if it played at most half as many games as the method that played most.
     played = {method: sum(method in row for row in table.values()) for method in methods_of(groups)}
     methods = [method for method, games in played.items() if 2 * games > max(played.values())]
     games = [game for game, row in table.items() if all(method in row for method in methods)]
@@ -137,8 +137,9 @@ def winners_by_game(groups: Groups, doubted: Collection[str]) -> dict[str, str]:
 def _objection(ranking: Ranking, groups: Groups, doubted: Collection[str]) -> str | None:
     """Says why the top-ranked method cannot be called the winner, or None if it can.
 
-    A rival with too few runs (see `lack_of_runs`) blocks the win only if it reaches the leader's
-    95% interval, or no rival has enough. So a quick trial does not spoil a proper comparison.
+    A rival with too few runs (see `lack_of_runs`) blocks the win only if its score or 95% interval
+    overlaps the leader's interval, or if every rival has too few runs. So a quick trial does not
+    spoil a proper comparison.
     """
     first, *rest = ranking.iqm
     if not (interval := ranking.iqm[first]["ci95"]):

@@ -1,4 +1,4 @@
-"""Computes a report's figures, as the JSON object from which every format is written."""
+"""Computes a report's numbers, as the JSON object from which every format is written."""
 
 import functools
 import itertools
@@ -31,7 +31,7 @@ MOST_PAIRED = 20  # with more methods, only comparisons with the best one get a 
 
 
 def build_report(groups: Groups, ranking: Ranking, doubted: Collection[str]) -> Figures:
-    """Compute all the report's numbers. `doubted` methods drew a warning, which can block a win."""
+    """Compute all the report's numbers. Warnings about the `doubted` methods can prevent a win."""
     cells = list(cells_of(groups))
     table = [_describe_cell(*cell) for cell in cells]
     sentence, winner = verdict(ranking, groups, doubted)
@@ -107,7 +107,7 @@ def _describe_cell(game: str, method: str, runs: Sequence[LoggedRun]) -> dict[st
 
 
 def _estimated_medians(groups: Groups) -> dict[str, dict[str, aggregates.Estimate]]:
-    """Each method's median over all 57 games, predicted from Atari-5 or Atari-10 if it has them."""
+    """Each method's median on all 57 games, predicted from a standard 5 or 10 that it played."""
     played: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
     for _, method, runs in cells_of(groups):
         if (normalized := human_normalized(runs)) is not None:
@@ -121,7 +121,10 @@ def _estimated_medians(groups: Groups) -> dict[str, dict[str, aggregates.Estimat
 
 
 def _dopamine(groups: Groups) -> list[dict[str, Any]]:
-    """Dopamine's published scores on each game, at the length of our longest run or just after."""
+    """The Dopamine library's scores on each game, after at least our longest run's steps.
+
+    If our run is longer than Dopamine's, its last published score is used.
+    """
     found = []
     for game, row in groups.items():
         runs = [run for each in row.values() for run in each]
@@ -154,7 +157,7 @@ def _differing_settings(groups: Groups) -> dict[str, dict[str, str]]:
     for row in groups.values():
         configs = [(method, run.config) for method, runs in row.items() for run in runs]
         for name in {name for _, c in configs for name in c.traits if name not in c.unsaved}:
-            # Skip algorithms whose runs never saved this setting: they only carry its default.
+            # Skip an algorithm if none of its runs saved this setting: the value is just a default.
             having = [(method, c) for method, c in configs if name in c.traits]
             users = {(c.ours, c.method) for _, c in having if name not in c.unsaved}
             values = [(m, c.traits[name]) for m, c in having if (c.ours, c.method) in users]

@@ -213,7 +213,7 @@ def _inches(size: str | None) -> tuple[float, float] | None:
 
 
 def _as_seeds(runs: Sequence[LoggedRun], options: ReadingOptions, warn: Warn) -> Groups:
-    """Groups runs by game and method, applies --methods, checks protocols and drops copied runs."""
+    """Groups runs by game and method, applies --methods, refuses mixed game rules, drops copies."""
     groups = keep_methods(group_runs(runs), options.methods or "")
     if not options.mix_protocols:
         selection.check_protocols(runs_of(groups))

@@ -18,11 +18,11 @@ from agent.errors import BadInput
 from envs.protocol import GameSpec
 
 Runs = Sequence[LoggedRun]
-_LONGEST_LIFE = 400  # steps; a longer logged episode is never suspected of being a single life
+_LONGEST_LIFE = 400  # steps; with shorter episodes, a log might hold single lives, not all lives
 
 
 def with_evaluations(runs: Runs, warn: Warn, curve: bool = False) -> list[LoggedRun]:
-    """Adds each run's saved evaluation: with `curve`, that of `evaluate --which all`."""
+    """The runs with their saved evaluations attached; with `curve`, those of every checkpoint."""
     found = [(run, evaluation) for run in runs if (evaluation := _evaluation(run, curve))]
     advice = f"Run `atari-agent evaluate --checkpoint FOLDER{' --which all' if curve else ''}`"
     if not found:
@@ -59,14 +59,17 @@ def _evaluation(run: LoggedRun, curve: bool) -> Evaluation | None:
 
 
 def check_protocols(runs: Runs) -> None:
-    """Refuse runs whose rules differ: among all Atari runs, or within any other environment."""
+    """Refuse to compare runs played under different rules, such as sticky actions.
+
+    All Atari runs must agree, whatever the game. Other runs must agree within each environment.
+    """
     first_runs: dict[str, LoggedRun] = {}
     for run in runs:
         first = first_runs.setdefault("Atari" if run.config.atari else run.config.env, run)
         if protocol_in_words(run) != protocol_in_words(first):
             one, other = first.scored_protocol, run.scored_protocol
             keys = [key for key in one if one[key] != other[key]]
-            # Report any other difference before terminal_on_life_loss, which evaluations ignore.
+            # Name terminal_on_life_loss only as a last resort: it does not affect evaluations.
             key = min(keys, key=lambda key: key == "terminal_on_life_loss")
             values = ["the default" if each[key] is None else each[key] for each in (one, other)]
             raise BadInput(
@@ -119,7 +122,7 @@ def _repeats(run: LoggedRun, longer: LoggedRun) -> bool:
         return False
     if run.config.seed is not None:
         return not differing_settings([run, longer])
-    # With no seed logged, call it a copy only if the episodes vary: two failed runs can match.
+    # With no seed logged, a copy must have varied episodes: two runs that never learn can match.
     return any((part != part[:1]).any() for part, _ in pairs)
 
 
@@ -165,7 +168,7 @@ def _logs_single_lives(runs: Runs) -> str | None:
     return None
 
 
-# Each warning, and its check: given a method's runs on one game, it returns evidence if it applies.
+# Each warning and its check. A check takes a method's runs on one game, and returns any evidence.
 _DOUBTS: dict[str, Callable[[Runs], str | None]] = {
     "these logs seem to hold single lives, perhaps with clipped rewards, and not the raw scores "
     "of whole episodes, as when the monitor is outside the Atari wrappers": _logs_single_lives,

@@ -6,7 +6,7 @@ MISSING = "n/a"
 
 
 def printable(name: str) -> str:
-    """Replaces control characters, which a terminal might obey."""
+    """Replaces control characters, so that a name cannot send escape codes to the terminal."""
     return "".join(letter if letter.isprintable() else "\ufffd" for letter in name)
 
 

@@ -14,7 +14,7 @@ def repeatable_arithmetic(device: str) -> Iterator[None]:
     from threadpoolctl import threadpool_limits
 
     with contextlib.ExitStack() as undo:
-        # BLAS's rounding depends on its number of threads, which would vary between machines.
+        # Rounding in BLAS (matrix routines) depends on the thread count, which varies by machine.
         undo.enter_context(threadpool_limits(1, user_api="blas"))
         if device == "gpu":
             if not config.is_op_determinism_enabled():

@@ -21,7 +21,7 @@ def compiled(function: Callable[..., Any], *signature: Any, fuse: bool = False) 
     with tf.experimental.function_executor_type(executor):
         traceable = tf.function(function, autograph=False, jit_compile=fuse or None)
         graph = traceable.get_concrete_function(*signature)
-    if not fuse and _needs_another_thread(graph):  # XLA makes one operation of the whole graph
+    if not fuse and _needs_another_thread(graph):  # a fused graph is one operation: it cannot hang
         executor = _USUAL_EXECUTOR
     with tf.experimental.function_executor_type(executor):
         return Call(graph, tf.nest.flatten(signature))
@@ -80,7 +80,7 @@ class Call:
 
 
 def scan(step: Callable[[Any, Any], Any], inputs: Any, initial: Any) -> Any:
-    """`tf.scan`, but with no loop if the last tensor of `inputs` is known to have one time step."""
+    """`tf.scan`, skipping the loop's overhead if `inputs` is known to have only one time step."""
     if tf.nest.flatten(inputs)[-1].shape[0] != 1:
         return tf.scan(step, inputs, initial)
     result = step(initial, tf.nest.map_structure(lambda each: each[0], inputs))
@@ -88,7 +88,10 @@ def scan(step: Callable[[Any, Any], Any], inputs: Any, initial: Any) -> Any:
 
 
 def update_if(condition: Tensor, update: Callable[[Any], Any], values: Any) -> Any:
-    """`update(values)` if `condition`, else `values`. It is a loop, because `tf.cond` can hang."""
+    """`update(values)` if `condition`, else `values`.
+
+    Uses a loop that runs at most once, because `tf.cond` can hang (see `_needs_another_thread`).
+    """
     loop = tf.while_loop(
         lambda due, _: due, lambda _, old: (False, update(old)), (condition, values)
     )

@@ -20,7 +20,7 @@ _KERAS = "keras.src.optimizers"
 
 
 def tensorflow_defaults() -> contextlib.AbstractContextManager[None]:
-    """Set the variables that TensorFlow reads on import: no log noise, and oneDNN switched on."""
+    """Set environment variables for TensorFlow's import: quiet logs, and oneDNN's fast CPU code."""
     defaults = {"TF_CPP_MIN_LOG_LEVEL": "3", "TF_ENABLE_ONEDNN_OPTS": "1"}
     return with_variables({name: os.environ.get(name, value) for name, value in defaults.items()})
 
@@ -44,11 +44,11 @@ def import_tensorflow() -> None:
 
 @functools.cache
 def start_tensorflow(device: str, threads: int, groups: int) -> str:
-    """Set the threads and the device, which TensorFlow allows only once. Returns "cpu" or "gpu"."""
-    with hold_back_standard_error():  # its C++ code logs before any setting can silence it
+    """Set TensorFlow's thread count and device, once per process. Returns "cpu" or "gpu"."""
+    with hold_back_standard_error():  # TensorFlow prints messages that no setting turns off
         import_tensorflow()
         with contextlib.suppress(RuntimeError):
-            # If each thread already has its own batch, do not split single operations as well.
+            # Split one operation across threads only if there are more threads than parallel jobs.
             tf.config.threading.set_intra_op_parallelism_threads(threads if threads > groups else 1)
             if device == "cpu":
                 tf.config.set_visible_devices([], "GPU")

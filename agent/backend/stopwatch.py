@@ -50,7 +50,7 @@ class Stopwatch:
             self._open.pop()
 
     def count_iteration(self, steps: int) -> None:
-        """Count an iteration's steps. The first one's steps and time are dropped: it compiles."""
+        """Count an iteration's steps. The first iteration includes compiling, so is left out."""
         if self._warm:
             self.steps += steps
         else:
@@ -64,4 +64,4 @@ class Stopwatch:
             self.seconds[self._open[-1]] += self._last - previous
 
 
-timed = Stopwatch()  # global, like a logger, which is safe because no result depends on it
+timed = Stopwatch()  # a global is safe here, because timings never affect training

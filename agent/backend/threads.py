@@ -1,4 +1,4 @@
-"""Running a few jobs side by side on threads. TensorFlow and waiting both release the GIL."""
+"""Running jobs on threads. They overlap because TensorFlow and blocking calls release the GIL."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -18,7 +18,7 @@ class ThreadPool:
         self._pool = ThreadPoolExecutor(max(1, count - 1), thread_name_prefix="pool")
 
     def map(self, function: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
-        """Call `function` on each job, and return the results in order. The caller runs job 0."""
+        """Call `function` on each job; results are in order. Job 0 runs on the calling thread."""
 
         def run(thread: int) -> list[Result]:
             return [function(job) for job in jobs[thread :: self.count]]

@@ -21,7 +21,7 @@ class Priorities:
         self._covered, self._highest = range(0), 1.0
 
     def cover(self, rows: range) -> None:
-        """Track the `rows` in replay: new ones get the highest priority so far, dropped ones 0."""
+        """Give rows that are new in `rows` the highest priority so far, and rows that left it 0."""
         before, self._covered = self._covered, rows
         gone = range(before.start, min(before.stop, rows.start))
         new = range(max(before.stop, rows.start), rows.stop)
@@ -41,7 +41,8 @@ class Priorities:
         nodes = np.ones(count, int)
         for _ in range(self._depth):
             left = self._sums[2 * nodes]
-            right = (targets >= left) & (self._sums[2 * nodes + 1] > 0)  # rounding may overshoot
+            # Never enter a subtree whose sum is 0, even if rounding has made the target too large.
+            right = (targets >= left) & (self._sums[2 * nodes + 1] > 0)
             nodes, targets = 2 * nodes + right, targets - left * right
         places, envs = np.divmod(nodes - self._first_leaf, self._envs)
         rows = self._covered.start + (places - self._covered.start) % self._rows
@@ -56,7 +57,7 @@ class Priorities:
 
     def _write(self, slots: np.ndarray, priorities: np.ndarray | float) -> None:
         nodes = self._first_leaf + slots
-        self._sums[nodes] = np.float32(priorities)  # rounded now as a checkpoint would round them
+        self._sums[nodes] = np.float32(priorities)  # as in a checkpoint, so resuming is exact
         self._minima[nodes] = np.where(self._sums[nodes] > 0, self._sums[nodes], np.inf)
         for _ in range(self._depth):
             nodes = nodes // 2

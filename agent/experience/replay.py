@@ -19,23 +19,23 @@ class Transitions(NamedTuple):
 
     observations: Tensor  # [1, B, ...]
     actions: Tensor  # [1, B]
-    rewards: Tensor  # discounted and summed over up to n steps
-    discounts: Tensor  # 0 where the episode terminated
+    rewards: Tensor  # the discounted sum of the k rewards in an n-step return (k <= n)
+    discounts: Tensor  # gamma^k after k rewards, or 0 if the episode terminated
     next_observations: Tensor
-    weights: Tensor  # each step's weight in the loss; 0 for a truncated step
+    weights: Tensor  # in the loss; 0 for a truncated step, whose next observation is not stored
 
 
 class Replay:
     """A ring buffer of rows. A row holds one step of every environment.
 
     Rows are numbered from the start of the run, so their numbers keep rising as the ring wraps.
-    Checkpoints save it in segments of rows, and write each full segment only once.
+    Checkpoints save the ring in blocks of rows, called segments, and write each full one only once.
 
     The last observation of a truncated episode is not stored. So returns bootstrap from the
     observation before it, and the truncated step itself is left out of the loss.
     """
 
-    PARTS = ("added", "unfinished", "segments")  # the keys of its state
+    PARTS = ("added", "unfinished", "segments")  # the keys that `get_state` returns
 
     def __init__(
         self,
@@ -52,7 +52,8 @@ class Replay:
         self._capacity, self._added = capacity // envs, 0
         row_bytes = envs * math.prod(spaces.stored_shape) * spaces.observation_dtype.itemsize
         self._segment = max(1, min(_SEGMENT_BYTES // row_bytes, self._capacity // _LEAST_SEGMENTS))
-        # Checkpoints save whole segments. A spare one keeps the oldest intact while it is in use.
+        # Checkpoints save whole segments of rows. The ring has one segment to spare, so that new
+        # rows never overwrite part of a segment that must still be saved.
         self._size = (math.ceil(self._capacity / self._segment) + 1) * self._segment
         columns = {
             "actions": "i4",
@@ -85,11 +86,11 @@ class Replay:
 
     @property
     def usable_rows(self) -> range:
-        """The rows whose stack of earlier frames, and whose next n steps, are all stored."""
+        """The rows that can be sampled: their frame stacks and the next `steps` rows are stored."""
         return range(self._oldest + self._depth - 1, self._added - self._steps)
 
     def sequences(self, starts: np.ndarray, envs: np.ndarray) -> Rollout:
-        """The sequences of n steps that begin at these rows, in these environments."""
+        """Sequences of `steps` steps, each from one row of `starts` in one of `envs`."""
         starts, envs = self._checked(starts, envs)
         rows = starts + np.arange(self._steps + 1)[:, None]
         columns = {
@@ -116,7 +117,7 @@ class Replay:
         return self._transitions(np.zeros(1, int), np.zeros(1, int))
 
     def _checked(self, rows: np.ndarray, envs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Refuse rows outside `usable_rows`, which would silently give frames of another time."""
+        """Refuse rows outside `usable_rows`: their frames are overwritten or not yet stored."""
         rows, envs, usable = np.asarray(rows), np.asarray(envs), self.usable_rows
         if rows.dtype.kind not in "iu" or rows.min() < usable.start or rows.max() >= usable.stop:
             raise ValueError(
@@ -154,7 +155,7 @@ class Replay:
         if not self._spaces.builds_stacks:
             return frames
         stacks = np.empty((*rows.shape, *self._spaces.observation_shape), frames.dtype)
-        began = np.zeros(rows.shape, bool)  # frames from before an episode's first are blank
+        began = np.zeros(rows.shape, bool)  # true once a stack reaches into an earlier episode
         for place in reversed(range(depth)):
             stacks[..., place] = frames[place : place + steps, ..., 0]
             stacks[began, ..., place] = 0
@@ -168,7 +169,7 @@ class Replay:
         return {name: column[start : start + count] for name, column in self._ring.items()}
 
     def get_state(self) -> State:
-        """The state, uncopied: save it before the next `add`. Full segments are read on demand."""
+        """The state to checkpoint. It holds views of the ring, so save it before the next `add`."""
         whole, rest = divmod(self._added, self._segment)
         numbers = range(self._oldest // self._segment, whole)
         return {

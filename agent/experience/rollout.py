@@ -20,7 +20,7 @@ AnyBatch = TypeVar("AnyBatch", bound=NamedTuple)
 class Estimator(NamedTuple):
     """How a batch got its returns, so that they can be worked out again if its rewards change."""
 
-    function: Callable[["Rollout"], np.ndarray]  # gives the returns, or the advantages
+    function: Callable[["Rollout"], np.ndarray]  # gives returns or advantages; both shift alike
     values: np.ndarray  # the values [T+1, B], including the final row that the batch has dropped
 
     def __call__(self, batch: "Rollout") -> np.ndarray:
@@ -28,7 +28,7 @@ class Estimator(NamedTuple):
 
 
 class _Fields(NamedTuple):
-    observations: Tensor  # [T+1, B, ...]; after an episode ends comes the next episode's first
+    observations: Tensor  # [T+1, B, ...]; an episode's final observation is not kept
     first: Tensor  # [T+1, B], whether the observation is the first of an episode
     values: Tensor  # [T+1, B]
     actions: Tensor  # [T, B]
@@ -37,11 +37,11 @@ class _Fields(NamedTuple):
     terminated: Tensor  # [T, B]
     truncated: Tensor  # [T, B]
     final_values: Tensor  # [T, B], the value of a truncated episode's last observation; else 0
-    memory: Tensor  # [B, M], the recurrent state before the first step
+    memory: Tensor  # [B, memory size], the recurrent state before the first step
     returns: Tensor = None  # [T, B]
     advantages: Tensor = None  # [T, B]
     extras: dict[str, Tensor] = {}  # noqa: RUF012  [T, B, ...] each; for a user's own loss
-    game_ids: Tensor = None  # [T+1, B], if the run has several games
+    game_ids: Tensor = None  # [T+1, B], each observation's game, if the run has several
     estimator: Estimator | None = None
     edited: frozenset[str] | None = None  # the fields replaced since the returns were computed
 
@@ -93,9 +93,9 @@ class Rollout(_Fields):
     def with_standard_advantages(
         self, sequences: np.ndarray | slice = slice(None), centre: bool = True
     ) -> "Rollout":
-        """Scale the advantages of these `sequences` to mean 0 and standard deviation 1.
+        """Scale the advantages in the columns `sequences` to mean 0 and standard deviation 1.
 
-        Each game is scaled separately, or the game with the most rewards would dominate the others.
+        Each game is scaled separately, so that the one with the most rewards does not dominate.
         """
         advantages = np.array(self.advantages)
         part = advantages[:, sequences]
@@ -113,7 +113,7 @@ class Rollout(_Fields):
             memory=np.zeros((single.actions.size, 0), np.float32), edited=self.edited
         )
 
-    # Aliases that make clear, in a loss, that these are from the time of playing.
+    # Aliases for use in a loss. "Old" means computed during the rollout, before any update.
     old_values = property(lambda self: self.values)
     old_log_policy = property(lambda self: self.log_policy)
 
@@ -129,7 +129,7 @@ class Rollout(_Fields):
         return changed._with(edited=frozenset(edited | (self.edited or set())))
 
     def _estimated_again(self, before: "Rollout") -> "Rollout":
-        """Shift returns and advantages by the effect of the new rewards, keeping earlier edits."""
+        """Add the effect of the changed rewards to the existing returns and advantages."""
         if not self.estimator:
             warnings.warn(
                 "changing the rewards here does not change the returns: change them in batch_of.",
@@ -170,7 +170,7 @@ def map_batch(
     of_steps: Callable[[Tensor], Tensor],
     of_memory: Callable[[Tensor], Tensor] = np.asarray,
 ) -> AnyBatch:
-    """Transform every array. Fields that are not arrays, such as the estimator, become None."""
+    """Transform every array of `batch`. Its other fields (`_NOT_ARRAYS`) become None."""
 
     def mapped(name: str, field: Tensor) -> Tensor:
         if field is None or name in _NOT_ARRAYS:
@@ -187,7 +187,7 @@ def shuffled_steps(
 ) -> list[np.ndarray]:
     """Up to `count` random minibatches of the steps [T, B], numbered as in `as_single_steps`.
 
-    `by_sequence` sorts each minibatch by sequence and time, because the convolutions of
+    `by_sequence` sorts each minibatch by environment and time, because the convolutions of
     agent/kernels are faster when similar frames follow each other.
     """
     steps, sequences = shape

@@ -49,7 +49,7 @@ def warn_of_fresh_starts(count: int) -> None:
 
 
 class StepCounter(Sampler):
-    """What every sampler counts: steps, finished episodes, and the numbers logged from `info`."""
+    """What every sampler counts: steps, finished episodes, and values of Gymnasium's `info`."""
 
     def __init__(self, info_keys: Sequence[str] = ()) -> None:
         self.steps = self.envs_not_restored = 0
@@ -151,7 +151,7 @@ class RolloutSampler(StepCounter, abc.ABC):
 
 
 class LocalSampler(RolloutSampler):
-    """Plays on this machine, with a thread for each group."""
+    """Plays on this machine, with a thread for each group of environments."""
 
     def __init__(
         self,

@@ -23,7 +23,7 @@ EpisodeEnd = tuple[int, int, FinishedEpisode]  # the step, the environment, and 
 
 
 class RandomDraws(NamedTuple):
-    """A rollout's random numbers, drawn in advance so that they do not depend on who plays it."""
+    """A rollout's random numbers, drawn in advance to be the same on any thread or Ray worker."""
 
     uniform: np.ndarray  # [T, N], for choosing actions
     exploration: Exploration
@@ -43,9 +43,9 @@ class RandomDraws(NamedTuple):
 class GroupResult(NamedTuple):
     """What a group of n environments returns, besides the steps that it writes into the rollout."""
 
-    memory: np.ndarray  # [n, M], the recurrent state afterwards
+    memory: np.ndarray  # [n, memory size], the recurrent state after the last step
     episode_ends: list[EpisodeEnd]
-    info: np.ndarray  # [T, n, keys]
+    info: np.ndarray  # [T, n, keys], the values of the `info` keys that --log_info names
 
 
 def empty_rollout(spaces: Spaces, steps: int, memory: np.ndarray) -> Rollout:
@@ -113,7 +113,7 @@ def unroll_group(
 
 
 def _explore(decision: Decision, exploration: Exploration, draws: np.ndarray) -> Decision:
-    """Choose the actions again, with the learner's exploration."""
+    """Replace the policy's actions with ones drawn under `exploration`, such as epsilon-greedy."""
     probabilities = np.exp(decision.log_policy)
     if exploration.probabilities:
         probabilities = np.asarray(exploration.probabilities(decision.logits))

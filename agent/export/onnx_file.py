@@ -122,7 +122,10 @@ class OnnxGraph:
         )
 
     def _sliding(self, node: Node, x: str) -> str:
-        """Add a convolution or pool, with transposes to channels-first that runtimes cancel out."""
+        """Add a convolution or pooling node. ONNX's are channels-first, hence the transposes.
+
+        Runtimes remove the opposite transposes between consecutive layers, so those cost nothing.
+        """
         options, sides = node.options, self.graph.nodes[node.inputs[0]].shape[:2]
         if node.op == "conv":
             kernel = self.weights[f"{node.name}/kernel"].transpose(3, 2, 0, 1)
@@ -146,7 +149,7 @@ class OnnxGraph:
         return self.add("Gemm", inputs, *(self.weights[f"{layer}/{p}"] for p in ("kernel", "bias")))
 
     def lstm_step(self, inputs: str, memory: str, name: str) -> tuple[str, str]:
-        """Add one LSTM step. Returns its output, and its next cell and hidden states, joined."""
+        """Add one LSTM step. Returns (output, the next cell and hidden states concatenated)."""
         weights, units = self.weights, len(self.weights[f"{name}/hidden_kernel"])
 
         def normalize(values: str, part: str) -> str:

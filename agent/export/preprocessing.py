@@ -25,7 +25,7 @@ _COLOR = {"color": "grey frames, then the newest one's Cb and Cr (BT.601, around
 
 
 class Normalizer(NamedTuple):
-    name: str  # the wrapper's key in the saved state of the wrappers
+    name: str  # this NormalizeObservation wrapper's key in the checkpoint's wrapper state
     mean: np.ndarray
     deviation: np.ndarray
 
@@ -36,7 +36,7 @@ def has_normalizer(checkpoint: Checkpoint) -> bool:
 
 
 def find_normalizer(checkpoint: Checkpoint) -> Normalizer | None:
-    """The statistics of the outermost NormalizeObservation; None if its output is changed again.
+    """The outermost NormalizeObservation's statistics; None if a later wrapper alters its output.
 
     A user's code may apply that wrapper anywhere, so we have to make the environment and look.
     """

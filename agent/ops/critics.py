@@ -9,8 +9,8 @@ import numpy as np
 from agent.backend.lazy import tf
 from agent.interfaces import Tensor
 
-# The share of its probability that a bin passes to its neighbours. Applied twice, it makes a target
-# about as wide as the Gaussian of Farebrother et al. 2024 (standard deviation 0.75 bins).
+# The share of a bin's probability that passes to its neighbours. Two such passes make the critic's
+# target about as wide as the Gaussian of Farebrother et al. 2024 (standard deviation 0.75 bins).
 _SPREAD = 0.25
 
 
@@ -58,7 +58,7 @@ def value_bins(count: int, limit: float) -> Sequence[float]:
 def smoothed_two_hot(returns: Tensor, bins: np.ndarray) -> Tensor:
     """For each return, a narrow distribution over the bins whose mean is exactly that return.
 
-    The bins get wider away from 0, so a Gaussian over them would have too large a mean, and
+    The bins get wider away from 0, so a Gaussian over them would have its mean too far from 0, and
     bootstrapping would add up that error. Instead, a return is split between its two nearest bins.
     Each bin then passes some probability to both neighbours, in shares that keep the mean.
     A return beyond the last bin counts as that bin.
@@ -68,7 +68,7 @@ def smoothed_two_hot(returns: Tensor, bins: np.ndarray) -> Tensor:
     spread = np.eye(len(bins))
     spread[inner, inner] -= _SPREAD
     spread[inner, inner + 1], spread[inner, inner - 1] = _SPREAD * upward, _SPREAD * (1 - upward)
-    around = spread @ spread  # row i is the target of the return bins[i]
+    around = spread @ spread  # row i is the target distribution for a return equal to bins[i]
     crossed = tf.clip_by_value(
         (returns[..., None] - bins[:-1]) / gaps, 0, 1
     )  # for each gap between two bins, the share of it that lies below the return

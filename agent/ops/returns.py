@@ -32,7 +32,7 @@ def generalized_advantages(
 ) -> Tensor:
     """Generalised advantage estimation (GAE; Schulman et al. 2016), from T+1 `values`.
 
-    A[t] = error[t] + gamma lam (1 - dones[t]) A[t+1]
+    A[t] = td_error[t] + gamma lam (1 - dones[t]) A[t+1]
 
     With `lam` 1, this is the n-step return minus the value.
     """
@@ -46,7 +46,7 @@ def lambda_returns(
 
     G[t] = r[t] + gamma ((1 - lam) V[t+1] + lam G[t+1]), starting from G[T] = V[T]
 
-    If step t ends its episode, G[t] = r[t]. If it is truncated, nothing is known of what follows,
+    If the episode terminates at step t, G[t] = r[t]. If it is truncated there, the rest is unknown,
     so G[t] = V[t]. We sum the TD errors, which gives the same as the recursion.
     """
     errors = tf.where(truncated, 0.0, td_errors(rewards, terminated, values, gamma))

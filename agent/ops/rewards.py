@@ -17,8 +17,8 @@ class RewardScale:
 
     def __init__(self, games: int, root: bool, limit: float = math.inf) -> None:
         self._root, self._limit = root, limit
-        self._total, self._count = np.zeros(games), np.zeros(games)  # of the nonzero rewards
-        self._peak = np.zeros(games)  # the largest discounted sum so far, before dividing
+        self._total, self._count = np.zeros(games), np.zeros(games)  # for the mean nonzero |reward|
+        self._peak = np.zeros(games)  # each game's largest discounted reward sum, before division
 
     def __call__(self, rewards: np.ndarray) -> np.ndarray:
         """Scale `rewards` [..., N]. With G games, environment n plays game n % G."""
@@ -35,7 +35,7 @@ class RewardScale:
     def absorb(
         self, rewards: np.ndarray, first: np.ndarray, gamma: float, sums: np.ndarray | float
     ) -> np.ndarray:
-        """Update the scale from rewards [T, N]. Pass the result back as `sums` in the next call."""
+        """Update the scale from rewards [T, N]. Returns the discounted `sums` for the next call."""
         games, history = len(self._peak), []
         for reward, starts_episode in zip(self._compressed(rewards), first, strict=False):
             sums = np.where(starts_episode, 0.0, gamma * sums) + reward

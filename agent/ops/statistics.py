@@ -8,9 +8,9 @@ import numpy as np
 from envs.protocol import Spaces
 
 STANDARD_CLIP = 10.0
-_DEVIATION_FLOOR = 0.02  # least standard deviation (x 255 for pixels), to avoid dividing by 0
+_DEVIATION_FLOOR = 0.02  # avoids dividing by 0; multiplied by 255 for pixel observations
 _CHROMA_RANGE = 0.5  # the colour channels vary about half as much as the grey one
-_BACKGROUND = 0.7  # the standard deviation that the static background is scaled to
+_BACKGROUND = 0.7  # the standard deviation to which a game's average frame is scaled
 
 
 def standardize(values: np.ndarray, centre: bool = True) -> np.ndarray:
@@ -37,7 +37,7 @@ def explained_variance(predictions: np.ndarray, targets: np.ndarray) -> float:
 class Moments:
     """The count, mean and variance of some samples. Merging makes a new object."""
 
-    count: int | np.ndarray  # with several games, each may have its own
+    count: int | np.ndarray  # an array if each of several games has its own count
     mean: np.ndarray
     variance: np.ndarray
 
@@ -74,7 +74,7 @@ def standard_scale(variance: np.ndarray, pixels: bool) -> np.ndarray:
 def standardization(
     moments: Moments, spaces: Spaces, keep_background: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and the scale of a whole observation, from the moments of its newest frame."""
+    """The mean and scale that standardise a stack of frames, from its newest frame's moments."""
     mean, variance = moments.mean, moments.variance
     if not spaces.pixels:
         return mean, standard_scale(variance, False)

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-# Each attempt has a precision, and a share of the mean diagonal that it adds to the diagonal.
-# That addition acts as extra damping until the next decomposition.
+# `decompose` tries each (precision, shift) in turn. It adds shift x the mean diagonal entry to the
+# matrix's diagonal, which acts as extra damping until the next decomposition.
 _ATTEMPTS = ((np.float32, 0.0), (np.float64, 0.0), (np.float64, 0.01))
 
 
@@ -15,7 +15,7 @@ class Eigen(NamedTuple):
 
 
 def refresh_due(updates: int, interval: int) -> bool:
-    """Whether to recompute now: every `interval` updates, and early on after 1, 2, 4, 8, ..."""
+    """Whether costly statistics are due: every `interval` updates, and early on after 1, 2, 4..."""
     return updates % interval == 0 or (updates < interval and updates.bit_count() == 1)
 
 
@@ -31,7 +31,7 @@ def decompose(factor: np.ndarray) -> tuple[Eigen | None, int]:
                 values, vectors = scipy.linalg.eigh(matrix, overwrite_a=True, driver="evd")
             except ValueError:  # LAPACK did not converge, or the input is not finite
                 continue
-            # Rounding leaves a singular factor with small negative eigenvalues.
+            # Rounding can make an eigenvalue of 0 slightly negative.
             eigen = Eigen(np.maximum(values, 0).astype(np.float32), vectors.astype(np.float32))
         if all(np.isfinite(part).all() for part in eigen):
             return eigen, failures

@@ -26,7 +26,7 @@ class Rule(Protocol):
 
 
 class FirstOrder:
-    """Clips the gradient's norm, separately for each of `modules`, and takes a step by `rule`."""
+    """Clips the gradient's norm and takes a step by `rule`. See `Clip` for `modules`."""
 
     def __init__(
         self, weights: Weights, rule: Rule, max_grad_norm: float, modules: Sequence[str] = ()

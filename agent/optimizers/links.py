@@ -13,13 +13,13 @@ import numpy as np
 from agent.backend.lazy import tf
 from agent.interfaces import Tensor, Weights
 
-Change = tuple[Weights, Weights]  # (the new direction or weights, the changed optimiser state)
+Change = tuple[Weights, Weights]  # (`transform`'s direction or `step`'s weights, the new state)
 
 
 class Link:
     """One stage of an optimiser. Its *slots* hold its state, such as running averages."""
 
-    elementwise: ClassVar[bool] = True  # no large matrix products, so XLA makes it faster
+    elementwise: ClassVar[bool] = True  # if true, the link's step is compiled with XLA, for speed
 
     def initial_slots(self, weights: Weights) -> Weights:
         return {}
@@ -72,7 +72,7 @@ class Chain(Link):
 
 @dataclass(frozen=True)
 class Clip(Link):
-    """Limits the gradient's norm. Weights named MODULE/... are clipped as a group of their own."""
+    """Limits the gradient's norm, separately for each of `modules` (name prefixes) and the rest."""
 
     limit: float
     modules: Sequence[str] = ()
@@ -128,7 +128,7 @@ class Adam(Link):
             for moment in ("mean", "square")
             for name, weight in weights.items()
         }
-        return moments | {"count": arrays.zeros((), arrays.float64)}  # float32 stalls at 2^24
+        return moments | {"count": arrays.zeros((), arrays.float64)}  # in float32, 2^24 + 1 == 2^24
 
     def transform(
         self, direction: Weights, weights: Weights, slots: Weights, learning_rate: Tensor
@@ -172,7 +172,7 @@ class WeightDecay(Link):
 
 @dataclass(frozen=True)
 class Average(Link):
-    """Keeps a moving average of the weights (Polyak 1992). It must be the last link of a chain."""
+    """Keeps a moving average of the weights (Polyak 1992). Put it last, to see the final step."""
 
     decay: float = 0.99
 

@@ -1,8 +1,8 @@
 """SOAP (Vyas et al. 2024, arXiv:2409.11321) in its one-sided form: Adam, on decorrelated inputs.
 
 A layer's weights are a matrix [inputs, outputs], and so is their gradient G. We rotate G into the
-eigenbasis of a moving average of G G', run Adam there, and rotate the result back. Plain Adam
-adapts a step size for each weight; SOAP does so for each pattern of inputs, however rare or faint.
+eigenbasis of a moving average of G @ G.T, run Adam there, and rotate the result back. Plain Adam
+adapts a step size for each weight; SOAP does so for each direction in the space of the inputs.
 """
 
 import math
@@ -16,9 +16,9 @@ from agent.interfaces import Tensor, Weights
 from agent.optimizers.decomposition import decompose, refresh_due
 from agent.optimizers.links import Adam, Change, Link
 
-MAX_INPUTS = 2048  # a layer with more inputs would take seconds to decompose, so gets plain Adam
-_DECAY = 0.99  # per step, for the moving averages of G G' and of Adam's squared gradient
-_STEPS_A_MEASUREMENT = 4  # G G' is costly, so it is not measured at every step
+MAX_INPUTS = 2048  # a layer with more gets plain Adam, as its eigenbasis would take seconds
+_DECAY = 0.99  # per step, for the moving averages of gradient @ gradient.T and gradient^2
+_STEPS_A_MEASUREMENT = 4  # gradient @ gradient.T is costly, so is computed every fourth step
 
 
 class Soap(Link):
@@ -72,7 +72,8 @@ def _renew_basis(factor: Tensor, basis: Tensor, mean: Tensor, square: Tensor) ->
         change = eigen.vectors.T @ basis.numpy()
         basis.assign(eigen.vectors)
         mean.assign(_turn(change, mean))
-        square.assign(_turn(np.square(change), square))  # exact if entries are uncorrelated
+        # Rotating Adam's mean squares like this is exact only if the gradients are uncorrelated.
+        square.assign(_turn(np.square(change), square))
 
 
 def _outer_product(kernel: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Reads a run's game and settings, without importing any user's code that they name."""
+"""Reads a run's game and settings, without importing any plug-in that the settings name."""
 
 import dataclasses
 import re
@@ -41,8 +41,9 @@ _CLEANRL_NOT_OF_THE_METHOD = re.compile(
 @dataclass(frozen=True)
 class RunConfig:
     env: str  # a ROM name, or the id of an environment outside Atari
-    protocol: Mapping[str, Any]  # values of RULES and VARIANT; from the id for other trainers
-    ours: bool = False  # whether this program trained the run
+    # The game's rules (RULES and VARIANT). For other trainers, inferred from the environment's id.
+    protocol: Mapping[str, Any]
+    ours: bool = False  # whether atari-agent trained the run, rather than another trainer
     method: str | None = None  # the name of the preset, the algorithm or CleanRL's experiment
     seed: int | None = None
     traits: Mapping[str, Any] = field(default_factory=dict)  # the settings that affect learning
@@ -158,7 +159,7 @@ def _config_of_id(env_id: str) -> RunConfig:
     try:
         name = names.resolve(env_id)
         game, sticky = name.game, name.sticky or 0.0
-        if re.fullmatch(r"[^/]*-v5", env_id):  # Pong-v5 without ALE/ is EnvPool's: not sticky
+        if re.fullmatch(r"[^/]*-v5", env_id):  # no ALE/ prefix: EnvPool, without sticky actions
             sticky = 0.0
     except BadInput:  # an environment that is not installed here can still be reported on
         game, sticky = env_id, 0.0

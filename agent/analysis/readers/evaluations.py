@@ -15,7 +15,7 @@ EVALUATION = "evaluation.json"
 
 
 def evaluation_file(game: str | None, curve: bool) -> str:
-    """The file's name. Give `game` if the run had several, and `curve` for `--which all`."""
+    """The file's name. Give `game` if the run had several games, and `curve` for `--which all`."""
     return ".".join(filter(None, ["evaluation", game, "curve" * curve, "json"]))
 
 
@@ -27,13 +27,13 @@ class Evaluation:
     episodes: int | None = None
     greedy: bool = False
     of_best: bool = False  # whether the run's best checkpoint played, rather than its latest
-    helped: bool = False  # whether a person played some of the steps
+    helped: bool = False  # whether a person took over from the agent for some steps
     capped: tuple[float, ...] = ()  # the scores of the episodes that reached the frame cap
     curve: tuple[tuple[int, float], ...] = ()  # (steps, mean score) of each evaluated checkpoint
 
 
 def read_evaluation(path: Path, game_count: int = 1) -> Evaluation:
-    """Read the file. Steps are divided by `game_count`, the number of games the agent played."""
+    """Read the file. Steps are divided by `game_count`, to give one game's share of the run."""
     text = read_text(path, 1 << 26)
     try:
         saved = json.loads(text)

@@ -23,11 +23,11 @@ class LogFolder:
     path: Path
     metrics: Metrics
     ours: bool
-    standalone: bool  # never merged with other folders: our own run, or files the user named
+    standalone: bool  # true for our runs and for files given by path: never merged with subfolders
     label: str | None = None  # from LABEL=DIR
     monitors: set[str] = field(default_factory=set)  # the names of its monitor files
     logs: list[ScoreLog] = field(default_factory=list)  # filled by `read_scores`
-    headings_above: Sequence[str] = ()  # a parent folder's monitor headings, to name the game
+    headings_above: Sequence[str] = ()  # JSON headings of a parent's monitor files, naming the game
 
     def read_scores(self, tag: str | None) -> None:
         if self.monitors:
@@ -82,7 +82,7 @@ def find_folders(arguments: Sequence[str], warn: Warn) -> list[LogFolder]:
 
 
 def join_nested(found: Sequence[LogFolder], warn: Warn) -> list[LogFolder]:
-    """Merge a folder's logs with the one run below it. With several below, drop its own logs."""
+    """Merge a folder's logs with the one run below it; if several runs are below, drop its logs."""
     runs = {folder.path.absolute(): folder for folder in found}
     for path in sorted(runs.keys() & {parent for p in runs for parent in p.parents}, reverse=True):
         top, below = runs[path], [runs[other] for other in runs if path in other.parents]
@@ -93,7 +93,7 @@ def join_nested(found: Sequence[LogFolder], warn: Warn) -> list[LogFolder]:
         if runs_below > 1 or any(each.standalone for each in below):
             warn(f"left out, since it has runs below it: the logs in {top.path} itself.")
             headings = [heading for log in top.logs for heading in log.headings]
-            for each in below:  # the monitor files that are left out still name the game
+            for each in below:  # the parent's monitor files can still tell us the game
                 each.headings_above = each.headings_above or headings
             del runs[path]
         else:
@@ -131,7 +131,7 @@ def _walk(top: Path, warn: Warn) -> Iterator[tuple[Path, list[str]]]:
         monitors = [f for f in files if f.lower().endswith("monitor.csv") and f[0] != "."]
         if _is_ours(folder):
             subfolders[:] = [f for f in subfolders if f != _OUR_EVENTS]
-            monitors = [MONITOR] if MONITOR in files else monitors  # ignore users' copies
+            monitors = [MONITOR] if MONITOR in files else monitors  # skip copies of monitor.csv
         if monitors and folder != top and folder.name in ("eval", "evaluation"):
             warn(f"left out, since they are not of training: the monitor files in {folder}.")
             monitors = []

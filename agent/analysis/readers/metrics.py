@@ -35,7 +35,7 @@ class Series(NamedTuple):
     steps: np.ndarray
     seconds: np.ndarray | None
     values: np.ndarray
-    source: str  # the file's name, or EVENTS
+    source: str  # the name of the file that was read, or "TensorBoard events"
 
 
 class Events(NamedTuple):
@@ -47,7 +47,7 @@ class Metrics:
     """The logs in one run's folders. A file is read only when something in it is asked for."""
 
     def __init__(self, folders: Sequence[Path], game_count: int = 1) -> None:
-        """Steps are divided by `game_count`, the number of games that the agent trained on."""
+        """Steps are divided by `game_count`, to give one game's share of a run on several games."""
         self.folders, self._game_count = folders, game_count
 
     def series(self, *names: str) -> Series | None:
@@ -88,7 +88,7 @@ class Metrics:
 
     def _from_table(self, file: str, names: Sequence[str]) -> list[Series]:
         path, wanted = self._find(file), (*_TIME_COLUMNS, *names)
-        with contextlib.suppress(NoHeader):  # any program may write a file named progress.csv
+        with contextlib.suppress(NoHeader):  # without a step column, it is not a training log
             if path and (table := read_table(path, _STEP_COLUMNS, wanted, _STEP_COLUMNS)):
                 columns = table.columns
                 steps = next(columns[name] for name in _STEP_COLUMNS if name in columns)
@@ -98,7 +98,7 @@ class Metrics:
 
 
 def _read_archive(path: Path) -> Series:
-    """Each evaluation's mean, from an evaluations.npz: `results` has a row of scores for each."""
+    """Each evaluation's mean from an evaluations.npz, whose `results` has a row per evaluation."""
     with open_binary(path) as file:
         try:
             if sum(each.file_size for each in zipfile.ZipFile(file).infolist()) > MAX_LOG_BYTES:
@@ -150,7 +150,7 @@ def _scalar(value: Any) -> float | None:
 
 
 def _records(path: Path) -> Iterator[Any]:
-    """Yields each complete event in a TensorBoard file. Its own loader would import TensorFlow.
+    """Yields each complete event in a file. TensorBoard's own loader would import TensorFlow.
 
     A record is a length, its checksum, the event, and the event's checksum.
     """

@@ -18,9 +18,9 @@ from agent.errors import BadInput
 
 MONITORS = "monitor files"
 # What one score of a log stands for, from the most detailed kind to the least: an episode, a value
-# of the tag that the user named, the trainer's running mean, or the mean of an evaluation.
+# of a metric that the user chose, the trainer's running mean, or the mean of an evaluation.
 KINDS = EPISODES, VALUES, MEANS, EVALUATIONS = "games", "values", "means", "evaluations"
-# Other trainers' metrics, in order of preference: the kind, and the names of scores and of lengths.
+# Other trainers' metrics, preferred first. Each is (one of KINDS, score names, length names).
 _KNOWN_METRICS = (
     (EPISODES, ("charts/episodic_return",), ("charts/episodic_length",)),
     (MEANS, ("rollout/ep_rew_mean", "eprewmean"), ("rollout/ep_len_mean", "eplenmean")),
@@ -34,7 +34,7 @@ class ScoreLog:
     """A run's scores in the order in which they were logged, and what is known about each."""
 
     folder: Path
-    source: str = MONITORS  # or another file's name, or EVENTS, or the tag that the user named
+    source: str = MONITORS  # what was read: monitor files, another file, TensorBoard or one metric
     kind: str = EPISODES
     headings: Sequence[str] = ()  # the JSON heading of each monitor file
     scores: np.ndarray = field(default_factory=lambda: np.empty(0))
@@ -43,7 +43,7 @@ class ScoreLog:
     steps: np.ndarray | None = None  # the run's agent steps when each score was logged
     capped: np.ndarray | None = None  # whether each episode was truncated at the frame cap
     game_ids: np.ndarray | None = None  # which game each episode was of, if there were several
-    merged_ends: np.ndarray | None = None  # the value of `ends`, if monitor files were merged
+    merged_ends: np.ndarray | None = None  # with several monitor files, total length at each score
     files: int = 1  # how many monitor files have episodes
 
     @property
@@ -106,7 +106,7 @@ def read_monitors(folder: Path, names: Sequence[str]) -> ScoreLog:
 
 
 def heading_field(heading: str, key: str, pattern: str) -> str | None:
-    """The value of `key` in a monitor's heading. A regex, as spreadsheets mangle the JSON."""
+    """The value of `key` in a monitor file's JSON heading, even if a spreadsheet has mangled it."""
     match = re.search(rf'{key}["\u201d]*:\s*["\u201c]*({pattern})', heading, re.IGNORECASE)
     return match[1] if match else None
 

@@ -30,7 +30,7 @@ _NUMBER = {
 class Table(NamedTuple):
     preamble: str  # the lines above the header
     columns: dict[str, np.ndarray]  # blank cells are NaN
-    unterminated: bool  # the last row has no line end, so the writer may not have finished it
+    unterminated: bool  # the last row has no line end, so it might be only partly written
 
 
 class NoHeader(BadInput):
@@ -84,7 +84,7 @@ class _RowParser:
 
     def read(self, file: IO[str]) -> tuple[dict[str, np.ndarray], bool]:
         """Returns the columns, and whether the last row lacks its line end."""
-        columns = {name: array.array("d") for name in self.places}  # these grow without a copy
+        columns = {name: array.array("d") for name in self.places}  # cheaper to extend than NumPy's
         following, text = file.read(BLOCK) + file.readline(), ""
         while following:
             text = following
@@ -118,7 +118,7 @@ class _RowParser:
                 raise ValueError(f"the row {shown!r} does not fit the header")
         cells = {name: [row[place] or "nan" for row in rows] for name, place in self.places.items()}
         if self.delimiter == ",":
-            with contextlib.suppress(ValueError):  # with commas between cells, 1.250 is never 1250
+            with contextlib.suppress(ValueError):  # in a comma-separated file, decimals use "."
                 return {name: np.array(column, float) for name, column in cells.items()}
         cells = {name: list(map(_plain, column)) for name, column in cells.items()}
         self.decimal_mark = self.decimal_mark or _evident_decimal_mark([*cells.values(), *rows])
@@ -126,7 +126,7 @@ class _RowParser:
         return {name: np.array([_number(c, mark, name) for c in cells[name]]) for name in cells}
 
     def _likely_decimal_mark(self, cells: dict[str, list[str]]) -> str:
-        """Guess the decimal mark if all numbers are like 1.250, which as an integer is 1250."""
+        """Guess the decimal mark when every number is ambiguous: 1.250 could be 1.25 or 1250."""
         in_integers = "".join(cell for name in self.integers for cell in cells.get(name, ()))
         if "." in in_integers or "," in in_integers:
             return "," if "." in in_integers else "."

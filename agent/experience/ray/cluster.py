@@ -23,7 +23,7 @@ from agent.processes import STOP_SIGNALS, set_variables, with_variables
 LOCAL = "local"
 PROBE_SECONDS, CONNECT_SECONDS, START_SECONDS = 10, 60, 120
 _PROXIES = "ATARI_AGENT_PROXIES"
-_TOKEN = secrets.token_hex(32)  # one per process, because Ray remembers the first that it sees
+_TOKEN = secrets.token_hex(32)  # one per process: Ray keeps using the first token it is given
 _ROOT = Path(__file__).parents[3]
 _LIBRARIES = ("ale-py", "gymnasium", "numpy", "tensorflow")
 
@@ -33,8 +33,8 @@ def private_cluster_variables() -> dict[str, str]:
     return {
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name: listen on loopback alone
         "RAY_USAGE_STATS_ENABLED": "0",
-        # Ray would still report that its statistics are off, and ask the clouds' metadata services
-        # where it runs. An invalid address and an invalid proxy prevent both requests.
+        # Even so, Ray would tell its makers that statistics are off, and query metadata services to
+        # learn which cloud it is on. An invalid URL and an invalid proxy prevent both requests.
         "RAY_USAGE_STATS_REPORT_URL": "off:",
         "http_proxy": "off://",
         "no_proxy": "127.0.0.1,localhost",
@@ -46,7 +46,7 @@ def private_cluster_variables() -> dict[str, str]:
 
 
 def restore_proxies() -> None:
-    """In an actor, put the user's proxy variables back, for trackers and the user's own code."""
+    """In a Ray actor, undo our invalid `http_proxy`, so that the user's code can use HTTP."""
     set_variables(json.loads(os.environ.get(_PROXIES, "{}")))
 
 
@@ -84,7 +84,7 @@ def _version(library: str) -> str:
     try:
         return metadata.version(library)
     except metadata.PackageNotFoundError:
-        return "under another name"  # such as tensorflow-cpu
+        return "under another name"  # tensorflow, say, can be installed as tensorflow-cpu
 
 
 def check_versions(theirs: dict[str, str], ours: dict[str, str]) -> None:
@@ -98,7 +98,7 @@ def check_versions(theirs: dict[str, str], ours: dict[str, str]) -> None:
 
 @contextlib.contextmanager
 def connection(address: str, cpus: int) -> Iterator[Any]:
-    """Connect, and yield the module `ray`. Our environment variables apply only as it starts."""
+    """Connect, and yield the module `ray`. Environment variables are set only while Ray starts."""
     variables = private_cluster_variables() if address == LOCAL else {}
     # By default, Ray's C++ code prints every retry.
     variables["RAY_BACKEND_LOG_LEVEL"] = os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal")
@@ -137,7 +137,7 @@ def _joined(ray: Any, address: str, cpus: int) -> Iterator[None]:
         problem = outcome.get(timeout=CONNECT_SECONDS)
     except queue.Empty:
         problem = TimeoutError(f"no answer in {CONNECT_SECONDS} s")
-    for number in STOP_SIGNALS:  # Ray's C++ has put a handler of its own in place of Python's
+    for number in STOP_SIGNALS:  # Ray replaced Python's signal handlers, so reinstall them
         signal.signal(number, signal.getsignal(number))
     if problem:
         finished.set()

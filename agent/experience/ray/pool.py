@@ -34,7 +34,8 @@ class PlayerActor:
     def create_player(
         self, wanted: dict[str, str], make_player: Callable[..., Any], *arguments: Any
     ) -> None:
-        check_versions(installed_versions(), wanted)  # a replacement may be on a new node
+        # An actor that replaces a lost one can start on a machine that has not been checked yet.
+        check_versions(installed_versions(), wanted)
         with _reporting_errors():
             self._player = make_player(*arguments, self._count_step)
 
@@ -51,7 +52,7 @@ class PlayerActor:
 
 @contextlib.contextmanager
 def _reporting_errors() -> Iterator[None]:
-    """Re-raise an error as text, here in the actor, where the user's traceback lines are known."""
+    """Re-raise an error with its traceback as text, for the training process to show."""
     try:
         yield
     except NotFinite:
@@ -63,16 +64,20 @@ def _reporting_errors() -> Iterator[None]:
 @dataclass(eq=False)
 class _Actor:
     handle: Any
-    waiting_for: Any  # the call that starts it or does its job; None if it is idle
+    waiting_for: Any  # the actor's pending Ray call (its start-up or a job); None if idle
     started: bool = False
     job: int = -1
-    silent_seconds: float = 0.0  # how long we have waited since it last made progress
+    silent_seconds: float = 0.0  # how long we have waited for this actor to play another step
     progress_query: Any = None
     progress: int = -1
 
 
 class RayPool:
-    """Ray actors that each build a `make_player(*arguments, on_step)` and run one job at a time."""
+    """Ray actors (worker processes) that run one job at a time.
+
+    Each builds a *player*, `make_player(*arguments, on_step)`, whose methods do the jobs. The
+    player calls `on_step` at every environment step, to show that it has not hung.
+    """
 
     def __init__(self, address: str, local_cpus: int, timeout: float) -> None:
         self._resources, self._timeout = contextlib.ExitStack(), timeout
@@ -90,7 +95,7 @@ class RayPool:
             raise BadInput(
                 f"{max(count, 1)} Ray workers need a CPU each, and the cluster has {self.cpus}."
             )
-        # A second thread answers questions about progress while the first plays.
+        # Each actor has two threads: one runs the job, and the other answers `progress` calls.
         self._actor_class = self._ray.remote(num_cpus=1, max_concurrency=2)(PlayerActor)
         self._player_arguments = (make_player, *arguments)
         handles = [self._new_handle() for _ in range(count)]
@@ -127,7 +132,7 @@ class RayPool:
         owned: bool,
         on_wait: Callable[[], None] = lambda: None,
     ) -> list[Any]:
-        """For each job, call a player's `method` on `arguments(job, moved)`. Results are in order.
+        """Run each job as `method(*arguments(job, moved))` on an actor. Results are in order.
 
         If the jobs are `owned`, each goes to the same actor in every call, until an actor is lost
         or joins. `moved` is true when a job goes to another actor than last time.
@@ -164,7 +169,8 @@ class RayPool:
         answers, _ = self._ray.wait(questions, num_returns=len(questions), timeout=_POLL_SECONDS)
         steps = 0
         for answer in answers:
-            with contextlib.suppress(self._ray.exceptions.RayError):  # `map` replaces lost actors
+            # Skip an actor that has died: `RayPool.map` will notice and replace it.
+            with contextlib.suppress(self._ray.exceptions.RayError):
                 steps += self._ray.get(answer)
         return steps
 
@@ -174,7 +180,7 @@ class RayPool:
         busy = {actor.waiting_for: actor for actor in self._actors if actor.waiting_for is not None}
         began = time.monotonic()
         done, _ = self._ray.wait(list(busy), timeout=_POLL_SECONDS)
-        # Count at most one short wait, so that suspending this process does not look like a hang.
+        # Cap the time counted, or suspending this process (Ctrl-Z) would make the actors seem hung.
         waited = min(time.monotonic() - began, _POLL_SECONDS)
         for answer, actor in busy.items():
             had_job, lost, result = actor.started, False, None
@@ -224,5 +230,5 @@ class RayPool:
 
 def _describe(error: BaseException) -> str:
     if isinstance(cause := getattr(error, "cause", None), WorkerFailure):
-        return str(cause)  # with the user's traceback
+        return str(cause)  # already worded by the actor, with any traceback
     return last_line(error)

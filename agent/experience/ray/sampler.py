@@ -32,15 +32,16 @@ _SENT = (
 class GroupReport(NamedTuple):
     """What an actor sends back after playing a rollout in one group of environments."""
 
-    frames: np.ndarray  # [T, n, ...]; of a stack of frames, only the newest is sent
+    frames: np.ndarray  # [steps, envs, ...]; only the newest frame of each stack is sent
     columns: dict[str, np.ndarray]
     result: GroupResult
-    positions: list[tuple[int, Recording]]  # each open episode's length, and its Recording, emptied
+    # For each environment's unfinished episode: its length, and its Recording without the actions.
+    positions: list[tuple[int, Recording]]
     not_restored: int  # episodes that had to restart when this actor took the group over
 
 
 class GroupPlayer:
-    """Runs in an actor, with a copy of the policy and one or more groups of environments."""
+    """Plays groups of environments inside a Ray actor (a worker process), with a policy copy."""
 
     def __init__(
         self,
@@ -55,7 +56,10 @@ class GroupPlayer:
         self._groups: dict[range, VectorEnv] = {}
 
     def load(self, slots: range, state: State | None) -> tuple[State, int]:
-        """Start or restore the environments `slots`. Returns (their state, episodes restarted)."""
+        """Start or restore the environments numbered `slots`.
+
+        Returns their state, and how many could not be restored and so began a new episode.
+        """
         envs = VectorEnv(
             self._spec,
             self._spaces,
@@ -93,7 +97,7 @@ class GroupPlayer:
 
 
 class RemoteSampler(RolloutSampler):
-    """Plays on Ray. It records episodes' actions, so that it can restore them if an actor dies."""
+    """Plays on Ray actors. If one dies, its episodes are restored by replaying their actions."""
 
     def __init__(
         self,

@@ -18,10 +18,11 @@ def measure_factors(
     patches: int | None,
     seed: Tensor,
 ) -> Weights:
-    """Returns factor A as "LAYER/inputs", G as "LAYER/outputs", and diagonals by weight name.
+    """Returns each layer's two Kronecker factors, as "LAYER/inputs" and "LAYER/outputs".
 
-    `derivatives` are those of the sampled loss with respect to each layer's pre-activations.
-    A convolution's A is costly, so it comes from `patches` random patches, or from all if None.
+    A normalisation layer gets the Fisher matrix's diagonal instead, under each weight's name.
+    `derivatives` are those of a loss on sampled targets, with respect to the pre-activations.
+    To save time, a convolution's input factor uses only `patches` random windows (all if None).
     """
     factors = {}
     for index, (layer, trace) in enumerate(traces.items()):
@@ -44,7 +45,10 @@ def measure_factors(
 
 
 def _diagonal(by_position: Tensor) -> Tensor:
-    """The Fisher matrix's diagonal: the mean square of each sample's gradient (over all pixels)."""
+    """The Fisher matrix's diagonal: the mean square of the samples' gradients.
+
+    A sample's gradient is the sum of `by_position` over its pixels.
+    """
     gradients = tf.reduce_sum(by_position, axis=list(range(1, by_position.shape.rank - 1)))
     return tf.reduce_mean(tf.square(gradients), axis=0)
 

@@ -53,7 +53,7 @@ class NaturalGradient:
         return {name: getattr(steps, name)[:, chosen] for name in self._input_names}
 
     def _sample(self, steps: int, random: np.random.Generator, count: int) -> list[np.ndarray]:
-        """Choose about `count` random steps, at most all, as an equal part for each thread."""
+        """Choose about `count` of the `steps` at random, split equally between the threads."""
         order, shards = random.permutation(steps), min(self._network.shard_count, steps)
         size = min(math.ceil(count / shards), steps // shards)
         return [order[i * size : (i + 1) * size] for i in range(shards)]
@@ -73,8 +73,8 @@ class NaturalGradient:
     def _sampled_loss(self, output: Output, seeds: Tensor, unit: Tensor) -> Tensor:
         """A loss on targets drawn from the network's outputs. Its gradients give the Fisher matrix.
 
-        A user's extra head is treated as a Gaussian's mean; with no curvature, its steps would be
-        huge.
+        A head that a user added is treated as a Gaussian's mean. If it were left out, its Fisher
+        matrix would be 0, and K-FAC would take huge steps on its weights.
         """
         heads, loss = dict(output.heads), 0.0
         if "logits" not in heads and output.features is not None:

@@ -18,16 +18,18 @@ from agent.optimizers.links import add_up
 
 @dataclass(frozen=True)
 class KFACSettings:
-    clip: float = 0.001  # the trust region: twice the estimated KL divergence that a step may cause
-    clip_rate: float | None = None  # if given, steps shrink as the learning rate falls below this
+    clip: float = 0.001  # the trust region: the limit on 2 x a step's estimated KL divergence
+    # If given, the trust region is fitted at this learning rate rather than the current one, so
+    # that steps shrink as the learning rate decays.
+    clip_rate: float | None = None
     damping: float = 0.01
     momentum: float = 0.9
     decay: float = 0.99
     stats_interval: int = 1
     inverse_interval: int = 20
-    samples: int = 128  # observations in a measurement of the factors
-    patches: int = 2048  # patches in a measurement of a convolution's input factor
-    value_weight: float = 1.0  # the weight of the value head in the sampled loss
+    samples: int = 128  # how many observations each estimate of the Kronecker factors uses
+    patches: int = 2048  # how many input windows estimate a convolution's input factor
+    value_weight: float = 1.0  # the value head's weight in the estimate of the Fisher matrix
     standard_value_errors: bool = False  # whether the learner standardises its value loss
 
 
@@ -39,7 +41,7 @@ def precondition(
     shard: Tensor = 0,
     shard_count: int = 1,
 ) -> tuple[Weights, Tensor]:
-    """The natural gradient v = (A (x) G + damping I)^-1 g of each layer, and the sum of v'g.
+    """Each layer's natural gradient v = (A (x) G + damping I)^-1 gradient, and sum(v * gradient).
 
     A and G are the layer's Kronecker factors (see factors.py). In their eigenbases the matrix is
     diagonal, so it is easy to invert. Both results are sums over G's eigenvectors. To let threads
@@ -82,7 +84,7 @@ class KFAC:
             widths[f"{layer}/inputs"] = kernel.shape[:-1].num_elements() + 1
             widths[f"{layer}/outputs"] = kernel.shape[-1]
         self._factors = {name: tf.Variable(tf.zeros([n, n])) for name, n in widths.items()}
-        # Until a layer's first good decomposition, its step is the plain gradient's.
+        # Start from identity matrices: until a decomposition succeeds, steps follow the gradient.
         self._eigenvalues = {name: tf.Variable(tf.ones(n)) for name, n in widths.items()}
         self._eigenvectors = {name: tf.Variable(tf.eye(n)) for name, n in widths.items()}
         for name in _diagonals(weights):
@@ -108,14 +110,14 @@ class KFAC:
         return refresh_due(self.updates, self._settings.stats_interval)
 
     def absorb(self, factors: Sequence[Weights]) -> None:
-        """Blend the mean of `factors` into the moving averages, unless it is not finite."""
+        """Blend the mean of `factors` into the moving averages. Skip it if any is not finite."""
         # Start as a plain mean, since a moving average that starts from 0 would be too small.
         rate = max(1 - self._settings.decay, 1 / (self._counts["measurements"] + 1))
         accepted = bool(self._blend_for(len(factors))(list(factors), np.float32(rate)))
         self._counts["measurements" if accepted else "failures"] += 1
 
     def _blend_in(self, shards: list[Weights], rate: Tensor) -> Tensor:
-        # A factor's largest entry is on its diagonal, so it is finite if its trace is.
+        # A factor's largest entry is on its diagonal, so a finite trace means a finite factor.
         traces = [
             tf.linalg.trace(factor) if factor.shape.rank == 2 else tf.reduce_sum(factor)
             for shard in shards
@@ -152,7 +154,10 @@ class KFAC:
                 self._eigenvectors[name].assign(eigen.vectors)
 
     def _precondition(self, shards: list[Weights], shard: Tensor) -> tuple[Weights, Tensor, Tensor]:
-        """One thread's part of the natural gradient v and of v'g, and the gradient g's norm."""
+        """One thread's part of the natural gradient and of its dot product with the gradient.
+
+        The third result is the norm of the whole gradient.
+        """
         gradients, damping = add_up(shards), self._settings.damping
         natural, curvature = precondition(
             gradients, self._eigenvalues, self._eigenvectors, damping, shard, len(shards)
