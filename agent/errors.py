@@ -67,7 +67,7 @@ class NotFinite(RunFailure):
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """' Did you mean X?' for the known word that means the same or is nearest, or else ''."""
+    """Returns ' Did you mean X?', where X is a synonym or near spelling in `known`, or else ''."""
     by_lower_case = {candidate.lower(): candidate for candidate in known}
     word = word.lower()[:100]
     name = word.lstrip("-")

@@ -25,7 +25,7 @@ def usable_gpus() -> list[str]:
     """The GPUs that this process may use, named as in CUDA_VISIBLE_DEVICES."""
     if (listed := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
         return [card.strip() for card in listed.split(",") if card.strip() not in ("", "-1")]
-    # Under WSL, the single device dxg stands for all the GPUs.
+    # Under Windows Subsystem for Linux, the single device /dev/dxg stands for all the GPUs.
     devices = [*_DEVICES.glob("nvidia[0-9]*")] or [*_DEVICES.glob("dxg")]
     return [str(number) for number in range(len(devices))]
 
@@ -40,7 +40,7 @@ def usable_memory() -> int:
 def _limits(controller: str, *filenames: str) -> Iterator[list[int]]:
     """Yields the limits in `filenames` for this process's Linux control group and its ancestors.
 
-    cgroup v1 has a folder for each `controller`, such as "cpu". v2 has just one: pass "" for it.
+    cgroup v1 has a folder for each `controller`, such as "cpu". For cgroup v2, `controller` is "".
     """
     group = _own_group(controller)
     for directory in (group, *group.parents):

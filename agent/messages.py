@@ -22,5 +22,5 @@ detail, note, warn = _log.debug, _log.info, _log.warning
 
 
 def set_verbosity(level: int) -> None:
-    """Levels are numbered as in absl: -1 shows only warnings, 0 adds notes, and 1 adds details."""
+    """Set what is shown: -1 for warnings only, 0 for notes too, and 1 for details as well."""
     _log.setLevel(converter.absl_to_standard(level))

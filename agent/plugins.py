@@ -13,8 +13,8 @@ from agent.errors import BadInput, RunFailure, suggestion, user_traceback
 
 _NAME = re.compile(r"\w+(\.\w+)*:\w+(\.\w+)*")
 _MAIN = "__main__"
-_registered: dict[str, object] = {}  # parts that cannot be imported, such as a notebook's
-_named: set[str] = set()  # the plug-ins that the user has named, and therefore trusts
+_registered: dict[str, object] = {}  # plug-ins with no importable module, as in a notebook
+_named: set[str] = set()  # plug-ins that the user asked for by name, and so are safe to import
 
 
 def is_plugin(name: str) -> bool:
@@ -31,7 +31,7 @@ def is_importable(name: str) -> bool:
 
 
 def name_of(part: object) -> str:
-    """A name by which `load` finds `part`: only in this process, if `part` cannot be imported."""
+    """A name to pass to `load`. For an unimportable `part`, the name works only in this process."""
     if isinstance(part, str):
         return part
     named = part.func if isinstance(part, functools.partial) else part
@@ -84,12 +84,12 @@ def is_named(name: str) -> bool:
 
 
 def require_named(source: str, **parts: str) -> None:
-    """Refuse plug-ins that only the file `source` names, since importing them would run code."""
+    """Refuse plug-ins that the file `source` asks for but the user did not: importing runs code."""
     unnamed = {}
     for flag, names in parts.items():
         for name in itertools.filterfalse(is_named, map(str.strip, names.split(","))):
             if not is_importable(name):
-                load(name)  # raises an error that explains that it came from a notebook
+                load(name)  # raises an error that says that the plug-in came from a notebook
             unnamed[flag] = name
     if unnamed:
         found = " and ".join(f"the {flag} {name[:80]!r}" for flag, name in unnamed.items())
@@ -102,17 +102,17 @@ def require_named(source: str, **parts: str) -> None:
 
 
 def held(names: Iterable[str]) -> dict[str, object]:
-    """The objects defined in a notebook that `names` refer to now. Later cells may reuse names."""
+    """The notebook objects that `names` refer to now, before a later cell can redefine them."""
     return {name: _registered[name] for name in names if name in _registered}
 
 
 def register(parts: Mapping[str, object]) -> None:
-    """Make the names refer again to the parts that `held` returned."""
+    """Undo any redefinition of the plug-ins in `parts`, which is an earlier result of `held`."""
     _registered.update(parts)
 
 
 def import_module(name: str) -> object:
-    if os.getcwd() not in sys.path:  # last, so that a user's file hides no library
+    if os.getcwd() not in sys.path:  # at the end of the path, so a user's file hides no library
         sys.path.append(os.getcwd())
     importlib.invalidate_caches()  # a notebook may have written the file just now
     with blaming(name):
@@ -130,7 +130,8 @@ def import_module(name: str) -> object:
 def blaming(name: str, method: str = "") -> Iterator[None]:
     """Report an error in the block with the plug-in's name and the user's own traceback.
 
-    The error becomes `BadInput`, or `RunFailure` if `method` names the method that a run called.
+    The error becomes `BadInput`. During a run, pass the name of the plug-in's `method` that is
+    being called, and the error becomes `RunFailure` instead.
     """
     try:
         yield

@@ -31,7 +31,7 @@ Reply = tuple[dict[str, Any], list[np.ndarray]]
 
 @contextlib.contextmanager
 def with_variables(values: Mapping[str, str]) -> Iterator[None]:
-    """Set environment variables for the block only, since we may be running in a user's program."""
+    """Set environment variables for the block only, so that a calling script keeps its own."""
     before = {name: os.environ.get(name) for name in values}
     os.environ |= values
     try:
@@ -62,7 +62,7 @@ def spawn(
         "OPENBLAS_NUM_THREADS": "1",
         "OMP_NUM_THREADS": "1",
     }
-    # A blocked signal stays blocked in the child, from its very first instruction.
+    # The child inherits the blocked signals, so Ctrl-C cannot kill it even while it starts up.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     try:
         return subprocess.Popen(
@@ -142,7 +142,8 @@ class WorkerConnection:
         return message
 
     def _next_message(self, seconds: float) -> Reply:
-        # Count 0.1 s waits, not clock time, so that suspending the job (Ctrl-Z) causes no timeout.
+        # Count polls of 0.1 s rather than read the clock, so that time spent suspended (Ctrl-Z)
+        # does not count towards the timeout.
         for _ in range(round(10 * seconds)):
             if self._poll.poll(100):
                 break
@@ -167,7 +168,7 @@ class WorkerConnection:
 
 
 def pulse(serving: Connection, channels: list[Connection]) -> Callable[[], None]:
-    """Return a function that a worker calls at each step of a long request from `serving`.
+    """Return a function for a worker to call at each step of a long request on channel `serving`.
 
     Twice a second, it sends "busy" on every channel that awaits a reply, so that none times out.
     """

@@ -28,9 +28,10 @@ class StopSignals:
     def install(self) -> None:
         self._standard_error = os.dup(2)  # a copy, as stderr is redirected while TensorFlow loads
         for number in STOP_SIGNALS:
-            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+            # If the `nohup` command has set SIGHUP to be ignored, leave it ignored.
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, self._handle)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)  # blocked if `spawn` started us
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)  # `spawn` blocks them in a child
 
     @contextlib.contextmanager
     def deferred(self) -> Iterator[None]:
@@ -61,7 +62,8 @@ class KeyboardSignals(StopSignals):
 
     @contextlib.contextmanager
     def installed(self) -> Iterator[None]:
-        if threading.current_thread() is not threading.main_thread():  # only that gets signals
+        # Python lets only the main thread handle signals.
+        if threading.current_thread() is not threading.main_thread():
             yield
             return
         previous = signal.signal(signal.SIGINT, self._handle)

@@ -56,7 +56,7 @@ def hold_back_standard_error() -> Iterator[None]:
         try:
             yield
         except BadInput:
-            raise  # its message is all that the user needs
+            raise  # the error's message is enough, so drop the captured output
         except Exception:
             held.seek(0)
             original.write(held.read())

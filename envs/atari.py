@@ -1,4 +1,4 @@
-"""An Atari game on the emulator: frame skip, sticky actions, lives, FIRE and the raw score."""
+"""An Atari game on the emulator (ALE): frame skip, sticky actions, lives and the raw score."""
 
 import contextlib
 import sys
@@ -20,7 +20,8 @@ _COUNTER_CAPACITIES = (10**4, 10**5, 2 * 10**5, 10**6, 10**7, 10**8)
 def load_emulator(rom: str) -> ALEInterface:
     ALEInterface.setLoggerMode(LoggerMode.Error)
     ale = ALEInterface()
-    # `_hold` applies sticky actions. ALE's own would carry the last action into the next episode.
+    # Turn off ALE's sticky actions, which would carry an action over into the next episode. `_hold`
+    # implements them instead.
     ale.setFloat("repeat_action_probability", 0.0)
     ale.setInt("random_seed", 0)
     with contextlib.redirect_stdout(sys.stderr):  # ale-py prints ALE_ROMS_DIR if that is set
@@ -57,7 +58,9 @@ class AtariEnvironment:
         self._power_on = ale.cloneState(include_rng=True)
         actions = ale.getLegalActionSet() if spec.full_action_space else ale.getMinimalActionSet()
         self._actions = [action.value for action in actions]
-        self._serve: list[int] = []  # some games start only after FIRE and the action after it
+        # The actions that start play: some games wait for the joystick's fire button, and some also
+        # for the next action in the game's list.
+        self._serve: list[int] = []
         if spec.fire_reset and Action.FIRE in actions:
             fire = actions.index(Action.FIRE)
             self._serve = self._actions[fire : fire + 2]
@@ -68,13 +71,13 @@ class AtariEnvironment:
         self.action_names = tuple(action.name for action in actions)
         self.spaces = Spaces.of(spec, self.frame_shape, self.action_names)
         self._screens = [] if spec.ram else [np.zeros(frame, np.uint8) for _ in range(2)]
-        # For videos: the second-to-last screen, in grey and in RGB. `screen` merges it in.
+        # For videos: the second-to-last screen, in grey and RGB, for `screen` to max with the last.
         shapes = (screen, (*screen, 3)) if drawable else ()
         self._earlier_pictures = [np.zeros(shape, np.uint8) for shape in shapes]
         self.score = self.reward_sum = 0.0
         self._life_lost = self._indexed = False
-        # In atari-agent 0.3 and earlier, falling to 0 lives was not a lost life, and the FIRE steps
-        # after a lost life gave no reward. This flag is set to restore an episode saved then.
+        # In atari-agent 0.3 and earlier, falling to 0 lives was not a lost life, and the automatic
+        # steps that restart play gave no reward. This flag restores episodes by those rules.
         self.rules_of_release_0_3 = False
 
     @property
@@ -157,7 +160,7 @@ class AtariEnvironment:
             np.maximum(self._screens[0], self._screens[1], out=out)
 
     def screen(self, color: bool) -> np.ndarray:
-        """The full-size screen. Grey comes from ALE, as converting RGB differs in some games."""
+        """The full-size screen. Grey is read from ALE, as RGB-to-grey does not always match it."""
         picture = self.ale.getScreenRGB() if color else self.ale.getScreenGrayscale()
         if self._earlier_pictures:  # include sprites that are drawn on every other frame
             np.maximum(picture, self._earlier_pictures[color], out=picture)

@@ -21,8 +21,8 @@ _LEAST_FOR_SHRINKER = 4  # with fewer environments, a `Shrinker` is slower than 
 def _action_numbers(agent_actions: Sequence[str], game_actions: Sequence[str]) -> Sequence[int]:
     """Map each of the agent's actions to the index of the same action in this game.
 
-    An agent of several games has actions that this game lacks. Only a random policy picks those,
-    so they map to an arbitrary action.
+    An agent trained on several games can have actions that this game lacks. Its network masks them
+    out, so only a random policy picks them, and they map to an arbitrary action.
     """
     if agent_actions == game_actions:
         return range(len(game_actions))
@@ -33,7 +33,7 @@ def _action_numbers(agent_actions: Sequence[str], game_actions: Sequence[str]) -
 
 
 def _shrinker_for(spec: GameSpec, envs: Sequence[Environment]) -> Shrinker | None:
-    """A fast resizer for `envs`, or None unless all are 210x160 Atari, unwrapped, unflickered."""
+    """A fast resizer for `envs`. None unless all are 210x160 Atari with no wrapper or --flicker."""
     consoles = [env.console for env in envs if env.console is env and env.console]
     if len(consoles) < max(len(envs), _LEAST_FOR_SHRINKER):
         return None
@@ -170,7 +170,7 @@ class EnvBatch:
     def _fingerprint(self, row: int) -> int:
         env = self._envs[row]
         env.observe(self._frames[row])
-        # A wrapper with the wrong state may change only the rewards, so the checksum covers them.
+        # A wrongly restored wrapper might show only in the rewards, so the checksum includes them.
         totals = [env.score, env.reward_sum] if self._spec.wrappers else [env.score]
         return zlib.crc32(self._frames[row].tobytes() + np.array(totals, np.float64).tobytes())
 

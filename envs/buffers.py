@@ -23,11 +23,11 @@ class Buffers:
     game_ids: np.ndarray  # which of the run's games the environment plays
     actions: np.ndarray
     observations: np.ndarray  # when an episode ends, the first observation of the next episode
-    final_observations: np.ndarray  # an ended episode's last observation; read if `truncated`
+    final_observations: np.ndarray  # an ended episode's last observation, for bootstrapping
     rewards: np.ndarray  # for learning, so after reward clipping and any wrappers
-    terminated: np.ndarray  # the return ends with this step, with no bootstrap
+    terminated: np.ndarray  # the step reached a terminal state, so do not bootstrap from it
     truncated: np.ndarray  # cut off by a time limit: bootstrap from `final_observations`
-    first: np.ndarray  # the last step was terminated or truncated, or there was no step yet
+    first: np.ndarray  # the observation is the first after a reset, a termination or a truncation
     episode_ended: np.ndarray
     capped: np.ndarray  # the episode ended at a time limit
     scores: np.ndarray  # the episode's raw score so far, or its final score if it just ended
@@ -43,7 +43,7 @@ def buffer_bytes(spaces: Spaces, count: int) -> int:
 
 
 def map_buffers(spaces: Spaces, count: int, descriptor: int = -1) -> Buffers:
-    """Lay the arrays out in the open file `descriptor`, of `buffer_bytes`, or in new memory."""
+    """Map the arrays onto the open file `descriptor` (`buffer_bytes` long), or onto new memory."""
     memory = mmap.mmap(descriptor, buffer_bytes(spaces, count))
     arrays, offset = {}, 0
     for name, (shape, dtype) in _layout(spaces, count).items():

@@ -18,8 +18,8 @@ from envs.view import AgentView
 class DatasetEnv(gymnasium.Env[np.ndarray, Any]):
     """A game as a data set stores it: rewards are unclipped, and actions are numbered from 0.
 
-    An observation is one Atari screen, resized to a square of `frame_size` unless that is 0.
-    Outside Atari it is the agent's observation. `game` holds the fields of a `GameSpec`.
+    On Atari an observation is one screen, resized to `frame_size` squared (0 keeps its size).
+    Elsewhere it is what the agent observes. `game` holds the fields of a `GameSpec`.
     """
 
     metadata = {"render_modes": ["rgb_array"]}  # noqa: RUF012

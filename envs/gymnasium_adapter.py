@@ -1,7 +1,7 @@
 """Our `Environment` interface for a Gymnasium environment, or for an Atari game with wrappers.
 
-The user's wrappers go around `ScoredEnv` or `AtariEnv`. Both count the raw score and clip the
-rewards first, so that no wrapper can change a reported score.
+The user's wrappers go around `ScoredEnv` or `AtariEnv`. Those two classes count the raw score and
+clip the rewards before any wrapper runs, so that no wrapper can change a reported score.
 """
 
 import contextlib
@@ -138,7 +138,7 @@ def _layers(env: Env) -> Iterator[Env]:
 
 
 def _stacks_frames(env: Env) -> bool:
-    """Whether the first axis is a `FrameStackObservation`'s, so that size 3 is not RGB."""
+    """Whether the first axis comes from `FrameStackObservation`. 3 frames could pass for RGB."""
     sizes = [(each.stack_size,) for each in _layers(env) if isinstance(each, FrameStackObservation)]
     return (env.observation_space.shape or ())[:1] in sizes
 

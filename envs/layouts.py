@@ -20,8 +20,9 @@ _CHOICES = (
 
 
 class ObservationReader:
-    """Turns observations into vectors, or into frames with axes ([stack], rows, columns, [RGB]).
+    """Turns observations into vectors, or into frames with a standard order of axes.
 
+    That order is stack, rows, columns, RGB, where the stack and RGB axes are optional.
     `layout` names the order of an observation's axes, such as "channels_last". If it is None, it is
     inferred from `space`. `known_stack` says that the first axis is known to be a stack of frames.
     """
@@ -57,7 +58,7 @@ class ObservationReader:
 
 
 def _axes(shape: tuple[int, ...], layout: str) -> tuple[int, ...]:
-    """The axis order that gives ([stack], rows, columns, [channels]); () if `shape` won't fit."""
+    """The transposition to (stack, rows, columns, channels), or () if `shape` is not `layout`."""
     match layout, shape:
         case "channels_last" | "channels_first", (_, _):
             return (0, 1)
@@ -94,7 +95,7 @@ def _choose_layout(label: str, space: spaces.Space[Any], known_stack: bool) -> s
         return "stack_first"
     if not fitting or fitting == list(STACK_LAYOUTS):
         raise BadInput(f"{label}'s observations, {_brief(space)}, are ambiguous. {_CHOICES}")
-    return fitting[0]  # channels precede stacks in LAYOUTS, so an axis of 3 means RGB
+    return fitting[0]  # if several fit, LAYOUTS' order reads an axis of 3 as RGB, not as a stack
 
 
 def is_image(space: spaces.Space[Any], known_stack: bool = False) -> bool:

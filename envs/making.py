@@ -85,7 +85,7 @@ def describe(spec: GameSpec) -> Spaces:
 
 
 def _describe_several(spec: GameSpec) -> Spaces:
-    """The spaces of one agent for several games. Its actions are the union of the games' own."""
+    """The `Spaces` of an agent that plays several games. It has every action that any game has."""
     if spec.mode is not None or spec.difficulty is not None:
         raise BadInput("each game numbers its own modes and difficulties: give one game for those.")
     each = [describe(game) for game in spec.games]
@@ -129,7 +129,7 @@ def _try_a_step(spec: GameSpec, env: Environment) -> None:
 
 
 def _explain(error: Exception) -> str:
-    """Say why an environment failed: the user's code raised, or else it broke Gymnasium's API."""
+    """Say why an environment failed: its own code raised an error, or it broke Gymnasium's API."""
     modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_tb(error.__traceback__))
     if all(module.partition(".")[0] in ("envs", "gymnasium", "numpy") for module in modules):
         reason = str(error).partition("\n")[0]

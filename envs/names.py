@@ -49,7 +49,7 @@ def title_of(game: str) -> str:
 
 
 def resolve(name: str) -> GameName:
-    """Find the game that `name` means. Only --frame_skip sets the frame skip, never the id."""
+    """Find the game that `name` means. An id's frame skip (as in NoFrameskip) is ignored."""
     name = unicodedata.normalize("NFKC", name).strip()
     if "+" in name or _set_named(name):
         return _resolve_several(name)
@@ -65,7 +65,7 @@ def resolve(name: str) -> GameName:
         return GameName(rom, True, _STICKY_BY_VERSION[version or newest], bool(match["ram"]))
     from envs.registry import gymnasium_ids
 
-    # An Atari name with another version may be Gymnasium's: Blackjack-v1 is not Atari's Blackjack.
+    # Try Gymnasium's other ids, some of which share an Atari game's name, as Blackjack-v1 does.
     others = gymnasium_ids()
     for env_id in others:
         if name.lower() in (env_id.lower(), env_id.lower().rpartition("-v")[0]):

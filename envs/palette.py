@@ -11,7 +11,8 @@ import numpy as np
 
 from envs.preprocess import color_preprocess, resize
 
-SCREEN = 210, 160  # rows and columns of an NTSC screen. Taller screens may use another palette
+# The rows and columns of a standard (NTSC) screen. The palette below is only used for this size.
+SCREEN = 210, 160
 # ALE's RGB colours for the even palette indices: 16 hues, each in 8 shades.
 _NTSC = """
 000000 4a4a4a 6f6f6f 8e8e8e aaaaaa c0c0c0 d6d6d6 ececec
@@ -36,7 +37,7 @@ _WORD = 8  # eight pixels are compared at once, as one uint64
 
 @functools.cache
 def _pairs(color: bool) -> np.ndarray:
-    """A table whose entry 256 a + b is the maximum of the colours of palette indices a and b."""
+    """A table with the maximum of the colours of palette indices a and b at index 256 * a + b."""
     colors = np.frombuffer(bytes.fromhex(_NTSC), np.uint8).reshape(-1, 3).repeat(2, axis=0)
     if color:  # NumPy looks up entries of four bytes much faster than entries of three
         colors = np.pad(colors, [(0, 0), (0, 1)])
@@ -57,7 +58,7 @@ def brighter(earlier: np.ndarray, later: np.ndarray, color: bool) -> np.ndarray:
 
 
 class Shrinker:
-    """Resizes the screens of several environments, which write their last two into `screens`.
+    """Resizes the screens of several environments. Each writes its last two screens to `screens`.
 
     A screen is cut into blocks that shrink to a whole number of pixels, such as 5x40 to 2x21.
     Only the blocks that changed since the last call are resized again.
@@ -69,7 +70,7 @@ class Shrinker:
         self.screens = np.zeros((envs, 2, height, width), np.uint8)
         self._blocks = self.screens.reshape(envs, 2, down, height // down, across, -1)
         self._words = self.screens.view(np.uint64).reshape(envs, 2, down, -1)
-        self._last_words = ~self._words  # all different, so the first call resizes every block
+        self._last_words = ~self._words  # unlike every pixel, so the first call resizes everything
         # Entry [word, block] is 1 if that word (8 pixels) of a row of blocks lies in that block.
         one_line = np.eye(across, dtype=np.float32).repeat(width // _WORD // across, axis=0)
         self._word_in_block = np.tile(one_line, (height // down, 1))
@@ -80,9 +81,10 @@ class Shrinker:
         )
 
     def frames(self) -> np.ndarray:
-        """The resized frames [envs, size, size, channels]: grey, and with colour also Cb and Cr."""
+        """The resized frames [envs, size, size, channels]. The channels are grey, or else YCbCr."""
         differs = self._words != self._last_words
-        # Count each block's changed 8-pixel words. A matrix product is faster here than `any`.
+        # Count the changed 8-pixel groups in each block of the screen. A matrix product does this
+        # faster than `any`.
         changes = (differs[:, 0] | differs[:, 1]).astype(np.float32) @ self._word_in_block
         env, row, column = changes.nonzero()
         if len(env):

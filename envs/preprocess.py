@@ -7,7 +7,7 @@ import numpy as np
 
 from envs.protocol import Spaces
 
-_LUMA = np.array([299, 587, 114], np.int32)  # ITU-R BT.601, in thousandths
+_LUMA = np.array([299, 587, 114], np.int32)  # grey = this mix of R, G and B, over 1000 (BT.601)
 _Y_CB_CR = np.array([_LUMA, [-169, -331, 500], [500, -419, -81]], np.float32)
 
 
@@ -21,7 +21,7 @@ def obs_preprocess(frames: np.ndarray, size: int = 84) -> np.ndarray:
 
 
 def color_preprocess(frames: np.ndarray, size: int | tuple[int, int]) -> np.ndarray:
-    """RGB or RGBA frames [N, H, W, C] -> uint8 [N, size, size, 3]: grey, Cb + 128 and Cr + 128."""
+    """RGB or RGBA frames [N, H, W, C] -> uint8 YCbCr [N, size, size, 3]: grey and two of colour."""
     planes = resize(frames, size).transpose(3, 0, 1, 2)[:3]
     mixed = np.rint(_Y_CB_CR @ planes.astype(np.float32, order="C").reshape(3, -1) / 1000)
     mixed[1:] += 128
@@ -95,6 +95,6 @@ def advance_observations(observations: np.ndarray, frames: np.ndarray, spaces: S
 
 
 def clear_older_frames(observation: np.ndarray, spaces: Spaces) -> None:
-    """Zero all frames of a stack but the newest. This is done after a lost life."""
+    """Zero all frames of a stack but the newest, so that a new life shows nothing of the last."""
     if spaces.builds_stacks:
         observation[..., : spaces.depth - 1] = 0

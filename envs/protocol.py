@@ -25,7 +25,7 @@ def split_list(text: str | None) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class GameSpec:
-    """What to play, and by which rules. The defaults are the usual no-op starts protocol."""
+    """What to play, and by which rules. By default, episodes start with 1 to 30 no-op frames."""
 
     game: str  # a ROM name, ROM names joined by +, a Gymnasium id, or module:function
     atari: bool = True
@@ -97,7 +97,7 @@ class Spaces:
 
     observation_shape: tuple[int, ...]
     action_names: tuple[str, ...]
-    color: bool = False  # if true, the newest frame's Cb and Cr channels follow the grey frames
+    color: bool = False  # if true, the last two channels are the newest frame's colour (Cb and Cr)
     own_actions: tuple[tuple[str, ...], ...] = ()  # each game's actions, if there are several games
     # `layout` and `info_keys` do not affect the network, so `==` ignores them.
     layout: str | None = field(default=None, compare=False)  # Gymnasium's axis order; see LAYOUTS
@@ -138,7 +138,7 @@ class Spaces:
 
     @property
     def frame_shape(self) -> tuple[int, ...]:
-        """The shape of the newest frame of an observation, or of the whole of a vector."""
+        """The shape of one frame of an image observation, or of a whole vector observation."""
         frame = (*self.observation_shape[:2], 3 if self.color else 1)
         return frame if self.pixels else self.observation_shape
 
@@ -156,7 +156,7 @@ class Spaces:
 
     @property
     def stored_shape(self) -> tuple[int, ...]:
-        """The shape that a replay buffer stores per step: one frame, if we build the stacks."""
+        """The shape that a replay buffer stores per step: one frame, or a whole observation."""
         return self.frame_shape if self.builds_stacks else self.observation_shape
 
     def stored_part(self, observations: np.ndarray) -> np.ndarray:
@@ -187,13 +187,14 @@ class StepResult(NamedTuple):
 class Environment(Protocol):
     """One running copy of an Atari game or a Gymnasium environment.
 
-    Resuming replays an episode, so it must depend only on its seed, its actions and `wrappers`.
+    Resuming replays the current episode, so an episode must depend only on its seed, its actions
+    and the state of `wrappers`.
     """
 
     spaces: Spaces
     wrappers: StatefulWrappers
     action_names: tuple[str, ...]
-    frame_shape: tuple[int, ...]  # (features,) or ([stack], rows, columns, [RGB])
+    frame_shape: tuple[int, ...]  # (features,), or (rows, columns) with optional stack and RGB axes
     reward_sum: float  # the sum of the rewards that `step` has returned since `reset`
 
     @property
@@ -202,7 +203,7 @@ class Environment(Protocol):
 
     @property
     def score(self) -> float:
-        """The sum of the raw rewards since `reset`, including those of no-op and FIRE steps."""
+        """The sum of the raw rewards since `reset`, even in the automatic steps that start play."""
 
     @property
     def info(self) -> dict[str, Any]:

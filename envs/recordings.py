@@ -33,7 +33,7 @@ class RestoreProgress:
         on_restore(0, self._total)
 
     def playing(self, steps: int) -> None:
-        """Report progress: `steps` have been replayed, beyond those of the finished episodes."""
+        """Report that `steps` steps of the episode now being restored have been replayed."""
         if (done := min(self._finished + steps, self._total)) > self._reported:
             self._reported = done
             self._on_restore(done, self._total)
@@ -70,6 +70,6 @@ def unpack_recordings(state: dict[str, Any]) -> list[Recording]:
 
 
 def with_wrapper_states(state: dict[str, Any], by_game: Sequence[str]) -> dict[str, Any]:
-    """Give each environment in `state` its game's wrapper state. None may have stepped yet."""
+    """Give each environment in `state` its game's wrapper state. Call this before any step."""
     repeated = states_as_array([*by_game] * (len(state["numbers"]) // len(by_game)))
     return state | {"wrappers_at_start": repeated, "wrappers_now": repeated}

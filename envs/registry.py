@@ -79,7 +79,7 @@ def apply_wrapper(name: str, env: Env) -> Env:
 
 
 def check_factory(name: str) -> None:
-    """Refuse a function that returns the same object twice: our environments must be separate."""
+    """Refuse a user's function that returns the same environment twice: a run needs many copies."""
     if _factory(name):
         first, second = make_gymnasium_env(name), make_gymnasium_env(name)
         with contextlib.closing(first), contextlib.closing(second):

@@ -37,7 +37,8 @@ SUBSETS = {
         "riverraid": 0.0486,
     },
 }
-LOWEST_FITTED_MEDIAN = 0.5  # SUBSETS was fitted to agents whose median was at least this
+# The weights in SUBSETS were fitted to agents with at least this median human-normalised score.
+LOWEST_FITTED_MEDIAN = 0.5
 # The games of Atari 100k: Kaiser et al. (2020), "Model-Based Reinforcement Learning for Atari".
 _ATARI_100K = (
     *("alien", "amidar", "assault", "asterix", "bank_heist", "battle_zone", "boxing", "breakout"),

@@ -60,7 +60,7 @@ class Catch(_Toy):
 
 
 class Corridor(_Toy):
-    """Four steps right earn 1; a step left ends the episode with 0.1. Random play: 0.156."""
+    """Four steps right earn 1; a step left earns 0.1 and ends play. Random play averages 0.156."""
 
     LENGTH = 4
     action_space = spaces.Discrete(2)
@@ -92,7 +92,7 @@ class Lock(_Toy):
 
 
 class Recall(_Toy):
-    """Name a cue that was shown three steps ago. Best score 1; without memory 0."""
+    """Pick the action that matches a cue shown three steps ago. Best score 1; without memory 0."""
 
     DELAY = 3
     action_space = spaces.Discrete(2)
@@ -112,7 +112,7 @@ class Recall(_Toy):
 
 
 class Endless(_Toy):
-    """Every step earns 1 and only the frame cap ends it, so the true value is 1 / (1 - gamma)."""
+    """Every step earns 1 and no state is terminal, so the true value is 1 / (1 - gamma)."""
 
     action_space = spaces.Discrete(2)
     observation_space = spaces.Box(0.0, 1.0, (1,), np.float32)
@@ -156,7 +156,7 @@ class Corners(Field):
 
 
 class Crossroads(Field):
-    """Walk 3 steps. The reward is the larger of |x| and |y|, over 3: a straight line earns 1."""
+    """Walk 3 steps from (0, 0). The reward is max(|x|, |y|) / 3, so a straight line earns 1."""
 
     STEPS = REACH = 3
 
@@ -165,7 +165,7 @@ class Crossroads(Field):
 
 
 class Trek(Field):
-    """Walk 24 steps, and earn 1 for ending 7 or more cells to the east. Random play: 0.03."""
+    """Walk 24 steps, and earn 1 for ending 7 or more cells east. Random play averages 0.03."""
 
     STEPS = 24
 
@@ -174,14 +174,14 @@ class Trek(Field):
 
 
 class Wall(Field):
-    """Ending near a goal in the north earns up to 1. Going straight hits a wall, and earns 0.25."""
+    """Earn up to 1 for ending near a goal in the north. A wall stops a straight walk at 0.25."""
 
     STEPS, REACH = 20, 12
     CUP = frozenset({(x, 4) for x in range(-3, 4)} | {(x, y) for x in (-3, 3) for y in (2, 3)})
 
     def _advance(self, action: int) -> tuple[float, bool]:
         if tuple(self._place + self.MOVES[action]) in self.CUP:
-            self._place -= self.MOVES[action]  # blocked by the wall: cancel the move below
+            self._place -= self.MOVES[action]  # a wall: step back, so the move has no net effect
         return super()._advance(action)
 
     def _prize(self) -> float:
@@ -189,7 +189,7 @@ class Wall(Field):
 
 
 class Errand(_Toy):
-    """See a cue for left or right, wait 30 steps, then walk that way. Best 1; without memory 0."""
+    """See a cue, wait 30 steps, then walk left or right as cued. Best score 1; no memory 0."""
 
     CUE, WAIT, WALK = 5, 30, 5
     action_space = spaces.Discrete(2)
@@ -211,7 +211,7 @@ class Errand(_Toy):
 
 
 class Echo(_Toy):
-    """See 20 signs, each of which has one correct action. That action earns 1, two steps later."""
+    """Each of 20 random observations has one correct action, which earns 1 two steps later."""
 
     SIGNS, DELAY = 20, 2
 

@@ -113,7 +113,8 @@ class VectorEnv:
         on_step: Callable[[], None] = lambda: None,
     ) -> None:
         self.spaces, self.count = spaces, count
-        self._connections: dict[range, WorkerConnection | _LocalConnection] = {}  # by their rows
+        # Each connection, keyed by the rows of the environments that it steps.
+        self._connections: dict[range, WorkerConnection | _LocalConnection] = {}
         self._processes: list[subprocess.Popen[bytes]] = []
         cuts = split_evenly(count, groups)
         if workers and spec.importable:
@@ -163,10 +164,10 @@ class VectorEnv:
         return pack_recordings(self.recordings(), self.buffers.observations, self.buffers.first)
 
     def set_state(self, state: dict[str, Any], on_restore: OnRestore = lambda *_: None) -> int:
-        """Restore every environment. Returns how many failed, and started a new episode instead."""
+        """Restore every environment. Returns how many could not be, and so began a new episode."""
         recordings, restored = unpack_recordings(state), np.zeros(self.count, bool)
         progress = RestoreProgress(recordings, on_restore)
-        # Restore one environment of every batch at a time, so that the workers run in parallel.
+        # Restore one environment per connection at a time, so that the workers run in parallel.
         for row in range(max(map(len, self._connections))):
             busy = {rows[row]: each for rows, each in self._connections.items() if row < len(rows)}
             for index, connection in busy.items():

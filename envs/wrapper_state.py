@@ -39,7 +39,7 @@ class StatefulWrappers:
 
 
 def states_as_array(states: Iterable[str]) -> np.ndarray:
-    """Pack wrapper states into a byte array, as they may not fit in a checkpoint's JSON header."""
+    """Pack wrapper states into a byte array: they can be too big for a checkpoint's JSON header."""
     return np.frombuffer("".join(f"{state}\n" for state in states).encode(), np.uint8)
 
 
@@ -59,7 +59,7 @@ def _state_of(wrapper: Any) -> Any:
         for name in _STATISTICS
         if (statistics := getattr(wrapper, name, None))
     }
-    if hasattr(wrapper, "discounted_reward"):  # NormalizeReward's survives a truncation
+    if hasattr(wrapper, "discounted_reward"):  # NormalizeReward keeps this after a truncation
         state["discounted_reward"] = wrapper.discounted_reward
     return state
 

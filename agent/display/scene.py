@@ -19,7 +19,7 @@ class Caption(NamedTuple):
     score: float
     status: str = ""
     keys: Sequence[str] = ()  # lines of help on which key does what
-    color: bool = False  # whether the observation's last two channels are colour (Cb and Cr)
+    color: bool = False  # whether the observation's last two channels hold colour (as in YCbCr)
 
 
 class Scene(NamedTuple):

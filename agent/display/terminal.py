@@ -75,7 +75,7 @@ class ProgressBar:
         now = time.monotonic()
         if now - self._readings[-1][0] < (_BAR_SECONDS if self._bar else _PLAIN_SECONDS):
             return
-        self._total = max(self._total, done)  # a run's last update may go past its budget
+        self._total = max(self._total, done)  # a run's last update can overshoot its total
         then, done_then = self._readings[0]
         self._readings.append((now, done))
         rate = (done - done_then) / (now - then)

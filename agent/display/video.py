@@ -122,7 +122,7 @@ class VideoRecorder:
 
 
 def _count_frames(path: str) -> int:
-    """The number of frames in a video. imageio's counter is slow, and lets FFmpeg read stdin."""
+    """Count a video's frames. imageio's own counter is slow, and its FFmpeg consumes our stdin."""
     from imageio_ffmpeg import get_ffmpeg_exe
 
     command = [get_ffmpeg_exe(), "-i", path, "-c", "copy", "-f", "framecrc", "-"]

@@ -55,7 +55,10 @@ class Joystick:
         self._typed_action: int | None = None
 
     def press(self, key: str) -> None:
-        """`key` is a direction, FIRE, CENTRE, or a digit, which holds the action of that number."""
+        """Handle a key: a direction, "FIRE" (the joystick's button), "CENTRE" or a digit.
+
+        "CENTRE" releases all directions. A digit n repeats action number n until the next key.
+        """
         self._typed_action = None
         if key.isdigit() and int(key) < len(self._action_keys):
             self._typed_action = int(key)
@@ -70,7 +73,7 @@ class Joystick:
 
     @property
     def action(self) -> int:
-        """The action that presses the most held keys, and no key that is not held."""
+        """The game's action that best matches the held keys, without using any other key."""
         if self._typed_action is not None:
             return self._typed_action
         wanted = self._held | ({"FIRE"} if self._fire_steps_left else set())
@@ -140,7 +143,7 @@ class Viewer:
         warn(f"going on without the window: {problem}.")
 
     def close(self) -> None:
-        self._startup_over.wait(_OPENING_SECONDS / 10)  # in case the window is about to fail
+        self._startup_over.wait(_OPENING_SECONDS / 10)  # so that a failure to open gets reported
         self._closing = True
         self._process.kill()
         self._process.wait()
@@ -149,7 +152,7 @@ class Viewer:
 
 
 class PacedViewer(Viewer):
-    """Shows every step in real time. Keys pause it, change its speed, or take the joystick."""
+    """Shows every step in real time. The user can pause, change the speed, or take over play."""
 
     def __init__(self, scenes: SceneMaker, step_seconds: float, overlay: bool = False) -> None:
         super().__init__(scenes)

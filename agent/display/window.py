@@ -13,7 +13,7 @@ _KEYS |= {"-": "slower", "q": "quit", "\x1b": "quit"}
 _KEYS |= {"o": "overlay", "h": "human", "f": "FIRE", "x": "CENTRE"}
 _KEYS |= {"w": "UP", "a": "LEFT", "s": "DOWN", "d": "RIGHT"} | {n: n for n in "0123456789"}
 _KEYS |= {"\uff52": "UP", "\uff51": "LEFT", "\uff54": "DOWN", "\uff53": "RIGHT"}  # X11's arrows
-_KEYS |= {"\uf700": "UP", "\uf702": "LEFT", "\uf701": "DOWN", "\uf703": "RIGHT"}  # macOS's
+_KEYS |= {"\uf700": "UP", "\uf702": "LEFT", "\uf701": "DOWN", "\uf703": "RIGHT"}  # Mac arrows
 
 
 def prefer_system_x11() -> None:

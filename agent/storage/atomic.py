@@ -66,7 +66,7 @@ def check_writable(directory: Path) -> None:
     try:
         existing = next(path for path in (directory, *directory.parents) if os.path.lexists(path))
         with contextlib.suppress(FileNotFoundError):
-            directory.stat()  # fails for a name that is too long, or that leads through a file
+            directory.stat()  # fails if the name is too long, or if a parent is a file
         tempfile.TemporaryFile(dir=existing).close()
     except OSError as error:
         if error.errno in DISK_FULL:  # a full disk is not bad input, so it stays an OSError

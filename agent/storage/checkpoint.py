@@ -38,7 +38,7 @@ _MAX_OBSERVATION_SIZE = 1 << 27
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """A saved agent: weights, settings and preprocessing. A run also saves `training` with it."""
+    """A saved agent: weights, settings, preprocessing and, optionally, the state for resuming."""
 
     path: Path
     config: Config
@@ -49,7 +49,7 @@ class Checkpoint:
     format_version: int = FORMAT_VERSION
     wrapper_states: tuple[str, ...] = ()  # the Gymnasium wrappers' saved state, for each game
     code: Mapping[str, str] = dataclasses.field(default_factory=dict)  # plug-ins' code hashes
-    score: Score | None = None  # only in a run's best agent
+    score: Score | None = None  # None unless this file is a run's best agent
 
     def write(self) -> None:
         tree = {
@@ -109,7 +109,7 @@ class Checkpoint:
             return segments_needed(self.training)
 
     def member(self, number: int) -> "Checkpoint":
-        """This checkpoint with the weights of another member of its ARS population."""
+        """This checkpoint with the weights of agent `number`, if the run trained a population."""
         last = max(len(self.policy.get("members", ())) - 1, 0)
         if not 0 <= number <= last:
             held = f"members 0 to {last}" if last else "one agent, not a population"
@@ -147,7 +147,8 @@ def _check_agent(config: Config, spaces: Spaces, policy: State) -> None:
     members = [policy["members"][str(number)] for number in range(len(policy.get("members", ())))]
     if members and not 0 <= policy["leader"] < len(members):
         raise ValueError("its leader is not one of its members")
-    # A user's own learner or network is imported only if a flag names it; else skip its shapes.
+    # The weights' shapes cannot be checked if they come from a plug-in that the user has not asked
+    # for, since such a plug-in is never imported.
     known = plugins.is_named(config.alg) and plugins.is_named(config.network)
     expected = learner_of(config).build_graph(config, spaces).shapes if known else {}
     own = [name for name in (config.network, config.alg) if plugins.is_plugin(name)]

@@ -31,7 +31,7 @@ def write_config(
     origin: str | None,
     warn: Callable[[str], None],
 ) -> None:
-    """Write `config` if it differs from the file. An edited file is kept under another name.
+    """Write config.toml unless it is up to date. A file that the user edited is backed up first.
 
     `earlier` is the checkpoint's config, which is what an unedited file holds.
     """
@@ -66,7 +66,7 @@ def _has_our_formatting(path: Path) -> bool:
 
 
 class _UnloadedSettings(Config):
-    """The settings of a user's own learner whose code is not imported: to show, but not to run."""
+    """The settings of a plug-in learner that is not imported. They can be shown, but not used."""
 
     saved: Mapping[str, object] = dataclasses.field(default_factory=dict, compare=False)
 

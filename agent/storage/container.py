@@ -25,7 +25,7 @@ _SEPARATOR = "."
 
 
 class UnreadableCheckpoint(BadInput):
-    """The file is damaged or from another program. A run can then use an earlier checkpoint."""
+    """The file is missing, damaged or not in our format. Resuming then tries an older one."""
 
 
 def write_tree(path: Path, tree: State) -> None:
@@ -36,7 +36,7 @@ def write_tree(path: Path, tree: State) -> None:
             raise NotFinite(f"{name} is not finite")
     metadata = {"format": FORMAT, "format_version": str(FORMAT_VERSION), "sha256": _UNSIGNED}
     data = safetensors.numpy.save(arrays, metadata | {"values": json.dumps(values)})
-    if int.from_bytes(data[:8], "little") > MAX_HEADER_BYTES:  # `read_tree` would refuse it
+    if int.from_bytes(data[:8], "little") > MAX_HEADER_BYTES:  # too large for `read_tree`
         raise RunFailure(
             f"{path} would hold over 4 MB of single values, the limit: keep long lists as arrays."
         )
@@ -93,7 +93,7 @@ def _reading(path: Path) -> Iterator[IO[bytes]]:
             yield file
     except FileNotFoundError:
         raise UnreadableCheckpoint(f"{path} is missing.") from None
-    except OSError as error:  # may be temporary, so the checkpoint does not count as damaged
+    except OSError as error:  # a read error can be temporary, so do not call the file damaged
         raise BadInput(f"cannot read {path}: {error.strerror}.") from None
     except (safetensors.SafetensorError, ValueError, KeyError, TypeError, RecursionError):
         raise UnreadableCheckpoint(
@@ -120,7 +120,7 @@ def _read_metadata(file: IO[bytes], path: Path) -> dict[str, Any]:
 
 
 def _verify(file: IO[bytes], path: Path, checksum: str) -> None:
-    """Raise an error unless the file matches `checksum`. It must be at the end of its header."""
+    """Raise an error unless `file`, positioned just after its header, matches `checksum`."""
     header_size = file.tell()
     file.seek(0)
     header = file.read(header_size)

@@ -111,13 +111,13 @@ class RunDirectory:
         self.set_best_aside(checkpoint)
 
     def set_best_aside(self, latest: Checkpoint) -> None:
-        """In a run of release 0.3 or older, copy the best checkpoint before `prune` deletes it."""
+        """Copy the best checkpoint to `best_path`, which runs of release 0.3 or older lack."""
         with contextlib.suppress(UnreadableCheckpoint):
             if not self.best_path.exists() and (best := saved_best(latest)):
                 dataclasses.replace(best, path=self.best_path, training=None).write()
 
     def best_score(self) -> Score | None:
-        """The score of the saved best agent, which may be newer than the resumed checkpoint."""
+        """The saved best agent's score. That agent can be newer than the resumed checkpoint."""
         try:
             return Checkpoint.read(self.best_path).score if self.best_path.exists() else None
         except UnreadableCheckpoint as error:
@@ -125,7 +125,7 @@ class RunDirectory:
             return None
 
     def prune(self, keep: int = KEPT_CHECKPOINTS) -> None:
-        """Delete all but the newest `keep` checkpoints, and the replay files that none needs."""
+        """Keep only the newest `keep` checkpoints, and the replay buffer files that they need."""
         for path in list_checkpoints(self._checkpoints)[keep:]:
             path.unlink(missing_ok=True)
         unneeded = stored_segments(self._checkpoints)

@@ -43,7 +43,7 @@ def newest_checkpoint(
 ) -> Checkpoint | None:
     """The newest undamaged checkpoint. None if there are none, and an error if all are damaged."""
     problems: list[str] = []
-    without_segments = 0  # intact checkpoints that need a damaged replay file (segment)
+    without_segments = 0  # counts intact checkpoints whose replay buffer files are damaged
     for path in list_checkpoints(folder):
         checkpoint = None
         try:
@@ -143,8 +143,8 @@ def choose_checkpoint(
 ) -> tuple[Checkpoint, str]:
     """The latest or the best checkpoint at `path`, and a few words that say which it is.
 
-    If the agent needs plug-ins, the user must allow their import by naming them in `alg` and
-    `network`.
+    If the agent was trained with a user's own learner or network, pass its name as `alg` or
+    `network`. That gives permission to import its code.
     """
     named = {"alg": alg, "network": network}
     load_plugins(named)

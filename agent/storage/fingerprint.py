@@ -32,7 +32,7 @@ _imported: dict[str, tuple[ModuleSpec, str]] = {}  # each module's code when it 
 
 
 def fingerprints(config: Config) -> dict[str, str]:
-    """Hash the code of each findable plug-in that affects learning, without importing any."""
+    """Hash each plug-in that affects learning, without importing it. Missing ones are skipped."""
     declared = config.declared().values()
     settings = [each.name for each in declared if each.plugins and each.scope is Scope.LEARNING]
     names = [
@@ -47,7 +47,7 @@ def fingerprints(config: Config) -> dict[str, str]:
 def _trees(module: str, also_installed: bool = False) -> list[str]:
     """The code of `module` and of each module that it imports, except for installed libraries.
 
-    With `also_installed`, the package of `module` counts even if it is installed.
+    With `also_installed`, the package of `module` is included even if it is installed.
     """
     trees, waiting = {}, [module]
     own_package = module.partition(".")[0] if also_installed else None

@@ -29,8 +29,9 @@ from envs.protocol import Spaces
 
 IDENTITY = "identity.json"
 CODE = "code({})"  # the key in `Identity.traits` for the hash of a plug-in's code
-MACHINE = ("device", "threads", "num_groups", "kernels")  # affect only floating-point rounding
-# Ignored when runs are compared: shorthands, and settings that do not affect learning.
+# Settings that suit a run to its machine. They change results only by floating-point rounding.
+MACHINE = ("device", "threads", "num_groups", "kernels")
+# Ignored when runs are compared: these do not affect learning, or only set other settings.
 _INCIDENTAL = (*MACHINE, "protocol", "log_info", *REWARD_SHORTHANDS)
 
 
@@ -40,7 +41,8 @@ class Identity:
     code: Mapping[str, str] = field(default_factory=dict)  # a hash of each plug-in's code
     load_path: str | None = None
     origin: str | None = None  # a hash of the weights that were loaded from `load_path`
-    # Each time `num_timesteps` was raised: the step, its old value, and whether a schedule changed.
+    # Each time `num_timesteps` was raised: the step, the old `num_timesteps`, and whether that
+    # changed a schedule, such as the learning rate's decay.
     extensions: tuple[tuple[int, int, bool], ...] = ()
     # Each time a plug-in's code was edited: the step, the plug-in's name, and the old code's hash.
     edits: tuple[tuple[int, str, str], ...] = ()
@@ -93,7 +95,7 @@ class Identity:
         write_atomically(directory / IDENTITY, f"{json.dumps(self.get_state())}\n".encode())
 
     def extended(self, old: Config, new: Config, steps: int) -> Self:
-        """Record that `num_timesteps` was raised at `steps`, and whether a schedule changed."""
+        """Record that `num_timesteps` was raised at `steps`, and if any decay schedule changed."""
         with plugins.blaming_if_plugin(new.alg):
             moved = any(
                 old.schedules(min(step / old.num_timesteps, 1))
@@ -105,7 +107,7 @@ class Identity:
 
     @functools.cached_property
     def traits(self) -> dict[str, Any]:
-        """What runs are compared by: settings, starting weights and code, as far as recorded."""
+        """The values by which runs are compared: settings, starting weights and plug-in code."""
         alg, general = self.settings.get("alg"), settings_for()
         declared = own_settings(alg) if alg in ALGORITHMS else Config.declared()
         # A run from before a setting existed has that setting's default.
@@ -155,6 +157,9 @@ def weights_at(path: str) -> str:
 
 
 def _budget(step: int, budget: int) -> str:
-    """An old budget as text: 1000@50% if raised halfway. Rounding lets a study's seeds match."""
+    """Describe an old `num_timesteps` that was raised at `step`: "1000@50%" if at step 500.
+
+    The share is rounded to 10%, so that seeds that were stopped at nearby steps compare as equal.
+    """
     share = round(step / budget, 1)
     return str(budget) if share >= 1 else f"{budget}@{share:.0%}"

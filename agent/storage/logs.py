@@ -32,7 +32,7 @@ class Mark(NamedTuple):
     """The length and checksum of a log at one moment. A checkpoint saves a mark for each log."""
 
     records: int = 0  # lines, or TensorBoard events
-    size: int | None = 0  # in bytes; None if the checkpoint has no size and checksum
+    size: int | None = 0  # in bytes; None in old checkpoints, which saved only `records`
     crc32: int = 0
 
 
@@ -52,7 +52,7 @@ def saved_marks(training: State) -> Marks:
 
 
 def _lines_after(data: bytes, mark: Mark, headings: Sequence[str]) -> list[bytes]:
-    """The complete lines after `mark`. Any that is not a heading or numbers is a `ValueError`."""
+    """The complete lines after `mark`. Raises `ValueError` for a line that no run would write."""
     lines = io.BytesIO(data.rstrip(b"\0")).readlines()  # a power loss can leave zeros at the end
     for index, line in enumerate(lines[mark.records :], mark.records):
         if index < len(headings):
@@ -122,7 +122,8 @@ def _verify(path: Path, records_after: Callable[[bytes, Mark], list[bytes]], mar
             raise ValueError("it is shorter than at the checkpoint")
         if zlib.crc32(data[: mark.size]) != mark.crc32:
             raise ValueError("its checksum differs")
-        records_after(data, mark)  # resuming deletes the later rows, so check for a user's notes
+        # Resuming deletes the rows after `mark`, so raise an error if a user has written there.
+        records_after(data, mark)
         return mark
     except OSError as error:
         raise BadInput(f"cannot read {path}: {error.strerror}.") from None
@@ -165,7 +166,7 @@ class RunLogs:
         marks: Marks,
         warn: Callable[[str], None],
     ) -> None:
-        """Open the logs, cut back to their lengths at the checkpoint (`marks`; none if new)."""
+        """Open the logs, cut back to the checkpoint's `marks`. For a new run, `marks` is empty."""
         found, self._warn = verify_logs(directory, marks), warn
         self._logs = {kind: _LogFile(directory / _LOGS[kind][0], found[kind]) for kind in _LOGS}
         self.restarted = [kind for kind in marks if found[kind].records < marks[kind].records]
@@ -199,7 +200,7 @@ class RunLogs:
             self._logs["monitor"].write_row(score, length, f"{seconds:.3f}", steps, capped, *game)
 
     def write_progress(self, row: Mapping[str, float]) -> None:
-        """Append a row to progress.csv. Names that its first row lacked go only to TensorBoard."""
+        """Append a row to progress.csv. A metric with no column there goes only to TensorBoard."""
         log = self._logs["progress"]
         row = {re.sub(r"[^\w./]", "_", name): value for name, value in row.items()}
         if not self._columns:
@@ -233,7 +234,7 @@ class RunLogs:
         return {kind: log.mark for kind, log in self._logs.items()}
 
     def sync(self) -> None:
-        """Call before saving a checkpoint, so that the rows that it counts survive a power loss."""
+        """Flush the logs to disk. Call this before a checkpoint, which records their lengths."""
         for log in self._logs.values():
             os.fsync(log.file.fileno())
 

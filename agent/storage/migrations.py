@@ -11,7 +11,7 @@ from agent.interfaces import State
 from agent.scores.best import Score
 from envs.wrapper_state import states_from_array
 
-# Checkpoints of release 0.1 do not record which settings the user gave. Assume that it was these.
+# Checkpoints of release 0.1 do not record which settings the user gave, so these are assumed.
 _GIVEN_IN_FIRST_RELEASE = (
     *("env", "alg", "seed", "preset", "stop_score"),
     *("save_interval", "save_seconds", "eval_interval", "eval_episodes"),
@@ -22,10 +22,12 @@ _OLD_FINGERPRINT_LENGTH = 8
 
 def migrate_saved(saved: Mapping[str, Any]) -> dict[str, Any]:
     """Rename and convert the settings that an earlier release saved with a run."""
-    if saved.get("alg") == "dqn" and saved.get("q_lambda") is True:  # a DQN flag before v0.3
+    # Before release 0.3, Q(lambda) was an option of DQN rather than an algorithm of its own.
+    if saved.get("alg") == "dqn" and saved.get("q_lambda") is True:
         saved = {**saved, "alg": "q_lambda"}
     saved = {name: value for name, value in saved.items() if name != "q_lambda"}
-    if "clip_rewards" in saved and "reward_transform" not in saved:  # two flags until v0.3
+    # Until release 0.3, `clip_rewards` and `root_rewards` were saved instead of `reward_transform`.
+    if "clip_rewards" in saved and "reward_transform" not in saved:
         transform = "root" if saved.get("root_rewards") else "none"
         saved = {name: saved[name] for name in saved if name not in _REWARD_SWITCHES} | {
             "reward_transform": "sign" if saved["clip_rewards"] else transform
@@ -61,7 +63,7 @@ def migrate_checkpoint(tree: State) -> State:
 
 
 def best_among_checkpoints(training: State) -> tuple[int, Score] | None:
-    """The best agent's step count and score. Up to release 0.3 it was an ordinary checkpoint."""
+    """The step and score of the best checkpoint, as noted by runs of release 0.3 or older."""
     if not (noted := training.get("tally", {}).get("best")):
         return None
     evaluated, mean, steps, *_ = noted
@@ -79,7 +81,7 @@ def _move_reward_scale(settings: Mapping[str, Any], policy: State, learner: Stat
 def wrapper_states_by_game(
     saved: tuple[str, ...], games: int, training: State | None
 ) -> tuple[str, ...]:
-    """One wrapper state per game. Up to release 0.3, only `training` held all but the first."""
+    """One wrapper state per game. Up to release 0.3, `saved` held only the first game's state."""
     if len(saved) != 1 or games == 1:
         return saved
     if training:
@@ -88,13 +90,16 @@ def wrapper_states_by_game(
 
 
 def fingerprinted_part(part: str, digest: str) -> str:
-    """Add " in 0.3" to a plug-in's name if release 0.3 hashed it, as such hashes do not compare."""
+    """Add " in 0.3" to a plug-in's name if `digest` is from that release.
+
+    Release 0.3 hashed code differently, so its hashes must not be compared with current ones.
+    """
     old = len(digest) == _OLD_FINGERPRINT_LENGTH and not part.endswith(" in 0.3")
     return f"{part} in 0.3" if old else part
 
 
 def identity_in_config_file(directory: Path) -> State:
-    """Read --load_path from its comment in config.toml, for a run from before identity.json."""
+    """For an old run with no identity.json, read --load_path from a comment in config.toml."""
     path = directory / "config.toml"
     text = path.read_text(errors="replace") if path.is_file() else ""
     comment = re.search(

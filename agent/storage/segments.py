@@ -23,12 +23,12 @@ def stored_segments(folder: Path) -> dict[int, Path]:
 
 
 def segments_needed(training: State | None) -> range:
-    """The numbers of the segments that a checkpoint's saved training state refers to."""
+    """The numbers of the segment files (such as replay buffer data) that a checkpoint needs."""
     return range(*(training or {}).get("algorithm", {}).get(_KEY, [0]))
 
 
 def store_segments(folder: Path, algorithm: State) -> State:
-    """Write each new segment to its own file. Returns `algorithm` with only their numbers left."""
+    """Write each new segment to a file. Returns `algorithm` with segment numbers, not contents."""
     if _KEY not in algorithm:
         return algorithm
     numbers, read = algorithm[_KEY]

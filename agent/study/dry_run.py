@@ -30,7 +30,8 @@ from agent.study.saved import read_saved
 from agent.study.status import duration, finishing_time
 from agent.training.starting import new_run, run_path
 
-# A run's first updates are not typical, so a timed sample lasts 40 updates, but 3 to 12 seconds.
+# A run's first updates are not typical, so a dry run times 40 updates. It trains for at least 3
+# seconds, and stops after 12 even if it has made fewer updates.
 _UPDATES, _LEAST_SECONDS, _MOST_SECONDS = 40, 3.0, 12.0
 _SAMPLE_FLAGS = {"log_interval": 1, "eval_interval": 0, "keep_every": 0, "learning_starts": 0}
 _NOT_IN_SAMPLES = ("track", "callback", "stop_after", "stop_score", "save_video_interval")
@@ -38,7 +39,7 @@ _WORKER_BYTES = 100_000_000
 _LAYOUT = {"num_groups", "threads", "workers"}  # a "layout": how a run is spread over the cores
 _ALTERNATIVES = 3  # how many other choices of the `_LAYOUT` settings to time
 _WORTH_TIMING = 120  # seconds; a shorter run is not worth timing with other `_LAYOUT` settings
-_CLEAR_GAIN = 0.1  # a speed-up below 10% is within the noise of so short a sample
+_CLEAR_GAIN = 0.1  # a speed-up below 10% is within the noise of a few seconds' timing
 
 
 class Measurement(NamedTuple):
@@ -54,16 +55,18 @@ class Measurement(NamedTuple):
         return self.start_up + _steps_left(job) / self.rate
 
     def memory(self, job: Job) -> int:
-        """The measured peak, or the job's estimate if larger: a sample hardly fills its replay."""
+        """The job's peak memory: measured, or estimated if a full replay buffer would need more."""
         return max(self.peak_memory, job.memory - PROCESS_BYTES)
 
     def disk(self, job: Job, checkpoints: int = KEPT_CHECKPOINTS + 1) -> float:
         """The job's peak disk use. A run saves before it deletes a checkpoint, hence the + 1."""
         config, steps, learner = job.config, job.config.last_step, learner_of(job.config)
-        agents = 1 + (steps // config.keep_every if config.keep_every else 0)  # 1: the best agent
+        # Copies of the weights: one for the best agent, and one for every --keep_every steps.
+        agents = 1 + (steps // config.keep_every if config.keep_every else 0)
         size = agents * 4 * learner.build_graph(config, job.spaces).weight_count
         size += checkpoints * self.checkpoint_size + int(steps * self.log_size_per_step)
-        if capacity := getattr(config, "buffer_size", 0):  # older checkpoints need older replay
+        # The replay buffer is stored too, plus the older steps that the older checkpoints need.
+        if capacity := getattr(config, "buffer_size", 0):
             replay = learner.memory_needs(config, job.spaces).get("replay", 0)
             between = min(self.rate * config.save_seconds, capacity)
             return size + replay / capacity * min(steps, capacity + (checkpoints - 1) * between)
@@ -71,7 +74,7 @@ class Measurement(NamedTuple):
 
 
 def dry_run_of_train(flags: Mapping[str, Any], request: Request, signals: StopSignals) -> int:
-    """Run `train --dry_run`; return its exit status. `flags` are `request`'s, plus --config."""
+    """Run `train --dry_run` and return its exit status. `flags` is the parsed command line."""
     directory = run_path(request)
     saved = read_saved(directory)
     config, spaces, *_ = continue_saved(request, saved) if saved else new_run(request)
@@ -102,7 +105,7 @@ def layouts_to_try(config: Config, cores: int) -> list[dict[str, int]]:
 
 
 def layout_advice(layouts: Sequence[Mapping[str, int]], rates: Sequence[float]) -> str:
-    """A table of each choice of flags with its speed, and a verdict. The first is the default."""
+    """A table of each set of flags with its speed, and advice. `layouts[0]` is the default set."""
     flags = [" ".join(f"--{name} {value}" for name, value in each.items()) for each in layouts]
     rows = [("layout", "steps/s"), *zip(flags, (f"{rate:,.0f}" for rate in rates), strict=True)]
     gain = max(rates) / rates[0] - 1
@@ -145,7 +148,7 @@ def _row(job: Job, cost: Measurement | None) -> tuple[str, ...]:
 
 
 def peak_disk(jobs: Sequence[Job], measured: Mapping[Job, Measurement], at_once: int) -> float:
-    """The most disk that the jobs need: one checkpoint if finished, several while in training."""
+    """The jobs' peak disk use. A finished job keeps one checkpoint, and a running job several."""
     sizes = [(measured[job].disk(job, checkpoints=1), measured[job].disk(job)) for job in jobs]
     extra = sorted(training - finished for finished, training in sizes)
     return sum(finished for finished, _ in sizes) + sum(extra[-at_once:])
@@ -155,7 +158,8 @@ def measure(jobs: Sequence[Job], at_once: int, signals: StopSignals) -> dict[Job
     """Estimate each job's cost, by training one sample for each set of like jobs (see `_kind`)."""
     samples = {_kind(job): job for job in jobs}
     say(f"The settings are in order. Measuring {count(len(samples), 'kind')} of run.")
-    # Samples run `at_once` at a time, repeated if too few, to load the machine as the study will.
+    # Always train `at_once` samples together, so that the machine is as busy as in the real study.
+    # If there are too few kinds of run to fill a group, some are trained twice or more.
     kinds, measured = itertools.cycle(samples), dict[Hashable, Measurement]()
     for _ in range(math.ceil(len(samples) / at_once)):
         group = list(itertools.islice(kinds, at_once))
@@ -207,7 +211,7 @@ def _long_enough(sample: Job) -> bool:
 
 
 def _read_sample(sample: Job, wall_seconds: float, memory: int) -> Measurement:
-    """A sample's cost. Speed is taken from its second half; any extra time counts as start-up."""
+    """A sample run's cost. Its second half gives the speed; time lost against that is start-up."""
     run = sample.directory
     rows = [(0, 0.0), *((row.steps, row.seconds) for row in read_progress(run, 1 << 30))]
     (middle_steps, middle_seconds), (steps, seconds) = rows[(len(rows) - 1) // 2], rows[-1]

@@ -23,7 +23,7 @@ Report = dict[str, Any]  # the object that `evaluate --json` prints
 
 
 def is_folder_of_runs(path: str | None) -> bool:
-    """False for a single run directory, for its folder of checkpoints, and for a file."""
+    """Whether `path` is a folder that contains runs, rather than one run or its checkpoints."""
     folder = Path(path or "")
     if not path or not folder.is_dir() or (folder / FOLDER).is_dir() or list_checkpoints(folder):
         return False
@@ -86,7 +86,7 @@ def keep_with_run(options: Mapping[str, Any], report: Report) -> None:
 
 
 def _request(run: Path, options: Mapping[str, Any]) -> dict[str, Any]:
-    """The options and step count that decide a run's evaluation. If they match, it is reused."""
+    """The options and the run's step count. A saved evaluation is reused if these are unchanged."""
     saved = read_saved(run)
     request = {key: value for key, value in options.items() if key not in _NO_EFFECT}
     return request | {"run_steps": saved.steps if saved else None}
@@ -113,7 +113,7 @@ def _keep(run: Path, report: Report) -> None:
     own_cap = (saved and saved.settings.get("max_frames")) or GameSpec.max_frames
 
     def fullness(result: Report) -> tuple[int, bool, int]:
-        """Prefer a higher frame cap, then the run's current agent, then more episodes."""
+        """Prefer a higher frame cap, then a result of the latest checkpoint, then more episodes."""
         cap = min(result["protocol"].get("max_frames", own_cap), own_cap)
         current = result["request"].get("run_steps") == report["request"]["run_steps"]
         return cap, current, len(result["scores"])

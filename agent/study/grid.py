@@ -25,7 +25,7 @@ _Resolver = Callable[..., tuple[Config, Spaces]]  # takes settings as keywords
 
 
 class Method(NamedTuple):
-    name: str | None  # as in [methods.NAME]; None to use the name of its preset or algorithm
+    name: str | None  # from the study file's [methods.NAME]; None to use the preset or alg's name
     grid: Grid
 
 
@@ -36,12 +36,12 @@ class Study:
     config_file: Path | None = None  # a file of `train`'s settings, which the grids override
 
     def methods(self) -> list[Method]:
-        """The methods to compare: the file's [methods.NAME], or else each algorithm and preset."""
+        """What to compare: the study file's [methods.NAME] tables, or else each alg and preset."""
         listed = [{key: [value]} for key in LEARNER_KEYS for value in self.shared.get(key, ())]
         return list(self.named) or [Method(None, grid) for grid in listed or [{}]]
 
     def overridden(self, flags: Grid, config_file: Path | None) -> "Study":
-        """This study with `flags` replacing their settings, at the top level and in each method."""
+        """A copy of this study in which command-line `flags` override the study file's values."""
         if self.named and (keys := [key for key in LEARNER_KEYS if key in flags]):
             raise BadInput(f"the study file says what its methods are: leave --{keys[0]} out.")
         replaced = [*flags, *LEARNER_KEYS] if flags.keys() & LEARNER_KEYS else [*flags]
@@ -61,7 +61,7 @@ class Cell(NamedTuple):
     method: Method
     method_name: str
     flags: dict[str, Any]
-    varying: list[str]  # the settings, other than env, for which its method lists several values
+    varying: list[str]  # the settings, other than env, that have several values in `method`
     seeds: list[int]
 
 
@@ -104,7 +104,10 @@ def _cells(method: Method, grid: Grid, resolve: _Resolver) -> Iterator[Cell]:
 
 
 def _used_settings(settings: dict[str, Any], resolve: _Resolver) -> tuple[dict[str, Any], Config]:
-    """The `settings` that affect a run. Those that enable others, like `optimizer`, go in first."""
+    """Drop the `settings` that would have no effect on the run. Also returns the run's config.
+
+    Settings such as `optimizer` decide which others have an effect, so they are resolved first.
+    """
     chosen = {name: settings[name] for name in _DECIDING if name in settings}
     while True:
         config, spaces = resolve(**chosen)
@@ -119,7 +122,7 @@ def _used_settings(settings: dict[str, Any], resolve: _Resolver) -> tuple[dict[s
 
 def _refuse_unused(name: str, method: Method, grid: Grid, resolve: _Resolver) -> None:
     place = f"[methods.{method.name}]: " if method.name and name in method.grid else ""
-    try:  # `resolve` should refuse the unused setting, with a more exact message
+    try:  # `resolve` usually refuses the unused setting itself, with a more exact message
         resolve(**{key: grid[key][0] for key in (*_DECIDING, name) if key in grid})
     except BadInput as error:
         raise BadInput(f"{place}{error}") from None

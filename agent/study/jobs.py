@@ -17,14 +17,14 @@ from agent.study.process import CommandProcess, CommandResult
 from agent.study.saved import output_path, read_saved
 from envs.protocol import Spaces
 
-PROCESS_BYTES = 900_000_000  # for Python, TensorFlow and a worker, whatever the settings
+PROCESS_BYTES = 900_000_000  # a run's base memory: Python, TensorFlow and one worker process
 _POLL_SECONDS = 0.25
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
     directory: Path
-    flags: Mapping[str, Any]  # for `train`
+    flags: Mapping[str, Any]  # the flags to pass to the `train` command
     config: Config
     spaces: Spaces
     label: str  # the run's name in reports, such as "acktr lr=0.1"
@@ -35,7 +35,7 @@ class Job:
 
     @property
     def memory(self) -> int:
-        """An estimate, in bytes."""
+        """The estimated memory that the run needs, in bytes."""
         return PROCESS_BYTES + memory_bytes(self.config, self.spaces)
 
     @property
@@ -43,16 +43,16 @@ class Job:
         return self.config.offers("device") and self.config.device == "gpu"
 
     def is_done(self) -> bool:
-        """Whether the run has reached its budget, its --stop_after or its --stop_score."""
+        """Whether the run has reached its --num_timesteps, its --stop_after or its --stop_score."""
         run = read_saved(self.directory)
         return run is not None and run.has_reached(self.config.last_step, self.config.stop_score)
 
     def flags_for(self, cores: int, alone: bool = False) -> dict[str, Any]:
-        """`train`'s flags for `cores` cores. Device "auto" becomes "cpu" unless it runs `alone`."""
+        """`train`'s flags for `cores` cores. Device "auto" is "cpu" unless the job is `alone`."""
         flags = {"workers": self.config.workers or cores, **self.flags}
         if self.config.offers("device") and not (alone or self.needs_gpu):
             flags["device"] = "cpu"
-        if not list_checkpoints(self.directory / FOLDER):  # a resumed run keeps its own threads
+        if not list_checkpoints(self.directory / FOLDER):  # a resumed run keeps its thread count
             flags.setdefault("threads", self.config.threads or cores)
         return flags
 
@@ -66,7 +66,7 @@ class Runner(abc.ABC):
     def __init__(self, capacity: int, runs_per_process: int = 1) -> None:
         self.capacity, self._runs_per_process = capacity, runs_per_process
         self.waiting: deque[Job] = deque()
-        self.running: dict[Job, Any] = {}  # each job's process or actor
+        self.running: dict[Job, Any] = {}  # each job's child process, or its actor on a Ray cluster
         self._idle: list[Any] = []
         self._stopping = False
 

@@ -31,7 +31,7 @@ class Mirror:
         self._directory = directory
         self._sent: dict[str, _Sent] = {}
         self._round: Iterator[Change] = iter(())
-        self.caught_up = True  # whether the last batch completed a pass over the directory
+        self.caught_up = True  # whether `next_batch` has reached the end of the directory's changes
 
     def next_batch(self) -> list[Change]:
         if self.caught_up:
@@ -49,7 +49,7 @@ class Mirror:
             pass
 
     def _changes(self) -> Iterator[Change]:
-        """Yield changes: logs and replay, then the checkpoints that need them, then removals."""
+        """Yield logs and replay data, then the checkpoints that need them, then deletions."""
         # Listing the checkpoints first ensures that every file that they need is in `others`.
         checkpoints = list_checkpoints(self._directory / FOLDER)[::-1]
         if not checkpoints:
@@ -66,7 +66,7 @@ class Mirror:
         for name, path in paths.items():
             try:
                 yield from self._change(name, path)
-            except FileNotFoundError:  # the run deleted it; the next pass sends the newer file
+            except FileNotFoundError:  # the run just deleted this file; the next pass catches up
                 complete = False
         for name in sorted(self._sent.keys() - paths.keys(), reverse=True) if complete else ():
             del self._sent[name]

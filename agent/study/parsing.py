@@ -36,11 +36,11 @@ _WITH_OWN_COMMAS = ("wrapper", "callback", "meta_tasks", "log_info", "hiddens", 
 class StudyFile(NamedTuple):
     study: Study
     options: dict[str, Any]
-    ranges: dict[str, Any]  # the entries of [ranges], not yet checked
+    ranges: dict[str, Any]  # the study file's [ranges] table for `tune`, not yet checked
 
 
 def read_study(path: Path, algs: Collection[str] = ()) -> StudyFile:
-    """Read a --study file. It may also hold the settings of `algs`, the learners of --alg."""
+    """Read a --study file, allowing the settings of `algs`, the algorithms given with --alg."""
     document = read_toml(path)
     with located(str(path)):
         top = _by_keyword(document)
@@ -84,7 +84,7 @@ def _method(name: str, grid: Grid, shared: Grid) -> Method:
 
 
 def _fit_together(grid: Grid) -> bool:
-    """Whether each algorithm is the learner of each preset, or a subclass of that learner."""
+    """Whether every algorithm in `grid` is, or subclasses, the one that each preset is for."""
     bases = [learner_name(read_preset(preset)) for preset in grid["preset"]]
     return all(builds_on(alg, base) for alg in grid["alg"] for base in bases)
 
@@ -137,7 +137,8 @@ def located(place: str) -> Iterator[None]:
 def parse_values(declared: Setting, given: object) -> list[Any]:
     """Parse one value, an array, or a text such as 1e-4,7e-4 or 0-4, into a list of values."""
     own_commas = declared.path or declared.name in _WITH_OWN_COMMAS
-    may_vary = declared.scope is not Scope.INVOCATION  # only saved settings can tell runs apart
+    # A setting that is not saved with a run cannot vary, since the runs would look identical.
+    may_vary = declared.scope is not Scope.INVOCATION
     items: list[object] = []
     for entry in given if isinstance(given, list) else [given]:
         is_list = isinstance(entry, str) and may_vary and not own_commas

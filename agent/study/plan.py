@@ -30,19 +30,19 @@ from agent.training.continuation import Continuation, continue_run
 from agent.training.starting import read_request
 from envs.protocol import Spaces
 
-_LONGEST_NAME = 240  # bytes; file systems allow 255, and the name of the output file is longer
+_LONGEST_NAME = 240  # bytes in a run's name; file systems allow 255, and NAME.log must fit too
 _MAY_DIFFER_BETWEEN_SEEDS = ("seed", "threads", "device")
 _ADVICE = "To compare the values, list both; or give another --log_path."
 
 
 class StudyPlan(NamedTuple):
-    jobs: list[Job]  # all first seeds come first, so that a half-done study allows comparison
-    labels: dict[Path, str]  # by run directory, old or new: its name in reports (method.txt)
+    jobs: list[Job]  # ordered by seed, so that a half-done study has runs of every method
+    labels: dict[Path, str]  # for each existing or planned run directory, the name used in reports
     notes: list[str]
 
 
 def plan_study(study: Study, folder: Path, index: int | None = None) -> StudyPlan:
-    """List a study's jobs. With `index`, only that one, which is much quicker in a large study."""
+    """List a study's jobs, or only job number `index`, which is much quicker in a large study."""
     cells, plan = expand(study), StudyPlan([], {}, [])
     saved_runs = list(filter(None, map(read_saved, sorted(folder.glob("*/")))))
     by_method = defaultdict(list)
@@ -69,7 +69,7 @@ def plan_study(study: Study, folder: Path, index: int | None = None) -> StudyPla
 
 
 class _MethodPlanner:
-    """Plans the runs of one method, naming them by the settings that vary now or varied before."""
+    """Plans one method's runs, named by the settings that this or an earlier sweep varied."""
 
     def __init__(self, cells: list[Cell], saved_runs: list[SavedRun], plan: StudyPlan) -> None:
         self._name, self._plan = cells[0].method_name, plan
@@ -133,11 +133,11 @@ class _MethodPlanner:
     def _kept_settings(
         self, request: Request, config: Config, spaces: Spaces, existing: Collection[SavedRun]
     ) -> dict[str, Any]:
-        """The values of since-changed defaults and presets that the method's earlier runs used."""
+        """The old values of any defaults or presets that changed after the method's first runs."""
         for run in existing:
             try:
                 resumed, *_ = _continue_with_own_seed(request, run)
-            except BadInput:  # this run's old values were given explicitly, so try the next run
+            except BadInput:  # this run cannot be resumed with these flags, so try the next
                 continue
             return {
                 name: value
@@ -160,7 +160,7 @@ def earlier_defaults(config: Config, spaces: Spaces, earlier: Iterable[SavedRun]
             continue
         values = migrate_saved(run.settings)
         chosen = values.keys() & {"env", "alg", "preset", *run.training["given"]}
-        with contextlib.suppress(BadInput):  # skip a run whose plug-in is not named now, say
+        with contextlib.suppress(BadInput):  # skip a run whose settings cannot be resolved now
             saved = Saved(Source.RUN, "", {name: values[name] for name in chosen})
             new, _ = Request({}).resolve(saved)
             for name, old in saved_config(values, "").saved_settings(run.spaces.pixels).items():
@@ -177,9 +177,10 @@ def kept_note(method: str, kept: Mapping[str, Any]) -> str:
 def check_same_method(
     config: Config, spaces: Spaces, earlier: SavedRun, varying: Collection[str]
 ) -> None:
-    """Refuse a new run that differs from `earlier` in more than game, seed, budget and `varying`.
+    """Refuse a new run whose settings differ from `earlier`'s, unless they are meant to differ.
 
-    A setting that the user gave to neither run is not compared, since it may depend on the game.
+    The game, the seed, `num_timesteps` and the settings in `varying` are meant to. A setting that
+    the user gave to neither run is not compared, since its default can depend on the game.
     """
     new = Identity.of_new_run(config, spaces)
     old = Identity.from_state(migrate_saved(earlier.settings), earlier.training["identity"])

@@ -1,4 +1,4 @@
-"""A child process that runs `train` or `evaluate`. Its other half is agent/cli/child.py."""
+"""Controls a child process that runs `train` or `evaluate`. The child is agent/cli/child.py."""
 
 import contextlib
 from collections.abc import Mapping

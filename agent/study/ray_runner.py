@@ -31,10 +31,12 @@ from agent.study.process import CommandProcess, CommandResult
 from agent.study.saved import output_path
 
 MAX_LOSSES = 5  # a run fails if it loses its node this often without a new checkpoint
-_MOST_UNPLACED = 32  # the most actors left waiting for a node, which prompts an autoscaler
+# At most this many actors wait for a node. Waiting actors make Ray's autoscaler add nodes.
+_MOST_UNPLACED = 32
 _POLL_SECONDS, _REPORT_SECONDS = 1.0, 2.0
 
-# A generator that yields a job's remote calls and is sent their results. One thread runs them all.
+# A generator that yields a job's remote calls and is sent their results. With one generator per
+# job, a single thread can drive all the jobs.
 Conversation = Generator[Any, Any, CommandResult]
 
 
@@ -45,7 +47,7 @@ class TrainerActor:
         restore_proxies()
 
     def begin(self, name: str) -> dict[str, str]:
-        if not hasattr(self, "_process"):  # the child starts up while the run's files arrive
+        if not hasattr(self, "_process"):  # start it now, so that it loads while the files arrive
             self._process = CommandProcess()
         self._folder = Path(tempfile.mkdtemp(prefix="atari-agent-"))
         self._directory = self._folder / name
@@ -97,7 +99,7 @@ class RayRunner(Runner):
             room = self._room_for(jobs)
             self._resources = resources.pop_all()
         super().__init__(min(room, limit or room), runs_per_process)
-        self._limit = limit or math.inf  # not `capacity`, since the cluster may grow
+        self._limit = limit or math.inf  # no limit by default, since the cluster can grow
         self._actor_class = self._ray.remote(enable_task_events=False)(TrainerActor)
         self._calls: dict[Any, tuple[Job, _RunHost, Conversation]] = {}  # unanswered remote calls
         self._losses: Counter[tuple[Path, ...]] = Counter()
@@ -193,7 +195,7 @@ class RayRunner(Runner):
                     "Every node needs this version of atari-agent."
                 ) from None
             result = CommandResult(137, "its node was lost.")
-            if isinstance(error, self._ray.exceptions.RayTaskError):  # the actor raised it
+            if isinstance(error, self._ray.exceptions.RayTaskError):  # our code on the node failed
                 result = CommandResult(1, last_line(error))
         self.running.pop(job, None)
         trainer.runs += 1
@@ -201,7 +203,8 @@ class RayRunner(Runner):
             self._idle.append(trainer)
         else:
             self._ray.kill(trainer.actor)
-        if result.status > 128 and not self._stopping:  # as when a cloud reclaims the node
+        # A status above 128 means that the run was killed, as when a cloud reclaims its node.
+        if result.status > 128 and not self._stopping:
             return self._retry(job, result)
         return result
 

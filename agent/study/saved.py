@@ -24,11 +24,12 @@ class SavedRun:
     spaces: Spaces
     steps: int
     budget: int
-    last_step: int  # where the run ends; under atari100k that can be just short of the budget
+    last_step: int  # `budget`, or just below it under --protocol atari100k, which forbids overshoot
     scores: list[float]  # of the last 100 episodes
-    opening_score: float | None  # early in a run, the mean score corrected for short episodes
+    # Early in a run only the short episodes have ended. This mean score corrects for that bias.
+    opening_score: float | None
     evaluated_steps: int
-    training: dict[str, Any]  # the checkpoint's "given" and "identity", to check a resume
+    training: dict[str, Any]  # the settings that the user gave, and the run's `Identity`
 
     @property
     def directory(self) -> Path:
@@ -61,7 +62,7 @@ class SavedRun:
 
 
 def read_saved(directory: Path) -> SavedRun | None:
-    """Reads the newest checkpoint whose header can be read. Checksums are left to `train`."""
+    """Read the header of the newest checkpoint that has a readable one. No checksum is verified."""
     for path in list_checkpoints(directory / FOLDER):
         try:
             values = read_header(path)
@@ -93,5 +94,5 @@ def run_directories(folder: Path) -> Iterator[Path]:
 
 
 def output_path(directory: Path) -> Path:
-    """The file that holds what a study's run printed. It lies beside the run directory."""
+    """The file, next to the run directory, that holds what a study's run printed."""
     return directory.with_name(f"{directory.name}.log")

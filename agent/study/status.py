@@ -57,7 +57,7 @@ def run_status(
     total, error = max(planned_steps, saved.budget if saved else 0), None
     if is_claimed(directory) if running is None else running:
         state = "running"
-        if rows and rows[-1].steps > steps:  # unsaved steps count only while it is running
+        if rows and rows[-1].steps > steps:  # a live run's log is ahead of its last checkpoint
             steps, score = rows[-1].steps, None if math.isnan(rows[-1].score) else rows[-1].score
     elif saved and saved.has_reached(total, saved.settings.get("stop_score")):
         state = "done"
@@ -103,7 +103,7 @@ def read_plan(folder: Path) -> dict[Path, tuple[int, str]]:
 
 
 def record_failure(directory: Path, reason: str) -> None:
-    """End the run's output with the whole reason, and then with one line for `status`."""
+    """Append `reason` to the run's .log file: in full, then as one line for `status` to read."""
     text = f"error: {reason}\n\n{_FAILED}{' '.join(reason.split())[:500]}\n"
     with contextlib.suppress(OSError), output_path(directory).open("ab") as output:
         output.write(text.encode(errors="backslashreplace"))
@@ -120,7 +120,7 @@ def _recorded_failure(directory: Path) -> str | None:
 
 
 def seconds_left(runs: Sequence[RunStatus], at_once: int) -> float | None:
-    """The time until all runs end. A run of unknown speed is assumed to be like its method's."""
+    """The time until all runs end. An unknown speed is taken from runs with the same label."""
     rates = defaultdict(list)
     for run in runs:
         if run.rate:
@@ -138,7 +138,7 @@ def seconds_left(runs: Sequence[RunStatus], at_once: int) -> float | None:
 
 
 def finishing_time(durations: Sequence[float], at_once: int) -> float:
-    """When the last job ends, if each starts as soon as one of `at_once` places is free."""
+    """The total time for jobs of these `durations`, run in order and `at_once` at a time."""
     places = [0.0] * at_once
     for seconds in durations:
         heapq.heapreplace(places, places[0] + seconds)
@@ -161,7 +161,7 @@ def status_table(runs: Mapping[str, RunStatus]) -> list[str]:
 
 
 def totals(runs: Sequence[RunStatus], at_once: int) -> str:
-    """Count the runs in each state, in one line. Adds the time left if `at_once` is above 0."""
+    """One line with the number of runs in each state and, if `at_once` > 0, the time left."""
     states = Counter(run.state for run in runs)
     parts = ", ".join(f"{states[state]:,} {state}" for state in STATES if states[state])
     seconds = at_once and seconds_left(runs, at_once)

@@ -24,7 +24,8 @@ from agent.study.saved import read_saved
 from agent.study.status import RunStatus, record_failure, run_status, status_table, totals
 
 LABEL = "method.txt"
-_TERMINAL_SECONDS, _PLAIN_SECONDS = 1.0, 10.0  # between displays of the progress
+# Seconds between progress displays: on a terminal, and when the output goes to a file or pipe.
+_TERMINAL_SECONDS, _PLAIN_SECONDS = 1.0, 10.0
 _MOST_PLAIN_ROWS = 16
 
 
@@ -54,7 +55,7 @@ def run_queue(
     on_end: Callable[[Job, CommandResult], None],
     summary: Callable[[dict[Job, RunStatus]], str],
 ) -> None:
-    """Poll `runner` until it has no jobs left, showing the running jobs above their `summary`.
+    """Poll `runner` until it has no jobs left, showing the running jobs and a `summary` line.
 
     `on_end` may queue more jobs. After a stop signal the running jobs save, and no more start.
     """
@@ -104,7 +105,7 @@ def _conclude(job: Job) -> None:
 
 
 def write_labels(labels: Mapping[Path, str]) -> None:
-    """Write each run's method.txt, which gives its name in `plot` and `report`."""
+    """Write each run's method.txt, which holds the label that `plot` and `report` show for it."""
     for directory, label in labels.items():
         path, content = directory / LABEL, f"{label}\n".encode()
         if not path.is_file() or path.read_bytes() != content:

@@ -21,7 +21,8 @@ from agent.study.plan import check_same_method, earlier_defaults, kept_note, pla
 from agent.study.saved import read_saved, run_directories
 from agent.study.tuning_scores import scale_for
 
-STAGES = (0.25, 0.5, 1.0)  # shares of the budget; a trial may be pruned after the first two
+# The shares of `num_timesteps` at which a trial is scored. A poor one is stopped at 0.25 or 0.5.
+STAGES = (0.25, 0.5, 1.0)
 _EXAMPLE = "{ low = 1e-5, high = 1e-2, log = true }"
 _NOT_TUNABLE = ("env", "seed", "num_timesteps", "threads", "device", *LEARNER_KEYS)
 
@@ -80,7 +81,7 @@ class Problem:
         for name, values in self._grid.items():
             if len(values) > 1 and name not in ("env", "seed"):
                 raise BadInput(f"{name} is a list: give it one value, and its choices in [ranges].")
-        self._kept: dict[str, Any] = {}  # since-changed defaults, as the first trial had them
+        self._kept: dict[str, Any] = {}  # old values of defaults that changed during the search
         self.starting_jobs = plan_study(self._with(method.name, {}), folder / "trials").jobs
         self.config, spaces = self.starting_jobs[0].config, self.starting_jobs[0].spaces
         for name in ("stop_after", "stop_score"):
@@ -100,7 +101,7 @@ class Problem:
                 note(kept_note("the search", kept))
 
     def fixed_settings(self) -> dict[str, list[Any]]:
-        """The settings that the user gave and that affect learning, games and seeds included."""
+        """The games, the seeds, and the user's other settings that affect learning."""
         file = read_settings(self._study.config_file) if self._study.config_file else {}
         given = {name: [value] for name, value in file.items()} | self._grid
         given |= {"alg": [self.config.alg], "seed": self.seeds}
@@ -132,7 +133,7 @@ class Problem:
         return dataclasses.replace(self._study, named=(Method(name, grid),))
 
     def write_best(self, number: int, tuned: Mapping[str, Any]) -> Path:
-        """Write a file for `train --config`. It names the game only if the search had just one."""
+        """Write best.toml for `train --config`. It sets `env` only if the search used one game."""
         given = self.fixed_settings()
         fixed = {name: each[0] for name, each in given.items() if len(each) == 1 and name != "seed"}
         if self.config.load_path:

@@ -35,13 +35,14 @@ def scale_for(games: Sequence[str]) -> ScoreScale:
 
 
 def mean_score(jobs: Sequence[Job], scale: ScoreScale) -> float | None:
-    """A trial's score: the mean over its runs of their last 100 episodes. None if one has none."""
+    """The mean over a trial's runs of their last 100 episodes; None if a run has no episode yet."""
     scores = []
     for job in jobs:
         saved = read_saved(job.directory)
         if saved is None or (score := saved.score) is None:
             return None
-        if _can_stall(job):  # as in `report`, capped episodes score no better than random play
+        # As in `report`, an episode that hit the frame cap gets at most the random score.
+        if _can_stall(job):
             run, *other_games = load_runs([str(job.directory)], None, lambda _: None)
             score = run.ranked_score if run.stalled and not other_games else score
         scores.append(scale.normalize(job.config.env, score))
@@ -49,19 +50,19 @@ def mean_score(jobs: Sequence[Job], scale: ScoreScale) -> float | None:
 
 
 def _can_stall(job: Job) -> bool:
-    """Whether an episode that hits the frame cap has stalled: yes on Atari, with the full cap."""
+    """Whether hitting the frame cap means a stuck agent: yes on Atari, with no lowered cap."""
     return job.config.atari and job.config.max_frames >= GameSpec.max_frames
 
 
 def final_score(job: Job) -> float:
-    """The run's last evaluation score. A training score includes exploration and older agents."""
+    """The run's last evaluation score. Unlike a training score, it tests only the final agent."""
     if not (rows := read_rows(job.directory / EVALUATIONS, "eval_mean", "eval_capped")):
         raise RunFailure(f"{job.directory} has no evaluation, so there is no comparison.")
     mean, capped = rows[-1]["eval_mean"], rows[-1]["eval_capped"]
     if not _can_stall(job):
         return mean
-    # Episodes that hit the frame cap should score no better than random play. The file has only
-    # their count, so that share of the mean is lowered to the random score.
+    # An episode that hit the frame cap is given at most the random score. evaluations.csv has only
+    # the number of such episodes, so that share of the mean is lowered to the random score.
     reference = reference_scores().get(job.config.env)
     stalled_share = capped / (job.config.eval_episodes * len(job.config.games))
     return mean - stalled_share * max(mean - (reference.random if reference else 0), 0)

@@ -81,9 +81,10 @@ class Search:
         return study
 
     def propose(self) -> SearchTrial:
-        """Add a trial with settings that have not been tried. If none are left, this never ends."""
+        """Add a trial with untried settings. Some must remain, or this method loops forever."""
         study, number = self._as_study(), len(self.trials)
-        with warnings.catch_warnings(action="ignore"):  # some releases call options experimental
+        # Some releases of Optuna warn that these options are experimental.
+        with warnings.catch_warnings(action="ignore"):
             study.sampler = optuna.samplers.TPESampler(
                 n_startup_trials=_RANDOM_TRIALS, seed=number, constant_liar=True
             )
@@ -96,7 +97,10 @@ class Search:
         return self.trials[-1]
 
     def _draw(self, study: optuna.Study) -> dict[str, Any]:
-        """Ask Optuna for settings. Floats get four digits, if still in range and not yet tried."""
+        """Ask Optuna for settings. Floats are rounded to four significant digits, for readability.
+
+        A float stays unrounded if the rounded value is out of range or has already been tried.
+        """
         settings = study.ask(self._distributions).params
         for name, limits in self._distributions.items():
             if isinstance(limits, FloatDistribution):
@@ -107,7 +111,7 @@ class Search:
         return settings
 
     def score(self, trial: SearchTrial, score: float | None, last: bool) -> None:
-        """Record a trial's score at its next stage. It may then complete, or be stopped as poor."""
+        """Record a trial's next score. The `last` one completes the trial; a poor one prunes it."""
         trial.scores.append(score)
         if last and score is None:
             self.fail(trial, "one of its runs finished no episode; raise num_timesteps.")
@@ -154,7 +158,7 @@ def _distribution(limits: Range) -> BaseDistribution:
 
 
 class TrialLoop:
-    """Trains `total` trials, as many at once as fit, pausing each at `STAGES` to be scored."""
+    """Trains `total` trials in parallel, pausing each one to be scored after each of `STAGES`."""
 
     def __init__(
         self, problem: Problem, search: Search, runner: Runner, total: int, signals: StopSignals
@@ -203,7 +207,7 @@ class TrialLoop:
         trial, reason = self._unfinished.pop(job), ""
         if result.status:
             reason = report_failure(job, result)
-            if not result.diverged:  # such as a full disk, which says nothing about the settings
+            if not result.diverged:  # any other failure (a full disk) is not the trial's fault
                 raise RunFailure(f"{job.directory} failed. The same command resumes the search.")
         elif not job.is_done():
             reason = "a callback stopped one of its runs early."
