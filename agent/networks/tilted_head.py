@@ -18,7 +18,8 @@ from agent.networks.builder import Builder, Features
 from agent.networks.heads import SMALL_GAIN, add_categorical_critic, per_action
 from agent.ops.critics import CategoricalCritic, expected_value
 
-# Shrinks the actions' slopes, or one update would move Q by more than the gaps between actions.
+# A slope u(a) is the layer's output times this. Q is very sensitive to u, so without the factor a
+# single update would reorder the actions.
 _SLOPE_UNIT = 0.1
 
 

@@ -64,7 +64,7 @@ def cnn_global(nn: Builder, x: Features) -> Features:
     is the product of two dense layers, as in Hadamax (Kooi et al. 2025).
     """
     nn.value_head(gain=0.01)
-    x = nn.relu(nn.pool(nn.conv(x, 22, 4, stride=2), 2))  # 22 + 2 coordinates = 24 channels
+    x = nn.relu(nn.pool(nn.conv(x, 22, 4, stride=2), 2))  # 2 coordinates make 24: 3 AVX registers
     x = nn.relu(nn.pool(nn.conv(nn.coordinates(x), 32, 3, padding="same"), 2))
     x = nn.relu(nn.pool(nn.conv(x, 64, 3, padding="same"), min(3, *x.shape[:2]), stride=1))
     x = nn.relu(nn.norm(nn.dense(x, 128), learned=False))

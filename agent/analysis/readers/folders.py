@@ -25,7 +25,7 @@ class LogFolder:
     ours: bool
     standalone: bool  # true for our runs and for files given by path: never merged with subfolders
     label: str | None = None  # from LABEL=DIR
-    monitors: set[str] = field(default_factory=set)  # the names of its monitor files
+    monitors: set[str] = field(default_factory=set)  # its logs of episodes, like 0.monitor.csv
     logs: list[ScoreLog] = field(default_factory=list)  # filled by `read_scores`
     headings_above: Sequence[str] = ()  # JSON headings of a parent's monitor files, naming the game
 
