@@ -1,0 +1,1 @@
+"""The search for the settings of `--preset best`: a learner with a switch for each idea."""
