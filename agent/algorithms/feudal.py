@@ -167,7 +167,8 @@ class Feudal(RolloutLearner):
     @classmethod
     def memory_needs(cls, config: Any, spaces: Spaces) -> dict[str, int]:
         needs = super().memory_needs(config, spaces)
-        # Every step of the batch holds a queue of `horizon` goals.
+        # Every step of the batch holds a queue of `horizon` goals. We allow 36 bytes, or nine
+        # floats, for each number in a goal, to cover its copies and gradients.
         needs["training"] += 36 * config.update_size * config.horizon * config.latent_size
         return needs
 
