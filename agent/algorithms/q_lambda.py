@@ -46,6 +46,7 @@ class QLambdaSettings(ReplaySettings):
 class QLambda(ReplayLearner):
     Settings: TypeAlias = QLambdaSettings
     config: QLambdaSettings
+    block_rows = 32  # it reads whole sequences, and long blocks shrink more
 
     @staticmethod
     def standard_heads(config: Any) -> Heads:

@@ -16,7 +16,7 @@ from agent.algorithms.overlap import Overlap
 from agent.algorithms.updater import Terms, Updater
 from agent.config.schema import setting
 from agent.errors import BadInput
-from agent.experience.replay import Replay
+from agent.experience.replay import Replay, replay_bytes
 from agent.experience.rollout import Rollout
 from agent.interfaces import Exploration, Metrics, Plan, Sampler, State
 from agent.networks.graph import layer_of
@@ -102,12 +102,12 @@ class ReplaySettings(OptimizerSettings):
 
 class ReplayLearner(RolloutLearner):
     config: ReplaySettings
+    block_rows = 8  # frames that replay compresses together; few, so that one is quick to read
 
     @classmethod
     def memory_needs(cls, config: Any, spaces: Spaces) -> dict[str, int]:
-        """Replay stores one frame for each step, and 11 bytes for its action, reward and flags."""
-        frame = math.prod(spaces.stored_shape) * spaces.observation_dtype.itemsize
-        return super().memory_needs(config, spaces) | {"replay": config.buffer_size * (frame + 11)}
+        in_memory, _ = replay_bytes(spaces, config.buffer_size)
+        return super().memory_needs(config, spaces) | {"replay": in_memory}
 
     def setup(self) -> None:
         config = self.config
@@ -118,6 +118,7 @@ class ReplayLearner(RolloutLearner):
             config.window,
             config.gamma,
             self.policy.reward_scale,
+            self.block_rows,
         )
         self.updater = Updater(self.network, self.loss, build_optimizer(config, self.network))
         self._no_metrics: Metrics = {}

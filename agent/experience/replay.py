@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from agent.experience.frames import PLAIN_BYTES, Frames
 from agent.experience.rollout import Rollout
 from agent.interfaces import Segments, State, Tensor
 from agent.ops.rewards import RewardScale
@@ -12,6 +13,16 @@ from envs.protocol import Spaces
 
 _SEGMENT_BYTES = 1 << 23
 _LEAST_SEGMENTS = 16
+_BYTES_BESIDE_A_FRAME = 11  # a step's action, reward and three flags
+_SHRINKAGE = 10  # a cautious guess at how many times compression shrinks frames
+
+
+def replay_bytes(spaces: Spaces, steps: int) -> tuple[int, int]:
+    """Roughly how many bytes a buffer of this many steps takes in memory, and on disk."""
+    plain = steps * math.prod(spaces.stored_shape) * spaces.observation_dtype.itemsize
+    compressed = plain // _SHRINKAGE if spaces.pixels else plain
+    in_memory = plain if plain <= PLAIN_BYTES else PLAIN_BYTES + compressed
+    return in_memory + steps * _BYTES_BESIDE_A_FRAME, compressed + steps * _BYTES_BESIDE_A_FRAME
 
 
 class Transitions(NamedTuple):
@@ -45,6 +56,7 @@ class Replay:
         steps: int,
         gamma: float,
         reward_scale: RewardScale | None = None,
+        block_rows: int = 8,
     ) -> None:
         self._reward_scale = reward_scale
         self._spaces, self._envs, self._steps, self._gamma = spaces, envs, steps, gamma
@@ -63,21 +75,17 @@ class Replay:
             "truncated": "?",
         }
         self._ring = {name: np.zeros((self._size, envs), kind) for name, kind in columns.items()}
-        self._ring["frames"] = np.zeros(
-            (self._size, envs, *spaces.stored_shape), spaces.observation_dtype
-        )
+        self._frames = Frames(spaces, envs, self._size, block_rows)
 
     def add(self, rollout: Rollout) -> None:
-        frames = self._spaces.stored_part(rollout.observations)
-        for t in range(len(rollout.actions)):
-            row = self._added % self._size
-            for name in self._ring.keys() - {"frames"}:
-                self._ring[name][row] = getattr(rollout, name)[t]
-            if self._spaces.builds_stacks:
-                for channel in range(frames.shape[-1]):  # NumPy is slow along a short last axis
-                    self._ring["frames"][row, ..., channel] = frames[t, ..., channel]
-            else:
-                self._ring["frames"][row] = frames[t]
+        columns = {name: getattr(rollout, name) for name in self._ring}
+        self._append(columns | {"frames": self._spaces.stored_part(rollout.observations)})
+
+    def _append(self, rows: State) -> None:
+        for t in range(len(rows["actions"])):
+            for name, column in self._ring.items():
+                column[self._added % self._size] = rows[name][t]
+            self._frames.write(self._added, rows["frames"][t])
             self._added += 1
 
     @property
@@ -114,7 +122,7 @@ class Replay:
 
     def example_transition(self) -> Transitions:
         """A dummy batch with the right shapes, available even while replay is empty."""
-        return self._transitions(np.zeros(1, int), np.zeros(1, int))
+        return self._transitions(np.array([self._added]), np.zeros(1, int))
 
     def _checked(self, rows: np.ndarray, envs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Refuse rows outside `usable_rows`: their frames are overwritten or not yet stored."""
@@ -150,8 +158,9 @@ class Replay:
     def _observations(self, rows: np.ndarray, envs: np.ndarray) -> np.ndarray:
         """Rebuild the stacks of frames [T, B, ...], for `rows` that are consecutive along T."""
         steps, depth = len(rows), self._depth
-        where = (rows[0] + np.arange(1 - depth, steps)[:, None]) % self._size, envs
-        frames, first = self._ring["frames"][where], self._ring["first"][where]
+        needed = rows[0] + np.arange(1 - depth, steps)[:, None]
+        frames = self._frames.read(needed[0], len(needed), envs)
+        first = self._ring["first"][needed % self._size, envs]
         if not self._spaces.builds_stacks:
             return frames
         stacks = np.empty((*rows.shape, *self._spaces.observation_shape), frames.dtype)
@@ -165,8 +174,9 @@ class Replay:
         return stacks
 
     def _rows_of(self, segment: int, count: int) -> State:
-        start = segment * self._segment % self._size
-        return {name: column[start : start + count] for name, column in self._ring.items()}
+        start, envs = segment * self._segment, np.arange(self._envs)
+        rows = {name: column[start % self._size :][:count] for name, column in self._ring.items()}
+        return rows | {"frames": self._frames.read(np.full(self._envs, start), count, envs)}
 
     def get_state(self) -> State:
         """The state to checkpoint. It holds views of the ring, so save it before the next `add`."""
@@ -179,10 +189,10 @@ class Replay:
         }
 
     def set_state(self, state: State) -> None:
-        self._added, segments = state["added"], state["segments"]
-        whole, rest = divmod(self._added, self._segment)
-        for number in (*segments.numbers, whole):
-            saved = state["unfinished"] if number == whole else segments.read(number)
-            views = self._rows_of(number, rest if number == whole else self._segment)
-            for name, view in views.items():
-                view[:] = saved[name]
+        segments = state["segments"]
+        self._added = segments.numbers.start * self._segment
+        for number in segments.numbers:
+            self._append(segments.read(number))
+        self._append(state["unfinished"])
+        if self._added != state["added"]:
+            raise ValueError("its replay buffer's segments do not add up")

@@ -17,7 +17,7 @@ from agent.interfaces import State
 from agent.storage.atomic import write_atomically
 
 FORMAT = "atari-agent"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_HEADER_BYTES = 1 << 22
 MAX_FILE_BYTES = 1 << 32
 _UNSIGNED = "0" * 64  # takes the place of the checksum while the checksum is computed

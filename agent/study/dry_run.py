@@ -17,6 +17,7 @@ from agent.config.settings import Config
 from agent.display.summaries import count
 from agent.display.terminal import say, table
 from agent.errors import BadInput, RunFailure
+from agent.experience.replay import replay_bytes
 from agent.machine import usable_cores
 from agent.messages import note
 from agent.signals import StopSignals
@@ -67,7 +68,7 @@ class Measurement(NamedTuple):
         size += checkpoints * self.checkpoint_size + int(steps * self.log_size_per_step)
         # The replay buffer is stored too, plus the older steps that the older checkpoints need.
         if capacity := getattr(config, "buffer_size", 0):
-            replay = learner.memory_needs(config, job.spaces).get("replay", 0)
+            _, replay = replay_bytes(job.spaces, capacity)
             between = min(self.rate * config.save_seconds, capacity)
             return size + replay / capacity * min(steps, capacity + (checkpoints - 1) * between)
         return size

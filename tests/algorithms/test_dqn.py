@@ -100,7 +100,7 @@ def test_epsilon_falls_and_is_really_played(tmp_path):
 
 
 def test_a_replay_that_cannot_fit_is_refused():
-    with pytest.raises(BadInput, match=r"need about 7\d{3}\.\d GB.*Lower buffer_size"):
+    with pytest.raises(BadInput, match=r"need about 7\d{2}\.\d GB.*Lower buffer_size"):
         check_training(*configure(alg="dqn", buffer_size=10**9))
 
 

@@ -1,10 +1,13 @@
+import tracemalloc
 import types
+from unittest import mock
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from agent.experience import frames
 from agent.experience.replay import Replay
 from envs.protocol import Spaces
 
@@ -47,10 +50,17 @@ def naive(played, t, game, steps):
     steps=st.integers(1, 5),
     cut=st.integers(0, 10),
     seed=st.integers(0, 99),
+    plain_bytes=st.sampled_from([1, 50, 200, 10**6]),
+    block=st.integers(1, 12),
 )
-def test_replay_equals_the_naive_one_also_across_saving(length, rows, depth, steps, cut, seed):
+def test_replay_equals_the_naive_one_also_across_saving(
+    length, rows, depth, steps, cut, seed, plain_bytes, block
+):
     played, spaces = history(length, depth, seed), Spaces((2, 2, depth), ())
-    saved, replay = (Replay(spaces, GAMES, rows * GAMES, steps, GAMMA) for _ in range(2))
+    with mock.patch.object(frames, "PLAIN_BYTES", plain_bytes):
+        saved, replay = (
+            Replay(spaces, GAMES, rows * GAMES, steps, GAMMA, block_rows=block) for _ in range(2)
+        )
     cut = length - cut
     saved.add(types.SimpleNamespace(**{k: v[:cut] for k, v in vars(played).items()}))
     replay.set_state(saved.get_state())
@@ -96,3 +106,19 @@ def test_sequences_come_back_as_they_were_played(length, depth, steps):
     for name, column in vars(played).items():
         rows = starts + np.arange(steps + (name in ("observations", "first")))[:, None]
         np.testing.assert_array_equal(getattr(found, name), column[rows, games])
+
+
+def test_old_frames_are_compressed_and_then_forgotten(monkeypatch):
+    monkeypatch.setattr(frames, "PLAIN_BYTES", 1)
+    store = frames.Frames(Spaces((100, 100, 1), ()), GAMES, capacity=200, block_rows=10)
+    screens = np.random.default_rng(0).integers(256, size=(GAMES, 100, 100, 1), dtype=np.uint8)
+    tracemalloc.start()
+    for row in range(2000):
+        screens[:, 0, 0] = row % 256
+        store.write(row, screens)
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    # Noise does not shrink, so each block takes a little more than its first frame.
+    assert held < 1.5 * (200 / 10) * screens.nbytes
+    found = store.read(np.array([1800, 1985]), 15, np.array([0, 1]))
+    assert found[:, :, 0, 0, 0].T.tolist() == [list(range(8, 23)), list(range(193, 208))]
