@@ -129,14 +129,22 @@ class DQN(ReplayLearner):
         return double_q_returns(batch, online_q, target_q)
 
     def loss(self, output: Output, batch: Transitions) -> Terms:
-        q = pick(output.action_values, batch.actions)
-        errors = q - tf.stop_gradient(self.compute_returns(batch))
-        loss = tf.reduce_mean(batch.weights * huber_loss(errors))
-        terms = {"loss": loss, "value_loss": loss, "mean_q": tf.reduce_mean(q)}
-        return terms | ({"td_error": tf.abs(errors)} if self.priorities else {})
+        losses, errors = self._compare(output, batch, tf.stop_gradient(self.compute_returns(batch)))
+        loss = tf.reduce_mean(batch.weights * losses)
+        mean_q = tf.reduce_mean(pick(output.action_values, batch.actions))
+        terms = {"loss": loss, "value_loss": loss, "mean_q": mean_q}
+        return terms | ({"td_error": errors} if self.priorities else {})
+
+    def _compare(
+        self, output: Output, batch: Transitions, targets: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Each transition's loss, and the size of its error, from which it gets its priority."""
+        errors = pick(output.action_values, batch.actions) - targets
+        return huber_loss(errors), tf.abs(errors)
 
     def example_batch(self, rollout: Rollout) -> NamedTuple:
-        return self.batch_of(self.replay.example_transition())
+        extras = self._extras(1, generator(self.config.seed, Stream.REPLAY))
+        return self.batch_of(self.replay.example_transition()._replace(extras=extras))
 
     def learn_from_replay(self, new_steps: int, progress: float) -> Metrics:
         config, metrics = self.config, {}
@@ -148,17 +156,26 @@ class DQN(ReplayLearner):
         return metrics
 
     def _update(self, random: np.random.Generator, progress: float) -> Metrics:
-        config, rate = self.config, self.config.learning_rate(progress)
-        if not self.priorities:
-            batch = self.replay.transitions(*self.sample(config.batch_size, random))
-            return self.updater.step(self.batch_of(batch), rate)
-
-        self.priorities.cover(self.replay.usable_rows)
+        config, priorities = self.config, self.priorities
+        if priorities:
+            priorities.cover(self.replay.usable_rows)
         rows, envs = self.sample(config.batch_size, random)
-        batch = self.replay.transitions(rows, envs)
-        weights = batch.weights * self.priorities.importance(rows, envs) ** config.beta(progress)
-        metrics = self.updater.step(self.batch_of(batch._replace(weights=weights)), rate)
-        (errors,) = self.updater.per_step["td_error"] * batch.weights
-        errors += config.prioritized_replay_eps
-        self.priorities.set(rows, envs, errors.astype(float) ** config.prioritized_replay_alpha)
+        replayed = self.replay.transitions(rows, envs)
+        batch = replayed._replace(extras=self._extras(len(rows), random))
+        if priorities:
+            importance = self._scaled_importance(priorities.importance(rows, envs))
+            batch = batch._replace(weights=batch.weights * importance ** config.beta(progress))
+        metrics = self.updater.step(self.batch_of(batch), config.learning_rate(progress))
+        if priorities:
+            (errors,) = self.updater.per_step["td_error"] * replayed.weights
+            errors += config.prioritized_replay_eps
+            priorities.set(rows, envs, errors.astype(float) ** config.prioritized_replay_alpha)
         return metrics
+
+    def _extras(self, count: int, random: np.random.Generator) -> dict[str, np.ndarray]:
+        """Further arrays for a batch of `count` transitions. Rainbow adds its noise here."""
+        return {}
+
+    def _scaled_importance(self, importance: np.ndarray) -> np.ndarray:
+        """DQN leaves the importance weights as they are: the largest in all of replay is 1."""
+        return importance

@@ -7,6 +7,7 @@ from agent.algorithms.learner import RolloutLearner
 from agent.algorithms.optimizers import OptimizerSettings, build_optimizer
 from agent.algorithms.ppo import PPO
 from agent.algorithms.q_lambda import QLambda
+from agent.algorithms.rainbow import Rainbow
 from agent.algorithms.updater import Updater
 from agent.analysis.results import Report, plot, report
 from agent.api.agents import Agent, Choice, load_policy, make_env
@@ -54,6 +55,7 @@ __all__ = [
     "Output",
     "QLambda",
     "RMSProp",
+    "Rainbow",
     "Report",
     "Result",
     "Rollout",

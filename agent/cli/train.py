@@ -42,7 +42,7 @@ usage: atari-agent train [flags]      The same command resumes an unfinished run
   atari-agent train --env CartPole-v1 --network mine:net  your own network, from mine.py
 
   --env GAME          an Atari game (see `atari-agent games`) or a Gymnasium id [Pong]
-  --alg NAME          a2c, acktr, ppo, dqn, q_lambda, feudal, meta, ars, module:name [a2c]
+  --alg NAME          a2c, acktr, ppo, dqn, rainbow, q_lambda, feudal, meta, ars, module:name [a2c]
   --preset NAME       a set of settings, from those below
   --config FILE       a TOML file whose keys are the flags' names
   --num_timesteps N   the budget in agent steps, such as 1e6

@@ -16,6 +16,7 @@ LEARNERS = {
     "acktr": "agent.algorithms.acktr:ACKTR",
     "ppo": "agent.algorithms.ppo:PPO",
     "dqn": "agent.algorithms.dqn:DQN",
+    "rainbow": "agent.algorithms.rainbow:Rainbow",
     "q_lambda": "agent.algorithms.q_lambda:QLambda",
     "feudal": "agent.algorithms.feudal:Feudal",
     "meta": "agent.algorithms.meta:Meta",

@@ -26,7 +26,8 @@ DEVICES = ("auto", "cpu", "gpu")
 GAME_TRAITS = {"atari": "Atari games", "pixels": "games with frames"}
 # The values of `network`. Each is a function in networks/torsos.py.
 NETWORKS = (
-    *("cnn", "conv_only", "cnn_acktr", "cnn_small", "cnn_compact", "cnn_fast", "cnn_global"),
+    *("cnn", "cnn_acktr", "cnn_small", "cnn_compact", "cnn_fast", "cnn_global"),
+    *("conv_only", "conv_nature", "conv_der"),
     *("impala_cnn", "cnn_lstm", "cnn_lnlstm", "cnn_compact_lstm", "impala_cnn_lstm"),
     *("mlp", "lstm", "linear"),
 )

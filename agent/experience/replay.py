@@ -34,6 +34,7 @@ class Transitions(NamedTuple):
     discounts: Tensor  # gamma^k after k rewards, or 0 if the episode terminated
     next_observations: Tensor
     weights: Tensor  # in the loss; 0 for a truncated step, whose next observation is not stored
+    extras: dict[str, Tensor] = {}  # noqa: RUF012  [1, B, ...] each, such as Rainbow's noise
 
 
 class Replay:
@@ -149,7 +150,7 @@ class Replay:
             self._observations((rows + lengths)[None], envs)[0],
             (lengths > 0).astype(np.float32),
         )
-        return Transitions._make(field[np.newaxis] for field in fields)
+        return Transitions(*(field[np.newaxis] for field in fields))
 
     def _rewards(self, where: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
         rewards: np.ndarray = self._ring["rewards"][where]

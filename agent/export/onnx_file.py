@@ -90,7 +90,7 @@ class OnnxGraph:
         match node.op, *inputs:
             case op, *_ if op in _SAME_IN_ONNX:
                 return add(_SAME_IN_ONNX[op], *inputs)
-            case "dense", x:
+            case "dense" | "noisy", x:  # an exported agent plays without noise
                 return self.dense(add("Flatten", x), node.name)
             case "conv" | "pool", x:
                 return self._sliding(node, x)
@@ -109,6 +109,10 @@ class OnnxGraph:
                 )
             case "expectation", x:
                 return add("MatMul", add("Softmax", x), np.array(options["bins"])[:, None])
+            case "reshape", x:
+                return add("Reshape", x, [-1, *node.shape])
+            case "action_means", x:
+                return add("MatMul", add("Softmax", x), options["atoms"])
             case "dueling", value, q:
                 return add("Sub", add("Add", value, q), add("ReduceMean", q, axes=[1]))
             case "tilt", x, slopes:

@@ -15,6 +15,7 @@ from agent.networks.graph import (
     WeightSpec,
     layer_specs,
     lstm_specs,
+    noisy_specs,
     norm_specs,
     same_padding,
 )
@@ -93,6 +94,11 @@ class Builder:
             raise ValueError(f"a layer needs a name of one word that is not taken, not {name!r}")
         self._weights |= layer_specs(name, (math.prod(x.shape), _count(units)), gain)
         return self.node("dense", [x], (units,), name)
+
+    def noisy(self, x: Features, units: int, sigma: float, name: str) -> Features:
+        """Rainbow's dense layer with noisy weights. `sigma` sets the noise's initial size."""
+        self._weights |= noisy_specs(name, math.prod(x.shape), _count(units), sigma)
+        return self.node("noisy", [x], (units,), name)
 
     def pool(
         self,

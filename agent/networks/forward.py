@@ -1,12 +1,13 @@
 """One pass through a `Graph` in TensorFlow."""
 
+import itertools
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from agent.backend.lazy import tf
 from agent.interfaces import LayerTrace, Tensor, Weights
 from agent.networks.graph import Graph, Node, coordinate_grid
-from agent.networks.layers import conv, fc, layer_norm
+from agent.networks.layers import conv, fc, layer_norm, noisy_fc
 from agent.networks.recurrent import lstm
 from agent.networks.tilted_head import best_action_logits
 from agent.ops.critics import expected_value
@@ -25,13 +26,16 @@ def forward(
     memory: Tensor = None,
     first: Tensor = None,
     known: Mapping[int, Tensor] | None = None,
+    noise: Tensor = None,
 ) -> Pass:
     """Run the graph on `inputs` [T x B, ...]. Only LSTMs read `memory` [B, M] and `first` [T, B].
 
     `known` maps node indices to values already computed by agent/kernels. Those nodes are skipped.
+    `noise` [T x B, sum of `graph.noise_sizes`] perturbs the weights of noisy layers.
     """
     values, traces = [inputs], {}
     memories: list[Tensor] = []
+    factors = iter(() if noise is None else tf.split(noise, graph.noise_sizes, axis=1))
     for own_place, node in enumerate(graph.nodes[1:], start=1):
         if known and own_place in known:
             values.append(known[own_place])
@@ -44,6 +48,8 @@ def forward(
                 x, traces[name] = conv(parts[0], kernel, bias, stride, padding)
             case "dense":
                 x, traces[name] = fc(parts[0], weights[f"{name}/kernel"], weights[f"{name}/bias"])
+            case "noisy":
+                x = noisy_fc(parts[0], weights, name, list(itertools.islice(factors, 2)))
             case "norm" if name:
                 normal = layer_norm(parts[0])
                 x = normal * weights[f"{name}/gain"] + weights[f"{name}/shift"]
@@ -80,15 +86,17 @@ def _without_weights(node: Node, x: Tensor, *others: Tensor) -> Tensor:
             return pool(x, options["size"], options["stride"], options["padding"].upper())
         case "concat":
             return tf.concat([x, *others], axis=-1)
-        case "flatten":
+        case "flatten" | "reshape":
             return tf.reshape(x, [-1, *node.shape])
         case "coordinates":
             grid = tf.tile(coordinate_grid(*node.shape[:2])[None], [tf.shape(x)[0], 1, 1, 1])
             return tf.concat([x, tf.cast(grid, x.dtype)], axis=-1)
         case "expectation":
             return expected_value(x, options["bins"])[:, None]
+        case "action_means":
+            return expected_value(x, options["atoms"])
         case "dueling":
-            return x + others[0] - tf.reduce_mean(others[0], axis=-1, keepdims=True)
+            return x + others[0] - tf.reduce_mean(others[0], axis=1, keepdims=True)
         case "tilt":
             return best_action_logits(x, *others)
         case "max":

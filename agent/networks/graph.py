@@ -16,6 +16,7 @@ class WeightSpec(NamedTuple):
     shape: Shape
     orthogonal: bool
     scale: Any  # a number; or, if not `orthogonal`, optionally a number for each column
+    uniform: bool = False  # if set, the numbers are instead drawn from -`scale` to `scale`
 
 
 class Node(NamedTuple):
@@ -66,12 +67,18 @@ class Graph(NamedTuple):
     @property
     def activation_count(self) -> int:
         """How many numbers the layers compute for one observation."""
-        return sum(math.prod(node.shape) for node in self.find("conv", "dense", "tensorflow"))
+        layers = "conv", "dense", "noisy", "tensorflow"
+        return sum(math.prod(node.shape) for node in self.find(*layers))
 
     @property
     def memory_sizes(self) -> list[int]:
         """The width of each LSTM's state: its cell, then its output."""
         return [2 * node.shape[0] for node in self.find("lstm")]
+
+    @property
+    def noise_sizes(self) -> list[int]:
+        """How many random numbers each noisy layer takes for its inputs, then for its outputs."""
+        return [n for node in self.find("noisy") for n in self.weights[f"{node.name}/kernel"].shape]
 
 
 def layer_of(weight: str) -> str:
@@ -94,6 +101,15 @@ def layer_specs(name: str, kernel: Shape, gain: float) -> dict[str, WeightSpec]:
         f"{name}/kernel": WeightSpec(kernel, True, gain),
         f"{name}/bias": WeightSpec(kernel[-1:], False, 0.0),
     }
+
+
+def noisy_specs(name: str, inputs: int, units: int, sigma: float) -> dict[str, WeightSpec]:
+    """A noisy layer's means and deviations start as in Fortunato et al. 2018, section 3.2."""
+    specs = {}
+    for part, shape in (("kernel", (inputs, units)), ("bias", (units,))):
+        specs[f"{name}/{part}"] = WeightSpec(shape, False, inputs**-0.5, uniform=True)
+        specs[f"{name}/{part}_sigma"] = WeightSpec(shape, False, sigma * inputs**-0.5)
+    return specs
 
 
 def norm_specs(prefix: str, width: int) -> dict[str, WeightSpec]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from agent.networks.builder import Builder, Features
+from agent.networks.builder import RELU_GAIN, Builder, Features
 from agent.networks.graph import Graph
 from agent.networks.torsos import Torso
 from envs.protocol import Spaces
@@ -66,16 +66,38 @@ def actor_critic(
 
 
 def q_head(
-    nn: Builder, x: Features, for_value: Features, dueling: bool, hiddens: Sequence[int]
+    nn: Builder,
+    x: Features,
+    for_value: Features,
+    dueling: bool,
+    hiddens: Sequence[int],
+    atoms: Sequence[float] = (),
+    sigma: float = 0.0,
 ) -> Features:
-    """DQN's heads: "logits" holds the action values, and "value" their maximum."""
+    """DQN's heads: "logits" holds the action values, and "value" their maximum.
+
+    With `atoms`, each action has a distribution over those returns, and its value is the mean.
+    The distributions' logits are the head "atom_logits". With `sigma`, the layers are noisy.
+    """
+
+    def layer(x: Features, units: int, name: str, gain: float = RELU_GAIN) -> Features:
+        return nn.noisy(x, units, sigma, name) if sigma else nn.dense(x, units, gain, name)
+
+    def last_layer(x: Features, count: int, name: str, gain: float) -> Features:
+        x = layer(x, count * (len(atoms) or 1), name, gain)
+        return nn.node("reshape", [x], (count, len(atoms))) if atoms else x
+
     for number, units in enumerate(hiddens, start=1):
-        x = nn.relu(nn.dense(x, units, name=f"action_stream{number}"))
+        x = nn.relu(layer(x, units, f"action_stream{number}"))
         if dueling:
-            for_value = nn.relu(nn.dense(for_value, units, name=f"value_stream{number}"))
-    q, value = per_action(nn, x), nn.dense(for_value, 1, nn.value_gain, "value")
+            for_value = nn.relu(layer(for_value, units, f"value_stream{number}"))
+    q = last_layer(x, nn.num_actions, "policy", SMALL_GAIN)
+    value = last_layer(for_value, 1, "value", nn.value_gain)
     if dueling:  # Wang et al. 2016, equation 9
         q = nn.node("dueling", [value, q], q.shape)
+    if atoms:
+        nn.head("atom_logits", q)
+        q = nn.node("action_means", [q], (nn.num_actions,), atoms=list(atoms))
     nn.head("logits", q)
     nn.head("value", nn.node("max", [q], (1,)))
     return x

@@ -1,7 +1,7 @@
 """Convolutions and dense layers, as pure functions of their weights."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -22,10 +22,14 @@ def ortho_init(shape: tuple[int, ...], gain: float, generator: np.random.Generat
 def initial_weights(
     specs: Mapping[str, WeightSpec], generator: np.random.Generator
 ) -> dict[str, np.ndarray]:
-    return {
-        name: ortho_init(shape, scale, generator) if orthogonal else np.full(shape, scale, "f4")
-        for name, (shape, orthogonal, scale) in specs.items()
-    }
+    def draw(spec: WeightSpec) -> np.ndarray:
+        if spec.uniform:
+            return generator.uniform(-spec.scale, spec.scale, spec.shape).astype(np.float32)
+        if spec.orthogonal:
+            return ortho_init(spec.shape, spec.scale, generator)
+        return np.full(spec.shape, spec.scale, np.float32)
+
+    return {name: draw(spec) for name, spec in specs.items()}
 
 
 def conv(
@@ -50,6 +54,27 @@ def fc(inputs: Tensor, kernel: Tensor, bias: Tensor) -> tuple[Tensor, LayerTrace
     inputs = tf.reshape(inputs, [-1, kernel.shape[0]])
     preactivations = tf.nn.bias_add(tf.matmul(inputs, kernel), bias)
     return preactivations, LayerTrace(inputs, preactivations, (1, 1))
+
+
+def noisy_fc(inputs: Tensor, weights: Weights, layer: str, noise: Sequence[Tensor]) -> Tensor:
+    """A dense layer whose weights are perturbed by factorised noise (Fortunato et al. 2018).
+
+    `noise` is a pair: p [N, inputs] and q [N, outputs]. The weight from input i to output j is
+    kernel[i, j] + kernel_sigma[i, j] p[i] q[j], and the bias is bias[j] + bias_sigma[j] q[j].
+    Scaling the inputs by p and the outputs by q gives that, without a matrix for each of the N.
+    Without `noise`, the layer uses its mean weights.
+    """
+    mean, trace = fc(inputs, weights[f"{layer}/kernel"], weights[f"{layer}/bias"])
+    if not noise:
+        return mean
+    sigmas = weights[f"{layer}/kernel_sigma"], weights[f"{layer}/bias_sigma"]
+    return mean + noise[1] * fc(trace.inputs * noise[0], *sigmas)[0]
+
+
+def factorised_noise(shape: tuple[int, ...], generator: np.random.Generator) -> np.ndarray:
+    """Noise for `noisy_fc`: the signed square roots of standard normal numbers."""
+    normal = generator.standard_normal(shape, np.float32)
+    return np.copysign(np.sqrt(np.abs(normal)), normal)
 
 
 def dense(inputs: Tensor, weights: Weights, layer: str) -> Tensor:

@@ -44,7 +44,7 @@ class Output(NamedTuple):
             return tilted_action_values(self.logits, best)
         if self.graph and self.graph.find("max"):
             return self.logits
-        raise ValueError("only the networks of DQN and Q(lambda) have action values")
+        raise ValueError("only the networks of DQN, Rainbow and Q(lambda) have action values")
 
     @property
     def values(self) -> Tensor:
@@ -61,7 +61,6 @@ class Output(NamedTuple):
 
 
 class Network:
-    noise_size = 0  # the length of the exploration noise that `__call__` takes; 0 if it takes none
     # FeUdal's network can draw its goal as a grey frame, from an observation and the memory.
     draw_goal: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
 
@@ -87,6 +86,7 @@ class Network:
         self.name, self.graph = name, graph
         self.frozen: Collection[str] = ()  # layers that get no gradient
         self.memory_size, self.stem = sum(graph.memory_sizes), None
+        self.noise_size = sum(graph.noise_sizes)  # of the exploration noise that `__call__` takes
         if self._kernels and stem_places(graph):
             from agent.networks.stem import KernelStem  # Numba takes half a second to load
 
@@ -144,8 +144,10 @@ class Network:
         if self.spaces.own_actions and game_ids is None:
             raise ValueError("with several games, call a network with game_ids=batch.game_ids")
         steps, batch = tf.shape(observations)[0], tf.shape(observations)[1]
+        weights = weights or self.weights
+        noise = None if noise is None else tf.reshape(noise, [-1, self.noise_size])
         result = self._pass(
-            observations, weights or self.weights, memory, first, game_ids, traces, stem_outputs
+            observations, weights, memory, first, noise, game_ids, traces, stem_outputs
         )
         heads = {
             name: tf.reshape(head, [steps, batch, *head.shape[1:]])
@@ -164,6 +166,7 @@ class Network:
         weights: Weights,
         memory: Tensor = None,
         first: Tensor = None,
+        noise: Tensor = None,
         game_ids: Tensor = None,
         traces: bool = False,
         stem_outputs: Tensor = None,
@@ -177,7 +180,7 @@ class Network:
                 )
                 stem_outputs = self.stem(observations, games, self.scaling, inputs, weights)
             known = self.stem.by_node(stem_outputs)
-        return forward(self.graph, inputs, weights, memory, first, known)
+        return forward(self.graph, inputs, weights, memory, first, known, noise)
 
     @property
     def scaling(self) -> tuple[Tensor, Tensor]:

@@ -81,9 +81,10 @@ class NetworkPolicy:
         observations, *others = inputs
         stem_outputs = others.pop() if self.network.stem else None
         game_ids = others.pop()[None] if self.network.spaces.own_actions else None
-        recurrent = [*others[:1], *(each[None] for each in others[1:])]  # memory has no time axis
+        noise = others.pop()[None] if self.network.noise_size else None
+        memory, first = (others[0], others[1][None]) if others else (None, None)
         output = self.network(
-            observations[None], *recurrent, game_ids=game_ids, stem_outputs=stem_outputs
+            observations[None], memory, first, noise, game_ids=game_ids, stem_outputs=stem_outputs
         )
         logits = output.action_values if self._action_values else output.logits
         columns = [logits[0], output.values[0, :, None]]

@@ -13,10 +13,20 @@ Torso = Callable[[Builder, Features], Features]
 
 def cnn(nn: Builder, x: Features) -> Features:
     """The DQN network of Mnih et al. 2015, often called the Nature CNN."""
+    return nn.relu(nn.dense(conv_nature(nn, x), 512))
+
+
+def conv_nature(nn: Builder, x: Features) -> Features:
+    """`cnn` without its dense layer, for Rainbow, whose head has dense layers of its own."""
     x = nn.relu(nn.conv(x, 32, 8, stride=4))
     x = nn.relu(nn.conv(x, 64, 4, stride=2))
-    x = nn.relu(nn.conv(x, 64, 3))
-    return nn.relu(nn.dense(x, 512))
+    return nn.relu(nn.conv(x, 64, 3))
+
+
+def conv_der(nn: Builder, x: Features) -> Features:
+    """The two convolutions of data-efficient Rainbow (van Hasselt et al. 2019)."""
+    x = nn.relu(nn.conv(x, 32, 5, stride=5))
+    return nn.relu(nn.conv(x, 64, 5, stride=5))
 
 
 def conv_only(nn: Builder, x: Features) -> Features:

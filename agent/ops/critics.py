@@ -75,6 +75,17 @@ def smoothed_two_hot(returns: Tensor, bins: np.ndarray) -> Tensor:
     return around[0] + tf.tensordot(crossed, tf.cast(np.diff(around, axis=0), crossed.dtype), 1)
 
 
+def project(probabilities: Tensor, returns: Tensor, atoms: Sequence[float]) -> Tensor:
+    """Move a distribution over `returns` [..., K] onto the evenly spaced `atoms`.
+
+    Each return's probability is split between the two atoms around it, the nearer getting more. A
+    return beyond the last atom counts as that atom (Bellemare et al. 2017, equation 7).
+    """
+    returns = tf.clip_by_value(returns, atoms[0], atoms[-1])
+    shares = tf.nn.relu(1 - tf.abs(returns[..., None] - atoms) / (atoms[1] - atoms[0]))
+    return tf.matmul(probabilities[..., None, :], shares)[..., 0, :]
+
+
 def sampled_categorical_loss(logits: Tensor, seed: Tensor) -> Tensor:
     """For K-FAC: the sum of -log p(a), where each a is drawn from p = softmax(logits) itself."""
     logits = tf.reshape(logits, [-1, logits.shape[-1]])

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from agent.networks.layers import conv, fc, ortho_init
+from agent.networks.graph import noisy_specs
+from agent.networks.layers import conv, factorised_noise, fc, initial_weights, noisy_fc, ortho_init
 
 
 @pytest.mark.parametrize("shape", [(20, 5), (5, 20), (3, 3, 4, 8), (1, 1, 2, 8)])
@@ -24,3 +25,32 @@ def test_fc_flattens():
     output, trace = fc(tf.ones((1, 2, 2)), tf.ones((4, 1)), tf.constant([0.5]))
     assert output.numpy().tolist() == [[4.5]]
     assert trace.inputs.shape == (1, 4)
+
+
+def test_a_noisy_layer_starts_as_published():
+    weights = initial_weights(noisy_specs("fc", 100, 400, 0.5), np.random.default_rng(0))
+    for part in ("kernel", "bias"):
+        mean = weights[f"fc/{part}"]
+        assert [mean.min(), mean.max()] == pytest.approx([-0.1, 0.1], abs=0.002)
+        assert weights[f"fc/{part}_sigma"] == pytest.approx(0.05)
+
+
+def test_a_noisy_layer_equals_a_plain_one_with_perturbed_weights():
+    random = np.random.default_rng(0)
+    specs = noisy_specs("fc", 3, 2, 0.5)
+    weights = {name: random.standard_normal(spec.shape, "f4") for name, spec in specs.items()}
+    inputs, before, after = (random.standard_normal((4, n), "f4") for n in (3, 3, 2))
+    expected = [
+        x @ (weights["fc/kernel"] + weights["fc/kernel_sigma"] * np.outer(p, q))
+        + (weights["fc/bias"] + weights["fc/bias_sigma"] * q)
+        for x, p, q in zip(inputs, before, after, strict=True)
+    ]
+    assert np.allclose(noisy_fc(inputs, weights, "fc", [before, after]), expected, atol=1e-5)
+    plain = inputs @ weights["fc/kernel"] + weights["fc/bias"]
+    assert np.allclose(noisy_fc(inputs, weights, "fc", []), plain, atol=1e-5)
+
+
+def test_factorised_noise_is_the_signed_root_of_a_normal_number():
+    noise = factorised_noise((100,), np.random.default_rng(0))
+    normal = np.random.default_rng(0).standard_normal(100, "f4")
+    assert noise * np.abs(noise) == pytest.approx(normal, abs=1e-6)
