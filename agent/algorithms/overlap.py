@@ -17,9 +17,8 @@ class Overlap:
     is faster. Both finish within the iteration, so a checkpoint never has to save work in progress.
     """
 
-    def __init__(self, policy: NetworkPolicy, threads: int, has_window: bool) -> None:
+    def __init__(self, policy: NetworkPolicy, threads: int) -> None:
         self._network, self._player = policy.network, policy.with_own_weights()
-        self._has_window = has_window
         # Playing occupies the sampler's threads throughout, so give the updates a separate pool.
         self._network.pool, self._pair = (
             ThreadPool(self._network.pool.count),
@@ -30,7 +29,5 @@ class Overlap:
     def play(self, sampler: Sampler, plan: Plan, update: Callable[[], Metrics]) -> Rollout | None:
         assign(self._player.network.weights, self._network.weights)
         jobs: list[Callable[[], Any]] = [update, lambda: sampler.collect(self._player, plan)]
-        # The first job gets the main thread. If a window shows the game, playing needs that thread.
-        order = -1 if self._has_window else 1
-        self.metrics, played = self._pair.map(lambda job: job(), jobs[::order])[::order]
+        self.metrics, played = self._pair.map(lambda job: job(), jobs)
         return played

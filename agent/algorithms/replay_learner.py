@@ -124,7 +124,7 @@ class ReplayLearner(RolloutLearner):
         self._no_metrics: Metrics = {}
         self._overlap = None
         if config.play_while_learning:
-            self._overlap = Overlap(self.policy, config.threads or 1, config.view)
+            self._overlap = Overlap(self.policy, config.threads or 1)
 
     def exploration(self, progress: float) -> Exploration:
         return Exploration(self.config.extra_epsilon(progress))

@@ -42,10 +42,6 @@ class Runtime:
         import_tensorflow()
         return tf.device("/CPU:0")
 
-    def shows_its_envs(self, config: Config) -> bool:
-        """Whether training's frames can be shown in a window or recorded. On Ray they cannot."""
-        return not config.ray_address
-
     def start_envs(
         self, config: Config, spaces: Spaces, resources: contextlib.ExitStack, actors: int | None
     ) -> SamplerMaker:
@@ -75,7 +71,7 @@ class Runtime:
             workers=config.workers or 1,
             seed=config.seed,
             timeout=config.worker_timeout,
-            drawable=config.view or config.save_video_interval > 0,
+            drawable=config.save_video_interval > 0,
         )
         resources.callback(envs.close)
 

@@ -48,7 +48,7 @@ usage: atari-agent train [flags]      The same command resumes an unfinished run
   --num_timesteps N   the budget in agent steps, such as 1e6
   --seed N            seeds the environments and all random numbers [0]
   --log_path DIR      the run directory [runs/GAME-METHOD-SEED]
-  --view              watch one of the environments in a window
+  --view              watch the agent play, beside its learning curve
   --dry_run           check the settings, and estimate the time, memory and disk
   --helpfull          list every flag, including those of your own --alg
 

@@ -113,7 +113,7 @@ class Config(GameSettings, _SubclassesAreDataclasses):
     callback: str | None = setting(None, "callbacks of your own, as module:name, with commas between", plugins=True, scope=_INVOCATION)
     track: str | None = setting(None, "also log to mlflow or wandb, or to both with a comma between", scope=_INVOCATION)
     profile: bool = setting(False, "at the end, show where the time went", scope=_INVOCATION)
-    view: bool = setting(False, "watch one of the environments in a window", scope=_INVOCATION)
+    view: bool = setting(False, "watch the agent play, beside its learning curve", scope=_INVOCATION)
     save_video_interval: int = setting(0, "record the first environment into videos/, every this many of its steps; 0 for never", 0, 10**12, scope=_INVOCATION)
     save_video_length: int = setting(200, "steps in each of those videos", 1, MAX_FRAMES, scope=_INVOCATION)
     evaluate: bool = setting(False, "score the agent on 30 new episodes after training", scope=_INVOCATION)

@@ -7,50 +7,50 @@ from agent.display.scene import Scene, frames_of
 
 Color = tuple[int, int, int]
 
-_BACKGROUND, _TRACK = (22, 24, 29), (44, 48, 57)
-_TEXT, _DIM, _BAR, _CHOSEN = (235, 237, 240), (150, 157, 168), (88, 140, 215), (250, 184, 64)
+_BACKGROUND, TRACK = (22, 24, 29), (44, 48, 57)
+TEXT, DIM, BAR, CHOSEN = (235, 237, 240), (150, 157, 168), (88, 140, 215), (250, 184, 64)
 _SALIENCY = (0, 255, 255)
-_HEIGHT, _GAME_WIDTH, _COLUMN, _MARGIN = 630, 480, 360, 20
-_LEFT = _GAME_WIDTH + _MARGIN
+_FONT = cv2.FONT_HERSHEY_SIMPLEX
+_HEIGHT, _GAME_WIDTH, _COLUMN, MARGIN = 630, 480, 360, 20
+_LEFT = _GAME_WIDTH + MARGIN
 _MAX_ACTIONS, _MAX_FRAMES, _MAX_FEATURES = 18, 4, 12
 
 
 def draw_panel(scene: Scene) -> np.ndarray:
     caption = scene.caption
-    canvas = np.empty((_HEIGHT, _LEFT + _COLUMN + _MARGIN, 3), np.uint8)
-    cv2.rectangle(canvas, (0, 0), canvas.shape[1::-1], _BACKGROUND, cv2.FILLED)
+    canvas = empty_column(_LEFT + _COLUMN + MARGIN)
     if scene.picture.size:
         scale = min(_GAME_WIDTH / scene.picture.shape[1], _HEIGHT / scene.picture.shape[0])
         game = draw_game(scene, scale)
         top, left = (_HEIGHT - game.shape[0]) // 2, (_GAME_WIDTH - game.shape[1]) // 2
         canvas[top : top + game.shape[0], left : left + game.shape[1]] = game
     else:
-        _draw_text(canvas, "this environment draws no picture", 120, _HEIGHT // 2)
-    _draw_text(canvas, f"score {caption.score:,.10g}", _LEFT, 36, _TEXT, 0.8)
-    _draw_text(canvas, ", ".join(filter(None, [caption.title, caption.status])), _LEFT, 60)
+        draw_text(canvas, "this environment draws no picture", 120, _HEIGHT // 2)
+    draw_text(canvas, f"score {caption.score:,.10g}", _LEFT, 36, TEXT, 0.8)
+    draw_text(canvas, ", ".join(filter(None, [caption.title, caption.status])), _LEFT, 60)
     if not scene.values.size:  # a person is playing, so there is no policy to show
         for line, text in enumerate(caption.keys):
-            _draw_text(canvas, text, _LEFT, 170 + 28 * line, _TEXT, 0.5)
-        _draw_text(canvas, caption.action_names[caption.action], _LEFT, 115, _CHOSEN, 0.7)
+            draw_text(canvas, text, _LEFT, 170 + 28 * line, TEXT, 0.5)
+        draw_text(canvas, caption.action_names[caption.action], _LEFT, 115, CHOSEN, 0.7)
         return canvas
-    _draw_text(canvas, "what the agent sees", _LEFT, 90)
+    draw_text(canvas, "what the agent sees", _LEFT, 90)
     _draw_observation(canvas, scene.observation, caption.color, top=98)
-    _draw_text(canvas, f"value {scene.values[-1]:.2f}", _LEFT, 210)
+    draw_text(canvas, f"value {scene.values[-1]:.2f}", _LEFT, 210)
     _draw_curve(canvas, scene.values, top=218, height=48)
-    _draw_text(canvas, "action probabilities", _LEFT, 290)
+    draw_text(canvas, "action probabilities", _LEFT, 290)
     _draw_actions(canvas, scene, top=298, height=290)
     for line, text in enumerate(reversed(caption.keys)):
-        _draw_text(canvas, text, _LEFT, _HEIGHT - 9 - 17 * line)
+        draw_text(canvas, text, _LEFT, _HEIGHT - 9 - 17 * line)
     return np.hstack([_draw_goal(scene.goal), canvas]) if scene.goal.size else canvas
 
 
 def _draw_goal(goal: np.ndarray) -> np.ndarray:
     """An extra column for the panel, showing the goal that a FeUdal agent's manager has set."""
     width, height, top = _GAME_WIDTH * 2 // 3, _HEIGHT * 2 // 3, _HEIGHT // 6
-    canvas = np.full((_HEIGHT, width + 2 * _MARGIN, 3), _BACKGROUND, np.uint8)
-    _draw_text(canvas, "the manager's goal", _MARGIN, top - 8)
+    canvas = empty_column(width + 2 * MARGIN)
+    draw_text(canvas, "the manager's goal", MARGIN, top - 8)
     picture = cv2.resize(goal.copy(), (width, height), interpolation=cv2.INTER_NEAREST)
-    canvas[top : top + height, _MARGIN : _MARGIN + width] = picture[..., None]
+    canvas[top : top + height, MARGIN : MARGIN + width] = picture[..., None]
     return canvas
 
 
@@ -70,7 +70,7 @@ def _draw_observation(canvas: np.ndarray, observation: np.ndarray, color: bool, 
     if observation.ndim == 1:
         for index, feature in enumerate(observation[:_MAX_FEATURES]):
             row, column = divmod(index, 4)
-            _draw_text(canvas, f"{feature:+.3g}", _LEFT + 92 * column, top + 20 + 24 * row, _TEXT)
+            draw_text(canvas, f"{feature:+.3g}", _LEFT + 92 * column, top + 20 + 24 * row, TEXT)
         return
     side, frames = 84, frames_of(observation, color)[-_MAX_FRAMES:]
     for index, frame in enumerate(frames):
@@ -80,11 +80,11 @@ def _draw_observation(canvas: np.ndarray, observation: np.ndarray, color: bool, 
 
 
 def _draw_curve(canvas: np.ndarray, values: np.ndarray, top: int, height: int) -> None:
-    _draw_box(canvas, _LEFT, top, _COLUMN, height, _TRACK)
+    draw_box(canvas, _LEFT, top, _COLUMN, height, TRACK)
     levels = (values - (values.max() + values.min()) / 2) / max(np.ptp(values), 1e-3)
     xs = np.linspace(_LEFT, _LEFT + _COLUMN - 1, len(values))
     points = np.stack([xs, top + height / 2 - levels * (height - 8)], axis=1)
-    cv2.polylines(canvas, [points.round().astype(np.int32)], False, _BAR, 1, cv2.LINE_AA)
+    cv2.polylines(canvas, [points.round().astype(np.int32)], False, BAR, 1, cv2.LINE_AA)
 
 
 def _draw_actions(canvas: np.ndarray, scene: Scene, top: int, height: int) -> None:
@@ -93,22 +93,35 @@ def _draw_actions(canvas: np.ndarray, scene: Scene, top: int, height: int) -> No
     for row, action in enumerate(shown):
         y, probability = top + row * row_height, float(scene.probabilities[action])
         chosen, baseline = action == scene.caption.action, y + row_height // 2 + 3
-        text_color, bar_color = (_CHOSEN, _CHOSEN) if chosen else (_TEXT, _BAR)
-        _draw_text(canvas, scene.caption.action_names[action], _LEFT, baseline, text_color)
-        _draw_box(canvas, left, y, width, row_height - 4, _TRACK)
-        _draw_box(canvas, left, y, round(width * probability), row_height - 4, bar_color)
-        _draw_text(canvas, f"{probability:.0%}", left + width + 8, baseline)
+        text_color, bar_color = (CHOSEN, CHOSEN) if chosen else (TEXT, BAR)
+        draw_text(canvas, scene.caption.action_names[action], _LEFT, baseline, text_color)
+        draw_box(canvas, left, y, width, row_height - 4, TRACK)
+        draw_box(canvas, left, y, round(width * probability), row_height - 4, bar_color)
+        draw_text(canvas, f"{probability:.0%}", left + width + 8, baseline)
 
 
-def _draw_box(
+def empty_column(width: int) -> np.ndarray:
+    canvas = np.empty((_HEIGHT, width, 3), np.uint8)
+    cv2.rectangle(canvas, (0, 0), (width, _HEIGHT), _BACKGROUND, cv2.FILLED)
+    return canvas
+
+
+def draw_box(
     canvas: np.ndarray, left: int, top: int, width: int, height: int, color: Color
 ) -> None:
     canvas[top : top + height, left : left + width] = color
 
 
-def _draw_text(
-    canvas: np.ndarray, text: str, left: int, baseline: int, color: Color = _DIM, size: float = 0.45
+def draw_text(
+    canvas: np.ndarray,
+    text: str,
+    x: int,
+    baseline: int,
+    color: Color = DIM,
+    size: float = 0.45,
+    align: float = 0,
 ) -> None:
-    cv2.putText(
-        canvas, text, (left, baseline), cv2.FONT_HERSHEY_SIMPLEX, size, color, 1, cv2.LINE_AA
-    )
+    """`align` is the share of the text that lies left of `x`: 0.5 centres it, and 1 ends it."""
+    if align:
+        x -= round(align * cv2.getTextSize(text, _FONT, size, 1)[0][0])
+    cv2.putText(canvas, text, (x, baseline), _FONT, size, color, 1, cv2.LINE_AA)

@@ -12,6 +12,17 @@ _VALUE_HISTORY = 200
 GRID = 12  # the saliency map has GRID x GRID regions
 
 
+class Progress(NamedTuple):
+    """How far a training run has come, and the words and lines that go with its learning curve."""
+
+    steps: int
+    total: int
+    seconds_left: float | None  # None until the rate is known
+    score_name: str
+    averaged: int  # how many episodes the curve's last mean covers
+    levels: dict[str, float]  # the "random" and the "human" score; empty if none are published
+
+
 class Caption(NamedTuple):
     title: str
     action_names: Sequence[str]
@@ -20,6 +31,7 @@ class Caption(NamedTuple):
     status: str = ""
     keys: Sequence[str] = ()  # lines of help on which key does what
     color: bool = False  # whether the observation's last two channels hold colour (as in YCbCr)
+    progress: Progress | None = None  # only during training
 
 
 class Scene(NamedTuple):
@@ -30,6 +42,8 @@ class Scene(NamedTuple):
     values: np.ndarray  # the recent value estimates, newest last
     saliency: np.ndarray  # how much each region affects the policy, 0 to 1; empty if not shown
     goal: np.ndarray = np.empty(0)  # a FeUdal agent's current goal as a grey image, or empty
+    # A row for each training episode: the step count at its end, its score, and the running mean.
+    curve: np.ndarray = np.empty(0)
 
 
 def frames_of(observation: np.ndarray, color: bool) -> list[np.ndarray]:

@@ -14,15 +14,15 @@ from multiprocessing import Pipe
 
 import numpy as np
 
-from agent.display.scene import Scene, SceneMaker
+from agent.display.scene import Progress, Scene, SceneMaker
 from agent.errors import BadInput
 from agent.interfaces import StepView
 from agent.messages import warn
 from agent.processes import receive, send, spawn
 
-_TRAINING_FRAME_SECONDS = 1 / 15
 _SPEEDS = (0.125, 0.25, 0.5, 1, 2, 4, 8, 16)
 _OPENING_SECONDS = 30
+_POLL_SECONDS = 0.01
 _OPPOSITE = {"UP": "DOWN", "DOWN": "UP", "LEFT": "RIGHT", "RIGHT": "LEFT"}
 _FIRE_STEPS = 3
 _PLAYBACK_HELP = "space: pause   n: step   +/-: speed   q: quit"
@@ -85,12 +85,12 @@ class Joystick:
 
 
 class Viewer:
-    """Shows training in the live window, and skips frames rather than delay the learner."""
+    """Opens the live window, which shows each scene for at least `frame_seconds`."""
 
-    def __init__(self, scenes: SceneMaker) -> None:
+    def __init__(self, scenes: SceneMaker, frame_seconds: float = 0.0) -> None:
         self._scenes = scenes
         self._channel, window_end = Pipe()
-        setup = {"channel": window_end.fileno(), "title": scenes.title}
+        setup = {"channel": window_end.fileno(), "title": scenes.title, "seconds": frame_seconds}
         self._process = spawn(
             "agent.display.window", [window_end.fileno()], setup, subprocess.DEVNULL
         )
@@ -99,19 +99,11 @@ class Viewer:
         self._keys: queue.Queue[str] = queue.Queue()
         self._startup_over = threading.Event()  # set once the window has opened or failed to
         self._open = self._closing = False
-        self._last_shown = 0.0
         self._thread = threading.Thread(target=self._exchange_messages, daemon=True)
         self._thread.start()
 
     def wants_frame(self) -> bool:
-        due = time.monotonic() - self._last_shown >= _TRAINING_FRAME_SECONDS
-        return self._open and due and self._frames.empty()
-
-    def show(self, view: StepView) -> int | None:
-        self._scenes.note(view)
-        self._queue_scene(self._scenes.scene(view, "training", ["q: close the window"]))
-        self._last_shown = time.monotonic()
-        return None
+        return True
 
     def _queue_scene(self, scene: Scene) -> None:
         with contextlib.suppress(queue.Empty):
@@ -129,7 +121,7 @@ class Viewer:
                 while self._channel.poll():
                     self._keys.put(receive(self._channel)[0])
                 with contextlib.suppress(queue.Empty):
-                    send(self._channel, *self._frames.get(timeout=0.01))
+                    send(self._channel, *self._frames.get(timeout=_POLL_SECONDS))
         except (EOFError, OSError):
             pass  # the window was closed, or its process died
         finally:
@@ -151,6 +143,32 @@ class Viewer:
         self._channel.close()
 
 
+class TrainingViewer(Viewer):
+    """Shows a game beside the learning curve. The window keeps time, so scenes may be uneven."""
+
+    def __init__(self, scenes: SceneMaker, step_seconds: float) -> None:
+        super().__init__(scenes, step_seconds)
+        self._chart: tuple[Progress | None, np.ndarray] = None, np.empty(0)
+
+    def show_progress(self, progress: Progress, curve: np.ndarray) -> None:
+        self._chart = progress, curve
+
+    def wait_for_room(self, stop: threading.Event) -> bool:
+        """Wait until the window can take a scene. Returns False if it closes or `stop` is set."""
+        while self._thread.is_alive() and not stop.is_set():
+            if self._open and self._frames.empty():
+                return True
+            stop.wait(_POLL_SECONDS)
+        return False
+
+    def show(self, view: StepView) -> None:
+        self._scenes.note(view)
+        scene = self._scenes.scene(view, "the agent as it is now", ["q: close the window"])
+        progress, curve = self._chart
+        caption = scene.caption._replace(progress=progress)
+        self._queue_scene(scene._replace(caption=caption, curve=curve))
+
+
 class PacedViewer(Viewer):
     """Shows every step in real time. The user can pause, change the speed, or take over play."""
 
@@ -159,14 +177,12 @@ class PacedViewer(Viewer):
         self._step_seconds, self._speed_index = step_seconds, _SPEEDS.index(1)
         self._toggles = {"pause": False, "overlay": overlay, "human": False}
         self._joystick = Joystick(scenes.action_names)
+        self._last_shown = 0.0
         self.human_steps = 0
 
     def wait_until_open(self) -> bool:
         self._startup_over.wait(_OPENING_SECONDS)
         return self._open
-
-    def wants_frame(self) -> bool:
-        return True
 
     def show(self, view: StepView) -> int | None:
         self._scenes.note(view)

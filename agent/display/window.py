@@ -2,10 +2,14 @@
 
 import contextlib
 import ctypes
+import time
+from collections import deque
 from multiprocessing.connection import Connection
 from typing import Any
 
-from agent.display.scene import Caption, Scene
+import numpy as np
+
+from agent.display.scene import Caption, Progress, Scene
 from agent.processes import enter_child, receive, send
 
 _KEYS = {" ": "pause", "p": "pause", "n": "step", ".": "step", "+": "faster", "=": "faster"}
@@ -14,6 +18,9 @@ _KEYS |= {"o": "overlay", "h": "human", "f": "FIRE", "x": "CENTRE"}
 _KEYS |= {"w": "UP", "a": "LEFT", "s": "DOWN", "d": "RIGHT"} | {n: n for n in "0123456789"}
 _KEYS |= {"\uff52": "UP", "\uff51": "LEFT", "\uff54": "DOWN", "\uff53": "RIGHT"}  # X11's arrows
 _KEYS |= {"\uf700": "UP", "\uf702": "LEFT", "\uf701": "DOWN", "\uf703": "RIGHT"}  # Mac arrows
+# Scenes are taken this far ahead of their time, so that the game moves on while a long update
+# keeps the policy from acting.
+_SCENES_AHEAD = 30
 
 
 def prefer_system_x11() -> None:
@@ -33,6 +40,7 @@ def serve(setup: dict[str, Any]) -> None:
     try:
         import cv2
 
+        from agent.display.chart import draw_chart
         from agent.display.panel import draw_panel
     except ImportError as error:
         cure = "on Debian or Ubuntu: apt-get install libgl1 libglib2.0-0"
@@ -45,7 +53,8 @@ def serve(setup: dict[str, Any]) -> None:
     cv2.setNumThreads(1)
     send(channel, "")
 
-    was_visible = False
+    waiting: deque[Scene] = deque()
+    was_visible, due, charted = False, 0.0, None
     while True:
         key = _KEYS.get(chr(cv2.waitKeyEx(5) & 0xFFFF).lower())
         visible = cv2.getWindowProperty(name, cv2.WND_PROP_VISIBLE) >= 1
@@ -54,10 +63,17 @@ def serve(setup: dict[str, Any]) -> None:
         was_visible = visible
         if key:
             send(channel, key)
-        if channel.poll():
+        if len(waiting) < _SCENES_AHEAD and channel.poll():
             caption, arrays = receive(channel)
-            scene = Scene(Caption(*caption), *arrays)
-            cv2.imshow(name, cv2.cvtColor(draw_panel(scene), cv2.COLOR_RGB2BGR))
+            waiting.append(Scene(Caption(*caption), *arrays))
+        if waiting and (now := time.monotonic()) >= due:
+            scene, due = waiting.popleft(), max(due + setup["seconds"], now)
+            image = draw_panel(scene)
+            if progress := scene.caption.progress:
+                if progress != charted:
+                    chart, charted = draw_chart(Progress(*progress), scene.curve), progress
+                image = np.hstack([chart, image])
+            cv2.imshow(name, cv2.cvtColor(image, cv2.COLOR_RGB2BGR))
 
 
 if __name__ == "__main__":

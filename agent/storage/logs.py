@@ -272,6 +272,15 @@ def read_rows(
         return []
 
 
+def read_episodes(directory: Path) -> list[tuple[int, FinishedEpisode]]:
+    """The episodes that `RunLogs` has written, each with the run's step count at its end."""
+    rows = csv.reader((directory / MONITOR).read_text().splitlines()[2:])
+    return [
+        (int(steps), FinishedEpisode(float(score), int(length), capped == "1", *map(int, game)))
+        for score, length, _, steps, capped, *game in rows
+    ]
+
+
 class Reading(NamedTuple):
     steps: int
     seconds: float

@@ -17,7 +17,7 @@ from agent.display.scene import SceneMaker
 from agent.display.spectators import SpectatorGroup
 from agent.display.terminal import say
 from agent.display.video import check_recordable
-from agent.display.viewer import Viewer
+from agent.display.viewer import TrainingViewer
 from agent.errors import BadInput, NotFinite, RunFailure, WorkerFailure
 from agent.experience.ray.cluster import check_cluster
 from agent.interfaces import Sampler, Stateful
@@ -42,7 +42,7 @@ from agent.training.continuation import (
     outlived_defaults,
     rounding_warning,
 )
-from agent.training.demonstration import Demonstration
+from agent.training.demonstration import Demonstration, LearningCurve
 from agent.training.loop import TrainingLoop
 from agent.training.outputs import check_outputs, save_outputs
 from agent.training.records import Records
@@ -139,7 +139,7 @@ class _Trainer:
         self._run, self._directory, self._user_callbacks = run, directory, user_callbacks
         self._trackers, self._signals, self._resources = trackers, signals, resources
         self._envs = resources.enter_context(contextlib.ExitStack())
-        self._viewer: Viewer | None = None
+        self._viewer: TrainingViewer | None = None
 
     def train(self, checkpoint: Checkpoint | None, loaded: Checkpoint | None) -> StopReason:
         """Resume from `checkpoint`, or start a new run, from the `loaded` agent if there is one."""
@@ -153,7 +153,8 @@ class _Trainer:
         say(summaries.training_plan(self._run.config, spaces, self._directory.path))
         detail(f"settings: {self._run.config.saved_settings(spaces.pixels)}")
         if config.view:
-            self._open_window(learner)
+            self._viewer = TrainingViewer(self._scenes(), config.step_seconds)
+            self._resources.callback(self._viewer.close)
         recoveries = 0
         while True:
             try:
@@ -197,14 +198,6 @@ class _Trainer:
         spaces = self._run.spaces
         return SceneMaker(self._run.config.game_title, spaces.action_names, color=spaces.color)
 
-    def _open_window(self, learner: Learner) -> None:
-        config, spaces = self._run.config, self._run.spaces
-        self._viewer = Viewer(self._scenes())
-        self._resources.callback(self._viewer.close)
-        if not learner.runtime.shows_its_envs(config):
-            demonstration = Demonstration(config, spaces, learner.policy, self._viewer)
-            self._resources.callback(demonstration.close)
-
     def _attempt(
         self,
         learner: Learner,
@@ -216,9 +209,11 @@ class _Trainer:
         run, user = self._run, self._user_callbacks
         alarms = Alarms(run.config, run.spaces.num_actions)
         videos = [Videos(self._scenes())] if run.config.save_video_interval else []
-        sampler = make_sampler(learner.policy, self._threads, SpectatorGroup(self._viewer, *videos))
+        sampler = make_sampler(learner.policy, self._threads, SpectatorGroup(*videos))
         evaluation = PeriodicEvaluation(learner.policy, sampler, self._signals)
         own = [alarms, *videos, ProgressDisplay(), evaluation]
+        if viewer := self._viewer:  # first, because `evaluation` can take long to start
+            own = [LearningCurve(viewer), Demonstration(learner.policy, sampler, viewer), *own]
         parts: dict[str, Stateful] = {"alarms": alarms, "callbacks": user}
         records = Records(run, self._directory, learner, sampler, parts)
         if checkpoint:

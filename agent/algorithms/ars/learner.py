@@ -126,9 +126,6 @@ class SearchRuntime(Runtime):
     def on_the_cpu(self) -> contextlib.AbstractContextManager[object]:
         return contextlib.nullcontext()
 
-    def shows_its_envs(self, config: Config) -> bool:
-        return False
-
     def start_local_envs(
         self, config: Config, spaces: Spaces, resources: contextlib.ExitStack
     ) -> SamplerMaker:
