@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
+from agent.display.chart import draw_chart, score_range
 from agent.display.panel import draw_game, draw_panel
-from agent.display.scene import Caption, Scene
+from agent.display.scene import Caption, Progress, Scene
 
 
 def panel(picture, observation, probabilities):
@@ -54,3 +55,52 @@ def test_a_goal_is_drawn_beside_the_unchanged_panel():
     )
     np.testing.assert_array_equal(with_goal[:, -plain.shape[1] :], plain)
     assert area(with_goal[:, : -plain.shape[1]], (77, 77, 77)) == 320 * 420
+
+
+PONG, SEAQUEST = {"random": -20.7, "human": 14.6}, {"random": 68.4, "human": 42054.7}
+YELLOW, GREEN = (250, 184, 64), (110, 200, 140)
+
+
+@pytest.mark.parametrize(
+    ("scores", "levels", "expected"),
+    [
+        ([], {}, (-0.07, 1.07)),
+        ([], PONG, (-23.171, 17.071)),
+        ([0, 0], {}, (-0.07, 0.07)),
+        ([500, 500], {}, (496.5, 503.5)),
+        ([-21, 19], PONG, (-23.8, 21.8)),
+        ([-21, -11], PONG, (-23.492, 17.092)),
+        ([100, 1068.4], SEAQUEST, (-1.6, 1138.4)),  # the human line would flatten the curve
+        ([0, 0], {"random": 0, "human": 30}, (-2.1, 32.1)),
+    ],
+)
+def test_the_charts_range_of_scores(scores, levels, expected):
+    assert score_range(np.array(scores), levels) == pytest.approx(expected)
+
+
+def plot(curve, levels):
+    """The part of the chart below its heading."""
+    return draw_chart(Progress(5000, 10**7, 60.0, "score", 20, levels), np.array(curve))[135:]
+
+
+def test_the_curve_rises_to_the_human_line_at_the_human_score():
+    image = plot([(0, -21, -21), (5000, 14.6, 14.6)], PONG)
+    rows, columns = np.nonzero((image == YELLOW).all(axis=-1))
+    human = (image == GREEN).all(axis=-1).sum(axis=1).argmax()
+    assert rows[columns == columns.max()].mean() == pytest.approx(human, abs=1)
+    assert rows[columns == columns.min()].mean() > human + 350
+    assert np.ptp(columns) > 350  # although the run has spent little of its budget
+
+
+@pytest.mark.parametrize(
+    ("curve", "levels", "has_curve", "has_human_line"),
+    [
+        ([], {}, False, False),
+        ([], SEAQUEST, False, True),
+        ([(80, 200, 200)], SEAQUEST, True, False),
+        ([(80, 9, 9)], {}, True, False),
+    ],
+)
+def test_the_chart_draws_what_there_is(curve, levels, has_curve, has_human_line):
+    image = plot(curve, levels)
+    assert (area(image, YELLOW) > 0, area(image, GREEN) > 0) == (has_curve, has_human_line)

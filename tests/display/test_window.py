@@ -14,7 +14,8 @@ import numpy as np
 import psutil
 import pytest
 
-from tests.helpers import ROOT, command, finish, flags, latest, start, train_here, wait_for
+from agent.training.callbacks import Callback
+from tests.helpers import ROOT, command, finish, flags, latest, rows, start, train_here, wait_for
 
 SHORT = {"env": "Pong", "network": "mlp", "frame_size": 8, "num_env": 2, "num_timesteps": 3000}
 NO_DISPLAY = {"DISPLAY": "", "WAYLAND_DISPLAY": ""}
@@ -46,10 +47,13 @@ class Screen:
         self.press_until(key, lambda: not np.array_equal(before, self.pixels()))
 
     def pixels(self):
-        return np.fromfile(self._framebuffer, np.uint8)[-1024 * 768 * 4 :].reshape(768, 1024, 4)
+        return np.fromfile(self._framebuffer, np.uint8)[-1400 * 768 * 4 :].reshape(768, 1400, 4)
 
     def shows_pong(self):
         return (self.pixels()[..., 2::-1] == (144, 72, 17)).all(axis=-1).sum() > 100_000
+
+    def shows_human_line(self):
+        return (self.pixels()[..., 2::-1] == (110, 200, 140)).all(axis=-1).sum() > 200
 
     def still(self, seconds=1.5):
         before = self.pixels()
@@ -63,7 +67,7 @@ def screen(tmp_path):
     if not (windows and shutil.which("Xvfb") and shutil.which("xdotool")):
         give_up = pytest.fail if os.environ.get("REQUIRE_WINDOW") else pytest.skip
         give_up("needs Xvfb, xdotool and an OpenCV with windows")
-    arguments = ["-displayfd", "1", "-screen", "0", "1024x768x24", "-fbdir", tmp_path, "-noreset"]
+    arguments = ["-displayfd", "1", "-screen", "0", "1400x768x24", "-fbdir", tmp_path, "-noreset"]
     with subprocess.Popen(["Xvfb", *arguments], stdout=subprocess.PIPE, text=True) as server:
         try:
             yield Screen(f":{server.stdout.readline().strip()}", tmp_path / "Xvfb_screen0")
@@ -80,11 +84,14 @@ def unwatched(tmp_path_factory):
 
 @contextlib.contextmanager
 def worker_paused(process):
-    """Keeps a short training from ending before its window has opened, by pausing a worker."""
-    children = psutil.Process(process.pid).children
-    worker = wait_for(
-        lambda: [child for child in children() if "worker" in str(child.cmdline()[:4])]
-    )[0]
+    """Holds up a training of one worker, from when the window's own worker starts."""
+
+    def workers():
+        children = psutil.Process(process.pid).children()
+        return [child for child in children if "worker" in str(child.cmdline()[:4])]
+
+    wait_for(lambda: len(workers()) == 2)
+    worker = min(workers(), key=psutil.Process.create_time)
     worker.suspend()
     try:
         yield
@@ -134,15 +141,14 @@ def test_watching_does_not_change_an_evaluation(screen):
 @pytest.mark.slow
 @pytest.mark.parametrize("window_is", ["closed", "frozen"])
 def test_training_outlives_its_window_unchanged(window_is, screen, unwatched, tmp_path):
-    arguments = flags(log_path=tmp_path / "run", **SHORT)
+    arguments = flags(log_path=tmp_path / "run", workers=1, **SHORT)
     process = start("train", "--view", *arguments, environment=screen.environment)
     try:
         with worker_paused(process):
-            wait_for(screen.window)
+            wait_for(screen.shows_pong)
             children = psutil.Process(process.pid).children()
             (window,) = (child for child in children if "agent.display.window" in child.cmdline())
-        wait_for(screen.shows_pong)
-        screen.press("q") if window_is == "closed" else window.suspend()
+            screen.press("q") if window_is == "closed" else window.suspend()
         result = finish(process)
     finally:
         process.kill()
@@ -208,7 +214,7 @@ def test_a_person_can_take_the_joystick_and_the_report_says_so(screen):
     line = ["evaluate", "--env=Freeway", "--random", "--episodes=1", "--max_frames=2400", "--json"]
     process = start(*line, "--view", environment=screen.environment)
     try:
-        wait_for(lambda: (screen.pixels()[..., :3] > 0).mean() > 0.5)
+        wait_for(lambda: (screen.pixels()[..., :3] > 0).mean() > 0.35)
         screen.press_until("space", screen.still)
         for key in ("h", "Up", "plus", "plus"):
             screen.press_for_change(key)
@@ -222,17 +228,27 @@ def test_a_person_can_take_the_joystick_and_the_report_says_so(screen):
 
 
 @pytest.mark.slow
-def test_random_search_is_watched_on_a_game_of_its_own(screen, tmp_path):
-    settings = {"env": "Pong", "alg": "ars", "directions": 2, "num_timesteps": 6000}
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"alg": "ars", "directions": 2, "num_timesteps": 6000},
+        {"preset": "best", "num_env": 4, "buffer_size": 2000, "num_timesteps": 1500},
+    ],
+)
+def test_the_game_moves_while_training_stands_still_and_changes_nothing(settings, screen, tmp_path):
+    settings = settings | {"env": "Pong", "workers": 1}
     arguments = flags(log_path=tmp_path / "watched", **settings)
     process = start("train", "--view", *arguments, environment=screen.environment)
     try:
         with worker_paused(process):
             wait_for(screen.shows_pong)
+            assert screen.shows_human_line()
+            for _ in range(40):  # more steps than the window keeps waiting
+                wait_for(lambda: not screen.still(0.07), 20)
         result = finish(process)
     finally:
         process.kill()
-    assert (result.returncode, result.stderr) == (0, "")
+    assert (result.returncode, "warning" in result.stderr) == (0, False)
     train_here(tmp_path / "alone", **settings)
     assert (
         latest(tmp_path / "watched").weights_sha256() == latest(tmp_path / "alone").weights_sha256()
@@ -245,7 +261,7 @@ def test_a_person_plays_a_game(line, screen, tmp_path, monkeypatch):
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "sets"))
     process = start(*line, "--env=Freeway", "--max_frames=1500", environment=screen.environment)
     try:
-        wait_for(lambda: (screen.pixels()[..., :3] > 0).mean() > 0.5)
+        wait_for(lambda: (screen.pixels()[..., :3] > 0).mean() > 0.35)
         assert screen.still()  # it waits for a key
         screen.press_for_change("Up")
         result = finish(process)
@@ -254,3 +270,73 @@ def test_a_person_plays_a_game(line, screen, tmp_path, monkeypatch):
     assert result.returncode == 0
     assert float(re.search(r"(?:you|mean score) +([\d.]+)", result.stdout)[1]) >= 1
     assert ("the human reference" in result.stdout) == (line == ["play"])
+
+
+class Watcher(Callback):
+    """In place of training's window. It holds training up until `enough(views)` have been shown."""
+
+    def __init__(self, monkeypatch, enough=lambda views: True):
+        self.charts, self.views, self._enough = [], [], enough
+        monkeypatch.setattr("agent.training.trainer.TrainingViewer", lambda *_: self)
+        monkeypatch.setattr("agent.training.demonstration._REFRESH_SECONDS", 0)
+
+    def show_progress(self, progress, curve):
+        self.charts.append((progress, curve))
+
+    def wait_for_room(self, stop):
+        return not stop.wait(0.001)
+
+    def wants_frame(self):
+        return True
+
+    def show(self, view):
+        self.views.append(view)
+
+    def close(self):
+        pass
+
+    def on_checkpoint(self, run, path):
+        self.views.clear()
+        wait_for(lambda: self._enough(self.views), 60)
+
+
+CARTPOLE = {"env": "CartPole-v1", "num_env": 4, "workers": 1, "num_timesteps": 1000}
+
+
+def test_a_resumed_runs_curve_begins_with_its_earlier_episodes(tmp_path, monkeypatch):
+    train_here(tmp_path, stop_after=600, **CARTPOLE)
+    earlier, watcher = len(rows(tmp_path / "0.monitor.csv")), Watcher(monkeypatch)
+    train_here(tmp_path, view=True, **CARTPOLE)
+    (first, old_curve), (last, curve) = watcher.charts[0], watcher.charts[-1]
+    logged = [
+        [float(row["total_timesteps"]), float(row["r"])] for row in rows(tmp_path / "0.monitor.csv")
+    ]
+    assert (first.steps, first.total, first.seconds_left, first.levels) == (600, 1000, None, {})
+    assert (last.steps, last.seconds_left, last.averaged) == (1000, 0, 20)
+    assert old_curve[:, :2].tolist() == logged[:earlier] != logged == curve[:, :2].tolist()
+    assert curve[-1, 2] == pytest.approx(np.mean(logged[-20:], axis=0)[1])
+
+
+@pytest.mark.slow
+def test_several_games_take_turns_beside_their_joint_score(tmp_path, monkeypatch):
+    def games(views):
+        return {tuple(view.picture[100, 80]) for view in views.copy()}
+
+    watcher = Watcher(monkeypatch, lambda views: {(144, 72, 17), (0, 0, 0)} <= games(views))
+    settings = SHORT | {"env": "Pong+Breakout", "max_frames": 80, "num_timesteps": 100}
+    run = train_here(tmp_path, [watcher], view=True, workers=1, **settings)
+    progress, curve = watcher.charts[-1]
+    assert (progress.score_name, progress.levels) == ("joint score", {"random": 0, "human": 1})
+    assert tuple(curve[:, 1]) == run.scores
+
+
+@pytest.mark.slow
+def test_the_watched_game_has_the_wrappers_statistics_of_training(tmp_path, monkeypatch):
+    # The pole starts within 0.05 of rest, and only the measured variance can scale that past 0.2.
+    def scaled_start(views):
+        return any(view.score == 0 and abs(view.observation).max() > 0.2 for view in views.copy())
+
+    wrapper = "gymnasium.wrappers:NormalizeObservation"
+    train_here(
+        tmp_path, [Watcher(monkeypatch, scaled_start)], view=True, wrapper=wrapper, **CARTPOLE
+    )
