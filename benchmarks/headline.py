@@ -1,14 +1,5 @@
-"""The yardstick's headline figures and its picture, from the scores that `ship` kept.
+"""The yardstick's headline figures and its picture, from the scores that `ship` kept."""
 
-references.csv has published scores with sticky actions, as means over their authors' result files:
-
-- BBF (Schwarzer et al. 2023): google-research/google-research, bigger_better_faster (Apache-2.0)
-- DreamerV3 (Hafner et al. 2023): danijar/dreamerv3 (MIT)
-- BTR (Clark et al. 2024): VIPTankz/BeyondTheRainbowICML (MIT)
-- DQN with Adam (Castro et al. 2018): google/dopamine (Apache-2.0)
-"""
-
-import csv
 import json
 from collections.abc import Collection
 
@@ -17,7 +8,7 @@ from matplotlib.figure import Figure
 
 from agent.analysis.aggregates import interquartile_mean, interval, median
 from agent.analysis.drawing import render, style, tidy
-from agent.analysis.published import dopamine_curves
+from agent.analysis.published import SOURCES, published_curves
 from benchmarks.harness import RESULTS, ROOT
 from envs.names import title
 from envs.scores import game_sets, reference_scores
@@ -26,7 +17,6 @@ Scores = dict[str, float]  # human-normalised, by game
 
 PICTURE = ROOT / "docs" / "images" / "yardstick.png"
 TUNED_ON = {"amidar", "breakout", "frostbite", "ms_pacman", "pong", "qbert", "seaquest"}
-REFERENCES = ROOT / "benchmarks" / "references.csv"
 OURS = "best at 540k steps"
 RIVALS = {
     "BBF at 100k steps": ("BBF", 100_000),
@@ -47,13 +37,13 @@ def normalized(raw: dict[str, float]) -> Scores:
 
 
 def published(agent: str, steps: int) -> Scores:
-    """On every game that has such a score."""
-    with REFERENCES.open() as file:
-        rows = [row for row in csv.DictReader(file) if row["agent"] == agent]
-    raw = {row["game"]: float(row["score"]) for row in rows if int(row["agent_steps"]) == steps}
-    for game in reference_scores():
-        if curve := dopamine_curves(game).get(agent):
-            raw[game] = curve.y[curve.x == steps].item()
+    """With sticky actions, on every game that has such a score."""
+    raw = {
+        game: curve.y[curve.x == steps].item()
+        for game in reference_scores()
+        for (source, name), curve in published_curves(game).items()
+        if name == agent and SOURCES[source].rules["sticky"]
+    }
     return normalized(raw)
 
 

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from agent.analysis.aggregates import RESAMPLES
+from agent.analysis.layout import has_aggregates
 from agent.analysis.logs import FINAL_EPISODES
+from agent.analysis.published import SOURCES
 from agent.analysis.readers.scores import EPISODES, EVALUATIONS, MEANS, MONITORS
 from agent.analysis.report import MOST_PAIRED, Figures
-from agent.analysis.words import listing, span
+from agent.analysis.words import PUBLISHED_MARK, listing, span
 from agent.display.summaries import count
 
 _OF_TRAINING = f"A run's score is the mean raw score of its last {FINAL_EPISODES} training episodes"
@@ -26,7 +28,24 @@ def caveats(report: Figures) -> list[str]:
     if report["protocol_assumed"] and report["protocols"] != ["unknown"]:
         lines.append("For another trainer's logs, the protocol is assumed from the game's id.")
     runs = report["runs"]
-    return [*lines, *_on_scores(report["score"], runs), *_on_runs(runs), *_on_tables(report)]
+    lines += [*_on_scores(report["score"], runs), *_on_runs(runs), *_on_tables(report)]
+    return [*lines, *published_notes(report)]
+
+
+def published_notes(report: Figures) -> Iterator[str]:
+    """Credits the published scores, and says how they differ from the runs' own."""
+    if report["published"]:
+        yield f"A name with {PUBLISHED_MARK} has published scores, and is not ranked or tested."
+    yield from report["published_sources"].values()
+    of_training = any(run["scored_on"] in (EPISODES, MEANS) for run in report["runs"])
+    if of_training and any(SOURCES[name].evaluated for name in report["published_sources"]):
+        yield "Training scores, as here, trail an evaluation while an agent is still improving."
+    agents = {entry["agent"] for entry in report["published"] if entry["agent_steps"]}
+    if has_aggregates(report) and agents & report["published_aggregates"].keys():
+        yield (
+            "A published agent's interquartile mean is taken over its games' means, not over its "
+            "runs, so it may differ from its paper's."
+        )
 
 
 def _on_scores(score: str, runs: list[dict[str, Any]]) -> Iterator[str]:
@@ -90,12 +109,6 @@ def _on_tables(report: Figures) -> Iterator[str]:
         yield f"Not ranked, since they played too few games: {listing(unranked, 20)}."
     if len(report["methods"]) > MOST_PAIRED:
         yield "Probabilities of improvement are shown against the first in rank; the JSON has all."
-    if report["dopamine"]:
-        yield (
-            "Dopamine's figures (Castro et al. 2018) are training scores: the mean of five runs "
-            "over the preceding 250,000 steps, on a schedule of 50M. Those runs had sticky actions "
-            "too, but no no-op starts and no FIRE to serve, and a lost life did not end an episode."
-        )
     if report["estimated_medians"]:
         yield (
             "The median of all games is predicted by the weights of Aitchison, Sweetser and Hutter "

@@ -27,7 +27,7 @@ class Curve(NamedTuple):
 
 @dataclass(frozen=True)
 class Axes:
-    x: str = "steps"  # or "frames" or "time"
+    x: str = "steps"  # or "frames", or "time" in minutes
     y: str = SCORE  # or EVALUATION, a column of progress.csv, or a TensorBoard tag
     window: int = FINAL_EPISODES
     yardstick: bool = False  # whether to add the stored learning curve of `--preset best`
@@ -56,7 +56,7 @@ def run_curve(run: LoggedRun, axes: Axes) -> Curve | None:
         return Curve(steps * run.config.frames_per_step if axes.x == "frames" else steps, values)
     if seconds is None:
         raise BadInput(f"{run.path} has not logged the time beside {axes.y}: use --x steps.")
-    return Curve(seconds, values)
+    return Curve(seconds / 60, values)
 
 
 def running_scores(run: LoggedRun, window: int) -> np.ndarray:

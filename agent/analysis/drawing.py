@@ -3,6 +3,7 @@
 import contextlib
 import io
 import math
+import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -11,9 +12,12 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from agent.analysis.words import printable
+
 Look = dict[str, Any]  # Matplotlib's keywords for a line: its colour, dashes and markers
 
 MOST_BANDS = 10  # more shaded bands than this in one panel would hide the lines
+BAND: Look = {"color": "grey", "alpha": 0.25, "linewidth": 8}  # a shaded band, in a legend
 # A $ in a name must not start a formula. PDFs get TrueType fonts, since publishers refuse Type 3.
 _SETTINGS: Any = {"text.parse_math": False, "text.usetex": False, "pdf.fonttype": 42}
 _COLORS: Any = matplotlib.color_sequences["tab10"]
@@ -26,6 +30,13 @@ class ShownFigure(Figure):
 
     def _repr_png_(self) -> bytes:
         return render(self, "png", dpi=100)
+
+
+def titled_figure(inches: tuple[float, float], title: str | None) -> Figure:
+    figure = ShownFigure(figsize=inches, layout="constrained")
+    if title:
+        figure.suptitle(textwrap.fill(printable(title), int(inches[0] * 9)), fontsize=13)
+    return figure
 
 
 @contextlib.contextmanager

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from agent.analysis.caveats import caveats
 from agent.analysis.layout import sections
 from agent.analysis.report import Figures
+from agent.analysis.words import PUBLISHED_MARK
 from agent.display.terminal import table
 
 _MEASURES = "runs fewest_steps most_steps mean std human_normalized capped_share"
@@ -42,10 +43,10 @@ def as_csv(report: Figures) -> str:
     writer = csv.writer(out, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(["measure", "game", "method", "over", "value", "low", "high", "protocol"])
 
-    def write(names: Sequence[str], value: Any, ci95: Any = None) -> None:
+    def write(names: Sequence[str], value: Any, ci95: Any = None, rules: str = protocol) -> None:
         # The apostrophe keeps a spreadsheet from running a name as a formula.
         safe = [f"'{name}" if re.match(r"\s*[-+=@]", name) else name for name in names]
-        writer.writerow([*safe, value, *(ci95 or [None, None]), protocol])
+        writer.writerow([*safe, value, *(ci95 or [None, None]), rules])
 
     for cell in report["table"]:
         for measure in _MEASURES.split():
@@ -58,6 +59,20 @@ def as_csv(report: Figures) -> str:
         write(names, pair["value"], pair["ci95"])
     for place in report["ranking"]:
         write(["rank", "", place["method"], ""], place["rank"])
+    notes = {}  # a published figure carries its credit in place of the protocol
+    for entry in report["published"]:
+        agent = entry["agent"] + PUBLISHED_MARK
+        notes[agent] = report["published_sources"][entry["source"]]
+        for measure in ("score", "agent_steps", "human_normalized"):
+            write(
+                [f"published_{measure}", entry["game"], agent, ""],
+                entry[measure],
+                rules=notes[agent],
+            )
+    for name, estimates in report["published_aggregates"].items():
+        agent = name + PUBLISHED_MARK
+        for measure, estimate in estimates.items():
+            write([f"published_aggregate_{measure}", "", agent, ""], **estimate, rules=notes[agent])
     return out.getvalue()
 
 

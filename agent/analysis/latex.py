@@ -3,15 +3,22 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from typing import Any
 
-from agent.analysis.caveats import caveats
-from agent.analysis.layout import Section, by_method, sections, with_interval
-from agent.analysis.ranking import HUMAN
+from agent.analysis.caveats import caveats, published_notes
+from agent.analysis.layout import (
+    AGGREGATE_ROWS,
+    STEPS_ROW,
+    Section,
+    has_aggregates,
+    score_table,
+    sections,
+)
 from agent.analysis.report import Figures
 from agent.analysis.words import fixed, span
 
-_AGGREGATE = "IQM"
+_MOST_COLUMNS, _MOST_ROWS = 5, 35  # a larger table is set in small type, to fit a page
 _ESCAPES = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -39,34 +46,31 @@ _ACCENTS = dict(zip(_COMBINING_ACCENTS, "`'^~=u.\"rvc", strict=True))
 
 def as_latex(report: Figures, label: str, everything: bool) -> str:
     """The scores table, or every table if `everything`. Verdict and caveats become % comments."""
-    remarks = [r"Needs \usepackage{booktabs}.", report["verdict"], *caveats(report)]
+    needs = r"Needs \usepackage{booktabs}, and \usepackage{graphicx} to shrink a wide table."
+    remarks = [needs, report["verdict"], *caveats(report)]
     lines = [f"% {line}" for remark in remarks for line in remark.splitlines()]
     bold = set(report["winners_by_game"].items())
-    if _has_aggregate(report) and report["winner"]:
-        bold.add((_AGGREGATE, report["winner"]))
-    scores = by_method(_caption(report, bool(bold)), "Game", _cells(report), report["methods"])
-    lines += _table(scores, label, bold | {pair[::-1] for pair in bold})
+    if has_aggregates(report) and report["winner"]:
+        bold.add((AGGREGATE_ROWS["iqm"], report["winner"]))
+    scores = _scores(report, _caption(report, bool(bold)))
+    lines += _table(scores, label, bold | {pair[::-1] for pair in bold}, [*published_notes(report)])
     for number, section in enumerate(sections(report)[1:] if everything else (), start=2):
         lines += _table(section._replace(title=f"{section.title}."), f"{label}-{number}")
     return "\n".join(lines)
 
 
-def _has_aggregate(report: Figures) -> bool:
-    return report["ranked_by"] == HUMAN and len(report["ranked_games"]) > 1
-
-
-def _cells(report: Figures) -> dict[tuple[str, str], str]:
+def _scores(report: Figures, caption: str) -> Section:
+    """The main table. The methods' scores on a game all have the same number of decimals."""
     largest: dict[str, float] = defaultdict(float)
     for cell in report["table"]:
         largest[cell["game"]] = max(largest[cell["game"]], abs(cell["mean"]))
-    cells = {}
-    for cell in report["table"]:
+
+    def show(cell: dict[str, Any]) -> str:
         decimals = sum(largest[cell["game"]] < limit for limit in (1, 100))
         figures = [fixed(cell[key], decimals) for key in ("mean", "std") if cell[key] is not None]
-        cells[cell["game"], cell["method"]] = " ± ".join(figures) + ("†" if cell["stalled"] else "")
-    if _has_aggregate(report):
-        cells |= {(_AGGREGATE, e["method"]): with_interval(e, 2) for e in report["ranking"]}
-    return cells
+        return " ± ".join(figures) + ("†" if cell["stalled"] else "")
+
+    return score_table(report, caption, show)
 
 
 def _caption(report: Figures, bold: bool) -> str:
@@ -76,38 +80,53 @@ def _caption(report: Figures, bold: bool) -> str:
     over = f"mean ± s.d. of {span(runs)} runs" if max(runs) > 1 else "one run each"
     kind = {"evaluation": "Evaluation", "tag": "Logged"}.get(report["score"], "Training")
     sentences = [report["title"] or f"{kind} scores{after}, {over}"]
-    if _has_aggregate(report):
+    if has_aggregates(report):
         games = len(report["ranked_games"])
-        interval = ", with its 95% interval" if any(e["ci95"] for e in report["ranking"]) else ""
-        sentences.append(f"IQM: human-normalised interquartile mean of {games} games{interval}")
+        interval = ", with 95% intervals" if any(e["ci95"] for e in report["ranking"]) else ""
+        names = "Mean, median and interquartile mean (IQM)"
+        sentences.append(f"{names}: human-normalised, over {games} games{interval}")
     if bold:
-        sentences.append("Bold: its 95% interval lies above all others")
+        others = "those of our other methods" if report["published"] else "all others"
+        sentences.append(f"Bold: its 95% interval lies above {others}")
     if any(cell["stalled"] for cell in report["table"]):
         sentences.append("†Some episodes reached the frame cap")
     return " ".join(f"{sentence.rstrip('.')}." for sentence in sentences)
 
 
-def _table(section: Section, label: str, bold: Collection[tuple[str, str]] = ()) -> list[str]:
+def _table(
+    section: Section, label: str, bold: Collection[tuple[str, str]] = (), notes: Sequence[str] = ()
+) -> list[str]:
     def line(row: list[str]) -> str:
         cells = [
             rf"\textbf{{\boldmath {_escape(cell)}}}" if (row[0], column) in bold else _escape(cell)
             for column, cell in zip(section.header, row, strict=True)
         ]
-        return ("\\midrule\n" if row[0] == _AGGREGATE else "") + " & ".join(cells) + r" \\"
+        return " & ".join(cells) + r" \\"
 
+    steps = [row for row in section.rows if row[0] == STEPS_ROW]
+    summary = [row for row in section.rows if row[0] in AGGREGATE_ROWS.values()]
+    body = [row for row in section.rows if row not in (*steps, *summary)]
+    wide, long = len(section.header) > _MOST_COLUMNS, len(section.rows) > _MOST_ROWS
+    footnote = rf"\par\smallskip\parbox{{\linewidth}}{{\scriptsize {_escape(' '.join(notes))}}}"
     return [
         r"\begin{table}",
         r"\centering",
         rf"\caption{{{_escape(section.title)}}}",
         rf"\label{{{label}}}",
         r"\smallskip",
+        *([r"\scriptsize\setlength{\tabcolsep}{3pt}"] if wide or long else []),
+        *([r"\renewcommand{\arraystretch}{0.85}"] if long else []),
+        r"\providecommand{\resizebox}[3]{#3}",  # without graphicx, the table keeps its width
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{''.join(side[0] for side in section.sides)}}}",
         r"\toprule",
-        line(section.header),
+        *map(line, [section.header, *steps]),
         r"\midrule",
-        *map(line, section.rows),
+        *map(line, body),
+        *([r"\midrule", *map(line, summary)] if summary else []),
         r"\bottomrule",
-        r"\end{tabular}",
+        r"\end{tabular}}",
+        *([footnote] if notes else []),
         r"\end{table}",
         "",
     ]

@@ -1,15 +1,17 @@
 """Lays out a report's numbers as titled tables of plain text, which every format then writes."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from agent.analysis.published import DOPAMINE_AGENTS
 from agent.analysis.ranking import HUMAN, RAW
 from agent.analysis.report import MOST_PAIRED, Figures
-from agent.analysis.words import MISSING, fixed
+from agent.analysis.words import MISSING, PUBLISHED_MARK, abbreviated, fixed, span
 from agent.display.summaries import count
 from envs.scores import LOWEST_FITTED_MEDIAN, SUBSETS
 
+STEPS_ROW = "Steps"
+AGGREGATE_ROWS = {"mean": "Mean", "median": "Median", "iqm": "IQM"}
 _MOST_COLUMNS = 5  # methods go in rows if there are more than this, and more than table rows
 
 
@@ -33,9 +35,15 @@ def sections(report: Figures) -> list[Section]:
         return by_method(title, "Game", cells, report["methods"])
 
     settings = {(k, m): value for k, row in report["settings"].items() for m, value in row.items()}
+    title = "Score: mean ± standard deviation (runs)"
     every = [
-        by_game("Score: mean ± standard deviation (runs)", _raw),
-        _dopamine(report),
+        score_table(
+            report,
+            f"{title}. Mean, median and IQM are human-normalised"
+            if has_aggregates(report)
+            else title,
+            _raw,
+        ),
         by_game("Human-normalised score", _normalized),
         by_game("Share of episodes that reached the frame cap", _capped),
         _ranking(report),
@@ -46,14 +54,48 @@ def sections(report: Figures) -> list[Section]:
     return [s for s in every if {cell for row in s.rows for cell in row[1:]} - {MISSING, "0%"}]
 
 
+def score_table(report: Figures, title: str, show: Callable[[dict[str, Any]], str]) -> Section:
+    """The main table: published scores and then the methods' own, by game and in aggregate."""
+    published = {(e["game"], e["agent"] + PUBLISHED_MARK): e for e in report["published"]}
+    cells = _steps_row(report)
+    cells |= {(cell["game"], cell["method"]): show(cell) for cell in report["table"]}
+    cells |= {place: fixed(entry["score"], 1) for place, entry in published.items()}
+    if has_aggregates(report):
+        theirs = {agent + PUBLISHED_MARK: e for agent, e in report["published_aggregates"].items()}
+        for name, row in AGGREGATE_ROWS.items():
+            for column, estimates in (theirs | report["aggregates"]).items():
+                cells[row, column] = with_interval(estimates[name], 2)
+    beside = list(dict.fromkeys(column for _, column in published))
+    return by_method(title, "Game", cells, report["methods"], beside)
+
+
+def _steps_row(report: Figures) -> dict[tuple[str, str], str]:
+    """How long each column trained, if a published agent is shown, which may have had longer."""
+    if not any(entry["agent_steps"] for entry in report["published"]):
+        return {}
+    columns = [(entry["agent"] + PUBLISHED_MARK, entry) for entry in report["published"]]
+    steps: dict[str, list[int]] = defaultdict(list)
+    for column, entry in (*columns, *((run["method"], run) for run in report["runs"])):
+        steps[column] += filter(None, [entry["agent_steps"]])
+    return {(STEPS_ROW, c): span(each, abbreviated) if each else "" for c, each in steps.items()}
+
+
+def has_aggregates(report: Figures) -> bool:
+    return len(report["aggregated_games"]) > 1
+
+
 def by_method(
-    title: str, kind: str, cells: Mapping[tuple[str, str], str], methods: Sequence[str]
+    title: str,
+    kind: str,
+    cells: Mapping[tuple[str, str], str],
+    methods: Sequence[str],
+    published: Sequence[str] = (),
 ) -> Section:
-    names = list(dict.fromkeys(name for name, _ in cells))
-    grid = [[name, *(cells.get((name, method), MISSING) for method in methods)] for name in names]
+    names, columns = list(dict.fromkeys(name for name, _ in cells)), [*published, *methods]
+    grid = [[name, *(cells.get((name, column), MISSING) for column in columns)] for name in names]
     if len(methods) <= max(_MOST_COLUMNS, len(names)):
-        return Section(title, [kind, *methods], grid)
-    header, *rows = map(list, zip(["Method", *methods], *grid, strict=True))
+        return Section(title, [kind, *columns], grid)
+    header, *rows = map(list, zip(["Method", *columns], *grid, strict=True))
     return Section(title, header, rows)
 
 
@@ -67,15 +109,6 @@ def _ranking(report: Figures) -> Section:
         shown = (with_interval(each, 2 if scale == RAW else 3) for each in estimates)
         rows.append([place["method"], str(place["rank"]), *shown])
     return Section(f"{title}, ranked by interquartile mean", ["Method", "Rank", *figures], rows)
-
-
-def _dopamine(report: Figures) -> Section:
-    rows: dict[str, list[str]] = {}
-    for entry in report["dopamine"]:
-        row = rows.setdefault(entry["game"], [entry["game"], f"{entry['agent_steps']:,}"])
-        row.append(fixed(entry["score"], 1))
-    header = ["Game", "Steps", *DOPAMINE_AGENTS]
-    return Section("Published by Dopamine", header, list(rows.values()))
 
 
 def _estimated_medians(report: Figures) -> Section:

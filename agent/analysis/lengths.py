@@ -77,7 +77,9 @@ def _taken_at(run: LoggedRun, length: int, target: int, unit: str) -> LoggedRun 
         if not (near := [point for point in evaluation.curve if earliest <= point[0] <= target]):
             return None
         steps, mean = near[-1]
-        return replace(run, evaluation=replace(evaluation, agent_steps=steps, mean=mean))
+        curve = tuple(point for point in evaluation.curve if point[0] <= steps)
+        earlier = replace(evaluation, agent_steps=steps, mean=mean, curve=curve)
+        return replace(run, evaluation=earlier)
     if (ends := run.log.steps) is None:
         ends = run.log.lengths.cumsum() * length / run.log.lengths.sum()
     count = int((ends <= target).sum())

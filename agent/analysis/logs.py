@@ -53,12 +53,21 @@ class LoggedRun:
         """`final_score`, but no Atari episode that hit the frame cap counts above random play."""
         if not self.stalled:
             return self.final_score
-        random = reference.random if (reference := reference_scores().get(self.config.env)) else 0
         if evaluation := self.evaluation:
-            excess = sum(max(score - random, 0) for score in evaluation.capped)
+            excess = sum(max(score - self._random_score, 0) for score in evaluation.capped)
             return evaluation.mean - excess / (evaluation.episodes or 1)
-        limited = np.minimum(self.log.scores, np.where(np.asarray(self.log.capped), random, np.inf))
-        return replace(self, log=replace(self.log, scores=limited)).final_score
+        return self.as_ranked().final_score
+
+    def as_ranked(self) -> "LoggedRun":
+        """This run, with no Atari training episode that hit the frame cap above random play."""
+        if not self.config.atari or self.log.capped is None:
+            return self
+        limits = np.where(self.log.capped, self._random_score, np.inf)
+        return replace(self, log=replace(self.log, scores=np.minimum(self.log.scores, limits)))
+
+    @property
+    def _random_score(self) -> float:
+        return reference.random if (reference := reference_scores().get(self.config.env)) else 0
 
     @property
     def final_window(self) -> int:

@@ -1,7 +1,6 @@
 """Draws learning curves, with a panel for each game and a line for each method."""
 
 import math
-import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -14,7 +13,7 @@ from agent.analysis.curves import SCORE, Axes, Curve, band, run_curve
 from agent.analysis.drawing import MOST_BANDS, Look
 from agent.analysis.grouping import Groups, methods_of, runs_of
 from agent.analysis.logs import LoggedRun
-from agent.analysis.published import baselines_curves, dopamine_curves_for
+from agent.analysis.published import comparable_curves
 from agent.analysis.readers.scores import EPISODES, EVALUATIONS
 from agent.analysis.words import listing, printable
 from agent.display.summaries import count
@@ -31,7 +30,6 @@ _DOPAMINE: dict[str, Look] = {
 }
 _YARDSTICK: Look = {"color": "black", "linestyle": "--", "linewidth": 1}
 _YARDSTICK_LABEL = "preset best, with sticky actions"
-_BAND: Look = {"color": "grey", "alpha": 0.25, "linewidth": 8}
 _PANEL_INCHES = (4.6, 3.1)
 
 
@@ -54,10 +52,7 @@ def draw_curves(
     looks = drawing.looks_of(methods_of(groups))
     zoom = 1.4 if panels == 1 or len(looks) > MOST_BANDS else 1
     size = (_PANEL_INCHES[0] * columns * zoom, _PANEL_INCHES[1] * rows * zoom + 0.3 * bool(title))
-    figure = drawing.ShownFigure(figsize=inches or size, layout="constrained")
-    if title:
-        width = int(figure.get_figwidth() * 9)
-        figure.suptitle(textwrap.fill(printable(title), width), fontsize=13)
+    figure = drawing.titled_figure(inches or size, title)
     legend: dict[str, Look] = {}
     without_yardstick = dict(groups) if views[0].yardstick else {}
     for row, axes in enumerate(views):
@@ -95,12 +90,10 @@ def _draw_methods(
     banded, end = len(methods) <= MOST_BANDS, 0.0
     for method, runs in methods.items():
         curves = [curve for run in runs if (curve := run_curve(run, axes))]
-        if axes.x == "time":
-            curves = [Curve(curve.x / 60, curve.y) for curve in curves]
         if curves:
             _draw_seeds(panel, curves, looks[method], banded)
             drawn[method] = looks[method]
-            drawn |= {"range of the seeds": _BAND} if banded and len(curves) > 1 else {}
+            drawn |= {"range of the seeds": drawing.BAND} if banded and len(curves) > 1 else {}
             end = max(end, *(curve.x[-1] for curve in curves))
     for label, curve, look in _references(methods, looks, axes.yardstick):
         x = curve.x * (4 if axes.x == "frames" else 1)
@@ -116,20 +109,19 @@ def _references(
 ) -> Iterator[tuple[str, Curve, Look]]:
     """Yields the label, curve and line style of each stored reference curve for these runs."""
     runs = [replace(run, evaluation=None) for each in methods.values() for run in each]
-    for algorithm, curve in baselines_curves(runs[0].config.env).items():
-        alike = [m for m in looks if m in methods and _like_baselines(m, methods[m][0], algorithm)]
-        if alike:
+    for (source, agent), curve in comparable_curves(runs).items():
+        if source == "dopamine" and agent in _DOPAMINE:
+            yield f"Dopamine's {agent}, published", curve, _DOPAMINE[agent]
+        alike = [m for m in looks if m in methods and _uses(agent.lower(), m, methods[m][0])]
+        if source == "baselines" and alike:
             yield _BASELINES_LABEL, curve, {"color": looks[alike[0]]["color"], **_BASELINES}
-    for agent, curve in dopamine_curves_for(runs).items():
-        yield f"Dopamine's {agent}, published", curve, _DOPAMINE[agent]
     if yardstick and (ours := _yardstick(runs[0])):
         yield _YARDSTICK_LABEL, ours, _YARDSTICK
 
 
-def _like_baselines(method: str, run: LoggedRun, algorithm: str) -> bool:
-    """Whether the run is comparable to OpenAI baselines': same algorithm, no sticky actions."""
-    same = run.config.traits["alg"] == algorithm if run.config.ours else algorithm in method.lower()
-    return same and bool(run.config.reference) and not run.config.protocol["sticky"]
+def _uses(algorithm: str, method: str, run: LoggedRun) -> bool:
+    """Whether the run has this algorithm. Of another trainer's run, only the name can tell."""
+    return run.config.traits["alg"] == algorithm if run.config.ours else algorithm in method.lower()
 
 
 def _yardstick(run: LoggedRun) -> Curve | None:
@@ -148,13 +140,18 @@ def _why_no_yardstick(run: LoggedRun) -> str:
 def _label_axes(panel: Any, game: str, axes: Axes, runs: Sequence[LoggedRun], brief: bool) -> None:
     in_full = axes.y == SCORE and not brief
     y_label = _score_label(runs, axes.window) if in_full else printable(axes.y)
-    panel.set(title=game, xlabel=_X_LABELS[axes.x], ylabel=y_label)
+    panel.set(title=game, ylabel=y_label)
+    label_x_axis(panel, axes)
     if axes.y == "kl":  # the KL divergence spans several powers of ten
         panel.set_yscale("symlog", linthresh=1e-10)
         panel.yaxis.set_major_formatter("{x:.0e}")  # the default needs math text, which is off
+    drawing.tidy(panel)
+
+
+def label_x_axis(panel: Any, axes: Axes) -> None:
+    panel.set_xlabel(_X_LABELS[axes.x])
     if axes.x != "time":
         panel.xaxis.set_major_formatter(EngFormatter(sep=""))
-    drawing.tidy(panel)
 
 
 def _score_label(runs: Sequence[LoggedRun], window: int) -> str:

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,6 +28,7 @@ class Ranking:
     scale: str
     scores: dict[str, Scores]  # each method's scores on `games`, measured on `scale`
     iqm: dict[str, Estimate]  # each method's interquartile mean, the best first
+    statistic: Callable[[Scores], np.ndarray]  # the interquartile mean, as trimmed for `iqm`
 
     @property
     def decimals(self) -> int:
@@ -84,7 +85,7 @@ def rank(groups: Groups) -> Ranking:
     statistic = functools.partial(aggregates.interquartile_mean, trim=trim)
     iqm = {method: aggregates.estimate(statistic, own) for method, own in scores.items()}
     best_first = dict(sorted(iqm.items(), key=lambda entry: -entry[1]["value"]))
-    return Ranking(games, scale, scores, best_first)
+    return Ranking(games, scale, scores, best_first, statistic)
 
 
 def _as_ranks(row: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -11,7 +11,13 @@ import numpy as np
 from agent.analysis import aggregates
 from agent.analysis.grouping import Groups, cells_of, methods_of, runs_of
 from agent.analysis.logs import LoggedRun
-from agent.analysis.published import dopamine_curves_for, first_point_from
+from agent.analysis.published import (
+    RANDOM_AND_HUMAN,
+    SOURCES,
+    comparable_curves,
+    describe,
+    matching_point,
+)
 from agent.analysis.ranking import (
     HUMAN,
     Ranking,
@@ -30,12 +36,15 @@ Figures = dict[str, Any]
 MOST_PAIRED = 20  # with more methods, only comparisons with the best one get a 95% interval
 
 
-def build_report(groups: Groups, ranking: Ranking, doubted: Collection[str]) -> Figures:
+def build_report(
+    groups: Groups, ranking: Ranking, doubted: Collection[str], with_published: bool
+) -> Figures:
     """Compute all the report's numbers. Warnings about the `doubted` methods can prevent a win."""
     cells = list(cells_of(groups))
     table = [_describe_cell(*cell) for cell in cells]
     sentence, winner = verdict(ranking, groups, doubted)
     aggregated = ranking.scores if ranking.scale == HUMAN else {}
+    published = _published(groups) if with_published else []
     return {
         "verdict": sentence,
         "winner": winner,
@@ -59,7 +68,10 @@ def build_report(groups: Groups, ranking: Ranking, doubted: Collection[str]) -> 
             for method, scores in aggregated.items()
         },
         "estimated_medians": _estimated_medians(groups),
-        "dopamine": _dopamine(groups),
+        "published": published,
+        "published_aggregates": _published_aggregates(published, ranking),
+        "published_sources": _published_sources(published, groups),
+        "dopamine": [entry for entry in published if entry["source"] == "dopamine"],
         "probability_of_improvement": _comparisons(groups, next(iter(ranking.iqm), None)),
         "settings": _differing_settings(groups),
     }
@@ -120,19 +132,55 @@ def _estimated_medians(groups: Groups) -> dict[str, dict[str, aggregates.Estimat
     return dict(found)
 
 
-def _dopamine(groups: Groups) -> list[dict[str, Any]]:
-    """The Dopamine library's scores on each game, after at least our longest run's steps.
-
-    If our run is longer than Dopamine's, its last published score is used.
-    """
+def _published(groups: Groups) -> list[dict[str, Any]]:
+    """Each game's random and human scores, and the published scores that fit its longest run."""
     found = []
     for game, row in groups.items():
-        runs = [run for each in row.values() for run in each]
-        if longest := max(run.budgeted_steps or 0 for run in runs):
-            for agent, curve in dopamine_curves_for(runs).items():
-                steps, score = first_point_from(curve, longest)
-                found.append({"game": game, "agent": agent, "agent_steps": steps, "score": score})
-    return found
+        runs = runs_of({game: row})
+        reference, *others = {run.config.reference for run in runs}
+        if reference is None or others:  # some run played another mode or difficulty
+            continue
+        points: dict[tuple[str, str], tuple[int | None, float]] = {
+            (RANDOM_AND_HUMAN, "Random"): (None, reference.random),
+            (RANDOM_AND_HUMAN, "Human"): (None, reference.human),
+        }
+        longest = max(run.budgeted_steps or 0 for run in runs)
+        for name, curve in comparable_curves(runs).items():
+            if point := matching_point(curve, longest):
+                points[name] = point
+        found += [
+            {"game": game, "agent": agent, "source": source, "agent_steps": steps, "score": score}
+            | {"human_normalized": reference.normalize(score)}
+            for (source, agent), (steps, score) in points.items()
+        ]
+    return sorted(found, key=lambda entry: list(SOURCES).index(entry["source"]))
+
+
+def _published_aggregates(
+    published: Sequence[dict[str, Any]], ranking: Ranking
+) -> dict[str, dict[str, aggregates.Estimate]]:
+    """The aggregates of each published agent that has a score on every game of the ranking."""
+    by_agent: dict[str, list[np.ndarray]] = defaultdict(list)
+    for entry in published:
+        if entry["game"] in ranking.games:
+            by_agent[entry["agent"]].append(np.array([entry["human_normalized"]]))
+    statistics = {"median": aggregates.median, "iqm": ranking.statistic, "mean": aggregates.mean}
+    return {
+        agent: {name: aggregates.estimate(each, scores) for name, each in statistics.items()}
+        for agent, scores in by_agent.items()
+        if len(scores) == len(ranking.games)
+    }
+
+
+def _published_sources(published: Sequence[dict[str, Any]], groups: Groups) -> dict[str, str]:
+    """For each source that is quoted, a note that credits it and says how its rules differ."""
+    notes = {}
+    for name, source in SOURCES.items():
+        if entries := [entry for entry in published if entry["source"] == name]:
+            agents = ", ".join(dict.fromkeys(entry["agent"] for entry in entries))
+            runs = runs_of({entry["game"]: groups[entry["game"]] for entry in entries})
+            notes[name] = f"{agents} ({source.credit}): {describe(source, runs)}"
+    return notes
 
 
 def _comparisons(groups: Groups, leader: str | None) -> list[dict[str, Any]]:

@@ -85,6 +85,12 @@ class PlotOptions(ReadingOptions):
     window: int = setting(Axes.window, "how many episodes the score is averaged over", 1, 10**9)
     size: str | None = setting(None, "the size of the whole picture in inches, such as 6.5x2.5")
     yardstick: bool = setting(False, "also draw our measured curve of the preset best, if any")
+    aggregate: bool = setting(
+        False, "draw one curve for all games: the interquartile mean, with its 95% interval"
+    )
+    whole_runs: bool = setting(
+        False, "with --aggregate, draw each run to its own end, not to the length that most have"
+    )
 
 
 @dataclass(frozen=True)
@@ -98,6 +104,9 @@ class ReportOptions(ReadingOptions):
     )
     whole_runs: bool = setting(
         False, "score each run at its own end, not at the length that most runs have"
+    )
+    published: bool = setting(
+        True, "show random, human and published scores, where their rules and steps fit the runs'"
     )
     label: str = setting("tab:scores", "the table's label in a .tex file")
     tables: str = setting(
@@ -138,16 +147,24 @@ def plot(*folders: Folder | Iterable[Folder], **flags: Any) -> "Figure":
     """
     options = PlotOptions.from_keywords(flags)
     ys, inches = list(dict.fromkeys(split_list(options.y))) or [SCORE], _inches(options.size)
+    if options.aggregate and (ys not in ([SCORE], [EVALUATION]) or options.yardstick):
+        raise BadInput("--aggregate draws either --y score or --y evaluation, and no --yardstick.")
     runs = load_runs(_paths(folders), options.env, _warn, options.length_unit, ys == [SCORE])
     if EVALUATION in ys:
         runs = selection.with_evaluations(runs, _warn, curve=True)
     groups = _as_seeds(runs, options, _warn)
+    if options.aggregate and not options.whole_runs:
+        groups = at_equal_length(groups, _warn)
     selection.doubted_methods(groups, _warn)
     from agent.analysis.drawing import render
+    from agent.analysis.efficiency import draw_aggregate
     from agent.analysis.plots import draw_curves
 
     views = [Axes(options.x, y, options.window, options.yardstick) for y in ys]
-    figure = draw_curves(groups, views, options.title, inches)
+    if options.aggregate:
+        figure = draw_aggregate(groups, views[0], options.title, inches)
+    else:
+        figure = draw_curves(groups, views, options.title, inches)
     if options.out:
         with replacing(Path(options.out)) as draft:
             draft.write_bytes(render(figure, Path(options.out).suffix[1:].lower()))
@@ -175,7 +192,8 @@ def report(*folders: Folder | Iterable[Folder], **flags: Any) -> Report:
     whole = _as_seeds(runs, options, record)
     groups = whole if options.whole_runs else at_equal_length(whole, record)
     ranking = rank(groups)
-    figures = build_report(groups, ranking, selection.doubted_methods(groups, record))
+    doubted = selection.doubted_methods(groups, record)
+    figures = build_report(groups, ranking, doubted, options.published)
     figures["title"] = options.title and printable(options.title)
     figures |= {"score": "tag" if tag else options.score, "warnings": warnings}
     if options.out:

@@ -1,8 +1,9 @@
 """Formats names and numbers for sentences and table cells."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 MISSING = "n/a"
+PUBLISHED_MARK = "*"  # tells a published agent from a user's method of the same name
 
 
 def printable(name: str) -> str:
@@ -21,6 +22,12 @@ def fixed(value: float | None, decimals: int = 3) -> str:
     return MISSING if value is None else f"{value:z,.{decimals}f}"
 
 
-def span(numbers: Collection[int]) -> str:
-    """The range of `numbers`, such as "1,000 to 2,500", or one number if all are equal."""
-    return " to ".join(f"{number:,}" for number in sorted({min(numbers), max(numbers)}))
+def span(numbers: Collection[int], show: Callable[[int], str] = "{:,}".format) -> str:
+    """The range of `numbers`, such as "1,000 to 2,500", or one number if all read the same."""
+    return " to ".join(dict.fromkeys([show(min(numbers)), show(max(numbers))]))
+
+
+def abbreviated(steps: int) -> str:
+    """A number of steps to three significant figures, such as "540k" or "1.25M"."""
+    rounded = float(f"{steps:.3g}")
+    return f"{rounded / 1e6:g}M" if rounded >= 1e6 else f"{rounded / 1e3:g}k"

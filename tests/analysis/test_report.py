@@ -99,6 +99,8 @@ def test_names_stay_text_in_every_format(tmp_path):
         assert SHOWN in page.texts
         assert page.tags.isdisjoint({"script", "a", "em"})
     assert {row["method"] for row in csv.DictReader(io.StringIO(formats.as_csv(report)))} == {
+        "Random*",
+        "Human*",
         f"'{SHOWN}",
         "b",
     }
