@@ -3,6 +3,7 @@
 The games, the methods and the statistic are the ranking's, so a curve ends on the report's figure.
 """
 
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -36,10 +37,12 @@ def draw_aggregate(
     figure = drawing.titled_figure(inches or (6.4, 4.3 + 0.3 * bool(title)), title)
     games = ranking.games[0] if len(ranking.games) == 1 else f"{len(ranking.games)} games"
     kind = "evaluation" if axes.y == EVALUATION else "training"
-    panel = figure.add_subplot(title=f"{games}, {kind}", ylabel=f"IQM of {ranking.scale}")
+    y_label = textwrap.fill(f"IQM of {ranking.scale}", 20 if inches else 80)  # a size may be small
+    panel = figure.add_subplot(title=f"{games}, {kind}", ylabel=y_label)
     label_x_axis(panel, axes)
     drawing.tidy(panel)
-    looks, keys = drawing.looks_of(methods_of(groups)), {}
+    looks = drawing.looks_of(methods_of(groups))
+    keys: dict[str, Look] = {}
     for method in ranking.scores:
         runs = [groups[game][method] for game in ranking.games]
         curves = [[_ranked_curve(run, axes, ranking) for run in seeds] for seeds in runs]
@@ -65,8 +68,10 @@ def _check(ranking: Ranking, groups: Groups) -> None:
         )
     if methods := [method for method in methods_of(groups) if method not in ranking.scores]:
         note(f"not drawn, since they played too few games: {listing(methods, 20)}.")
-    if lacks := [lack for method in ranking.scores if (lack := ranking.lack_of_runs(method))]:
-        note(f"a band is missing or too narrow: {listing(lacks)}.")
+    if few := [method for method in ranking.scores if ranking.lack_of_runs(method)]:
+        note(
+            f"the band of {listing(few)} is missing or too narrow: {ranking.lack_of_runs(few[0])}."
+        )
 
 
 def _ranked_curve(run: LoggedRun, axes: Axes, ranking: Ranking) -> Curve:
