@@ -11,7 +11,7 @@ from agent.algorithms.rainbow import Rainbow
 from agent.algorithms.updater import Updater
 from agent.analysis.results import Report, plot, report
 from agent.api.agents import Agent, Choice, load_policy, make_env
-from agent.api.commands import evaluate, train
+from agent.api.commands import evaluate, sweep, train
 from agent.api.learning import Result, learn
 from agent.backend.lazy import tf
 from agent.config.schema import setting
@@ -77,6 +77,7 @@ __all__ = [
     "plot",
     "report",
     "setting",
+    "sweep",
     "tf",
     "torsos",
     "train",

@@ -1,4 +1,4 @@
-"""The commands `train` and `evaluate` as functions.
+"""The commands `train`, `evaluate` and `sweep` as functions.
 
 They run in a child process. So a notebook's TensorFlow settings, signal handlers and threads cannot
 change a result, and the command cannot change them.
@@ -7,7 +7,7 @@ change a result, and the command cannot change them.
 import contextlib
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +32,19 @@ def train(config: PathLike | None = None, **settings: Any) -> Path:
 
 def evaluate(checkpoint: PathLike | None = None, **options: Any) -> dict[str, Any]:
     """Takes the flags of the `evaluate` command, and returns what its --json would print."""
-    return _run("evaluate", options | {"checkpoint": checkpoint, "json": True})
+    return _run("evaluate", options | {"checkpoint": checkpoint, "json": True}) or {}
+
+
+def sweep(study: PathLike | None = None, **settings: Any) -> Path:
+    """Train, or resume, every combination of the settings, each of which may be a list of values.
+
+    Takes a study file and any of `sweep`'s flags. Returns the folder, for `plot` and `report`.
+    """
+    for name, values in settings.items():
+        if isinstance(values, Iterable) and not isinstance(values, str):
+            # Without the space, a list such as 0,25 would be refused as a possible decimal comma.
+            settings[name] = ", ".join(map(str, values))
+    return Path(_run("sweep", settings | {"study": study}))
 
 
 def evaluate_here(options: Mapping[str, object]) -> dict[str, Any]:
@@ -47,8 +59,8 @@ def evaluate_here(options: Mapping[str, object]) -> dict[str, Any]:
     return result or {}
 
 
-def _run(command: str, flags: Mapping[str, object]) -> dict[str, Any]:
-    """Run `command` in a child process, echoing its output. Returns `evaluate`'s result, or {}."""
+def _run(command: str, flags: Mapping[str, object]) -> Any:
+    """Run `command` in a child process, echoing its output. Returns its result, if it has one."""
     with (
         tempfile.NamedTemporaryFile("r", errors="replace") as output,
         contextlib.closing(CommandProcess(quick_exit=False)) as process,
@@ -71,4 +83,4 @@ def _run(command: str, flags: Mapping[str, object]) -> dict[str, Any]:
     if result.status:
         failure = BadInput if result.status == 2 else RunFailure
         raise failure(result.error or f"status {result.status}")
-    return result.report or {}
+    return result.report

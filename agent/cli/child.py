@@ -7,11 +7,13 @@ import traceback
 from multiprocessing.connection import Connection
 from typing import Any
 
-from agent.cli import evaluate, train
+from agent.cli import evaluate, sweep, train
 from agent.cli.main import guarded
 from agent.errors import NotFinite
 from agent.processes import enter_child, receive, send
 from agent.study.process import CommandResult
+
+_WITH_A_RESULT = {"evaluate": evaluate.run, "sweep": sweep.run}
 
 
 def serve(channel: Connection) -> None:
@@ -31,8 +33,8 @@ def _run(command: str, arguments: list[str], output: str) -> CommandResult:
         with open(output, "ab") as file:
             os.dup2(file.fileno(), 1)
             os.dup2(file.fileno(), 2)
-        if command == "evaluate":
-            return evaluate.run(arguments, lambda report: details.update(report=report))
+        if command in _WITH_A_RESULT:
+            return _WITH_A_RESULT[command](arguments, lambda report: details.update(report=report))
         try:
             return train.run(arguments)
         except NotFinite:

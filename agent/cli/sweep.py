@@ -9,7 +9,7 @@ of its own: see docs/studies.md.
 import contextlib
 import shlex
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from agent.cli.studies import FLAGS, open_runner, parse_study, prepare
@@ -32,10 +32,13 @@ _INDEX = Setting(
 )
 
 
-def run(arguments: Sequence[str]) -> int:
+def run(arguments: Sequence[str], deliver: Callable[[str], None] | None = None) -> int:
+    """Run the command. If `deliver` is given, it gets the folder, and no next command is shown."""
     study, options, ranges = parse_study("sweep", __doc__, FLAGS | {"index": _INDEX}, arguments)
     folder, index = Path(options.get("log_path", "runs/sweep")), options.get("index")
     signals = prepare(folder)
+    if deliver:
+        deliver(str(folder))
     jobs, labels, notes = plan_study(study, folder, index)
     for text in notes:
         note(text)
@@ -65,7 +68,7 @@ def run(arguments: Sequence[str]) -> int:
     if failed:
         logs = ", ".join(str(output_path(job.directory)) for job in failed[:10])
         raise RunFailure(f"{len(failed)} of {count(len(jobs), 'run')} failed; see {logs}.")
-    if index is None:
+    if index is None and not deliver:
         _say_what_next(jobs, folder)
     return 0
 

@@ -1,4 +1,4 @@
-"""Controls a child process that runs `train` or `evaluate`. The child is agent/cli/child.py."""
+"""Controls a child process that runs `train`, `evaluate` or `sweep`: agent/cli/child.py."""
 
 import contextlib
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ class CommandResult(NamedTuple):
     error: str = ""
     diverged: bool = False
     peak_memory: int = 0  # in bytes, or 0 if it is unknown
-    report: Any = None  # what `evaluate --json` would print
+    report: Any = None  # what `evaluate --json` would print, or the folder of a sweep
 
 
 class CommandProcess:
