@@ -73,7 +73,7 @@ def apply_wrapper(name: str, env: Env) -> Env:
         if env.render_mode is None and re.search("render.mode", str(error.__cause__), re.I):
             raise BadInput(
                 f"{name} needs render(), which is not available to wrappers. For videos, use "
-                "train --save_video_interval or evaluate --video."
+                "`train --save_video_interval N` or `evaluate --video FILE`."
             ) from None
         raise
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from agent import api
+from agent.api.wording import reworded
 from tests.helpers import ROOT, latest, outcome
 
 SEARCH = {"alg": "ars", "env": "CartPole-v1", "directions": 2, "num_timesteps": 600, "workers": 1}
@@ -67,6 +68,75 @@ def test_bad_input_is_an_exception(tmp_path):
         api.evaluate(tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("shell", "python"),
+    [
+        ("Lower --num_env, --nsteps or --frame_size.", "Lower num_env, nsteps or frame_size."),
+        ("give --num_env 4 or --lr 1e-3.", "give num_env=4 or lr=1e-3."),
+        ("--which all needs --keep_every: no", "which='all' needs keep_every: no"),
+        ("leave --load_path out", "leave load_path out"),
+        ("give --allow_code_change to go on", "give allow_code_change=True to go on"),
+        ("--color false --env Pong,Qbert, or not", "color=False, env='Pong,Qbert', or not"),
+        ("--config 'my run/a.toml' (or --env)", "config='my run/a.toml' (or env)"),
+        ("Run `atari-agent evaluate --checkpoint DIR`.", "Run api.evaluate(checkpoint=DIR)."),
+        ("`atari-agent games` lists them", "api.games() lists them"),
+        ("unknown flag --x. See --help.", "unknown keyword x."),
+        ("pip install --force-reinstall x", "pip install --force-reinstall x"),
+        ("runs/a--lr holds a run", "runs/a--lr holds a run"),
+    ],
+)
+def test_a_message_in_pythons_terms(shell, python):
+    assert reworded(shell) == python
+
+
+def shown_by_ipython(function, *arguments, **keywords):
+    with pytest.raises((api.BadInput, api.RunFailure)) as caught:
+        function(*arguments, **keywords)
+    return caught.value._render_traceback_()
+
+
+def test_a_notebook_shows_only_the_message(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert shown_by_ipython(api.learn, "Brekout") == [
+        "BadInput: unknown game 'Brekout'. Did you mean Breakout? "
+        "api.games() lists the Atari games."
+    ]
+    assert {"Breakout", "MsPacman"} < set(api.games())
+    assert shown_by_ipython(api.plot, ".", out="a.bmp") == [
+        "BadInput: out must end in one of .png, .svg, .pdf."
+    ]
+    result = api.learn(log_path="run", **SEARCH)
+    assert shown_by_ipython(result.evaluate, deterministic=True) == [
+        "BadInput: unknown keyword deterministic. Did you mean greedy=True?"
+    ]
+    _, cure = shown_by_ipython(api.learn, log_path="run", seed=1, **SEARCH)
+    assert cure.endswith("to resume it, config='run/config.toml', log_path='run'.")
+
+
+def test_a_notebook_shows_the_traceback_of_the_users_code_as_it_is(tmp_path):
+    class Broken(api.Callback):
+        def on_update(self, run):
+            raise ValueError("my own --lr 3")
+
+    lines = shown_by_ipython(api.learn, log_path=tmp_path, callbacks=[Broken()], **SEARCH)
+    assert lines[1] == "Traceback (most recent call last):"
+    assert lines[2].endswith("in on_update")
+    assert lines[-1] == "ValueError: my own --lr 3"
+
+
+def test_a_sweep_takes_lists_and_its_folder_goes_into_a_report(tmp_path, capsys):
+    (tmp_path / "study.toml").write_text(f'log_path = "{tmp_path}/runs"\nnum_timesteps = 1')
+    lists = {"lr": [5, 1e-5], "seed": range(1), "alg": "ars", "env": "CartPole-v1"}
+    folder = api.sweep(tmp_path / "study.toml", directions=2, **lists)
+    assert folder == tmp_path / "runs"
+    assert {row["method"] for row in api.report(folder).table} == {"ars lr=5.0", "ars lr=1e-05"}
+    printed = capsys.readouterr().out
+    assert (printed.count(": done"), "atari-agent" in printed) == (2, False)
+    assert shown_by_ipython(api.sweep, env="Pong", n_steps=[5, 10]) == [
+        "BadInput: unknown keyword n_steps. Did you mean nsteps?"
+    ]
+
+
 def test_a_loaded_policy_checks_what_it_is_given(assault_run):
     policy = api.load_policy(assault_run)
     frames = np.zeros((3, 42, 42, 4), np.uint8)
@@ -76,6 +146,9 @@ def test_a_loaded_policy_checks_what_it_is_given(assault_run):
     for wrong in (frames[0], frames / 255):
         with pytest.raises(api.BadInput, match="expected a uint8 batch"):
             policy.act(wrong)
+    for call in (policy.act, policy.predict):
+        with pytest.raises(api.BadInput, match=re.escape("act(observation[None]).actions[0]")):
+            call(frames[0])
 
 
 def test_memory_needs_a_row_for_each_observation(tmp_path):
@@ -153,5 +226,5 @@ def test_what_a_game_prints_is_not_taken_for_the_result(tmp_path, monkeypatch):
 
 def test_train_in_a_child_returns_the_directory_or_the_error(tmp_path):
     assert latest(api.train(log_path=tmp_path, **SEARCH)).agent_steps >= 600
-    with pytest.raises(api.BadInput, match=r"(?s)^/.*whose seed is 0, not 1.*--log_path \S+$"):
+    with pytest.raises(api.BadInput, match=r"(?s)^/.*whose seed is 0, not 1.*log_path='\S+$"):
         api.train(log_path=tmp_path, seed=1, **SEARCH)

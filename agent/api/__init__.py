@@ -9,9 +9,9 @@ from agent.algorithms.ppo import PPO
 from agent.algorithms.q_lambda import QLambda
 from agent.algorithms.rainbow import Rainbow
 from agent.algorithms.updater import Updater
-from agent.analysis.results import Report, plot, report
+from agent.analysis.results import Report
 from agent.api.agents import Agent, Choice, load_policy, make_env
-from agent.api.commands import evaluate, sweep, train
+from agent.api.commands import evaluate, games, plot, report, sweep, train
 from agent.api.learning import Result, learn
 from agent.backend.lazy import tf
 from agent.config.schema import setting
@@ -70,6 +70,7 @@ __all__ = [
     "discount_with_dones",
     "entropy",
     "evaluate",
+    "games",
     "learn",
     "load_policy",
     "make_env",

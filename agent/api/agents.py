@@ -4,26 +4,30 @@ import os
 import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from agent import plugins
+from agent.api.wording import in_python_terms
 from agent.config.files import parse_settings
 from agent.config.game import evaluation_settings
 from agent.config.learners import learner_of
-from agent.errors import BadInput
+from agent.config.resolve import resolve
+from agent.errors import BadInput, suggestion
 from agent.messages import warn
 from agent.playing import loading
 from agent.playing.transfer import check_one_game, for_own_game, of_one_game
 from agent.storage.checkpoint import Checkpoint
 from agent.storage.finding import find_checkpoint
+from envs.names import resolve as resolve_game
 from envs.protocol import split_list
 
 if TYPE_CHECKING:
     import gymnasium
 
 _CHANGES = ("protocol", "mode", "difficulty", "sticky", "max_frames")
+_ACT_ON_ONE = "policy.act(observation[None]).actions[0]"
 
 
 def listed(parts: object) -> list[object]:
@@ -33,6 +37,11 @@ def listed(parts: object) -> list[object]:
 def part_names(wrappers: object = (), **parts: object) -> dict[str, str]:
     """Turn the caller's functions and classes into settings such as {"network": "module:name"}."""
     given = {setting: part for setting, part in parts.items() if part is not None}
+    if hasattr(env := given.get("env"), "step") and not callable(env):
+        raise BadInput(
+            "env is an environment that is already made, but we must make our own copies. Give its "
+            'id, as in "CartPole-v1", or a function that makes one, as in lambda: MyEnv(size=5).'
+        )
     names = plugins.names_of([*given.values(), *listed(wrappers or ())])
     settings = dict(zip(given, names, strict=False))
     return settings | ({"wrapper": ",".join(names[len(given) :])} if wrappers else {})
@@ -49,6 +58,13 @@ class AgentWithParts:
         """The plug-ins' names by setting. Undoes any redefinition of those names in a notebook."""
         plugins.register(self._objects)
         return dict(self._names)
+
+    def predict(self, *arguments: object, **keywords: object) -> NoReturn:
+        """Only tells a user of Stable-Baselines3 what to write instead."""
+        raise BadInput(
+            f"there is no predict(): write {_ACT_ON_ONE}, with greedy=True for deterministic=True. "
+            "The policy is result.policy, or comes from api.load_policy()."
+        )
 
 
 class _Choice(NamedTuple):
@@ -98,9 +114,11 @@ class Agent(AgentWithParts):
         dtype = self._checkpoint.spaces.observation_dtype
         fits = batch.dtype.kind in "biuf" if dtype.kind == "f" else batch.dtype == dtype
         if batch.shape[1:] != self.observation_shape or not fits:
+            single = batch.shape == self.observation_shape
             raise BadInput(
                 f"expected a {dtype} batch of shape {('N', *self.observation_shape)}, "
                 f"not {batch.dtype} {batch.shape}."
+                + (f" For one observation, write {_ACT_ON_ONE}." if single else "")
             )
         game = self._checkpoint.config.game_spec()
         if game.ram and not game.wrappers and batch.max(initial=0) > 1:
@@ -120,6 +138,7 @@ class Agent(AgentWithParts):
         return memory.astype(initial.dtype, copy=False)
 
 
+@in_python_terms
 def load_policy(
     checkpoint: str | os.PathLike[str],
     which: str = "latest",
@@ -142,6 +161,7 @@ def load_policy(
     return Agent(of_one_game(agent, env), seed, trusted)
 
 
+@in_python_terms
 def make_env(
     source: AgentWithParts | str | os.PathLike[str],
     render_mode: str | None = None,
@@ -153,20 +173,27 @@ def make_env(
     """Make the environment of an `Agent`, a `Result` or a path, preprocessed as in training.
 
     With a path, also pass any `env` and `wrappers` of your own that the agent was trained with: for
-    safety, code that only a checkpoint names is never imported.
+    safety, code that only a checkpoint names is never imported. `source` may also name a game,
+    which is then preprocessed as for a new run.
     """
     from envs.view import AgentView
 
     if unknown := changes.keys() - set(_CHANGES):
-        raise BadInput(f"make_env() cannot change {min(unknown)}, only {', '.join(_CHANGES)}.")
+        name = min(unknown)
+        hint = suggestion(name, (*_CHANGES, "wrappers"))
+        raise BadInput(f"make_env() cannot change {name}, only {', '.join(_CHANGES)}.{hint}")
+    given = part_names(wrappers, env=env)
+    given |= {name: str(value) for name, value in changes.items() if value is not None}
+    if _names_a_game(source):
+        config, _ = resolve(parse_settings({"env": source} | given, "make_env()"))
+        check_one_game(config)
+        return AgentView(config.game_spec(), render_mode)
     if isinstance(source, AgentWithParts):
         agent, trusted = source._checkpoint, source._trusted_parts()
     else:
         agent, trusted = find_checkpoint(Path(source).expanduser(), warn), {}
     needed = agent.config.game_plugins().keys()
-    given = {setting: trusted[setting] for setting in needed & trusted.keys()}
-    given |= part_names(wrappers, env=env)
-    given |= {name: str(value) for name, value in changes.items() if value is not None}
+    given = {setting: trusted[setting] for setting in needed & trusted.keys()} | given
     settings = evaluation_settings(agent.config, parse_settings(given, "make_env()"), warn)
     check_one_game(settings)
     # Refuse an env or wrapper whose code has changed since training. That check is not needed if
@@ -175,3 +202,13 @@ def make_env(
         agent.check_code(settings)
     wrapper_state = for_own_game(agent, settings.env).wrapper_state
     return AgentView(settings.game_spec(), render_mode, wrapper_state)
+
+
+def _names_a_game(source: object) -> bool:
+    """Whether `source` is an Atari game or a Gymnasium id, and no file or folder has that name."""
+    if not isinstance(source, str) or os.path.exists(source):
+        return False
+    try:
+        return not plugins.is_plugin(resolve_game(source).game)  # such as pretrained:pong
+    except BadInput:
+        return False

@@ -1,7 +1,7 @@
-"""The commands `train`, `evaluate` and `sweep` as functions.
+"""The commands as functions.
 
-They run in a child process. So a notebook's TensorFlow settings, signal handlers and threads cannot
-change a result, and the command cannot change them.
+`train`, `evaluate` and `sweep` run in a child process. So a notebook's TensorFlow settings, signal
+handlers and threads cannot change a result, and the command cannot change them.
 """
 
 import contextlib
@@ -11,16 +11,27 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from agent.analysis import results
+from agent.api.wording import in_python_terms
 from agent.config.files import parse_settings
 from agent.errors import BadInput, RunFailure
 from agent.signals import KeyboardSignals
 from agent.study.process import CommandProcess, CommandResult, as_arguments
 from agent.training.starting import read_request, run_path
+from envs.names import atari_games, title
 
 PathLike = str | os.PathLike[str]
 _POLL_SECONDS = 0.1
 
+plot, report = in_python_terms(results.plot), in_python_terms(results.report)
 
+
+def games() -> list[str]:
+    """The names of the Atari games."""
+    return [title(game) for game in atari_games()]
+
+
+@in_python_terms
 def train(config: PathLike | None = None, **settings: Any) -> Path:
     """Train, or resume, with a TOML file and any of `train`'s flags. Returns the run directory."""
     file = Path(config).expanduser() if config else None
@@ -30,11 +41,13 @@ def train(config: PathLike | None = None, **settings: Any) -> Path:
     return directory
 
 
+@in_python_terms
 def evaluate(checkpoint: PathLike | None = None, **options: Any) -> dict[str, Any]:
     """Takes the flags of the `evaluate` command, and returns what its --json would print."""
     return _run("evaluate", options | {"checkpoint": checkpoint, "json": True}) or {}
 
 
+@in_python_terms
 def sweep(study: PathLike | None = None, **settings: Any) -> Path:
     """Train, or resume, every combination of the settings, each of which may be a list of values.
 

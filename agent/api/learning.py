@@ -12,6 +12,7 @@ import numpy as np
 
 from agent.api.agents import Agent, AgentWithParts, listed, part_names
 from agent.api.commands import evaluate_here
+from agent.api.wording import in_python_terms, reworded
 from agent.backend.stopwatch import timed
 from agent.cli.train import outcome
 from agent.config.files import parse_settings
@@ -44,6 +45,7 @@ class Result(AgentWithParts):
     def policy(self) -> Agent:
         return Agent(of_one_game(self._checkpoint, None), seed=0, trusted=self._trusted_parts())
 
+    @in_python_terms
     def evaluate(self, **options: Any) -> dict[str, Any]:
         """Like `api.evaluate`, but in this process, reusing the objects that `learn` was given."""
         # Skip the check for edited code: it would mistake an object's changed attribute for an
@@ -60,6 +62,7 @@ class Result(AgentWithParts):
         return f"Result(steps={self.steps}, score={self.score:.2f}, directory={str(self)!r})"
 
 
+@in_python_terms
 def learn(
     env: object = None,
     *,
@@ -93,7 +96,7 @@ def learn(
         raise KeyboardInterrupt
     if run.config.profile and run.trained:
         say(profile(timed, time.perf_counter() - started))
-    say(outcome(run))
+    say(reworded(outcome(run)))
     return Result(run)
 
 

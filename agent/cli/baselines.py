@@ -1,4 +1,7 @@
-"""The flags of openai/baselines that are not settings here. Each is either ignored or refused."""
+"""The flags of openai/baselines that are not settings here, but are accepted where harmless.
+
+Flags that are always refused, theirs and other trainers', get their answer from agent/errors.py.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,7 +13,6 @@ from agent.errors import BadInput
 from agent.messages import note
 
 _ANY = None
-_NETWORK = "choose a --network, or write your own (docs/extending.md)"
 
 # Each flag's accepted values (those that match what this project does anyway), and advice to print.
 _FLAGS: dict[str, tuple[tuple[str, ...] | None, str]] = {
@@ -20,21 +22,16 @@ _FLAGS: dict[str, tuple[tuple[str, ...] | None, str]] = {
     "reward_scale": (("1", "1.0"), "use --clip_rewards, or scale rewards in a Gymnasium wrapper"),
     "gamestate": (("none",), "it is for Gym Retro; register such a game with Gymnasium instead"),
     "layer_norm": (("false",), "use --network cnn_lnlstm"),
-    **dict.fromkeys(("activation", "convs"), ((), _NETWORK)),
     "normalize_observations": (("false",), "use --standardize_observations"),
     "param_noise": (("false",), "exploration is epsilon-greedy"),
-    "print_freq": ((), "use --log_interval"),
-    "checkpoint_freq": ((), "use --save_interval or --save_seconds"),
     "checkpoint_path": (("none",), "use --log_path"),
-    "total_timesteps": ((), "use --num_timesteps"),
-    "eval_env": ((), "use --eval_interval"),
 }
 
 
 def _help(harmless: tuple[str, ...] | None, advice: str) -> str:
     if harmless is _ANY:
         return f"not needed: {advice}"
-    return f"refused{f' unless {harmless[0]}' if harmless else ''}: {advice}"
+    return f"refused unless {harmless[0]}: {advice}"
 
 
 FLAGS = {

@@ -8,7 +8,7 @@ from collections.abc import Container, Mapping, Sequence
 from typing import Any, NoReturn
 
 from agent.config.schema import TRUTH, Setting, as_text
-from agent.errors import BadInput, suggestion
+from agent.errors import BadInput, advice, suggestion
 
 DRY_RUN = Setting("show the time, memory and disk needed; write nothing", name="dry_run", kind=bool)
 
@@ -84,7 +84,8 @@ def _read_flag(
         switch = settings.get(re.sub("^no_?", "", name))
         if switch and switch.kind is bool and not equals:
             return switch.name, "false"
-        hint = suggestion(f"--{name.lstrip('_')}", [f"--{known}" for known in settings])
+        name, flags = name.lstrip("_"), [f"--{known}" for known in settings]
+        hint = advice(name, settings) or suggestion(f"--{name}", flags)
         raise BadInput(f"unknown flag {flag[:60]}.{hint} See --help.")
     if equals:
         return name, value

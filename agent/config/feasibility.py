@@ -51,7 +51,7 @@ def check_training(config: Config, spaces: Spaces) -> None:
     if config.ray_workers and not config.ray_address:
         raise BadInput("ray_workers needs --ray_address.")
     if config.ray_address and config.save_video_interval:
-        raise BadInput("save_video_interval cannot record on Ray: use evaluate --video.")
+        raise BadInput("save_video_interval cannot record on Ray: use `evaluate --video FILE`.")
     tracker_names(config.track)
     if (batch := config.num_env * config.nsteps) > MAX_ROLLOUT_STEPS:
         raise BadInput(f"num_env x nsteps is {batch:,}; the limit is {MAX_ROLLOUT_STEPS:,}.")

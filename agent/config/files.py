@@ -12,7 +12,7 @@ from typing import Any
 from agent import plugins
 from agent.config.learners import ALGORITHMS, published_settings, settings_for
 from agent.config.schema import Setting, keyword
-from agent.errors import BadInput, suggestion
+from agent.errors import BadInput, advice, suggestion
 
 MAX_FILE_BYTES = 1 << 20
 _PRESETS = Path(__file__).parent.parent / "presets"
@@ -36,7 +36,8 @@ def parse_settings(
             if isinstance(value, dict):
                 raise BadInput(f"settings go at the top level, not under [{key[:60]}].")
             if name not in settings:
-                raise BadInput(f"unknown setting {key[:60]!r}.{suggestion(name, settings)}")
+                hint = advice(name, settings) or suggestion(name, settings)
+                raise BadInput(f"unknown setting {key[:60]!r}.{hint}")
             if name in parsed:
                 raise BadInput(f"{name} is set twice.")
             parsed[name] = settings[name].parse(value)

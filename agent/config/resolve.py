@@ -27,7 +27,7 @@ from agent.config.learners import (
 )
 from agent.config.schema import Source, keyword
 from agent.config.settings import GAME_TRAITS, Config
-from agent.errors import BadInput
+from agent.errors import BadInput, advice
 from envs import names
 from envs.protocol import Spaces
 
@@ -95,7 +95,8 @@ class Request:
         for name, value in self.typed.items():
             harmless = (name, value) == ("value_network", "shared")
             if name in must_apply and not config.uses(name, spaces.pixels) and not harmless:
-                raise BadInput(f"{name} {_why_unused(name, config)}: leave it out.")
+                hint = advice(name, config.declared())
+                raise BadInput(f"{name} {_why_unused(name, config)}: leave it out.{hint}")
         return config, spaces
 
 

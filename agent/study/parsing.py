@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from agent.config.files import preset_names, read_preset, read_toml
 from agent.config.learners import ALGORITHM_ALIASES, builds_on, learner_name, settings_for
 from agent.config.schema import Scope, Setting, keyword
-from agent.errors import BadInput, suggestion
+from agent.errors import BadInput, advice, suggestion
 from agent.messages import note
 from agent.study.grid import LEARNER_KEYS, MAX_RUNS, TOO_MANY_RUNS, Grid, Method, Study
 from envs.scores import game_sets
@@ -105,7 +105,7 @@ def _grid(values: Mapping[str, object], settings: Mapping[str, Setting]) -> Grid
 def _check_names(values: Mapping[str, object], settings: Mapping[str, Setting]) -> None:
     for name in values:
         if name not in settings:
-            hint = suggestion(name, [*settings, *OPTIONS])
+            hint = advice(name, settings) or suggestion(name, [*settings, *OPTIONS])
             raise BadInput(f"unknown setting {name[:60]!r}.{hint}")
 
 
