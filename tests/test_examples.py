@@ -10,6 +10,7 @@ import onnxruntime
 import pytest
 
 from agent import api
+from agent.playing.loading import load_policy
 from tests.helpers import ONE_THREAD, ROOT, flags, latest, outcome, rows, train_here
 
 EXAMPLES = ROOT / "examples"
@@ -130,6 +131,25 @@ def test_reinforce_learns(round_trip, tmp_path):
     assert float(rows(tmp_path / "whole/progress.csv")[0]["eprewmean"]) < 30
     assert evaluation["mean"] > 100
     assert "baseline_decay = 0.8" in (tmp_path / "whole/config.toml").read_text()
+
+
+def test_pqn_fits_in_60_lines():
+    assert len((EXAMPLES / "pqn.py").read_text().splitlines()) <= 60
+
+
+@pytest.mark.slow
+def test_pqn_reaches_the_values_of_a_chain_and_resumes_exactly(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLES)
+    part = {"alg": "pqn:PQN", "network": "pqn:normalized"}
+    settings = {"env": "Toy/Corridor-v0", "gamma": 0.8, "num_env": 8, "nsteps": 8, **ONE_THREAD}
+    settings |= {"nminibatches": 2, "exploration_fraction": 0.5, "num_timesteps": 6400}
+    train_here(tmp_path / "whole", **part, **settings)
+    for stop_after in (1000, 6400):
+        train_here(tmp_path / "paused", stop_after=stop_after, **part, **settings)
+    assert outcome(tmp_path / "paused") == outcome(tmp_path / "whole")
+    found = load_policy(latest(tmp_path / "whole")).act(np.eye(5, dtype="f4")[:4], None, None, None)
+    assert found.actions.tolist() == [1, 1, 1, 1]
+    assert found.values == pytest.approx([0.512, 0.64, 0.8, 1], abs=0.04)
 
 
 @pytest.mark.slow

@@ -28,7 +28,7 @@ _NOISES = ("noise", "next_noise", "target_noise")
 
 
 class RainbowSettings(DQNSettings):
-    """The paper's tables 1, 3 and 4. They count frames, and we count steps of four frames."""
+    """The paper's settings. It counts frames, and we count steps of four frames."""
 
     model = "rainbow_network"
 

@@ -21,6 +21,7 @@ from agent.experience.rollout import Batch, Rollout
 from agent.interfaces import Exploration, Tensor
 from agent.networks import torsos
 from agent.networks.builder import Builder, Features
+from agent.networks.heads import q_head
 from agent.networks.network import Output
 from agent.ops.losses import entropy, pick
 from agent.ops.returns import discount_with_dones
@@ -76,6 +77,7 @@ __all__ = [
     "make_env",
     "pick",
     "plot",
+    "q_head",
     "report",
     "setting",
     "sweep",

@@ -18,6 +18,8 @@ SMALL = {
     | {"target_network_update_freq": 200, "exploration_fraction": 0.05},
     "q_lambda": {"num_env": 8, "nsteps": 8, "lr": 0.002, "learning_starts": 0, "batch_size": 128}
     | {"exploration_fraction": 0.05, "value_range": 2},
+    "rainbow": {"num_env": 8, "train_freq": 16, "lr": 0.002, "learning_starts": 500}
+    | {"target_network_update_freq": 200, "buffer_size": 10_000, "hiddens": "32", "value_range": 2},
     "feudal": {"horizon": 2, "latent_size": 16, "nsteps": 5, "lr": 0.005, "alpha": 0.8}
     | {"goal_noise": 0, "intrinsic_coef": 0.02, "ent_coef": 0.003},
     "meta": {"nsteps": 5, "lr": 0.003},

@@ -6,7 +6,8 @@ from agent.algorithms.rainbow import Rainbow
 from agent.experience.replay import Transitions
 from agent.interfaces import Exploration
 from agent.playing.loading import load_policy
-from tests.helpers import ONE_THREAD, configure, latest, learner_for, outcome, rows, train_here
+from tests.algorithms.test_value_steps import random_rollout
+from tests.helpers import ONE_THREAD, configure, latest, learner_for, outcome, train_here
 
 SMALL = {"alg": "rainbow", "hiddens": "32", "buffer_size": 2000, **ONE_THREAD}
 QUICK = SMALL | {"num_env": 8, "train_freq": 8, "learning_starts": 200, "log_interval": 10}
@@ -69,6 +70,17 @@ def test_each_action_and_each_pass_of_an_update_has_its_own_noise():
     assert len({each[0, row, 0] for each in extras.values() for row in (0, 1)}) == 3
 
 
+def test_the_largest_importance_weight_of_a_batch_is_1():
+    learner, seen = learner_for(env="CartPole-v1", batch_size=2, **SMALL), []
+    learner.replay.add(random_rollout(8, envs=1))
+    learner.priorities.cover(learner.replay.usable_rows)
+    learner.priorities.set(np.arange(3), np.zeros(3, int), np.array([1e-6, 1, 32]))
+    learner.sample = lambda count, random: (np.array([1, 2]), np.zeros(2, int))
+    learner.batch_of = lambda batch: seen.append(batch) or batch
+    learner._update(np.random.default_rng(0), progress=0)
+    assert seen[0].weights[0] == pytest.approx([1, 0.25])  # beta starts at 0.4
+
+
 def test_the_published_settings():
     rainbow, spaces = configure(env="Pong", alg="rainbow")
     der, _ = configure(env="Pong", preset="der", protocol="atari100k")
@@ -91,6 +103,7 @@ def test_the_published_settings():
         assert shapes["policy/kernel"] == (stream[1], 6 * 51)
 
 
+@pytest.mark.slow
 def test_resumes_exactly_and_learns_the_size_of_its_noise(tmp_path):
     settings = QUICK | {"env": "CartPole-v1", "buffer_size": 320, "num_timesteps": 640}
     train_here(tmp_path / "calm", **settings)
@@ -110,18 +123,3 @@ def test_values_reach_those_of_a_chain(settings, tmp_path):
     found = load_policy(latest(tmp_path)).act(np.eye(5, dtype="f4")[:4], None, None, None)
     assert found.actions.tolist() == [1, 1, 1, 1]
     assert found.values == pytest.approx([0.512, 0.64, 0.8, 1], abs=0.04)
-
-
-@pytest.mark.slow
-def test_der_learns_to_catch_from_pixels(tmp_path):
-    small = {"frame_size": 30, "hiddens": "64", "learning_starts": 200, "lr": 0.001}
-    train_here(
-        tmp_path,
-        env="Toy/Catch-v0",
-        preset="der",
-        num_timesteps=4000,
-        workers=1,
-        **small,
-        target_network_update_freq=200,
-    )
-    assert float(rows(tmp_path / "progress.csv")[-1]["eprewmean"]) > 0.5

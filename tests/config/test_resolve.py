@@ -42,7 +42,8 @@ def test_an_algorithm_alone_gives_its_published_settings(alg, published):
 @pytest.mark.parametrize("preset", preset_names())
 @pytest.mark.parametrize("env", ["Pong", "CartPole-v1"])
 def test_every_preset_is_possible(preset, env):
-    config, spaces = configure(preset=preset, env=env)
+    small = {"buffer_size": 1000} if preset == "rainbow" else {}  # its own takes 7 GB
+    config, spaces = configure(preset=preset, env=env, **small)
     check_training(config, spaces)
     assert bool(learner_of(config).build_graph(config, spaces).find("conv")) == spaces.pixels
 
@@ -83,7 +84,7 @@ def test_outside_atari_rewards_are_not_clipped():
         ({"alg": "acktr", "optimizer": "adam"}, "expected one of kfac"),
         (
             {"alg": "acktr", "alpha": 0.9},
-            "alpha is a setting of a2c, ppo, dqn, q_lambda, feudal, meta, not of",
+            "alpha is a setting of a2c, ppo, dqn, rainbow, q_lambda, feudal, meta, not of",
         ),
         ({"value_bins": 11}, "goes with --value_head categorical"),
         ({"alg": "dqn", "prioritized_replay_alpha": 1}, "goes with --prioritized_replay true"),

@@ -51,6 +51,7 @@ def run_exports(checkpoint, folder, **inputs):
         },
         {"env": "CartPole-v1", "network": "tests.plugins:two_memories", "value_network": "copy"},
         {"alg": "dqn", "network": "conv_only", "frame_size": 21, "hiddens": "8,4"},
+        {"preset": "der", "frame_size": 25, "hiddens": "8"},
         {"preset": "feudal_compact", "decoder": True, "absolute_goals": True, "horizon": 2},
         *({"alg": alg, "env": "Acrobot-v1"} for alg in ("a2c", "dqn", "feudal", "ars")),
     ],

@@ -53,8 +53,9 @@ def assert_quiet_success(process):
         (contract_settings("a2c") | {"num_groups": 3}, 2),
         (CARTPOLE | {"alg": "ppo", "network": "lstm", "noptepochs": 1}, 1),
         (CARTPOLE | {"alg": "feudal", "latent_size": 8, "goal_noise": 0.5}, 1),
+        (contract_settings("rainbow"), 1),
     ],
-    ids=["ars", "a2c", "ppo", "feudal"],
+    ids=["ars", "a2c", "ppo", "feudal", "rainbow"],
 )
 def test_a_run_moved_to_ray_and_back_equals_the_local_one(settings, workers, cluster, tmp_path):
     train_here(tmp_path / "local", **settings)

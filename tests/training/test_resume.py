@@ -47,6 +47,7 @@ BUSY = {
     "ars": {"network": "mlp", "directions": 1, "population": 2, "optimizer": "adam"}
     | {"max_frames": 360, "log_interval": 1},
 }
+BUSY["rainbow"] = BUSY["dqn"] | {"network": "conv_der", "hiddens": "16"}
 CARTPOLE = {"env": "CartPole-v1", "num_env": 4, "num_timesteps": 400, "log_interval": 3}
 
 
