@@ -58,11 +58,11 @@ def draw_chart(progress: Progress, curve: np.ndarray) -> np.ndarray:
             continue
         for left in range(_LEFT, _RIGHT - 5, 10):
             draw_box(canvas, left, y_of(level), 6, 1, color)
-        # Each label goes where a rising curve is not: above the higher line and below the lower.
-        if name == "human":
-            draw_text(canvas, label, _LEFT + 6, y_of(level) - 7, color)
-        else:
-            draw_text(canvas, label, _RIGHT - 6, y_of(level) + 16, color, align=1)
+        # A rising curve leaves the upper left and the lower right free for the labels.
+        x, align = (_LEFT + 6, 0) if level > (low + high) / 2 else (_RIGHT - 6, 1)
+        draw_text(
+            canvas, label, x, y_of(level) + (-7 if name == "human" else 16), color, align=align
+        )
     if line := [(x_of(step), y_of(mean)) for step, mean in zip(steps, means, strict=True)]:
         cv2.polylines(canvas, [np.array(line, np.int32)], False, CHOSEN, 2, cv2.LINE_AA)
         cv2.circle(canvas, line[-1], 4, CHOSEN, cv2.FILLED, cv2.LINE_AA)
@@ -104,7 +104,7 @@ def _round_up(number: float) -> float:
 
 
 def _ticks(low: float, high: float) -> np.ndarray:
-    gap = _round_up((high - low) / 6)
+    gap = _round_up((high - low) / 7)
     return gap * np.arange(math.ceil(low / gap), math.floor(high / gap) + 1)
 
 
