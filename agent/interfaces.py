@@ -112,6 +112,7 @@ class Sampler(Stateful, Protocol):
     steps: int  # agent steps so far, over all environments
     step_limit: int | None  # `collect` never takes `steps` past it
     envs_not_restored: int  # how many environments the last `set_state` had to start afresh
+    unfinished_score: float  # the mean score so far of the episodes being played, or NaN
 
     # `set_state` replays the actions of unfinished episodes, and calls this with (replayed, total).
     on_restore: Callable[[int, int], None]

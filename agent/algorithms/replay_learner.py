@@ -48,6 +48,7 @@ class ReplaySettings(OptimizerSettings):
     learning_starts: int = setting(10_000, "steps before the first update", 0, 10**12)
     batch_size: int = setting(32, "transitions in an update", 1, 65_536)
     exploration_fraction: float = setting(0.1, "share of the run over which epsilon falls from 1", 0, 1)
+    exploration_steps: int | None = setting(None, "steps over which epsilon falls, in place of exploration_fraction", 0, 10**12)
     exploration_final_eps: float = setting(0.01, "epsilon once it has fallen, and in evaluation", 0, 1, of_agent=True)
     play_while_learning: bool = setting(False, "play the next rollout during the updates, on the weights from before them")
     # fmt: on
@@ -75,7 +76,8 @@ class ReplaySettings(OptimizerSettings):
 
     def extra_epsilon(self, progress: float) -> float:
         """The chance of overriding the policy, itself epsilon-greedy, with a random action."""
-        fraction = self.exploration_fraction
+        steps = self.exploration_steps
+        fraction = self.exploration_fraction if steps is None else steps / self.num_timesteps
         return InverseLinearTimeDecay(1.0, fraction)(progress) if fraction else 0.0
 
     def for_fine_tuning(self, annealed: bool) -> dict[str, Any]:
@@ -86,6 +88,13 @@ class ReplaySettings(OptimizerSettings):
         starts = max(self.learning_starts, min(_STEPS_TO_REFILL, self.num_timesteps // 10))
         own = {"exploration_fraction": 0.0, "learning_starts": starts}
         return super().for_fine_tuning(annealed) | own
+
+    def for_extension(self) -> dict[str, Any]:
+        """Epsilon's fall keeps its length, or a larger budget would bring back random play."""
+        steps = self.exploration_steps
+        if steps is None:
+            steps = round(self.exploration_fraction * self.num_timesteps)
+        return {"exploration_steps": steps}
 
     def schedules(self, progress: float) -> Metrics:
         extra = self.extra_epsilon(progress)

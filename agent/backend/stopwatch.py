@@ -32,6 +32,7 @@ class Stopwatch:
     def __init__(self, clock: Callable[[], float] = time.perf_counter) -> None:
         self.seconds: dict[Phase, float] = defaultdict(float)
         self.steps = 0
+        self.kernel_seconds = 0.0  # spent on compiling the kernels, on any thread
         self._clock, self._last, self._warm = clock, 0.0, False
         self._open: list[Phase] = []
 

@@ -44,7 +44,14 @@ def check_training(config: Config, spaces: Spaces) -> None:
             f"atari100k allows no step past num_timesteps ({config.step_limit:,}), which is too "
             f"few for the {config.envs_at_once:,} environments that run at once."
         )
-    if config.keep_every and config.num_timesteps > MAX_KEPT * config.keep_every:
+    if config.step_limit and config.minutes:
+        raise BadInput("atari100k is a benchmark with a budget of steps: leave --minutes out.")
+    # With `minutes`, the budget is not known yet, and the run is checked again once it is.
+    if (
+        config.keep_every
+        and config.num_timesteps > MAX_KEPT * config.keep_every
+        and not config.minutes
+    ):
         raise BadInput(f"a run keeps at most {MAX_KEPT:,} agents: raise keep_every.")
     with plugins.blaming_if_plugin(config.alg):
         learner_of(config).check_settings(config, spaces)

@@ -104,6 +104,7 @@ class Config(GameSettings, _SubclassesAreDataclasses):
     load_path: str | None = setting(None, "start a new run from this checkpoint's or run's agent", scope=_INVOCATION, path=True)
     save_path: str | None = setting(None, "also write the final agent to this file", scope=_INVOCATION, path=True)
     stop_after: int | None = setting(None, "pause at the first update that reaches this many agent steps", 1, 10**12, scope=_INVOCATION)
+    minutes: float | None = setting(None, "set num_timesteps so that the command takes this long here; on a finished run, train this much more", 0.1, 100_000, scope=_INVOCATION)
     allow_code_change: bool = setting(False, "go on although a plug-in's code has changed; reports then list the run separately", scope=_INVOCATION)
     allow_unlocked: bool = setting(False, "go on although the run directory cannot be locked against a second process", scope=_INVOCATION)
     workers: int | None = setting(None, "emulator processes; default from the cores; never changes results", 1, 256, scope=_INVOCATION)
@@ -138,6 +139,10 @@ class Config(GameSettings, _SubclassesAreDataclasses):
         `annealed` says whether the agent's learning rate fell to 0 when it was first trained.
         """
         return {"lr": float(f"{self.lr * FINE_TUNING:.3g}")} if annealed else {}
+
+    def for_extension(self) -> dict[str, Any]:
+        """Settings to add when this run's budget is raised, so that a schedule keeps its length."""
+        return {}
 
     @property
     def update_size(self) -> int:

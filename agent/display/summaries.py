@@ -1,12 +1,16 @@
 """The summaries that commands print: a game's rules, a run's plan, an evaluation, time spent."""
 
+import statistics
 from pathlib import Path
 from typing import Any
 
 from agent.backend.stopwatch import Stopwatch
-from agent.config.learners import learner_of
+from agent.config.files import read_preset
+from agent.config.learners import ALGORITHMS, learner_of
 from agent.config.settings import Config
+from agent.scores import yardstick
 from envs.protocol import GameSpec, Spaces
+from envs.scores import reference_scores
 
 _REWARDS = {"none": "raw", "sign": "clipped", "root": "square roots"}
 
@@ -47,6 +51,9 @@ def training_plan(config: Config, spaces: Spaces, directory: Path) -> str:
     if config.ray_address:
         players = f"environments on Ray at {config.ray_address}"
     threads = [count(config.threads, "thread")] if config.offers("device") else []
+    published = config.alg in ALGORITHMS and config.preset in (None, config.alg)
+    on_one_screen = config.atari and spaces.pixels and not spaces.own_actions
+    hint = {"hint": preset_hint(config)} if published and on_one_screen else {}
     return _table(
         game=f"{config.game_title}, {spaces.num_actions} actions",
         protocol=protocol(config.game_spec()),
@@ -55,7 +62,22 @@ def training_plan(config: Config, spaces: Spaces, directory: Path) -> str:
         network=network,
         device=", ".join([config.device, *threads, players]),
         run=str(directory),
+        **hint,
     )
+
+
+def preset_hint(config: Config) -> str:
+    """What --preset best did on this game, or else on a typical one, and how long it took."""
+    steps, spec = read_preset("best")["num_timesteps"], config.game_spec()
+    if (score := yardstick.expected_score(spec, steps)) is None:
+        games = count(len(yardstick.yardstick_curves()), "game")
+        result = f"a median of {yardstick.median_final_score():.0%} of human on {games}"
+    else:
+        share = reference_scores()[spec.game].normalize(score)
+        result = f"{score:z,.{0 if abs(score) >= 100 else 1}f} on this game ({share:z.0%} of human)"
+    minutes = steps / statistics.median(yardstick.yardstick_rates().values()) / 60
+    rough = float(f"{minutes:.1g}")  # machines differ too much for a second digit to mean anything
+    return f"--preset best got {result}, in roughly {rough:g} minutes of one core"
 
 
 def resuming(agent_steps: int, saved: Config, config: Config) -> str:

@@ -60,6 +60,7 @@ class ProgressBar:
                 expand=True,
             )
             self._task = self._bar.add_task("starting", total=total, completed=done)
+        self._interval = _BAR_SECONDS if self._bar else _PLAIN_SECONDS
 
     def __enter__(self) -> "ProgressBar":
         if self._bar:
@@ -70,10 +71,15 @@ class ProgressBar:
         if self._bar:
             self._bar.stop()
 
+    @property
+    def due(self) -> bool:
+        """Whether `update` would redraw now, so that its text is worth working out."""
+        return time.monotonic() - self._readings[-1][0] >= self._interval
+
     def update(self, done: int, score: float | str, details: str = "") -> None:
         """Redraw, if due. `score` may be a short text instead; `details` go below the bar."""
         now = time.monotonic()
-        if now - self._readings[-1][0] < (_BAR_SECONDS if self._bar else _PLAIN_SECONDS):
+        if now - self._readings[-1][0] < self._interval:
             return
         self._total = max(self._total, done)  # a run's last update can overshoot its total
         then, done_then = self._readings[0]

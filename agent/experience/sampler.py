@@ -54,6 +54,7 @@ class StepCounter(Sampler):
     def __init__(self, info_keys: Sequence[str] = ()) -> None:
         self.steps = self.envs_not_restored = 0
         self.step_limit: int | None = None
+        self.unfinished_score = math.nan
         self.on_restore: OnRestore = lambda done, total: None
         self._finished: list[FinishedEpisode] = []
         self._info: InfoTotals = dict.fromkeys(info_keys, (0.0, 0))
@@ -116,6 +117,7 @@ class RolloutSampler(StepCounter, abc.ABC):
         self._memory = np.concatenate([result.memory for result in results])
         episode_ends = sorted(end for result in results for end in result.episode_ends)
         self._finished += [episode for *_, episode in episode_ends]
+        self.unfinished_score = float(np.concatenate([each.scores for each in results]).mean())
         if keys := self._spaces.info_keys:
             self._count_info(info_totals(np.concatenate([r.info for r in results], axis=1), keys))
         self.steps += rollout.actions.size

@@ -46,6 +46,7 @@ class GroupResult(NamedTuple):
     memory: np.ndarray  # [n, memory size], the recurrent state after the last step
     episode_ends: list[EpisodeEnd]
     info: np.ndarray  # [T, n, keys], the values of the `info` keys that --log_info names
+    scores: np.ndarray  # [n], the score so far of each environment's unfinished episode
 
 
 def empty_rollout(spaces: Spaces, steps: int, memory: np.ndarray) -> Rollout:
@@ -109,7 +110,7 @@ def unroll_group(
             episode_ends.append((t, envs.start + row, FinishedEpisode(*result)))
     rollout.observations[-1, envs], rollout.first[-1, envs] = now.observations, now.first
     rollout.values[-1, envs] = act(now.observations, memory, now.first, None).values
-    return GroupResult(memory, episode_ends, info)
+    return GroupResult(memory, episode_ends, info, np.where(now.episode_ended, 0.0, now.scores))
 
 
 def _explore(decision: Decision, exploration: Exploration, draws: np.ndarray) -> Decision:

@@ -11,6 +11,7 @@ import llvmlite.binding
 import numba
 from numba.core import caching, event
 
+from agent.backend.stopwatch import timed
 from agent.messages import note
 
 if numba.config.CPU_FEATURES is None:
@@ -74,4 +75,13 @@ def _announce() -> None:
     note("compiling the kernels for this processor. It takes some seconds, and is kept for later.")
 
 
+class _Timer(event.TimingListener):
+    """Counts the time that Numba takes to compile the kernels, or to load them from its cache."""
+
+    def on_end(self, ended: Any) -> None:
+        super().on_end(ended)
+        timed.kernel_seconds = self.duration if self.done else 0.0
+
+
 event.register("numba:compile", _Announcer())
+event.register("numba:compiler_lock", _Timer())

@@ -14,6 +14,8 @@ from envs.scores import reference_scores, without_human_score
 
 RECENT_EPISODES = 100
 STOP_SCORE_EPISODES = 20
+# The current score is of the episodes that make up the last tenth of the steps, and at least 10.
+CURRENT_SHARE, _LEAST_CURRENT_EPISODES = 0.1, 10
 
 
 def joint_score(roms: Sequence[str], scores: Sequence[float]) -> float:
@@ -35,6 +37,7 @@ class RunStats:
         self.seconds = 0.0
         self.metrics: Metrics = {}  # of the latest update
         self.recent: deque[FinishedEpisode] = deque(maxlen=RECENT_EPISODES)
+        self.unfinished_score = math.nan  # the mean score so far of the episodes being played
         self.evaluated_steps = 0  # the step count at the latest evaluation
         self._raw_scores = [deque[float](maxlen=RECENT_EPISODES) for _ in several]
         # The score, length and final step count of each early episode, for `opening_score`.
@@ -57,10 +60,13 @@ class RunStats:
         if opening_over or len(self._opening) != self.games:
             self._opening, self._corrected_score = [], None
         elif episodes:
-            scores, lengths, ends = np.array(self._opening).T
-            score = opening_score(scores, lengths, ends, self.envs_at_once, RECENT_EPISODES)
+            score = self._opening_score(RECENT_EPISODES)
             self._corrected_score = score if math.isfinite(score) else None
         return episodes
+
+    def _opening_score(self, window: int) -> float:
+        scores, lengths, ends = np.array(self._opening).T
+        return opening_score(scores, lengths, ends, self.envs_at_once, window)
 
     def _with_joint_score(self, episode: FinishedEpisode) -> FinishedEpisode:
         """`episode`, with its score replaced by the `joint_score` of each game's last episode."""
@@ -81,6 +87,23 @@ class RunStats:
     def score(self) -> float:
         """`mean_score`, corrected at the start of a run for short episodes ending first."""
         return self.mean_score if self._corrected_score is None else self._corrected_score
+
+    @property
+    def current_episodes(self) -> int:
+        """How many of the latest episodes `current_score` is the mean of."""
+        steps_back = np.cumsum([episode.length for episode in reversed(self.recent)])
+        count = int(steps_back.searchsorted(CURRENT_SHARE * self.steps)) + 1
+        # The environments start together, so any fewer than one episode of each would be now the
+        # short episodes of a round and now the long ones.
+        return min(max(count, _LEAST_CURRENT_EPISODES, self.envs_at_once), len(self.recent))
+
+    @property
+    def current_score(self) -> float:
+        """The score of the agent as it is now. 100 long episodes can reach back half the run."""
+        count = self.current_episodes
+        if self._opening and self.games <= opening_games(self.envs_at_once, count):
+            return self._opening_score(count)
+        return _mean(episode.score for episode in list(self.recent)[-count:])
 
     @property
     def mean_length(self) -> float:

@@ -29,12 +29,13 @@ from agent.study.jobs import PROCESS_BYTES, Job, LocalRunner
 from agent.study.plan import continue_saved
 from agent.study.saved import read_saved
 from agent.study.status import duration, finishing_time
+from agent.training.budget import Pace, filling_steps, sample_learning_starts
 from agent.training.starting import new_run, run_path
 
 # A run's first updates are not typical, so a dry run times 40 updates. It trains for at least 3
 # seconds, and stops after 12 even if it has made fewer updates.
 _UPDATES, _LEAST_SECONDS, _MOST_SECONDS = 40, 3.0, 12.0
-_SAMPLE_FLAGS = {"log_interval": 1, "eval_interval": 0, "keep_every": 0, "learning_starts": 0}
+_SAMPLE_FLAGS = {"log_interval": 1, "eval_interval": 0, "keep_every": 0}
 _NOT_IN_SAMPLES = ("track", "callback", "stop_after", "stop_score", "save_video_interval")
 _WORKER_BYTES = 100_000_000
 _LAYOUT = {"num_groups", "threads", "workers"}  # a "layout": how a run is spread over the cores
@@ -46,14 +47,14 @@ _CLEAR_GAIN = 0.1  # a speed-up below 10% is within the noise of a few seconds' 
 class Measurement(NamedTuple):
     """What a short sample of training cost. Sizes are in bytes."""
 
-    start_up: float  # seconds of loading, compiling and saving
-    rate: float  # steps per second
+    pace: Pace
     peak_memory: int
     checkpoint_size: int
     log_size_per_step: float
 
     def seconds(self, job: Job) -> float:
-        return self.start_up + _steps_left(job) / self.rate
+        left = _steps_left(job)
+        return self.pace.seconds(left, filling_steps(job.config, job.config.last_step - left))
 
     def memory(self, job: Job) -> int:
         """The job's peak memory: measured, or estimated if a full replay buffer would need more."""
@@ -69,13 +70,15 @@ class Measurement(NamedTuple):
         # The replay buffer is stored too, plus the older steps that the older checkpoints need.
         if capacity := getattr(config, "buffer_size", 0):
             _, replay = replay_bytes(job.spaces, capacity)
-            between = min(self.rate * config.save_seconds, capacity)
+            between = min(self.pace.rate * config.save_seconds, capacity)
             return size + replay / capacity * min(steps, capacity + (checkpoints - 1) * between)
         return size
 
 
 def dry_run_of_train(flags: Mapping[str, Any], request: Request, signals: StopSignals) -> int:
     """Run `train --dry_run` and return its exit status. `flags` is the parsed command line."""
+    if "minutes" in request.typed:
+        raise BadInput("--dry_run finds the time that --num_timesteps takes: leave --minutes out.")
     directory = run_path(request)
     saved = read_saved(directory)
     config, spaces, *_ = continue_saved(request, saved) if saved else new_run(request)
@@ -88,8 +91,8 @@ def dry_run_of_train(flags: Mapping[str, Any], request: Request, signals: StopSi
     measured = describe([job], 1, signals).get(job)
     if measured and others and measured.seconds(job) > _WORTH_TIMING:
         say(f"Timing {count(len(others), 'other way')} to spread the run over the cores.")
-        rates = [_train_samples([other], signals)[0].rate for other in others]
-        say(layout_advice(layouts, [measured.rate, *rates]))
+        rates = [_train_samples([other], signals)[0].pace.rate for other in others]
+        say(layout_advice(layouts, [measured.pace.rate, *rates]))
     return 0
 
 
@@ -179,7 +182,8 @@ def _kind(job: Job) -> Hashable:
 
 def _sample_flags(job: Job) -> dict[str, Any]:
     flags = {n: v for n, v in job.flags.items() if n not in (*SINGLE_RUN_ONLY, *_NOT_IN_SAMPLES)}
-    return flags | {n: v for n, v in _SAMPLE_FLAGS.items() if job.config.uses(n, job.spaces.pixels)}
+    own = _SAMPLE_FLAGS | {"learning_starts": sample_learning_starts(job.config)}
+    return flags | {n: v for n, v in own.items() if job.config.uses(n, job.spaces.pixels)}
 
 
 def _train_samples(jobs: Sequence[Job], signals: StopSignals) -> list[Measurement]:
@@ -206,23 +210,21 @@ def _train_samples(jobs: Sequence[Job], signals: StopSignals) -> list[Measuremen
 
 
 def _long_enough(sample: Job) -> bool:
-    rows = read_progress(sample.directory, 1 << 30)
+    filling = sample_learning_starts(sample.config)
+    rows = [row for row in read_progress(sample.directory, 1 << 30) if row.steps > filling]
     seconds = rows[-1].seconds - rows[0].seconds if rows else 0.0
     return seconds >= (_LEAST_SECONDS if len(rows) > _UPDATES else _MOST_SECONDS)
 
 
 def _read_sample(sample: Job, wall_seconds: float, memory: int) -> Measurement:
-    """A sample run's cost. Its second half gives the speed; time lost against that is start-up."""
     run = sample.directory
-    rows = [(0, 0.0), *((row.steps, row.seconds) for row in read_progress(run, 1 << 30))]
-    (middle_steps, middle_seconds), (steps, seconds) = rows[(len(rows) - 1) // 2], rows[-1]
-    rate = (steps - middle_steps) / (seconds - middle_seconds)
+    timings = [(row.steps, row.seconds) for row in read_progress(run, 1 << 30)]
+    pace = Pace.of_sample(sample.config, timings, wall_seconds)
     # The sample logged every update, and the real run logs one in `log_interval`.
     logs = sum(path.stat().st_size for path in [run / PROGRESS, *run.glob("tb/*")])
     logs_size = logs / sample.config.log_interval + (run / MONITOR).stat().st_size
     checkpoint_size = list_checkpoints(run / FOLDER)[0].stat().st_size
-    start_up = max(wall_seconds - steps / rate, 0.0)
-    return Measurement(start_up, rate, memory, checkpoint_size, logs_size / steps)
+    return Measurement(pace, memory, checkpoint_size, logs_size / timings[-1][0])
 
 
 def _steps_left(job: Job) -> int:

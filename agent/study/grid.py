@@ -16,7 +16,7 @@ from envs.protocol import Spaces
 MAX_RUNS = 10_000
 TOO_MANY_RUNS = f"a sweep is limited to {MAX_RUNS:,} runs: shorten its lists, or split it."
 LEARNER_KEYS = ("alg", "preset")  # each method that a study compares sets one or both
-SINGLE_RUN_ONLY = ("view", "play", "save_path", "save_objective")
+SINGLE_RUN_ONLY = ("view", "play", "save_path", "save_objective", "minutes")
 # Resolved first, because they decide which of a run's other settings have any effect.
 _DECIDING = ("env", *LEARNER_KEYS, "wrapper", "load_path")
 

@@ -52,6 +52,11 @@ def continue_run(request: Request, checkpoint: Checkpoint) -> Continuation:
 
     config, spaces = request.resolve(Saved(Source.RUN, str(checkpoint.path.parent.parent), kept))
     _refuse({"alg": (saved.alg, config.alg)}, checkpoint)
+    if config.num_timesteps > saved.num_timesteps and checkpoint.agent_steps:
+        added_settings = saved.for_extension().items()
+        config = dataclasses.replace(
+            config, **{name: value for name, value in added_settings if name not in config.given}
+        )
     identity = _continue_identity(config, checkpoint)
     check_spaces(checkpoint, spaces)
     changed = [
@@ -98,7 +103,7 @@ def outlived_defaults(request: Request, run: Continuation) -> list[str]:
     return [
         f"{name} {value} (a new run gets {getattr(new, name)})"
         for name, value in config.saved_settings(run.spaces.pixels).items()
-        if name not in MACHINE and value != getattr(new, name)
+        if name not in (*MACHINE, *config.for_extension()) and value != getattr(new, name)
     ]
 
 
@@ -108,7 +113,8 @@ def _continue_identity(config: Config, checkpoint: Checkpoint) -> Identity:
     now = dataclasses.replace(saved, settings=wanted.settings, code={**saved.code, **wanted.code})
     changes = saved.differences(now)
     if config.num_timesteps > checkpoint.config.num_timesteps:
-        del changes["num_timesteps"]
+        for name in ("num_timesteps", *config.for_extension()):
+            changes.pop(name, None)
         now = now.extended(checkpoint.config, config, steps)
     edited = [part for part in now.code if changes.pop(CODE.format(part), None)]
     _refuse(changes, checkpoint)

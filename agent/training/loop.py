@@ -60,6 +60,7 @@ class TrainingLoop:
         # If `step_limit` cut the rollout short, there are no new metrics, so keep the last ones.
         metrics = self._info() | metrics if metrics else run.stats.metrics | self._info()
         counted = run.stats.count_update(sampler.steps, self._clock - previous, episodes, metrics)
+        run.stats.unfinished_score = sampler.unfinished_score
         logs.write_episodes(episodes, run.steps, run.seconds)
         self._records.judge_by_episodes(counted)
         if (interval := run.config.keep_every) and run.steps % interval < played:

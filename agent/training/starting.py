@@ -21,6 +21,7 @@ from envs import names
 from envs.protocol import Spaces
 
 _LEARNER = ("alg", "preset")
+_BUDGETS = {"minutes", "num_timesteps"}
 # The game settings that --load_path inherits. They include the values that a protocol has set, but
 # not the protocol's name.
 _GAME = settings_of(GameSettings).keys() - {"protocol", "log_info"}
@@ -38,7 +39,17 @@ def read_request(flags: Mapping[str, Any], config_file: Path | None = None) -> R
     load_plugins(flags)
     file = read_settings(config_file, flags.get("alg", "")) if config_file else {}
     # A run's config.toml may have been written by an earlier release.
-    return Request(flags, migrate_saved(file) if file.keys() >= KEYS_OF_A_RUN else file)
+    request = Request(flags, migrate_saved(file) if file.keys() >= KEYS_OF_A_RUN else file)
+    return _with_one_budget(request)
+
+
+def _with_one_budget(request: Request) -> Request:
+    """Keep only one of `minutes` and `num_timesteps`. As usual, a flag overrides the file."""
+    if not request.typed.keys() >= _BUDGETS:
+        return request
+    if len(overridden := _BUDGETS - request.flags.keys()) != 1:
+        raise BadInput("minutes and num_timesteps both set the budget: give one of them.")
+    return request.respelled(overridden.pop(), None)
 
 
 def run_path(request: Request) -> Path:

@@ -41,6 +41,15 @@ def test_a_rollout_across_a_time_limit():
     assert sampler.take_finished() == []
 
 
+def test_the_score_so_far_is_of_the_episodes_that_are_being_played():
+    with vector(GameSpec("CartPole-v1", atari=False, max_frames=3), count=3) as games:
+        sampler, scores = LocalSampler(games, ThreadPool(), 0, np.zeros((3, 0), np.float32)), []
+        for _ in range(4):
+            sampler.collect(RandomPolicy(2), Plan(1))
+            scores.append(sampler.unfinished_score)
+    assert scores == [1, 2, 0, 1]
+
+
 def test_draws_and_the_order_of_finished_games_do_not_depend_on_the_grouping():
     results = []
     for groups in (1, 3):

@@ -30,6 +30,16 @@ def test_the_score_of_an_agent_that_does_not_learn_is_its_mean(at_once, played):
     runs = [stats_after(games_without_learning(at_once, s)[:played], at_once) for s in range(100)]
     assert np.mean([stats.mean_score for stats in runs]) < 1.2
     assert np.mean([stats.score for stats in runs]) == pytest.approx(1.3, abs=0.07)
+    assert np.mean([stats.current_score for stats in runs]) == pytest.approx(1.3, abs=0.12)
+
+
+@pytest.mark.parametrize(
+    ("at_once", "played", "length", "count"),
+    [(1, 4, 10, 4), (1, 60, 10, 10), (16, 60, 10, 16), (16, 300, 10, 30), (16, 5000, 1, 100)],
+)
+def test_the_current_score_is_of_the_last_tenth_of_the_steps(at_once, played, length, count):
+    stats = stats_after([(n, length, n * length) for n in range(1, played + 1)], at_once)
+    assert (stats.current_episodes, stats.current_score) == (count, played - (count - 1) / 2)
 
 
 def test_it_is_the_plain_mean_after_the_opening_and_where_only_whole_games_are_played():

@@ -2,10 +2,11 @@ import pytest
 
 from agent.study import dry_run
 from agent.study.dry_run import Measurement, measure, peak_disk
+from agent.training.budget import Pace
 from tests.helpers import command_here
 from tests.study.studies import TINY_LINE, plan, tiny_run
 
-COST = Measurement(10, rate=500, peak_memory=10**9, checkpoint_size=1000, log_size_per_step=0.5)
+COST = Measurement(Pace(10, rate=500, filling_rate=2000), 10**9, 1000, log_size_per_step=0.5)
 
 
 @pytest.fixture(autouse=True)
@@ -16,6 +17,8 @@ def _briefly(monkeypatch):
 def test_a_runs_time_is_its_start_up_and_its_remaining_steps_at_the_measured_rate(tmp_path):
     (job,) = plan(f"{TINY_LINE} --num_timesteps 11_000", tmp_path).jobs
     assert COST.seconds(job) == 32
+    (job,) = plan("--env CartPole-v1 --alg dqn --num_timesteps 11_000", tmp_path).jobs
+    assert COST.seconds(job) == 10 + 5 + 2  # its first 10,000 steps only fill the replay buffer
 
 
 @pytest.mark.parametrize(
@@ -40,12 +43,12 @@ def test_each_kind_of_run_is_measured_on_a_machine_as_busy_as_the_studys(tmp_pat
 
     def train_samples(samples, _):
         groups.append([job.config.nsteps for job in samples])
-        return [COST._replace(rate=job.config.nsteps) for job in samples]
+        return [COST._replace(peak_memory=job.config.nsteps) for job in samples]
 
     monkeypatch.setattr(dry_run, "_train_samples", train_samples)
     measured = measure(jobs, 2, None)
     assert groups == [[4, 8], [16, 4]]
-    assert all(measured[job].rate == job.config.nsteps for job in jobs)
+    assert all(measured[job].peak_memory == job.config.nsteps for job in jobs)
 
 
 def test_a_dry_run_lists_what_is_left_and_writes_nothing(tmp_path):

@@ -126,7 +126,8 @@ def test_a_run_moves_from_a_gpu_and_to_other_threads_and_groups(tmp_path, capsys
 def test_extending_a_run_says_which_schedules_jump(tmp_path, capsys):
     run = shutil.copytree(ROOT / "tests/fixtures/run_v1_dqn", tmp_path / "run")
     line = flags(config=run / "config.toml", log_path=run, num_timesteps=20_000, stop_after=105)
-    assert "so these jump: exploration from 0.01 to 0.949." in command_here("train", *line).stdout
+    said = command_here("train", *line, "--exploration_steps=2000").stdout
+    assert "so these jump: exploration from 0.01 to 0.949." in said
 
 
 def test_a_changed_log_is_refused_until_it_is_moved_away(run):

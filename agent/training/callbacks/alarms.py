@@ -46,7 +46,7 @@ class Alarms(Callback):
             if stats.games >= max(_FEW_EPISODES, 1.5 * stats.envs_at_once):
                 scores = np.array([episode.score for episode in stats.recent])
                 found["lost"] = self._lost_ground(stats, scores)
-                found |= self._low_score(stats, scores)
+                found |= self._low_score(stats, scores[-stats.current_episodes :])
         due = {name: text for name, text in found.items() if text and name not in self._given}
         self._given += due
         return list(due.values())
@@ -76,7 +76,7 @@ class Alarms(Callback):
         """Compares the score with random play, and with --preset best at the same step."""
         if not (reference := self._reference):
             return {}
-        found, budget, score = {}, self._config.num_timesteps, stats.score
+        found, budget, score = {}, self._config.num_timesteps, stats.current_score
         # The gain over random play, plus two standard errors so that bad luck gives no warning.
         gain = score - reference.random + 2 * scores.std(ddof=1) / math.sqrt(len(scores))
         # Count a gain below `margin` as none, since the published random score had other rules.
