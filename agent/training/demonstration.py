@@ -19,7 +19,7 @@ from agent.experience.unrolling import show_step
 from agent.interfaces import FinishedEpisode, Policy, Sampler
 from agent.messages import warn
 from agent.playing.evaluation import reference_for
-from agent.scores.stats import STOP_SCORE_EPISODES, RunStats
+from agent.scores.stats import RunStats
 from agent.seeds import Stream, derive_seed, generator
 from agent.storage.logs import read_episodes
 from agent.training.callbacks import Callback
@@ -119,7 +119,7 @@ class LearningCurve(Callback):
         if several := run.spaces.own_actions:
             self._name = "joint score"
             self._levels = {} if without_human_score(games) else {"random": 0, "human": 1}
-        self._stats = RunStats(several=games if several else ())
+        self._stats = RunStats(run.config.num_env, games if several else ())
         for steps, episode in read_episodes(run.directory):  # those from before a resume
             self._add(steps, episode)
         self._show(run, seconds_left=None)
@@ -138,11 +138,11 @@ class LearningCurve(Callback):
 
     def _add(self, steps: int, episode: FinishedEpisode) -> None:
         (scored,) = self._stats.count_update(steps, 0.0, [episode], {})
-        self._points.append((steps, scored.score, self._stats.latest_score))
+        self._points.append((steps, scored.score, self._stats.current_score))
 
     def _show(self, run: Run, seconds_left: float | None) -> None:
         points, total = self._points, max(run.config.last_step, run.steps)
         stride = 1 + len(points) // _MAX_POINTS
-        averaged = min(len(points), STOP_SCORE_EPISODES)
+        averaged = self._stats.current_episodes
         progress = Progress(run.steps, total, seconds_left, self._name, averaged, self._levels)
         self._viewer.show_progress(progress, np.array(points[:-1:stride] + points[-1:]))

@@ -148,7 +148,7 @@ def _measure_pace(run: Run) -> budget.Pace:
     """Time a sample of the run, on a learner and environments that are then thrown away."""
     config, spaces = run.config, run.spaces
     if learning_starts := budget.sample_learning_starts(config):
-        config = dataclasses.replace(config, **{"learning_starts": learning_starts})
+        config = dataclasses.replace(config, learning_starts=learning_starts)  # type: ignore[call-arg]
     runtime = learner_of(config).runtime
     if config.ray_address:
         check_cluster(config.ray_address)

@@ -73,7 +73,7 @@ def test_long_episodes_show_their_score_so_far(watch):
     assert "their mean score so far is -3.5" in outcome(finished(run))
     line = line_after(1000, [FinishedEpisode(-21, 800, False)])
     assert "score -21.0" in line
-    assert "unfinished episodes -3.5 so far" in line
+    assert "unfinished episodes score -3.5 so far" in line
 
 
 @pytest.mark.parametrize(

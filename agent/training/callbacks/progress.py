@@ -51,7 +51,7 @@ class ProgressDisplay(Callback):
         if stats.mean_length * stats.envs_at_once > CURRENT_SHARE * run.steps and has_unfinished(
             run
         ):
-            details.insert(0, f"unfinished episodes {stats.unfinished_score:z,.1f} so far")
+            details.insert(0, f"unfinished episodes score {stats.unfinished_score:z,.1f} so far")
         if words := standing(run):
             details.insert(0, words)
         if by_game := stats.mean_by_game:
