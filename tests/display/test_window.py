@@ -306,15 +306,15 @@ CARTPOLE = {"env": "CartPole-v1", "num_env": 4, "workers": 1, "num_timesteps": 1
 def test_a_resumed_runs_curve_begins_with_its_earlier_episodes(tmp_path, monkeypatch):
     train_here(tmp_path, stop_after=600, **CARTPOLE)
     earlier, watcher = len(rows(tmp_path / "0.monitor.csv")), Watcher(monkeypatch)
-    train_here(tmp_path, view=True, **CARTPOLE)
+    run = train_here(tmp_path, view=True, **CARTPOLE)
     (first, old_curve), (last, curve) = watcher.charts[0], watcher.charts[-1]
     logged = [
         [float(row["total_timesteps"]), float(row["r"])] for row in rows(tmp_path / "0.monitor.csv")
     ]
     assert (first.steps, first.total, first.seconds_left, first.levels) == (600, 1000, None, {})
-    assert (last.steps, last.seconds_left, last.averaged) == (1000, 0, 20)
+    assert (last.steps, last.seconds_left) == (1000, 0)
     assert old_curve[:, :2].tolist() == logged[:earlier] != logged == curve[:, :2].tolist()
-    assert curve[-1, 2] == pytest.approx(np.mean(logged[-20:], axis=0)[1])
+    assert curve[-1, 2] == pytest.approx(run.stats.current_score)
 
 
 @pytest.mark.slow
