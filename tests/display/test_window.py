@@ -332,9 +332,10 @@ def test_several_games_take_turns_beside_their_joint_score(tmp_path, monkeypatch
 
 @pytest.mark.slow
 def test_the_watched_game_has_the_wrappers_statistics_of_training(tmp_path, monkeypatch):
-    # The pole starts within 0.05 of rest, and only the measured variance can scale that past 0.2.
+    # After one push the cart's speed is under 0.25. The statistics of a single observation, with
+    # which the run starts, would scale that to over 5.
     def scaled_start(views):
-        return any(view.score == 0 and abs(view.observation).max() > 0.2 for view in views.copy())
+        return any(view.score == 1 and 0.3 < abs(view.observation[1]) < 2 for view in views.copy())
 
     wrapper = "gymnasium.wrappers:NormalizeObservation"
     train_here(
