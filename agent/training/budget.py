@@ -51,7 +51,7 @@ class Pace(NamedTuple):
 
 def _steady_rate(timings: Sequence[Timing]) -> float:
     """The rate in the last two thirds of the timings, since the first updates are not typical."""
-    (first_steps, first_seconds), (steps, seconds) = timings[(len(timings) - 1) // 3], timings[-1]
+    (first_steps, first_seconds), (steps, seconds) = timings[len(timings) // 3], timings[-1]
     return (steps - first_steps) / (seconds - first_seconds)
 
 
@@ -76,16 +76,19 @@ def time_sample(learner: Learner, sampler: Sampler, began: float) -> Pace:
     config = learner.config
     duration = min(60 * config.minutes * _SAMPLE_SHARE, _LONGEST_SAMPLE)
     timings: list[Timing] = []
-    learning_since = None  # the end of the first update that learns, which also compiles
-    while learning_since is None or timings[-1][1] < learning_since + duration:
+    # The first update also compiles, so the sample's duration counts from its end. A learner that
+    # plays while it learns makes that update one iteration later.
+    first_update = 1 if config.overlaps else 0
+    learning: list[float] = []  # the time after each iteration past `learning_starts`
+    while len(learning) <= first_update or learning[-1] < learning[first_update] + duration:
         try:
             with blaming_if_plugin(config.alg, "training"):
                 iterate(learner, sampler, progress=0.0)
         except NotFinite as error:
             raise NotFinite(f"training diverged at once: {error}. Try a lower --lr.") from None
         timings.append((sampler.steps, sample_clock() - began))
-        if learning_since is None and sampler.steps > filling_steps(config):
-            learning_since = timings[-1][1]
+        if sampler.steps > filling_steps(config):
+            learning.append(timings[-1][1])
     return Pace.of_sample(config, timings, timings[-1][1])
 
 

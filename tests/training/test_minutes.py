@@ -44,6 +44,12 @@ def test_a_sample_gives_its_start_up_and_both_of_its_rates():
     assert Pace.of_sample(config, filling + learning, 9.5) == pytest.approx((5, 250, 2000))
 
 
+def test_a_compilation_in_the_second_iteration_is_start_up_too():
+    config, _ = configure(env="CartPole-v1")
+    timings = [(500, 2.0), (1000, 6.0), (1500, 7.0)]
+    assert Pace.of_sample(config, timings, 7.0) == (4, 500, 500)
+
+
 @pytest.mark.parametrize(
     ("settings", "done", "steps"),
     [
