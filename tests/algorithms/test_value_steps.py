@@ -91,7 +91,7 @@ def test_q_lambdas_action_values_are_the_means_of_the_tilted_distributions():
 
 def test_an_actor_critic_has_no_action_values():
     output = learner_for(env="CartPole-v1").network(np.zeros((1, 1, 4), "f4"))
-    with pytest.raises(ValueError, match="only the networks of DQN and Q"):
+    with pytest.raises(ValueError, match="only the networks of DQN, Rainbow and Q"):
         _ = output.action_values
 
 

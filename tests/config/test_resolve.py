@@ -42,7 +42,7 @@ def test_an_algorithm_alone_gives_its_published_settings(alg, published):
 @pytest.mark.parametrize("preset", preset_names())
 @pytest.mark.parametrize("env", ["Pong", "CartPole-v1"])
 def test_every_preset_is_possible(preset, env):
-    small = {"buffer_size": 1000} if preset == "rainbow" else {}  # its own takes 7 GB
+    small = {"buffer_size": 1000} if preset == "rainbow" else {}  # its own takes gigabytes
     config, spaces = configure(preset=preset, env=env, **small)
     check_training(config, spaces)
     assert bool(learner_of(config).build_graph(config, spaces).find("conv")) == spaces.pixels

@@ -70,7 +70,7 @@ def test_replay_equals_the_naive_one_also_across_saving(
     places = [(t, game) for t in replay.usable_rows for game in range(GAMES)]
     found = replay.transitions(*np.array(places).T)
     expected = zip(*(naive(played, t, game, steps) for t, game in places), strict=True)
-    for column, wanted in zip(found, expected, strict=True):
+    for column, wanted in zip(found[:-1], expected, strict=True):  # all but `extras`
         np.testing.assert_array_equal(column[0], wanted)
 
 
