@@ -14,6 +14,7 @@ from agent.playing.loading import load_policy
 from tests.helpers import ONE_THREAD, ROOT, flags, latest, outcome, rows, train_here
 
 EXAMPLES = ROOT / "examples"
+NOTEBOOKS = ("tour.ipynb", "lab.ipynb")
 CARTPOLE = {"env": "CartPole-v1", **ONE_THREAD}
 ATARI = {"env": "Breakout", "frame_size": 42, "num_env": 2, "max_frames": 600, **ONE_THREAD}
 # -P, as for the program itself: a plug-in is found without the working directory on the path.
@@ -32,13 +33,18 @@ def more(env):
 """
 
 
-def tour_cells():
-    cells = json.loads((EXAMPLES / "tour.ipynb").read_text())["cells"]
+def code_cells(notebook):
+    cells = json.loads((EXAMPLES / notebook).read_text())["cells"]
     return [cell for cell in cells if cell["cell_type"] == "code"]
 
 
-def tour_script():
-    return "\n".join("".join(cell["source"]) for cell in tour_cells())
+def as_script(notebook, **constants):
+    """The notebook's code, with other values for some of its constants."""
+    script = "\n".join("".join(cell["source"]) for cell in code_cells(notebook))
+    for name, value in constants.items():
+        script, count = re.subn(rf"(?m)^{name} = .*", f"{name} = {value}", script)
+        assert count == 1
+    return script
 
 
 @pytest.fixture
@@ -73,9 +79,9 @@ def round_trip(commands, tmp_path):
     return run
 
 
-@pytest.mark.parametrize("name", [*sorted(py.name for py in EXAMPLES.glob("*.py")), "tour.ipynb"])
+@pytest.mark.parametrize("name", [*sorted(py.name for py in EXAMPLES.glob("*.py")), *NOTEBOOKS])
 def test_an_example_uses_only_public_names(name):
-    source = tour_script() if name == "tour.ipynb" else (EXAMPLES / name).read_text()
+    source = as_script(name) if name in NOTEBOOKS else (EXAMPLES / name).read_text()
     used = set()
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import):
@@ -90,7 +96,7 @@ def test_an_example_uses_only_public_names(name):
 
 
 def test_the_tour_stores_no_output():
-    assert not any(cell["outputs"] or cell["execution_count"] for cell in tour_cells())
+    assert not any(cell["outputs"] or cell["execution_count"] for cell in code_cells("tour.ipynb"))
 
 
 def test_the_python_of_the_guide_works_as_plug_ins(tmp_path, monkeypatch):
@@ -232,12 +238,25 @@ def test_early_stopping_remembers_its_misses(round_trip, tmp_path):
 @pytest.mark.slow
 def test_the_cells_of_the_tour_run(run_installed, tmp_path, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "agg")
-    script, cuts = re.subn(r"(?m)^STEPS = \w+", "STEPS = 2048", tour_script())
-    assert cuts == 1
-    (tmp_path / "tour.py").write_text(script)
+    (tmp_path / "tour.py").write_text(as_script("tour.ipynb", STEPS=2048))
     output = run_installed("python", "tour.py")
     assert float(re.search(r"(?m)^score: (.*)", output)[1]) > 10
     assert {"best_recent_game", "info_distance"} < set(
         rows(tmp_path / "runs/tour/mine/progress.csv")[0]
     )
     assert latest(tmp_path / "runs/tour/target").agent_steps == 2048
+
+
+@pytest.mark.slow
+def test_the_cells_of_the_lab_run_and_show_its_lesson(run_installed, tmp_path, monkeypatch):
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    shutil.copy(EXAMPLES / "lab.toml", tmp_path)
+    script = as_script("lab.ipynb", SEEDS=[1], RATES=[0.01, 1.0], ATARI_STEPS=20_000)
+    (tmp_path / "lab.py").write_text(script)
+    run_installed("python", "lab.py")
+    table = api.report(tmp_path / "runs/lab_cartpole").table
+    scores = {row["method"]: row["mean"] for row in table}
+    learned = min(scores["a2c lr=0.01"], scores["acktr lr=1.0"])
+    wrecked = max(scores["a2c lr=1.0"], scores["acktr"])  # the second has no trust region
+    assert learned > max(1.5 * wrecked, 60)  # random play scores 22
+    assert len(api.report(tmp_path / "runs/lab").table) == 2

@@ -49,7 +49,7 @@ def test_the_labs_logs_are_those_of_its_study_file(tmp_path):
         saved = tomllib.loads((shipped / job.name / "config.toml").read_text())
         del saved["threads"], saved["device"]  # the machine's
         assert {name: getattr(job.config, name) for name in saved} == saved
-    assert api.report(shipped).figures["ranking"][0]["method"] == "acktr lr=0.25"
+    assert api.report(shipped).figures["ranking"][0]["method"] == "acktr"
     _, divergence = api.plot(shipped, y="score,kl").axes
     assert divergence.yaxis.get_major_formatter()(0.001) == "1e\N{MINUS SIGN}03"
 
