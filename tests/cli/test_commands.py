@@ -73,7 +73,7 @@ def test_a_checkpoint_alone_cannot_ask_for_an_import(tmp_path):
 
 def test_inspect(assault_run):
     description = json.loads(command_here("inspect", assault_run).stdout)
-    assert (description["format_version"], description["agent_steps"]) == (1, 400)
+    assert (description["format_version"], description["agent_steps"]) == (2, 400)
     assert description["config"] == tomllib.loads((assault_run / "config.toml").read_text())
     assert description["weights_sha256"] == latest(assault_run).weights_sha256()
 

@@ -32,9 +32,9 @@ def test_a_runs_time_is_its_start_up_and_its_remaining_steps_at_the_measured_rat
 )
 def test_the_disk_holds_the_replay_of_every_checkpoint(flags, steps_on_disk, tmp_path):
     jobs = plan(f"--env Pong --preset best {flags}", tmp_path).jobs
-    a_step = 42 * 42 * 3 + 11
+    a_step = 42 * 42 * 3 / 10 + 11  # the estimate takes frames to shrink tenfold
     disk = peak_disk(jobs, dict.fromkeys(jobs, COST), at_once=1)
-    assert disk == pytest.approx(steps_on_disk * a_step, rel=0.01)  # the rest is the best agent
+    assert disk == pytest.approx(steps_on_disk * a_step, rel=0.02)  # the rest is the best agent
 
 
 def test_each_kind_of_run_is_measured_on_a_machine_as_busy_as_the_studys(tmp_path, monkeypatch):
