@@ -165,7 +165,8 @@ class Config(GameSettings, _SubclassesAreDataclasses):
 
     @property
     def iteration_summary(self) -> str:
-        return f"{self.num_env} environments x {self.nsteps} steps"
+        noun = "environment" if self.num_env == 1 else "environments"
+        return f"{self.num_env} {noun} x {self.nsteps} steps"
 
     # Values that are computed from the settings.
 

@@ -46,7 +46,7 @@ def training_plan(config: Config, spaces: Spaces, directory: Path) -> str:
         network += ", standardised"
     for part, size in learner_of(config).memory_needs(config, spaces).items():
         if part != "training":
-            network += f"; {part} needs about {size / 1e6:,.0f} MB"
+            network += f"; {part} needs about {max(1, size / 1e6):,.0f} MB"
     players = count(config.workers, "worker")
     if config.ray_address:
         players = f"environments on Ray at {config.ray_address}"

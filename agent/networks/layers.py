@@ -41,6 +41,10 @@ def conv(
 ) -> tuple[Tensor, LayerTrace]:
     """A convolution of [B, H, W, C] by a kernel [height, width, C, filters]."""
     strides = (stride, stride) if isinstance(stride, int) else stride
+    if tuple(kernel.shape[:2]) == (1, 1):
+        # On processors without AVX-512, TensorFlow's gradient of a 1x1 convolution with a stride
+        # can be wrong, or crash. Picking the pixels first gives the same result safely.
+        inputs, strides = inputs[:, :: strides[0], :: strides[1]], (1, 1)
     preactivations = tf.nn.bias_add(tf.nn.conv2d(inputs, kernel, strides, padding.upper()), bias)
     # K-FAC needs the padded inputs. TensorFlow drops this step from graphs that do not use it.
     if padding == "same":

@@ -54,3 +54,15 @@ def test_factorised_noise_is_the_signed_root_of_a_normal_number():
     noise = factorised_noise((100,), np.random.default_rng(0))
     normal = np.random.default_rng(0).standard_normal(100, "f4")
     assert noise * np.abs(noise) == pytest.approx(normal, abs=1e-6)
+
+
+def test_the_gradient_of_a_1x1_convolution_with_a_stride_sums_the_pixels_that_it_reads():
+    random = np.random.default_rng(0)
+    for _ in range(60):  # TensorFlow's own gradient is wrong for about one shape in ten
+        stride, shape = int(random.integers(2, 4)), random.integers([2, 2, 1], [24, 24, 7])
+        inputs = random.normal(size=(4, *shape)).astype(np.float32)
+        kernel = tf.Variable(tf.ones([1, 1, shape[-1], 64]))
+        with tf.GradientTape() as tape:
+            outputs, _ = conv(tf.constant(inputs), kernel, tf.zeros(64), stride, "same")
+        expected = inputs[:, ::stride, ::stride].sum(axis=(0, 1, 2))
+        np.testing.assert_allclose(tape.gradient(outputs, kernel)[0, 0, :, 0], expected, atol=1e-3)

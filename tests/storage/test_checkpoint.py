@@ -35,7 +35,7 @@ def with_header(path, change):
 
 
 def test_a_tree_round_trips_and_is_plain_safetensors(small):
-    np.testing.assert_equal(read_tree(small), (TREE, 1))
+    np.testing.assert_equal(read_tree(small), (TREE, 2))
     assert set(safetensors.numpy.load_file(small)) == {"a.b/c", "s"}
 
 
@@ -54,7 +54,7 @@ def test_any_changed_bit_or_lost_tail_is_noticed(small, data):
 def test_a_newer_format_says_which_version_it_needs(small, tmp_path):
     newer = with_header(small, lambda header: header["__metadata__"].update(format_version="7"))
     (tmp_path / "f").write_bytes(newer)
-    with pytest.raises(BadInput, match="format version 7; this one reads up to version 1"):
+    with pytest.raises(BadInput, match="format version 7; this one reads up to version 2"):
         read_tree(tmp_path / "f")
 
 

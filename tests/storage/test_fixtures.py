@@ -164,3 +164,13 @@ def test_a_fingerprint_of_release_0_3_does_not_block_a_resume(tmp_path, monkeypa
     search = {"alg": "ars", "env": "CartPole-v1", "directions": 2, "num_timesteps": 2000}
     assert train_here(run, wrapper="stored_part:Mirror", **search).steps == 2466
     assert capsys.readouterr().err == ""
+
+
+def test_format_version_2_opens_and_resumes_with_its_compressed_replay(tmp_path, capsys):
+    run = copied("run_format2", tmp_path)
+    checkpoint = latest(run)
+    assert (checkpoint.format_version, checkpoint.agent_steps) == (2, 120)
+    assert checkpoint.weights_sha256().startswith("6983fb55c1292539")
+    request = read_request({"log_path": str(run)}, run / "config.toml")
+    assert train(request, StopSignals()).steps == 200
+    assert capsys.readouterr().err == ""

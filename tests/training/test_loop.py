@@ -33,6 +33,7 @@ class FakeSampler(Stateless):
     """A game ends every 20 steps, and scores the step count."""
 
     steps = cleared = 0
+    unfinished_score = float("nan")
 
     def collect(self, policy, plan):
         self.steps += plan
