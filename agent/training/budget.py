@@ -4,16 +4,30 @@ A run cannot simply stop by the clock: its schedules need the budget from the fi
 same settings must give the same weights on a busy machine as on an idle one.
 """
 
+import contextlib
+import dataclasses
+import gc
 import time
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 from agent.algorithms.learner import Learner, iterate
 from agent.backend.stopwatch import timed
+from agent.config.feasibility import check_training
+from agent.config.learners import learner_of
+from agent.config.resolve import Request
 from agent.config.settings import Config
+from agent.display.spectators import SpectatorGroup
+from agent.display.terminal import say
 from agent.errors import BadInput, NotFinite
+from agent.experience.ray.cluster import check_cluster
 from agent.interfaces import Sampler
+from agent.messages import note
 from agent.plugins import blaming_if_plugin
+from agent.storage.checkpoint import Checkpoint
+from agent.training.continuation import continue_run
+from agent.training.run import Run, StopReason
+from agent.training.starting import new_learner, new_run
 
 _SAMPLE_SHARE, _LONGEST_SAMPLE = 1 / 12, 20.0  # five seconds for each minute, and at most 20
 _LEAST_FILLING_STEPS, _LEAST_FILLING_ROLLOUTS = 1000, 4
@@ -71,7 +85,59 @@ def _warm_up_steps(config: Config) -> int:
     return config.observation_warmup if warms_up else 0
 
 
-def time_sample(learner: Learner, sampler: Sampler, began: float) -> Pace:
+def with_timed_budget(
+    run: Run, request: Request, checkpoint: Checkpoint | None, started: float
+) -> Run:
+    """The run with the budget that --minutes gives it. An unfinished run keeps its own."""
+    config = run.config
+    if run.reason_to_stop() is StopReason.SCORE_REACHED:
+        return run
+    if checkpoint and run.steps < config.budget_end:
+        note(
+            f"the run keeps its budget of {config.num_timesteps:,} steps: "
+            "--minutes sets the budget of a new run, or extends a finished one."
+        )
+    else:
+        say("Timing a few seconds of training, to set the budget.")
+        pace = _measure_pace(run)
+        gc.collect()  # frees the sample's replay buffer and graphs before the run makes its own
+        steps = steps_that_fit(config, pace, run.steps, time.monotonic() - started)
+        say(
+            f"At {pace.rate:,.0f} steps/s, --minutes {config.minutes:g} "
+            f"gives --num_timesteps {run.steps + steps}."
+        )
+        # Resolve the settings again, as if that had been typed: a default can depend on the budget.
+        request = request.respelled("minutes", None).with_flags(num_timesteps=run.steps + steps)
+        if checkpoint:
+            extended = continue_run(request, checkpoint)
+            run.config, run.identity = extended.config, extended.identity
+        else:
+            run = Run(new_run(request).config, run.spaces, run.directory)
+        check_training(run.config, run.spaces)
+    run.given -= {"num_timesteps"}  # so that a later command that names no budget keeps this one
+    return run
+
+
+def _measure_pace(run: Run) -> Pace:
+    """Time a sample of the run, on a learner and environments that are then thrown away."""
+    config, spaces = run.config, run.spaces
+    if learning_starts := sample_learning_starts(config):
+        config = dataclasses.replace(config, learning_starts=learning_starts)  # type: ignore[call-arg]
+    runtime = learner_of(config).runtime
+    if config.ray_address:
+        check_cluster(config.ray_address)
+    with contextlib.ExitStack() as resources:
+        runtime.start_device(config, resources)  # not timed, as TensorFlow loads only once
+        began = sample_clock()
+        make_sampler = runtime.start_envs(config, spaces, resources, config.ray_workers)
+        learner, threads = new_learner(config, spaces, resources)
+        with blaming_if_plugin(config.alg, "begin"):
+            learner.begin()
+        sampler = make_sampler(learner.policy, threads, SpectatorGroup())
+        return _time_sample(learner, sampler, began)
+
+
+def _time_sample(learner: Learner, sampler: Sampler, began: float) -> Pace:
     """Train for a few seconds, recording nothing. `began` is the `sample_clock` before set-up."""
     config = learner.config
     duration = min(60 * config.minutes * _SAMPLE_SHARE, _LONGEST_SAMPLE)

@@ -1,18 +1,22 @@
 """Starting a new run: its request, its directory, and what it inherits from `--load_path`."""
 
+import contextlib
 import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from agent.algorithms.learner import Learner
+from agent.backend.threads import ThreadPool
 from agent.config.files import preset_names, read_preset, read_settings
 from agent.config.game import GameSettings, spelled_out
-from agent.config.learners import find_learner, learner_name, settings_for
+from agent.config.learners import find_learner, learner_name, learner_of, settings_for
 from agent.config.resolve import KEYS_OF_A_RUN, Request, Saved, load_plugins
 from agent.config.schema import Source, as_text, settings_of
 from agent.config.settings import Config
 from agent.errors import BadInput
 from agent.messages import warn
+from agent.plugins import blaming_if_plugin
 from agent.storage.checkpoint import Checkpoint
 from agent.storage.directory import safe_name
 from agent.storage.finding import find_checkpoint
@@ -160,3 +164,12 @@ def _as_flags(settings: dict[str, Any]) -> str:
         f"no --{name}" if value is None else f"--{name} {as_text(value)}"
         for name, value in settings.items()
     )
+
+
+def new_learner(
+    config: Config, spaces: Spaces, resources: contextlib.ExitStack
+) -> tuple[Learner, ThreadPool]:
+    threads = ThreadPool(min(config.threads or 1, config.shard_count))
+    resources.callback(threads.close)
+    with blaming_if_plugin(config.alg):
+        return learner_of(config)(config, spaces, threads), threads

@@ -2,19 +2,16 @@
 
 import contextlib
 import dataclasses
-import gc
 import time
 from collections.abc import Iterable
 from pathlib import Path
 
 from agent.algorithms.learner import Learner
 from agent.algorithms.runtime import SamplerMaker
-from agent.backend.threads import ThreadPool
 from agent.config.feasibility import check_training
 from agent.config.files import preset_names, read_preset
 from agent.config.learners import builds_on, learner_name, learner_of
 from agent.config.resolve import Request
-from agent.config.settings import Config
 from agent.display import summaries
 from agent.display.scene import SceneMaker
 from agent.display.spectators import SpectatorGroup
@@ -32,7 +29,7 @@ from agent.signals import StopSignals
 from agent.storage.checkpoint import Checkpoint, expecting_valid
 from agent.storage.directory import RunDirectory
 from agent.storage.logs import saved_marks, verify_logs
-from agent.training import budget
+from agent.training.budget import with_timed_budget
 from agent.training.callbacks import Callback
 from agent.training.callbacks.alarms import Alarms
 from agent.training.callbacks.evaluation import PeriodicEvaluation
@@ -51,8 +48,8 @@ from agent.training.loop import TrainingLoop
 from agent.training.outputs import check_outputs, save_outputs
 from agent.training.records import Records
 from agent.training.run import Run, StopReason
-from agent.training.starting import flags_from_agent, new_run, run_path
-from envs.protocol import Spaces, split_list
+from agent.training.starting import flags_from_agent, new_learner, new_run, run_path
+from envs.protocol import split_list
 
 MAX_RECOVERIES = 3
 
@@ -79,7 +76,7 @@ def train(request: Request, signals: StopSignals, callbacks: Iterable[object] = 
         _check(run)
         user_callbacks = UserCallbacks([*split_list(run.config.callback), *callbacks])
         if run.config.minutes:
-            run = _with_timed_budget(run, request, checkpoint, started)
+            run = with_timed_budget(run, request, checkpoint, started)
         ends.callback(trackers.on_end, run)  # waits for the uploads after the files are saved
         run.stop_reason = run.reason_to_stop()
         if run.stop_reason is None:
@@ -109,67 +106,6 @@ def _resumed_run(request: Request, checkpoint: Checkpoint, directory: Path) -> R
     with expecting_valid(checkpoint.path):
         run.stats.set_state((checkpoint.training or {})["tally"])
     return run
-
-
-def _with_timed_budget(
-    run: Run, request: Request, checkpoint: Checkpoint | None, started: float
-) -> Run:
-    """The run with the budget that --minutes gives it. An unfinished run keeps its own."""
-    config = run.config
-    if run.reason_to_stop() is StopReason.SCORE_REACHED:
-        return run
-    if checkpoint and run.steps < config.budget_end:
-        note(
-            f"the run keeps its budget of {config.num_timesteps:,} steps: "
-            "--minutes sets the budget of a new run, or extends a finished one."
-        )
-    else:
-        say("Timing a few seconds of training, to set the budget.")
-        pace = _measure_pace(run)
-        gc.collect()  # frees the sample's replay buffer and graphs before the run makes its own
-        steps = budget.steps_that_fit(config, pace, run.steps, time.monotonic() - started)
-        say(
-            f"At {pace.rate:,.0f} steps/s, --minutes {config.minutes:g} "
-            f"gives --num_timesteps {run.steps + steps}."
-        )
-        # Resolve the settings again, as if that had been typed: a default can depend on the budget.
-        request = request.respelled("minutes", None).with_flags(num_timesteps=run.steps + steps)
-        if checkpoint:
-            extended = continue_run(request, checkpoint)
-            run.config, run.identity = extended.config, extended.identity
-        else:
-            run = Run(new_run(request).config, run.spaces, run.directory)
-        check_training(run.config, run.spaces)
-    run.given -= {"num_timesteps"}  # so that a later command that names no budget keeps this one
-    return run
-
-
-def _measure_pace(run: Run) -> budget.Pace:
-    """Time a sample of the run, on a learner and environments that are then thrown away."""
-    config, spaces = run.config, run.spaces
-    if learning_starts := budget.sample_learning_starts(config):
-        config = dataclasses.replace(config, learning_starts=learning_starts)  # type: ignore[call-arg]
-    runtime = learner_of(config).runtime
-    if config.ray_address:
-        check_cluster(config.ray_address)
-    with contextlib.ExitStack() as resources:
-        runtime.start_device(config, resources)  # not timed, as TensorFlow loads only once
-        began = budget.sample_clock()
-        make_sampler = runtime.start_envs(config, spaces, resources, config.ray_workers)
-        learner, threads = _new_learner(config, spaces, resources)
-        with blaming_if_plugin(config.alg, "begin"):
-            learner.begin()
-        sampler = make_sampler(learner.policy, threads, SpectatorGroup())
-        return budget.time_sample(learner, sampler, began)
-
-
-def _new_learner(
-    config: Config, spaces: Spaces, resources: contextlib.ExitStack
-) -> tuple[Learner, ThreadPool]:
-    threads = ThreadPool(min(config.threads or 1, config.shard_count))
-    resources.callback(threads.close)
-    with blaming_if_plugin(config.alg):
-        return learner_of(config)(config, spaces, threads), threads
 
 
 def _check(run: Run) -> None:
@@ -250,7 +186,7 @@ class _Trainer:
 
     def _build_learner(self, loaded: Checkpoint | None, new: bool) -> Learner:
         config = self._run.config
-        learner, self._threads = _new_learner(config, self._run.spaces, self._resources)
+        learner, self._threads = new_learner(config, self._run.spaces, self._resources)
         if loaded:
             with expecting_valid(loaded.path):
                 fresh = learner.policy.get_state()

@@ -31,7 +31,7 @@ DQN = {"alg": "dqn", "env": "CartPole-v1", "learning_starts": 40, "workers": 1}
 def measured(monkeypatch):
     """A machine on which a minute is worth 580 steps. Lists the runs that were measured."""
     runs = []
-    monkeypatch.setattr(trainer, "_measure_pace", lambda run: runs.append(run) or Pace(0, 10, 10))
+    monkeypatch.setattr(budget, "_measure_pace", lambda run: runs.append(run) or Pace(0, 10, 10))
     monkeypatch.setattr(trainer, "time", type("Clock", (), {"monotonic": lambda: 0}))
     return runs
 
