@@ -32,7 +32,8 @@ def measured(monkeypatch):
     """A machine on which a minute is worth 580 steps. Lists the runs that were measured."""
     runs = []
     monkeypatch.setattr(budget, "_measure_pace", lambda run: runs.append(run) or Pace(0, 10, 10))
-    monkeypatch.setattr(trainer, "time", type("Clock", (), {"monotonic": lambda: 0}))
+    for module in (trainer, budget):
+        monkeypatch.setattr(module, "time", type("Clock", (), {"monotonic": lambda: 0}))
     return runs
 
 
