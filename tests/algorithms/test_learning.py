@@ -92,9 +92,17 @@ def test_catch_from_pixels(alg, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("preset", ["fast", "fast_a2c", "fast_acktr", "best"])
+@pytest.mark.parametrize("preset", ["fast", "fast_a2c", "fast_acktr"])
 def test_the_fast_presets_learn_catch(preset, tmp_path):
     assert learns(tmp_path, preset=preset, env="Toy/Catch-v0", num_timesteps=100_000)
+
+
+@pytest.mark.slow
+def test_best_learns_catch(tmp_path):
+    """Its score may dip while its learning rate is high, so it is judged at the end of a run."""
+    train_here(tmp_path, preset="best", env="Toy/Catch-v0", num_timesteps=30_000, **ONE_THREAD)
+    won = [float(row["r"]) == 1 for row in rows(tmp_path / "0.monitor.csv")]
+    assert np.mean(won[-300:]) >= 0.95  # random: 0.15
 
 
 @pytest.mark.slow

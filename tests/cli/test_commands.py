@@ -42,7 +42,8 @@ def test_from_train_py_to_the_command_that_it_prints(tmp_path, monkeypatch):
     assert {"eplenmean", "fps", "policy_entropy", "value_loss", "explained_variance"} < set(last)
 
     assert "already finished" in run(*train)
-    report = run(*shlex.split(out.splitlines()[-1]), "--episodes=2")
+    (command,) = re.findall(r"^To evaluate it: +(.*)$", out, re.MULTILINE)
+    report = run(*shlex.split(command), "--episodes=2")
     for words in ("mean score", "95% interval", "human-normalised", "0 capped", "cap 108,000"):
         assert words in report
 
