@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable
 _HIDDEN_PACKAGES = ("agent", "envs", "contextlib", "importlib", "tensorflow")
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 TRACEBACK_HEADING = "Traceback (most recent call last):\n"
+_ALIKE = 0.7  # how alike a known word must be, from 0 to 1, to be suggested
 # What Stable-Baselines3, CleanRL, RLlib and others call our settings. Spelling alone would give
 # bad suggestions: the setting spelled most like learning_rate is learning_starts, not lr.
 _OTHER_NAMES = {
@@ -16,7 +17,7 @@ _OTHER_NAMES = {
     "clip_value": "clip_vloss",
     "cliprange": "clip_range clip_coef clip_param clip_eps eps_clip",
     "config": "conf_file conf",
-    "device": "cuda gpu",
+    "device": "cuda no_cuda gpu",
     "ent_coef": "entropy_coef entropy_coeff entropy_cost",
     "env": "env_id env_name game task",
     "episodes": "n_episodes num_episodes n_eval_episodes eval_episodes",
@@ -53,6 +54,13 @@ _OTHER_NAMES = {
     "vf_coef": "value_loss_coef vf_loss_coeff",
     "workers": "vec_env",
     "wrapper": "env_wrapper wrapper_class",
+}
+# Values that users try for a setting with choices, and what to write in their place.
+VALUE_ADVICE = {
+    ("alg", "der"): "Data-efficient Rainbow is --preset der.",
+    ("alg", "pqn"): "PQN is an example of a learner of your own (docs/learners.md).",
+    ("network", "cnnpolicy"): "CnnPolicy is --network cnn.",
+    ("network", "mlppolicy"): "MlpPolicy is --network mlp.",
 }
 # Their settings that take more than another name. Each key lists names, with spaces between.
 _ADVICE = {
@@ -107,7 +115,7 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     name = word.lstrip("-")
     ours = (word.replace(name, own) for own, other in _OTHER_NAMES.items() if name in other.split())
     nearest = [each for each in ours if each in by_lower_case]
-    nearest += difflib.get_close_matches(word, by_lower_case, n=1)
+    nearest += difflib.get_close_matches(word, by_lower_case, n=1, cutoff=_ALIKE)
     return f" Did you mean {by_lower_case[nearest[0]]}?" if nearest else ""
 
 

@@ -137,6 +137,11 @@ def test_a_sweep_takes_lists_and_its_folder_goes_into_a_report(tmp_path, capsys)
     ]
 
 
+def test_a_learner_made_as_in_stable_baselines3_names_the_call_that_trains():
+    with pytest.raises(api.BadInput, match=r"To train, write api\.learn"):
+        api.PPO("MlpPolicy", "CartPole-v1")
+
+
 def test_a_loaded_policy_checks_what_it_is_given(assault_run):
     policy = api.load_policy(assault_run)
     frames = np.zeros((3, 42, 42, 4), np.uint8)
@@ -146,6 +151,8 @@ def test_a_loaded_policy_checks_what_it_is_given(assault_run):
     for wrong in (frames[0], frames / 255):
         with pytest.raises(api.BadInput, match="expected a uint8 batch"):
             policy.act(wrong)
+    with pytest.raises(api.BadInput, match=re.escape("api.make_env(policy) gives")):
+        policy.act(np.zeros((1, 210, 160, 3), np.uint8))
     for call in (policy.act, policy.predict):
         with pytest.raises(api.BadInput, match=re.escape("act(observation[None]).actions[0]")):
             call(frames[0])

@@ -64,6 +64,11 @@ class Learner:
     runtime: ClassVar[Runtime] = Runtime()
 
     def __init__(self, config: Any, spaces: Spaces, pool: ThreadPool | None = None) -> None:
+        if not isinstance(config, Config):  # as in Stable-Baselines3's PPO("MlpPolicy", env)
+            raise BadInput(
+                f"{type(self).__name__} is a class for a run to use. To train, write "
+                'api.learn("CartPole-v1", alg="ppo"), with your environment and algorithm.'
+            )
         self.config, self.spaces = config, spaces
         self.steps = 0  # agent steps so far
         # Each iteration seeds a new generator from the step count, so checkpoints need not save it.

@@ -29,6 +29,8 @@ def caveats(report: Figures) -> list[str]:
         lines.append("For another trainer's logs, the protocol is assumed from the game's id.")
     runs = report["runs"]
     lines += [*_on_scores(report["score"], runs), *_on_runs(runs), *_on_tables(report)]
+    if report["published"] and not any(entry["agent_steps"] for entry in report["published"]):
+        lines.append("No published agent is shown: we know none with these rules and steps.")
     return [*lines, *published_notes(report)]
 
 

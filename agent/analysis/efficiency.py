@@ -69,9 +69,7 @@ def _check(ranking: Ranking, groups: Groups) -> None:
     if methods := [method for method in methods_of(groups) if method not in ranking.scores]:
         note(f"not drawn, since they played too few games: {listing(methods, 20)}.")
     if few := [method for method in ranking.scores if ranking.lack_of_runs(method)]:
-        note(
-            f"the band of {listing(few)} is missing or too narrow: {ranking.lack_of_runs(few[0])}."
-        )
+        note(f"a 95% band needs more runs of {listing(few)}: {ranking.lack_of_runs(few[0])}.")
 
 
 def _ranked_curve(run: LoggedRun, axes: Axes, ranking: Ranking) -> Curve:

@@ -60,17 +60,20 @@ def as_latex(report: Figures, label: str, everything: bool) -> str:
 
 
 def _scores(report: Figures, caption: str) -> Section:
-    """The main table. The methods' scores on a game all have the same number of decimals."""
+    """The main table. The scores on a game all have the same number of decimals."""
     largest: dict[str, float] = defaultdict(float)
     for cell in report["table"]:
         largest[cell["game"]] = max(largest[cell["game"]], abs(cell["mean"]))
 
+    def decimals(game: str) -> int:
+        return sum(largest[game] < limit for limit in (1, 100))
+
     def show(cell: dict[str, Any]) -> str:
-        decimals = sum(largest[cell["game"]] < limit for limit in (1, 100))
-        figures = [fixed(cell[key], decimals) for key in ("mean", "std") if cell[key] is not None]
+        given = [cell[key] for key in ("mean", "std") if cell[key] is not None]
+        figures = [fixed(each, decimals(cell["game"])) for each in given]
         return " ± ".join(figures) + ("†" if cell["stalled"] else "")
 
-    return score_table(report, caption, show)
+    return score_table(report, caption, show, decimals)
 
 
 def _caption(report: Figures, bold: bool) -> str:
@@ -113,7 +116,7 @@ def _table(
         r"\centering",
         rf"\caption{{{_escape(section.title)}}}",
         rf"\label{{{label}}}",
-        r"\smallskip",
+        r"\medskip",
         *([r"\scriptsize\setlength{\tabcolsep}{3pt}"] if wide or long else []),
         *([r"\renewcommand{\arraystretch}{0.85}"] if long else []),
         r"\providecommand{\resizebox}[3]{#3}",  # without graphicx, the table keeps its width

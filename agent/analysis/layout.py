@@ -54,12 +54,20 @@ def sections(report: Figures) -> list[Section]:
     return [s for s in every if {cell for row in s.rows for cell in row[1:]} - {MISSING, "0%"}]
 
 
-def score_table(report: Figures, title: str, show: Callable[[dict[str, Any]], str]) -> Section:
-    """The main table: published scores and then the methods' own, by game and in aggregate."""
+def score_table(
+    report: Figures,
+    title: str,
+    show: Callable[[dict[str, Any]], str],
+    decimals: Callable[[str], int] = lambda game: 1,
+) -> Section:
+    """The main table: published scores and then the methods' own, by game and in aggregate.
+
+    `show` writes a method's cell, and `decimals` gives the precision of a game's published scores.
+    """
     published = {(e["game"], e["agent"] + PUBLISHED_MARK): e for e in report["published"]}
     cells = _steps_row(report)
     cells |= {(cell["game"], cell["method"]): show(cell) for cell in report["table"]}
-    cells |= {place: fixed(entry["score"], 1) for place, entry in published.items()}
+    cells |= {place: fixed(e["score"], decimals(e["game"])) for place, e in published.items()}
     if has_aggregates(report):
         theirs = {agent + PUBLISHED_MARK: e for agent, e in report["published_aggregates"].items()}
         for name, row in AGGREGATE_ROWS.items():

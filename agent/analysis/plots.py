@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
@@ -31,6 +32,7 @@ _DOPAMINE: dict[str, Look] = {
 _YARDSTICK: Look = {"color": "black", "linestyle": "--", "linewidth": 1}
 _YARDSTICK_LABEL = "preset best, with sticky actions"
 _PANEL_INCHES = (4.6, 3.1)
+_LEAST_KL = 1e-10  # a logarithmic axis cannot reach 0
 
 
 @drawing.style()
@@ -62,10 +64,15 @@ def draw_curves(
             _label_axes(panel, game, axes, runs_of({game: methods}), brief=bool(inches))
             shown = _draw_methods(panel, methods, axes, looks)
             drawn |= shown
+            if axes.y == "kl":
+                _use_powers_of_ten(panel)
             if _YARDSTICK_LABEL in shown:
                 without_yardstick.pop(game, None)
         if not drawn:
-            raise BadInput(f"none of these runs has values in a column {axes.y!r} of its logs.")
+            raise BadInput(
+                f"none of these runs has values in a column {axes.y!r} of its logs. "
+                "The first line of a run's progress.csv names its columns."
+            )
         if missing := [method for method in looks if method not in drawn]:
             note(f"not drawn, since they log no {printable(axes.y)}: {listing(missing, 20)}.")
         legend |= drawn
@@ -142,10 +149,16 @@ def _label_axes(panel: Any, game: str, axes: Axes, runs: Sequence[LoggedRun], br
     y_label = _score_label(runs, axes.window) if in_full else printable(axes.y)
     panel.set(title=game, ylabel=y_label)
     label_x_axis(panel, axes)
-    if axes.y == "kl":  # the KL divergence spans several powers of ten
-        panel.set_yscale("symlog", linthresh=1e-10)
-        panel.yaxis.set_major_formatter("{x:.0e}")  # the default needs math text, which is off
     drawing.tidy(panel)
+
+
+def _use_powers_of_ten(panel: Any) -> None:
+    """A logarithmic y axis, for the KL divergence. It ends on powers of ten, so it has ticks."""
+    low, high = np.log10(np.maximum(panel.dataLim.intervaly, _LEAST_KL))
+    panel.set_yscale("symlog", linthresh=_LEAST_KL)
+    panel.yaxis.set_major_formatter("{x:.0e}")  # the default needs math text, which is off
+    if panel.lines:
+        panel.set_ylim(10.0 ** math.floor(low), 10.0 ** (math.floor(high) + 1))
 
 
 def label_x_axis(panel: Any, axes: Axes) -> None:

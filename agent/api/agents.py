@@ -114,11 +114,12 @@ class Agent(AgentWithParts):
         dtype = self._checkpoint.spaces.observation_dtype
         fits = batch.dtype.kind in "biuf" if dtype.kind == "f" else batch.dtype == dtype
         if batch.shape[1:] != self.observation_shape or not fits:
-            single = batch.shape == self.observation_shape
+            advice = "api.make_env(policy) gives observations as the agent saw them in training."
+            if batch.shape == self.observation_shape:
+                advice = f"For one observation, write {_ACT_ON_ONE}."
             raise BadInput(
                 f"expected a {dtype} batch of shape {('N', *self.observation_shape)}, "
-                f"not {batch.dtype} {batch.shape}."
-                + (f" For one observation, write {_ACT_ON_ONE}." if single else "")
+                f"not {batch.dtype} {batch.shape}. {advice}"
             )
         game = self._checkpoint.config.game_spec()
         if game.ram and not game.wrappers and batch.max(initial=0) > 1:

@@ -130,7 +130,8 @@ def outcome(done: Run) -> str:
         text += f" Score over the last {episodes}: {stats.current_score:,.1f}."
         text += f" That is {words}." if (words := standing(done)) else ""
     elif has_unfinished(done):
-        text += f" No episode has ended; their mean score so far is {stats.unfinished_score:z,.1f}."
+        text += " No episode has ended yet. The unfinished ones have scored "
+        text += f"{stats.unfinished_score:z,.1f} on average."
     return f"{text}\n{more}".strip()
 
 

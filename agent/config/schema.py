@@ -11,7 +11,7 @@ from collections.abc import Collection, Mapping
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
-from agent.errors import BadInput, suggestion
+from agent.errors import VALUE_ADVICE, BadInput, suggestion
 from agent.plugins import is_plugin
 
 TRUTH = {"true": True, "yes": True, "on": True, "1": True}
@@ -101,7 +101,8 @@ class Setting:
             return os.path.expanduser(value) if self.path else value
         choice = keyword(value)
         if choice not in self.choices:
-            hint = suggestion(choice, self.choices)
+            advice = VALUE_ADVICE.get((self.name, choice))
+            hint = f" {advice}" if advice else suggestion(choice, self.choices)
             known = ", ".join([*self.choices, *["or module:name"] * self.plugins])
             raise BadInput(f"{shown}: expected one of {known}.{hint}")
         return choice
@@ -110,7 +111,10 @@ class Setting:
         try:
             number = Decimal(text)  # unlike float, exact for 64-bit seeds
         except InvalidOperation:
-            schedule = " For a schedule, add --lrschedule." if text.startswith("lambda") else ""
+            is_schedule = text.startswith(
+                ("lambda", "lin_")
+            )  # as baselines and the RL Zoo write one
+            schedule = " For a schedule, add --lrschedule." if is_schedule else ""
             raise BadInput(
                 f"{shown}: expected a number such as 0.25, 1e6 or 1_000_000.{schedule}"
             ) from None

@@ -50,7 +50,8 @@ def draw_chart(progress: Progress, curve: np.ndarray) -> np.ndarray:
         draw_text(canvas, _short(tick), x_of(tick), _BOTTOM + 20, align=0.5)
     draw_text(canvas, "steps", (_LEFT + _RIGHT) // 2, _BOTTOM + 42, align=0.5)
     for step, score in zip(steps, scores, strict=True):
-        cv2.circle(canvas, (x_of(step), y_of(score)), 2, BAR, cv2.FILLED, cv2.LINE_AA)
+        if progress.averaged:  # a dot stands for an episode that has ended
+            cv2.circle(canvas, (x_of(step), y_of(score)), 2, BAR, cv2.FILLED, cv2.LINE_AA)
     for name, level in progress.levels.items():
         label, color = f"{name} {level:,.10g}", _LEVEL_COLORS[name]
         if level > high:
@@ -73,7 +74,9 @@ def _draw_heading(canvas: np.ndarray, progress: Progress, curve: np.ndarray) -> 
     title, subtitle = "learning curve", "no training episode has ended yet"
     if curve.size:
         mean = curve[-1, -1]
-        title = f"{progress.score_name} {mean:z,.{1 if abs(mean) >= 2 else 2}f}"
+        name = progress.score_name if progress.averaged else "score so far"
+        title = f"{name} {mean:z,.{1 if abs(mean) >= 2 else 2}f}"
+    if progress.averaged:
         subtitle = f"over the last {count(progress.averaged, 'training episode')}"
     draw_text(canvas, title, MARGIN, 36, CHOSEN if curve.size else TEXT, 0.8)
     draw_text(canvas, subtitle, MARGIN, 60)

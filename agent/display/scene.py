@@ -19,7 +19,7 @@ class Progress(NamedTuple):
     total: int
     seconds_left: float | None  # None until the rate is known
     score_name: str
-    averaged: int  # how many episodes the curve's last mean covers
+    averaged: int  # how many episodes the curve's last mean covers; 0 until an episode has ended
     levels: dict[str, float]  # the "random" and the "human" score; empty if none are published
 
 

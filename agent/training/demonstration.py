@@ -23,6 +23,7 @@ from agent.scores.stats import RunStats
 from agent.seeds import Stream, derive_seed, generator
 from agent.storage.logs import read_episodes
 from agent.training.callbacks import Callback
+from agent.training.callbacks.progress import has_unfinished
 from agent.training.run import Run
 from envs.scores import without_human_score
 from envs.vector import VectorEnv
@@ -109,6 +110,7 @@ class LearningCurve(Callback):
     def __init__(self, viewer: TrainingViewer) -> None:
         self._viewer = viewer
         self._points: list[tuple[int, float, float]] = []  # as in `Scene.curve`
+        self._unfinished: list[tuple[int, float, float]] = []  # shown until an episode has ended
         self._readings = deque[tuple[float, int]](maxlen=_RATE_READINGS)  # of time and steps
 
     def on_start(self, run: Run) -> None:
@@ -132,6 +134,9 @@ class LearningCurve(Callback):
         if readings and now - readings[-1][0] < _REFRESH_SECONDS:
             return
         readings.append((now, run.steps))
+        if not self._points and has_unfinished(run):
+            so_far = run.stats.unfinished_score
+            self._unfinished.append((run.steps, so_far, so_far))
         then, steps_then = readings[0]
         played, left = run.steps - steps_then, max(run.config.last_step - run.steps, 0)
         self._show(run, (now - then) * left / played if played else None)
@@ -141,8 +146,8 @@ class LearningCurve(Callback):
         self._points.append((steps, scored.score, self._stats.current_score))
 
     def _show(self, run: Run, seconds_left: float | None) -> None:
-        points, total = self._points, max(run.config.last_step, run.steps)
+        points, total = self._points or self._unfinished, max(run.config.last_step, run.steps)
         stride = 1 + len(points) // _MAX_POINTS
-        averaged = self._stats.current_episodes
+        averaged = self._stats.current_episodes if self._points else 0
         progress = Progress(run.steps, total, seconds_left, self._name, averaged, self._levels)
         self._viewer.show_progress(progress, np.array(points[:-1:stride] + points[-1:]))

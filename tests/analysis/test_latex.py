@@ -33,7 +33,7 @@ def test_published_agents_are_credited_and_never_take_the_bold(tmp_path):
         write_seeds(tmp_path, "b", game, range(best, best + 5), steps=100_000, alg="ppo")
     lines = table(tmp_path)
     assert r"Steps &  &  & 100k & 100k & 100k & 100k & 100k & 100k \\" in lines
-    theirs = "Qbert & 163.9 & 13,455.0 & 1,152.9 & 854.4 & 669.1 & 4,216.9"
+    theirs = "Qbert & 164 & 13,455 & 1,153 & 854 & 669 & 4,217"
     assert rf"{theirs} & $-$18 $\pm$ 2 & \textbf{{\boldmath 602 $\pm$ 2}} \\" in lines
     assert "DER, DrQ, SPR (van Hasselt et al. 2019;" in lines[-2]
 

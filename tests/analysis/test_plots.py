@@ -68,6 +68,15 @@ def test_a_method_without_the_column_is_named(tmp_path, capsys):
     assert "not drawn, since they log no value_loss: theirs." in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(
+    ("values", "limits"), [((0.002, 0.004), (1e-3, 1e-2)), ((0, 0.3), (1e-10, 1))]
+)
+def test_the_axis_of_kl_ends_on_powers_of_ten(values, limits, tmp_path):
+    write_scores(tmp_path, 1)
+    (tmp_path / "progress.csv").write_text("total_timesteps,kl\n1,{}\n2,{}\n".format(*values))
+    assert panels(tmp_path, y="kl")[0].get_ylim() == pytest.approx(limits)
+
+
 def test_any_column(assault_run):
     assert panels(assault_run, y="frames")[0].lines[0].get_xydata()[-1].tolist() == [400, 1600]
     with pytest.raises(BadInput, match="column 'nothing'"):

@@ -45,6 +45,12 @@ def test_a_published_agent_trained_about_as_long_or_under_twice_as_long(steps, q
     assert published(tmp_path, sticky=0.25, steps=steps).get("Rainbow", [None])[0] == quoted
 
 
+@pytest.mark.parametrize(("steps", "said"), [(20_000, True), (100_000, False)])
+def test_a_report_says_why_it_shows_no_published_agent(steps, said, tmp_path):
+    published(tmp_path, sticky=0.25, steps=steps)
+    assert ("No published agent is shown" in results.report(tmp_path).text) == said
+
+
 def test_sticky_runs_get_dopamine_bbf_and_dreamer_with_what_differs(tmp_path):
     agents = published(tmp_path, sticky=0.25, steps=1_000_400, num_timesteps=1_000_000)
     assert list(agents) == ["DQN", "Rainbow", "IQN", "BBF", "DreamerV3"]

@@ -70,7 +70,7 @@ def test_long_episodes_show_their_score_so_far(watch):
     run, line_after = watch
     run.stats.unfinished_score = -3.5
     assert "score so far -3.5  5.00 steps/s  0:12:50 left  no episode has" in line_after(100, [])
-    assert "their mean score so far is -3.5" in outcome(finished(run))
+    assert "The unfinished ones have scored -3.5 on average" in outcome(finished(run))
     line = line_after(1000, [FinishedEpisode(-21, 800, False)])
     assert "score -21.0" in line
     assert "unfinished episodes score -3.5 so far" in line

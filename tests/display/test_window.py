@@ -317,6 +317,14 @@ def test_a_resumed_runs_curve_begins_with_its_earlier_episodes(tmp_path, monkeyp
     assert curve[-1, 2] == pytest.approx(run.stats.current_score)
 
 
+def test_the_curve_shows_the_score_so_far_until_an_episode_ends(tmp_path, monkeypatch):
+    watcher = Watcher(monkeypatch)
+    train_here(tmp_path, view=True, env="Acrobot-v1", num_env=2, workers=1, num_timesteps=30)
+    progress, curve = watcher.charts[-1]
+    assert progress.averaged == 0
+    assert curve[:, [0, 2]].tolist() == [[10, -5], [20, -10], [30, -15]]
+
+
 @pytest.mark.slow
 def test_several_games_take_turns_beside_their_joint_score(tmp_path, monkeypatch):
     def games(views):
