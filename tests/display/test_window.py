@@ -189,7 +189,7 @@ FAKE_OPENCV = {
     "libGL": "raise ImportError('libGL.so.1: cannot open shared object file')",
     "has no windows": (
         "class error(Exception): pass\n"
-        "WINDOW_AUTOSIZE = WINDOW_GUI_NORMAL = 0\n"
+        "FONT_HERSHEY_SIMPLEX = WINDOW_AUTOSIZE = WINDOW_GUI_NORMAL = 0\n"
         "def namedWindow(*_): raise error\n"
     ),
 }
