@@ -25,7 +25,7 @@ def test_kept_agents_are_those_of_their_steps_and_give_a_curve(tmp_path):
     train_here(paused, **RUN)
     assert kept(paused) == kept(whole)
     assert list(kept(whole)) == [300, 600, 900]
-    with pytest.raises(BadInput, match="--which all"):
+    with pytest.raises(BadInput, match="which='all'"):
         api.plot(whole, y="evaluation")
 
     line = ["evaluate", "--episodes=3", "--num_env=1", "--json"]
