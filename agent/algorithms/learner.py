@@ -69,7 +69,8 @@ class Learner:
                 f"{type(self).__name__} is a class for a run to use. To train, write "
                 'api.learn("CartPole-v1", alg="ppo"), with your environment and algorithm.'
             )
-        self.config, self.spaces = config, spaces
+        self.config: Any = config
+        self.spaces = spaces
         self.steps = 0  # agent steps so far
         # Each iteration seeds a new generator from the step count, so checkpoints need not save it.
         self.random = generator(config.seed, Stream.OBJECTIVE)
