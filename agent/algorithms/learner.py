@@ -66,7 +66,7 @@ class Learner:
     def __init__(self, config: Any, spaces: Spaces, pool: ThreadPool | None = None) -> None:
         if not isinstance(config, Config):  # as in Stable-Baselines3's PPO("MlpPolicy", env)
             raise BadInput(
-                f"{type(self).__name__} is a class for a run to use. To train, write "
+                f"{type(self).__name__} is not called directly. To train, write "
                 'api.learn("CartPole-v1", alg="ppo"), with your environment and algorithm.'
             )
         self.config: Any = config

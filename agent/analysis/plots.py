@@ -153,7 +153,7 @@ def _label_axes(panel: Any, game: str, axes: Axes, runs: Sequence[LoggedRun], br
 
 
 def _use_powers_of_ten(panel: Any) -> None:
-    """A logarithmic y axis, for the KL divergence. It ends on powers of ten, so it has ticks."""
+    """Make the y axis logarithmic. Only powers of ten get labels, so it starts and ends on one."""
     low, high = np.log10(np.maximum(panel.dataLim.intervaly, _LEAST_KL))
     panel.set_yscale("symlog", linthresh=_LEAST_KL)
     panel.yaxis.set_major_formatter("{x:.0e}")  # the default needs math text, which is off

@@ -86,9 +86,7 @@ def protocol_in_words(run: LoggedRun) -> str:
     parts = [summaries.protocol(spec)]
     parts += [f"{name} {protocol[name]}" for name in VARIANT if protocol[name]]
     if run.config.atari and not run.evaluation:  # an evaluation always plays through all lives
-        parts.append(
-            f"a lost life is {'' if protocol['terminal_on_life_loss'] else 'not '}terminal"
-        )
+        parts.append(summaries.life_rule(protocol["terminal_on_life_loss"]))
     return printable(", ".join(parts))
 
 

@@ -111,9 +111,8 @@ class Setting:
         try:
             number = Decimal(text)  # unlike float, exact for 64-bit seeds
         except InvalidOperation:
-            is_schedule = text.startswith(
-                ("lambda", "lin_")
-            )  # as baselines and the RL Zoo write one
+            # baselines writes a schedule as a lambda, and the RL Zoo as in lin_2.5e-4.
+            is_schedule = text.startswith(("lambda", "lin_"))
             schedule = " For a schedule, add --lrschedule." if is_schedule else ""
             raise BadInput(
                 f"{shown}: expected a number such as 0.25, 1e6 or 1_000_000.{schedule}"

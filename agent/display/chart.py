@@ -49,8 +49,8 @@ def draw_chart(progress: Progress, curve: np.ndarray) -> np.ndarray:
         draw_box(canvas, x_of(tick), _TOP, 1, _BOTTOM - _TOP + 4, TRACK)
         draw_text(canvas, _short(tick), x_of(tick), _BOTTOM + 20, align=0.5)
     draw_text(canvas, "steps", (_LEFT + _RIGHT) // 2, _BOTTOM + 42, align=0.5)
-    for step, score in zip(steps, scores, strict=True):
-        if progress.averaged:  # a dot stands for an episode that has ended
+    if progress.averaged:  # a dot stands for an episode that has ended
+        for step, score in zip(steps, scores, strict=True):
             cv2.circle(canvas, (x_of(step), y_of(score)), 2, BAR, cv2.FILLED, cv2.LINE_AA)
     for name, level in progress.levels.items():
         label, color = f"{name} {level:,.10g}", _LEVEL_COLORS[name]

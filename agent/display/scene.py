@@ -43,6 +43,7 @@ class Scene(NamedTuple):
     saliency: np.ndarray  # how much each region affects the policy, 0 to 1; empty if not shown
     goal: np.ndarray = np.empty(0)  # a FeUdal agent's current goal as a grey image, or empty
     # A row for each training episode: the step count at its end, its score, and the running mean.
+    # Until an episode has ended, the rows hold the unfinished episodes' mean score instead.
     curve: np.ndarray = np.empty(0)
 
 

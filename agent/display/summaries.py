@@ -33,6 +33,10 @@ def protocol(spec: GameSpec) -> str:
     return ", ".join(parts + changes)
 
 
+def life_rule(terminal_on_life_loss: bool) -> str:
+    return f"a lost life is {'' if terminal_on_life_loss else 'not '}terminal"
+
+
 def training_plan(config: Config, spaces: Spaces, directory: Path) -> str:
     learner = f"{config.alg}, {config.iteration_summary}, {config.num_timesteps:,} steps in all, "
     learner += f"seed {config.seed}"
@@ -40,7 +44,7 @@ def training_plan(config: Config, spaces: Spaces, directory: Path) -> str:
     if config.wrapper:
         rules.append("after any change by the wrappers")
     if config.uses("terminal_on_life_loss", spaces.pixels):
-        rules.append(f"a lost life is {'' if config.terminal_on_life_loss else 'not '}terminal")
+        rules.append(life_rule(config.terminal_on_life_loss))
     network = f"{config.network} on {'x'.join(map(str, spaces.observation_shape))}"
     if config.standardize_observations:
         network += ", standardised"
