@@ -1,7 +1,9 @@
 """Notes and warnings for the user, on standard error."""
 
+import contextlib
 import logging
 import sys
+from collections.abc import Callable, Iterator
 
 from absl import logging as absl_logging
 from absl.logging import converter
@@ -24,3 +26,18 @@ detail, note, warn = _log.debug, _log.info, _log.warning
 def set_verbosity(level: int) -> None:
     """Set what is shown: -1 for warnings only, 0 for notes too, and 1 for details as well."""
     _log.setLevel(converter.absl_to_standard(level))
+
+
+@contextlib.contextmanager
+def rewording(reword: Callable[[str], str]) -> Iterator[None]:
+    """Within the block, pass each message through `reword` before it is shown."""
+
+    def rewrite(record: logging.LogRecord) -> bool:
+        record.msg, record.args = reword(record.getMessage()), ()
+        return True
+
+    _log.addFilter(rewrite)
+    try:
+        yield
+    finally:
+        _log.removeFilter(rewrite)

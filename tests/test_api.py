@@ -113,6 +113,18 @@ def test_a_notebook_shows_only_the_message(tmp_path, monkeypatch):
     assert cure.endswith("to resume it, config='run/config.toml', log_path='run'.")
 
 
+def test_a_warning_is_in_pythons_terms_too(tmp_path, capsys):
+    (tmp_path / "progress.csv").write_text("total_timesteps,eprewmean\n10,1\n20,2\n")
+    api.report(tmp_path)
+    assert "the logs name no game (give env)" in capsys.readouterr().err
+
+
+def test_loading_an_agent_shows_none_of_tensorflows_messages():
+    code = "from agent import api; api.load_policy('pretrained:pong')"
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True)
+    assert b"oneDNN" not in result.stderr
+
+
 def test_a_notebook_shows_the_traceback_of_the_users_code_as_it_is(tmp_path):
     class Broken(api.Callback):
         def on_update(self, run):

@@ -12,6 +12,7 @@ from agent.config.files import preset_names
 from agent.config.learners import settings_for
 from agent.config.schema import TRUTH, Setting, settings_of
 from agent.errors import TRACEBACK_HEADING, BadInput, RunFailure
+from agent.messages import rewording
 
 _Arguments = ParamSpec("_Arguments")
 _Returned = TypeVar("_Returned")
@@ -27,14 +28,15 @@ _PHRASES = {
 
 
 def in_python_terms(function: Callable[_Arguments, _Returned]) -> Callable[_Arguments, _Returned]:
-    """Decorate a public function, so that its errors speak of keywords and calls."""
+    """Decorate a public function, so that its errors and warnings speak of keywords and calls."""
 
     @functools.wraps(function)
     def call(*arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Returned:
+        given = [each for each in (*arguments, *keywords.values()) if isinstance(each, str)]
         try:
-            return function(*arguments, **keywords)
+            with rewording(lambda message: reworded(message, given)):
+                return function(*arguments, **keywords)
         except (BadInput, RunFailure) as error:
-            given = [each for each in (*arguments, *keywords.values()) if isinstance(each, str)]
             error.args = (reworded(str(error), given),)
             raise
 

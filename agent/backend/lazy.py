@@ -33,7 +33,7 @@ def import_tensorflow() -> None:
     collecting = gc.isenabled()
     gc.disable()  # the collector would scan a million new objects many times, and free none
     try:
-        with tensorflow_defaults():
+        with tensorflow_defaults(), hold_back_standard_error():
             importlib.import_module("tensorflow")
     finally:
         del sys.modules[_KERAS]
