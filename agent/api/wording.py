@@ -22,6 +22,7 @@ _COMMAND = re.compile(r"`(?:atari-agent )?(train|evaluate|sweep|plot|report|game
 _FLAG = re.compile(r"(?<![^\s(])--(\w+)(?: ('[^']*'|(?!--)[^\s()]*[^\s.,;:?()]))?( (?=--))?")
 _PHRASES = {
     "unknown flag --": "unknown keyword ",
+    "unknown: --": "unknown: ",
     " See --help.": "",
     "same command": "same call",
 }

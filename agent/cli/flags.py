@@ -11,6 +11,7 @@ from agent.config.schema import TRUTH, Setting, as_text
 from agent.errors import BadInput, advice, suggestion
 
 DRY_RUN = Setting("show the time, memory and disk needed; write nothing", name="dry_run", kind=bool)
+_MOST_FLAGS_NAMED = 10
 
 
 class Parser(argparse.ArgumentParser):
@@ -59,14 +60,24 @@ def _separate(
 ) -> tuple[dict[str, str], list[str]]:
     """The last value that each flag was given, and the words that belong to no flag."""
     texts: dict[str, str] = {}
-    others, words = list[str](), deque(arguments)
+    others, unknown, words = list[str](), list[str](), deque(arguments)
     while words and words[0] != "--":
-        if _is_flag(word := words.popleft()):
-            name, text = _read_flag(word, words, settings)
+        if not _is_flag(word := words.popleft()):
+            others.append(word)
+        elif found := _read_flag(word, words, settings):
+            name, text = found
             texts[name] = text
         else:
-            others.append(word)
+            unknown.append(word.partition("=")[0])
+    if unknown:  # name them all, since a command pasted from another trainer has many
+        named = (_with_hint(flag, settings) for flag in unknown[:_MOST_FLAGS_NAMED])
+        raise BadInput(f"unknown flag {' Also unknown: '.join(named)} See --help.")
     return texts, [*others, *words]
+
+
+def _with_hint(flag: str, settings: Mapping[str, Setting]) -> str:
+    name, flags = flag.lstrip("-").replace("-", "_"), [f"--{known}" for known in settings]
+    return f"{flag[:60]}.{advice(name, settings) or suggestion(f'--{name}', flags)}"
 
 
 def _is_flag(word: str) -> bool:
@@ -76,17 +87,15 @@ def _is_flag(word: str) -> bool:
 
 def _read_flag(
     word: str, following: deque[str], settings: Mapping[str, Setting]
-) -> tuple[str, str]:
-    """The flag's name and value. --a-b means --a_b. --no_switch or --noswitch means false."""
+) -> tuple[str, str] | None:
+    """A known flag's name and value. --a-b means --a_b. --no_switch or --noswitch means false."""
     flag, equals, value = word.partition("=")
     name = flag.removeprefix("--").replace("-", "_")
     if name not in settings:
         switch = settings.get(re.sub("^no_?", "", name))
         if switch and switch.kind is bool and not equals:
             return switch.name, "false"
-        name, flags = name.lstrip("_"), [f"--{known}" for known in settings]
-        hint = advice(name, settings) or suggestion(f"--{name}", flags)
-        raise BadInput(f"unknown flag {flag[:60]}.{hint} See --help.")
+        return None
     if equals:
         return name, value
     if settings[name].kind is bool:  # in --json DIR, the next word is not the value

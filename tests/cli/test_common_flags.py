@@ -85,6 +85,15 @@ def test_another_trainers_flag_is_answered_with_ours(theirs, ours):
         training_flags(theirs, "1")
 
 
+def test_one_error_names_every_unknown_flag():
+    with pytest.raises(BadInput) as caught:
+        training_flags("--algo", "ppo", "--seed", "1", "--n-steps=4", "--zork")
+    assert str(caught.value) == (
+        "unknown flag --algo. Did you mean --alg? Also unknown: --n-steps. Did you mean --nsteps? "
+        "Also unknown: --zork. See --help."
+    )
+
+
 def test_verbosity_hides_warnings_or_adds_details(tmp_path):
     train = ["train", "--alg=ars", "--env=CartPole-v1", "--num_timesteps=1"]
     for name in "ab":
