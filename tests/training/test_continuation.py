@@ -172,7 +172,7 @@ def test_under_our_presets_a_loaded_agent_brings_its_network(tmp_path, capsys):
     for _ in range(2):  # the same command finds its run again
         train_here(tmp_path / "new", **settings)
     assert (
-        "the run has --network cnn_fast --ent_coef 0.003 --value_head scalar"
+        "the run has --network cnn_fast --ent_coef 0.001 --value_head scalar"
         in capsys.readouterr().err
     )
     loaded, original = (latest(run).policy["weights"] for run in (tmp_path / "new", donor))
