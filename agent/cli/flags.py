@@ -69,7 +69,7 @@ def _separate(
             texts[name] = text
         else:
             unknown.append(word.partition("=")[0])
-    if unknown:  # name them all, since a command pasted from another trainer has many
+    if unknown:  # a command pasted from another trainer has several, so name them together
         named = (_with_hint(flag, settings) for flag in unknown[:_MOST_FLAGS_NAMED])
         raise BadInput(f"unknown flag {' Also unknown: '.join(named)} See --help.")
     return texts, [*others, *words]
